@@ -1,0 +1,217 @@
+//! The one error type.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::record::{Attempt, Failure, Usage};
+
+/// A result whose error is [`Error`] unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for matching. The [`Error`]'s text has the details and the fix.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is missing or wrong, such as an unknown model prefix or an unset key.
+    Config,
+    /// A schema is malformed, or uses a keyword that cannot be checked.
+    Schema,
+    /// An input breaks its own constraints. No call was made.
+    Input,
+    /// The provider cannot take part of the request, such as audio. No call was made.
+    Unsupported,
+    /// The reply has no single reading that fits the schema.
+    Decode,
+    /// The reply fits the schema but breaks a rule.
+    Contract,
+    /// The token limit cut the reply short. [`Error::raw_reply`] has the partial text.
+    Truncated,
+    /// The model declined to answer.
+    Refusal,
+    /// The provider's safety filter stopped the prompt or the reply.
+    Blocked,
+    /// The reply holds no text and no tool call.
+    EmptyReply,
+    /// The prompt does not fit the model's context window.
+    ContextOverflow,
+    /// The provider rejected the key.
+    Auth,
+    /// The account's credit or daily quota is used up.
+    Quota,
+    /// The provider asked for fewer requests.
+    RateLimited,
+    /// The provider rejected the request itself.
+    BadRequest,
+    /// The provider failed or was overloaded.
+    Server,
+    /// The connection could not be made, or ended before the reply did.
+    Connection,
+    /// No whole reply came within the timeout.
+    Timeout,
+    /// The server's answer is not in its API's format.
+    Protocol,
+    /// A reply or file is past a limit of size or nesting.
+    TooLarge,
+    /// A budget or a per-step limit does not allow the call.
+    Budget,
+    /// A file could not be read or written.
+    Io,
+    /// A stored file does not fit the program or the format.
+    Load,
+    /// A user's own error, from [`Error::other`].
+    Other,
+}
+
+/// Any failure of this library, with what was spent on the way to it.
+///
+/// ```
+/// use dspy::{Error, ErrorKind};
+///
+/// let error = Error::other(std::fmt::Error);
+/// assert_eq!(error.kind(), ErrorKind::Other);
+/// assert!(error.downcast_ref::<std::fmt::Error>().is_some());
+/// ```
+#[derive(Clone)]
+pub struct Error(pub(crate) Box<Details>);
+
+#[derive(Clone)]
+pub(crate) struct Details {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub failures: Vec<Failure>,
+    pub raw_reply: Option<String>,
+    pub status: Option<u16>,
+    pub retryable: bool,
+    pub retry_after: Option<Duration>,
+    pub usage: Usage,
+    pub cost: Option<f64>,
+    pub attempts: Vec<Attempt>,
+    pub wrapped: Option<Arc<dyn StdError + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of the given kind, for use in your own [`Provider`](crate::Provider).
+    ///
+    /// `RateLimited`, `Server`, `Connection` and `Timeout` errors are retried.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        use ErrorKind::{Connection, RateLimited, Server, Timeout};
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            failures: Vec::new(),
+            raw_reply: None,
+            status: None,
+            retryable: matches!(kind, RateLimited | Server | Connection | Timeout),
+            retry_after: None,
+            usage: Usage::default(),
+            cost: None,
+            attempts: Vec::new(),
+            wrapped: None,
+        }))
+    }
+
+    /// Wraps your own error or message. [`downcast_ref`](Self::downcast_ref) gets it back.
+    pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        let error = error.into();
+        let mut this = Self::new(ErrorKind::Other, error.to_string());
+        this.0.wrapped = Some(error.into());
+        this
+    }
+
+    /// Sets how long the server asked us to wait before a retry.
+    #[must_use]
+    pub fn with_retry_after(mut self, delay: Duration) -> Self {
+        self.0.retry_after = Some(delay);
+        self
+    }
+
+    pub(crate) fn with_failures(mut self, failures: Vec<Failure>) -> Self {
+        self.0.failures = failures;
+        self
+    }
+
+    pub(crate) fn with_raw_reply(mut self, reply: impl Into<String>) -> Self {
+        self.0.raw_reply = Some(reply.into());
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Each way in which a reply or an input missed its contract.
+    pub fn failures(&self) -> &[Failure] {
+        &self.0.failures
+    }
+
+    /// The model's text, where the error is about a reply.
+    pub fn raw_reply(&self) -> Option<&str> {
+        self.0.raw_reply.as_deref()
+    }
+
+    /// The HTTP status, where a server refused the request.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        self.0.retryable
+    }
+
+    /// How long the server asked us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Every attempt made before the call gave up, oldest first.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.0.attempts
+    }
+
+    /// The tokens spent before the call gave up.
+    pub fn usage(&self) -> Usage {
+        self.0.usage
+    }
+
+    /// The US dollars spent before the call gave up, or `None` where a price is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        self.0.cost
+    }
+
+    /// The error given to [`Error::other`], if it is an `E`.
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        self.0.wrapped.as_deref()?.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        for (index, failure) in self.0.failures.iter().enumerate() {
+            write!(f, "{} {failure}", if index == 0 { ':' } else { ';' })?;
+        }
+        Ok(())
+    }
+}
+
+// `fn main() -> Result<()>` prints this form, so it has to read well.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)?;
+        match &self.0.raw_reply {
+            Some(reply) => write!(f, "\nreply: {:?}", &reply[..reply.floor_char_boundary(2000)]),
+            None => Ok(()),
+        }
+    }
+}
+
+impl StdError for Error {
+    // The wrapped error's text is already this error's text, so the chain goes on below it.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.wrapped.as_deref()?.source()
+    }
+}

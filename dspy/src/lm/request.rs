@@ -1,0 +1,112 @@
+use serde::{Deserialize, Serialize};
+
+use super::Message;
+use crate::schema::Schema;
+
+/// Everything a model is asked, in a form that no provider owns.
+///
+/// ```
+/// let mut request = dspy::Request::new([dspy::Message::user("Hello")]);
+/// request.settings.max_tokens = Some(64);
+/// ```
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// The conversation so far.
+    pub messages: Vec<Message>,
+    /// The schema that the provider should hold the reply to.
+    pub schema: Option<Schema>,
+    /// The tools that the model may call.
+    pub tools: Vec<ToolSpec>,
+    /// Whether it has to call one.
+    pub tool_choice: ToolChoice,
+    /// Sampling and length. What is unset here comes from the model's own settings.
+    pub settings: Settings,
+    /// Tells repeats of one request apart in the cache. It is not sent to a server.
+    pub sample: u32,
+}
+
+impl Request {
+    /// A request with no schema, tools or settings of its own.
+    pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
+        Self { messages: messages.into_iter().collect(), ..Self::default() }
+    }
+}
+
+impl<M: IntoIterator<Item = Message>> From<M> for Request {
+    fn from(messages: M) -> Self {
+        Self::new(messages)
+    }
+}
+
+/// A tool as the model sees it.
+#[derive(Debug, Clone, Serialize)]
+pub struct ToolSpec {
+    /// The name it is called by.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// The object of its arguments.
+    pub parameters: Schema,
+}
+
+/// Whether a model has to call a tool.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// It must call some tool.
+    Required,
+    /// It must call this tool.
+    Named(String),
+    /// It must answer in text.
+    None,
+}
+
+/// Sampling and length settings. Only those that are set are sent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The sampling temperature.
+    pub temperature: Option<f64>,
+    /// The share of probability that sampling draws from.
+    pub top_p: Option<f64>,
+    /// The most tokens to generate, reasoning included.
+    pub max_tokens: Option<u32>,
+    /// The sampling seed.
+    pub seed: Option<u64>,
+    /// How much the model thinks before it answers.
+    pub reasoning: Option<Reasoning>,
+}
+
+impl Settings {
+    /// Fills what is unset from `defaults`.
+    pub(crate) fn inherit(&mut self, defaults: &Self) {
+        self.temperature = self.temperature.or(defaults.temperature);
+        self.top_p = self.top_p.or(defaults.top_p);
+        self.max_tokens = self.max_tokens.or(defaults.max_tokens);
+        self.seed = self.seed.or(defaults.seed);
+        self.reasoning = self.reasoning.or(defaults.reasoning);
+    }
+}
+
+/// How much a model thinks: an effort or a token budget, translated to whichever the model takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reasoning {
+    /// No thinking.
+    Off,
+    /// A little.
+    Low,
+    /// The usual amount.
+    Medium,
+    /// A lot.
+    High,
+    /// As much as the model offers.
+    Max,
+    /// About this many tokens.
+    Budget(u32),
+}

@@ -1,0 +1,5 @@
+//! What programs are made of: signatures, modules and their results.
+
+mod signature;
+
+pub use signature::Signature;
