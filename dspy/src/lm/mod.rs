@@ -1,5 +1,7 @@
 //! Language models: messages, the [`Provider`] trait and its implementations.
 
+#[cfg(feature = "local")]
+mod local;
 mod media;
 mod message;
 mod provider;

@@ -1,0 +1,162 @@
+//! The embedded model: a Llama-architecture checkpoint on candle, held to schemas by llguidance.
+
+mod bounds;
+mod config;
+mod engine;
+mod files;
+mod grammar;
+mod hub;
+mod kv_cache;
+mod llama;
+mod sampler;
+mod template;
+mod vocabulary;
+mod weights;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, mpsc};
+
+use self::config::Config;
+use self::engine::Engine;
+use self::grammar::Verdicts;
+use self::hub::Hub;
+use super::{Delta, Part, Provider, Reply, Request, Sink};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Enforcement;
+use crate::schema::Schema;
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// A model that runs in this process. It loads on first use, and answers one call at a time.
+pub(crate) struct Local {
+    source: Source,
+    engine: Arc<Mutex<Option<Engine>>>,
+    verdicts: Verdicts,
+}
+
+#[derive(Clone)]
+enum Source {
+    Folder(PathBuf),
+    Hub(String),
+}
+
+/// What the worker thread tells the call that waits for it.
+enum Progress {
+    Text(String),
+    Done(Result<Reply>),
+}
+
+/// The worker thread's line to the call.
+struct Caller(mpsc::UnboundedSender<Progress>);
+
+impl Caller {
+    fn tell(&self, progress: Progress) {
+        // A caller that has gone is noticed by `still_waits`.
+        let _ = self.0.send(progress);
+    }
+
+    fn still_waits(&self) -> Result<()> {
+        if self.0.is_closed() { Err(fault("the call was dropped")) } else { Ok(()) }
+    }
+}
+
+impl Local {
+    /// A model from a folder or a hub id. An empty name or `default` is the default model.
+    pub(crate) fn new(name: &str) -> Result<Self> {
+        Ok(Self { source: Source::new(name)?, engine: Arc::default(), verdicts: Verdicts::new() })
+    }
+}
+
+impl Source {
+    fn new(name: &str) -> Result<Self> {
+        if matches!(name, "" | "default") {
+            Ok(Self::Hub(DEFAULT_MODEL.into()))
+        } else if Path::new(name).is_dir() {
+            // Absolute, because the working directory may change before the first call.
+            let folder = std::path::absolute(name).map_err(files::io_error(Path::new(name)))?;
+            Config::read(&folder)?;
+            Ok(Self::Folder(folder))
+        } else if hub::is_model_id(name) {
+            Ok(Self::Hub(name.into()))
+        } else {
+            let message = format!(
+                "`{name}` is neither a folder nor a Hugging Face model id; \
+                 write `local/<owner>/<model>`, `local/./relative/folder` or `local//absolute/folder`"
+            );
+            Err(Error::new(ErrorKind::Config, message))
+        }
+    }
+
+    fn load(&self) -> Result<Engine> {
+        match self {
+            Self::Folder(folder) => Engine::load(folder),
+            Self::Hub(id) => Engine::load(&Hub::from_env()?.folder(id)?),
+        }
+    }
+}
+
+impl Provider for Local {
+    async fn complete(&self, request: &Request) -> Result<Reply> {
+        self.stream(request, &|_| {}).await
+    }
+
+    async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
+        refuse_unsupported(request)?;
+        let mut slot = Arc::clone(&self.engine).lock_owned().await;
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        let (source, request, caller) = (self.source.clone(), request.clone(), Caller(sender));
+        // A thread of its own, not the runtime's blocking pool: a load goes on after its call has
+        // timed out, so that the next call gains from it, and must not hold up a shutdown.
+        let work = move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| {
+                // Out of its slot, so that a panic discards the engine and the next call reloads.
+                let mut engine = slot.take().map_or_else(|| source.load(), Ok)?;
+                let reply = engine.answer(&request, &caller);
+                *slot = Some(engine);
+                reply
+            }));
+            caller.tell(Progress::Done(outcome.unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
+            })));
+        };
+        std::thread::Builder::new().name("dspy-local".into()).spawn(work).map_err(fault)?;
+        loop {
+            match receiver.recv().await {
+                Some(Progress::Text(text)) => sink(Delta::Text(text)),
+                Some(Progress::Done(reply)) => return reply,
+                None => return Err(fault("its thread ended without an answer")),
+            }
+        }
+    }
+
+    fn enforcement(&self, schema: &Schema) -> Enforcement {
+        match self.verdicts.objection_to(schema) {
+            None => Enforcement::Grammar,
+            Some(reason) => Enforcement::Prompt { reason },
+        }
+    }
+}
+
+fn refuse_unsupported(request: &Request) -> Result<()> {
+    let mut parts = request.messages.iter().flat_map(|message| &message.parts);
+    let message = match parts.find(|part| !matches!(part, Part::Text(_))) {
+        None if request.tools.is_empty() => return Ok(()),
+        Some(Part::Media(_)) => {
+            "the embedded model reads text only; use a hosted model for images, documents and audio"
+        }
+        _ => "the embedded model has no native tool calls; ask for the call as a typed output",
+    };
+    Err(Error::new(ErrorKind::Unsupported, message))
+}
+
+/// A failure inside the engine. The same request would fail again, so it is not retried.
+fn fault(cause: impl Display) -> Error {
+    let mut error = Error::new(ErrorKind::Server, format!("the embedded model failed: {cause}"));
+    error.0.retryable = false;
+    error
+}

@@ -1,0 +1,123 @@
+//! Reads tensors from safetensors files, one at a time so that loading needs little memory.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use candle_core::{DType, Device, Tensor};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::files::{self, io_error, malformed};
+use crate::error::Result;
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+pub(super) struct Weights {
+    folder: PathBuf,
+    tensors: HashMap<String, Stored>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    dtype: String,
+    shape: Vec<usize>,
+    data_offsets: (u64, u64),
+    #[serde(skip)]
+    file: PathBuf,
+    #[serde(skip)]
+    data_start: u64,
+}
+
+/// The files that hold the weights: those in the folder's index, or else the single one.
+pub(super) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: HashMap<String, String>,
+    }
+
+    let path = folder.join(files::WEIGHTS_INDEX);
+    if !path.exists() {
+        return Ok([files::WEIGHTS.to_owned()].into());
+    }
+    let names: BTreeSet<_> = files::read_json::<Index>(&path)?.weight_map.into_values().collect();
+    // A downloaded index chooses the paths that are written to.
+    match names.iter().find(|name| !super::hub::is_plain_name(name)) {
+        Some(name) => Err(malformed(&path, format!("`{name}` is not a plain file name"))),
+        None => Ok(names),
+    }
+}
+
+impl Weights {
+    /// Reads the headers, and checks that every file is as long as its header says.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut tensors = HashMap::new();
+        for name in shard_names(folder)? {
+            tensors.extend(read_header(&folder.join(name))?);
+        }
+        Ok(Self { folder: folder.into(), tensors })
+    }
+
+    /// The named tensor as `f32`, which must have this shape.
+    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        let Some(stored) = self.tensors.get(name) else {
+            return Err(malformed(&self.folder, format!("the tensor `{name}` is missing")));
+        };
+        let misfit = |cause: String| malformed(&stored.file, format!("`{name}` {cause}"));
+        let dtype = match stored.dtype.as_str() {
+            "BF16" => DType::BF16,
+            "F16" => DType::F16,
+            "F32" => DType::F32,
+            other => return Err(misfit(format!("is {other}, not BF16, F16 or F32"))),
+        };
+        if stored.shape != shape {
+            let found = &stored.shape;
+            return Err(misfit(format!("has shape {found:?}, but the config implies {shape:?}")));
+        }
+        let (start, end) = stored.data_offsets;
+        let length =
+            shape.iter().fold(dtype.size_in_bytes(), |all, size| all.saturating_mul(*size));
+        if end.checked_sub(start) != Some(length as u64) {
+            return Err(misfit("has a length that does not fit its shape".into()));
+        }
+        let mut bytes = vec![0; length];
+        File::open(&stored.file)
+            .and_then(|mut file| {
+                file.seek(SeekFrom::Start(stored.data_start + start))?;
+                file.read_exact(&mut bytes)
+            })
+            .map_err(io_error(&stored.file))?;
+        Tensor::from_raw_buffer(&bytes, dtype, shape, &Device::Cpu)
+            .and_then(|tensor| tensor.to_dtype(DType::F32))
+            .map_err(|error| misfit(error.to_string()))
+    }
+}
+
+fn read_header(path: &Path) -> Result<Vec<(String, Stored)>> {
+    let cut_short = || malformed(path, "it is cut short, or is not a safetensors file");
+    let mut file = File::open(path).map_err(io_error(path))?;
+    let file_length = file.metadata().map_err(io_error(path))?.len();
+    let mut prefix = [0; 8];
+    file.read_exact(&mut prefix).map_err(|_| cut_short())?;
+    let header_length = u64::from_le_bytes(prefix);
+    if header_length > MAX_HEADER_BYTES {
+        return Err(cut_short());
+    }
+    let data_start = header_length + 8;
+    let data_length = file_length.checked_sub(data_start).ok_or_else(cut_short)?;
+    let mut header = vec![0; header_length as usize];
+    file.read_exact(&mut header).map_err(io_error(path))?;
+    let mut entries: HashMap<String, Value> =
+        serde_json::from_slice(&header).map_err(|error| malformed(path, error))?;
+    entries.remove("__metadata__");
+    let locate = |(name, entry): (String, Value)| {
+        let stored = Stored::deserialize(entry).map_err(|error| malformed(path, error))?;
+        if stored.data_offsets.1 > data_length {
+            return Err(cut_short());
+        }
+        Ok((name, Stored { file: path.into(), data_start, ..stored }))
+    };
+    entries.into_iter().map(locate).collect()
+}
