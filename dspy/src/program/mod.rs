@@ -2,4 +2,4 @@
 
 mod signature;
 
-pub use signature::Signature;
+pub use signature::{ContractStruct, Signature};

@@ -1,0 +1,182 @@
+//! Takes our attributes off an item, and readies it for serde to read.
+
+use crate::errors::Errors;
+use crate::field::{FieldOptions, Keyed};
+use crate::{attrs, types};
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
+use syn::visit::Visit;
+use syn::{Attribute, Data, DeriveInput, Field, Fields, LitStr, Type, parse_quote};
+
+pub struct Parsed {
+    /// The fields of the struct, or of all variants in order.
+    pub fields: Vec<ParsedField>,
+    /// An alias for each borrowed field's type, which holds the error about it.
+    pub borrowed: TokenStream,
+}
+
+pub struct ParsedField {
+    pub options: FieldOptions,
+    pub is_custom: bool,
+}
+
+pub fn prepare(item: &mut DeriveInput, errors: &mut Errors) -> Parsed {
+    serde_derive_internals::replace_receiver(item);
+    name_labels(item);
+    remove_misplaced(item, errors);
+
+    let mut parsed = Parsed { fields: Vec::new(), borrowed: TokenStream::new() };
+    let custom = custom_fields(item);
+    let fields = attrs::fields_mut(&mut item.data);
+    for (id, (field, is_custom)) in fields.into_iter().zip(custom).enumerate() {
+        let mut options = FieldOptions::take(&mut field.attrs, errors);
+        settle_default(field, &mut options, errors);
+        if let Some(error) = borrowed(&field.ty).filter(|_| !is_custom) {
+            // With an erroneous type, the field causes no more errors where it is used.
+            let alias = format_ident!("__Borrowed{}{id}", item.ident);
+            let (vis, error) = (&item.vis, error.to_compile_error());
+            parsed.borrowed.extend(quote!(#vis type #alias = #error;));
+            field.ty = parse_quote!(#alias);
+        }
+        parsed.fields.push(ParsedField { options, is_custom });
+    }
+    parsed
+}
+
+fn has_serde(attrs: &[Attribute], keys: &[&str]) -> bool {
+    let entries = attrs::entries(attrs, "serde");
+    entries.iter().any(|meta| keys.iter().any(|key| meta.path().is_ident(key)))
+}
+
+/// For each field, whether an attribute on it or around it lifts the usual demands on its type.
+fn custom_fields(item: &DeriveInput) -> Vec<bool> {
+    let is_custom = |attrs: &[Attribute]| {
+        let keys = ["skip", "skip_serializing", "skip_deserializing", "with", "serialize_with"];
+        has_serde(attrs, &keys)
+            || has_serde(attrs, &["deserialize_with", "from", "try_from", "into"])
+            || ["with", "schema_with", "skip"]
+                .iter()
+                .any(|key| attrs::find(attrs, "schemars", key).is_some())
+    };
+    let within = |outer: bool, fields: &Fields| -> Vec<bool> {
+        fields.iter().map(|field| outer || is_custom(&field.attrs)).collect()
+    };
+    let outer = is_custom(&item.attrs);
+    match &item.data {
+        Data::Struct(data) => within(outer, &data.fields),
+        Data::Enum(data) => data
+            .variants
+            .iter()
+            .flat_map(|v| within(outer || is_custom(&v.attrs), &v.fields))
+            .collect(),
+        Data::Union(_) => Vec::new(),
+    }
+}
+
+/// Names the variants of an enum of plain strings in snake_case, unless the user named them.
+fn name_labels(item: &mut DeriveInput) {
+    let Data::Enum(data) = &mut item.data else { return };
+    let is_label = |variant: &syn::Variant| {
+        matches!(variant.fields, Fields::Unit)
+            || has_serde(&variant.attrs, &["untagged", "skip", "skip_deserializing"])
+    };
+    if has_serde(&item.attrs, &["rename_all", "tag", "untagged"])
+        || !data.variants.iter().all(is_label)
+    {
+        return;
+    }
+    for variant in data.variants.iter_mut().filter(|v| !has_serde(&v.attrs, &["rename"])) {
+        let name = LitStr::new(&snake_case(&variant.ident), variant.ident.span());
+        variant.attrs.push(parse_quote!(#[serde(rename = #name)]));
+    }
+}
+
+/// Keeps acronyms whole, where serde's own rule turns `USD` into `u_s_d`.
+fn snake_case(ident: &Ident) -> String {
+    let letters: Vec<char> = ident.unraw().to_string().chars().collect();
+    let mut name = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        if at > 0 && letter.is_uppercase() && letters[at - 1] != '_' {
+            let starts_word = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
+            if starts_word || !letters[at - 1].is_uppercase() {
+                name.push('_');
+            }
+        }
+        name.extend(letter.to_lowercase());
+    }
+    name
+}
+
+fn remove_misplaced(item: &mut DeriveInput, errors: &mut Errors) {
+    let mut outer = vec![&mut item.attrs];
+    if let Data::Enum(data) = &mut item.data {
+        outer.extend(data.variants.iter_mut().map(|variant| &mut variant.attrs));
+    }
+    for attrs in outer {
+        for attr in attrs.extract_if(.., |attr| attr.path().is_ident("field")) {
+            errors.at(attr, "`#[field]` goes on a field; move it to the field that it constrains");
+        }
+    }
+    attrs::retain(item, |attr| {
+        let side = ["input", "output"].into_iter().find(|side| attr.path().is_ident(side));
+        if let Some(side) = side {
+            let message = format!(
+                "`#[{side}]` goes on a named field of a struct; elsewhere, options go in `#[field(..)]`"
+            );
+            errors.at(attr, message);
+        }
+        side.is_none()
+    });
+}
+
+fn settle_default(field: &Field, options: &mut FieldOptions, errors: &mut Errors) {
+    let has_own = has_serde(&field.attrs, &["default"]);
+    if let Some(default) = options.default.take_if(|_| has_own || field.ident.is_none()) {
+        let message = if has_own {
+            "this field also has `#[serde(default)]`; remove one"
+        } else {
+            "only a named field can be omitted; name the field or remove `default`"
+        };
+        errors.at(default.key, message);
+    }
+
+    // What is left out when empty must read back as empty. For any other test the value that was
+    // left out is unknown, and `Default` would be a guess.
+    if options.default.is_none()
+        && !has_own
+        && field.ident.is_some()
+        && let Some(test) = attrs::string(&field.attrs, "serde", "skip_serializing_if")
+        && test.value().ends_with("::is_empty")
+    {
+        options.default = Some(Keyed { key: Ident::new("default", test.span()), value: None });
+    }
+}
+
+fn borrowed(ty: &Type) -> Option<syn::Error> {
+    struct Lifetimes(bool);
+    impl Visit<'_> for Lifetimes {
+        fn visit_lifetime(&mut self, lifetime: &syn::Lifetime) {
+            self.0 |= lifetime.ident != "static";
+        }
+    }
+
+    let (culprit, owned) =
+        match types::parts(ty).into_iter().find(|ty| matches!(ty, Type::Reference(_))) {
+            Some(culprit @ Type::Reference(reference)) => {
+                let owned = match &*reference.elem {
+                    elem if types::is_named(elem, "str") => "`String`".to_owned(),
+                    Type::Slice(_) => "a `Vec`".to_owned(),
+                    elem => format!("`{}`", elem.to_token_stream().to_string().replace(' ', "")),
+                };
+                (culprit, owned)
+            }
+            _ => {
+                let mut lifetimes = Lifetimes(false);
+                lifetimes.visit_type(ty);
+                (lifetimes.0.then_some(ty)?, "a type with no lifetime".to_owned())
+            }
+        };
+    let message = format!("a field cannot borrow, because values outlive the call; use {owned}");
+    Some(syn::Error::new_spanned(culprit, message))
+}

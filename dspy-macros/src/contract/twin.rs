@@ -1,0 +1,201 @@
+//! The copy of the item that serde's and schemars' derives read.
+
+use super::{Contract, Field, Role};
+use crate::{attrs, docs, types};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use serde_derive_internals::name::{MultiName, Name};
+use std::collections::BTreeSet;
+use syn::{Attribute, Data, DeriveInput, Type, parse_quote};
+
+impl Contract<'_> {
+    /// `transforms` holds each field's constraints.
+    pub(super) fn twin(&self, transforms: &[&[TokenStream]]) -> TokenStream {
+        let (krate, private) = (self.settings.krate, &self.private);
+        let mut twin = self.item.clone();
+        attrs::retain(&mut twin, attrs::is_wire);
+        self.annotate_container(&mut twin);
+        self.annotate_variants(&mut twin);
+
+        let payloads = self.payloads();
+        for (field, copy) in self.fields.iter().zip(attrs::fields_mut(&mut twin.data)) {
+            let is_payload = payloads.iter().any(|payload| payload.id == field.id);
+            self.annotate_field(field, copy, is_payload);
+            let transforms = transforms[field.id];
+            add(
+                &mut copy.attrs,
+                quote!(schemars),
+                transforms.iter().map(|t| quote!(transform = #t)),
+            );
+        }
+        for ty in payloads.iter().map(|payload| payload.serde.ty) {
+            if types::is_generic(ty, &self.item.generics) {
+                let predicates = &mut twin.generics.make_where_clause().predicates;
+                predicates.push(parse_quote!(#ty: #krate::ContractStruct));
+            }
+        }
+
+        // Schemars names `serde` directly for the default of a field with `serialize_with`.
+        let needs_serde = self.fields.iter().any(|f| f.alias.is_some() || f.is_custom);
+        let import = needs_serde.then(|| quote!(use #krate::serde;));
+        let derives = self.twin_derives();
+        quote!(#import #[derive(#(#derives),*)] #[#private::erase] #twin)
+    }
+
+    pub(super) fn type_tag(&self) -> Option<Attribute> {
+        self.gets_type_tag().then(|| parse_quote!(#[serde(tag = "_type")]))
+    }
+
+    fn annotate_container(&self, twin: &mut DeriveInput) {
+        let (krate, private, own) = (self.settings.krate, &self.private, &self.item.attrs);
+        twin.attrs.extend(self.type_tag());
+        for (name, path) in [("serde", quote!(serde)), ("schemars", quote!(schemars))] {
+            if attrs::find(own, name, "crate").is_none() {
+                let text = quote!(#krate::#path).to_string();
+                add(&mut twin.attrs, path, [quote!(crate = #text)]);
+            }
+        }
+
+        let mut entries = Vec::new();
+        if self.settings.role == Role::Type {
+            entries.extend(description(own));
+            if self.is_object() {
+                let name = self.serde.attrs.name().deserialize_name().to_string();
+                entries.push(quote!(transform = #private::type_name(#name)));
+            }
+        } else if self.fields.iter().any(|field| field.serde.attrs.flatten()) {
+            entries.push(quote!(transform = #private::no_type_name));
+        }
+        if let Some(check) = self.settings.check {
+            entries.push(quote! {
+                transform = (|__schema: &mut #krate::schemars::Schema| {
+                    let __rule: fn(&Self) -> ::core::result::Result<(), ::std::string::String> = #check;
+                    #private::attach_rule::<Self>(__schema, __rule);
+                })
+            });
+            if !self.item.generics.params.is_empty()
+                && attrs::find(own, "schemars", "bound").is_none()
+            {
+                let params = self.item.generics.type_params().map(|param| &param.ident);
+                let bound = quote! {
+                    #(#params: #krate::schemars::JsonSchema,)*
+                    Self: #krate::serde::de::DeserializeOwned + 'static
+                };
+                let bound = bound.to_string();
+                entries.push(quote!(bound = #bound));
+            }
+        }
+        add(&mut twin.attrs, quote!(schemars), entries);
+    }
+
+    fn annotate_variants(&self, twin: &mut DeriveInput) {
+        let Data::Enum(data) = &mut twin.data else { return };
+        let annotations: Vec<Vec<TokenStream>> = self
+            .variants()
+            .iter()
+            .map(|variant| {
+                let aliases = aliases(variant.attrs.name(), variant.attrs.aliases());
+                description(&variant.original.attrs).into_iter().chain(aliases).collect()
+            })
+            .collect();
+        // Schemars lists the bare variants first. Annotating them all keeps the declared order.
+        let any = annotations.iter().any(|entries| !entries.is_empty());
+        for (variant, mut entries) in data.variants.iter_mut().zip(annotations) {
+            if any && entries.is_empty() && attrs::entries(&variant.attrs, "schemars").is_empty() {
+                entries.push(quote!(description = ""));
+            }
+            add(&mut variant.attrs, quote!(schemars), entries);
+        }
+    }
+
+    fn annotate_field(&self, field: &Field, copy: &mut syn::Field, is_payload: bool) {
+        let (krate, private) = (self.settings.krate, &self.private);
+        let attrs = &field.serde.attrs;
+        let (mut serde, mut schemars) = (Vec::new(), Vec::new());
+
+        if let Some(alias) = &field.alias {
+            copy.ty = Type::Verbatim(alias.to_token_stream());
+            // Serde would otherwise serialize the real field, under its unchecked type.
+            let serialize = quote!(<#alias as #krate::serde::Serialize>::serialize).to_string();
+            serde.push(quote!(serialize_with = #serialize));
+        }
+        if field.options.default.is_some() {
+            let (name, function) = (&self.item.ident, field.default_fn());
+            let (_, ty_generics, _) = self.item.generics.split_for_impl();
+            let turbofish = ty_generics.as_turbofish();
+            let path = quote!(#name #turbofish::#function).to_string();
+            serde.push(quote!(default = #path));
+        }
+
+        let wrapper = if is_payload {
+            Some(quote!(Payload))
+        } else {
+            self.may_wrongly_be_optional(field).then(|| quote!(Required))
+        };
+        if let Some(wrapper) = wrapper {
+            let ty = field.schema_ty();
+            let with = quote!(#private::#wrapper<#ty>).to_string();
+            remove_schemars_with(&mut copy.attrs);
+            schemars.push(quote!(with = #with));
+        }
+        if !attrs.flatten() {
+            schemars.extend(description(&field.serde.original.attrs));
+            schemars.extend(aliases(attrs.name(), attrs.aliases()));
+        }
+        add(&mut copy.attrs, quote!(serde), serde);
+        add(&mut copy.attrs, quote!(schemars), schemars);
+    }
+
+    /// Whether the field must be present, and could be an `Option`, which schemars lets go missing.
+    fn may_wrongly_be_optional(&self, field: &Field) -> bool {
+        let (attrs, ty) = (&field.serde.attrs, field.serde.ty);
+        let own = &field.serde.original.attrs;
+        let may_be_omitted = field.options.default.is_some()
+            || !attrs.default().is_none()
+            || !self.serde.attrs.default().is_none()
+            || attrs.skip_serializing_if().is_some()
+            || attrs.skip_deserializing();
+        let is_overridden = field.schema_override().is_some();
+        let has_other_schema = attrs::find(own, "schemars", "schema_with").is_some()
+            || (!is_overridden && attrs::find(own, "serde", "with").is_some());
+        let may_be_option = is_overridden
+            || !types::is_plain(ty)
+            || types::is_named(ty, "Option")
+            || types::is_named(ty, "Box");
+        let is_property =
+            field.ident().is_some() && !attrs.flatten() && !self.serde.attrs.transparent();
+        is_property && may_be_option && !may_be_omitted && !has_other_schema
+    }
+}
+
+fn add(
+    attrs: &mut Vec<Attribute>,
+    name: TokenStream,
+    entries: impl IntoIterator<Item = TokenStream>,
+) {
+    let entries: Vec<_> = entries.into_iter().collect();
+    if !entries.is_empty() {
+        attrs.push(parse_quote!(#[#name(#(#entries),*)]));
+    }
+}
+
+fn remove_schemars_with(attrs: &mut Vec<Attribute>) {
+    if attrs::find(attrs, "schemars", "with").is_some() {
+        let rest =
+            attrs::entries(attrs, "schemars").into_iter().filter(|m| !m.path().is_ident("with"));
+        attrs.retain(|attr| !attr.path().is_ident("schemars"));
+        add(attrs, quote!(schemars), rest.map(ToTokens::into_token_stream));
+    }
+}
+
+fn description(attrs: &[Attribute]) -> Option<TokenStream> {
+    let text =
+        docs::text(attrs).filter(|_| attrs::find(attrs, "schemars", "description").is_none())?;
+    Some(quote!(description = #text))
+}
+
+fn aliases(name: &MultiName, aliases: &BTreeSet<Name>) -> Option<TokenStream> {
+    let others = aliases.iter().filter(|alias| *alias != name.deserialize_name());
+    let others: Vec<String> = others.map(Name::to_string).collect();
+    (!others.is_empty()).then(|| quote!(extend("x-aliases" = [#(#others),*])))
+}

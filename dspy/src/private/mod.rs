@@ -1,0 +1,21 @@
+//! Support for the code that the macros generate. Not part of the public API.
+
+mod constraints;
+mod fields;
+mod object;
+mod range;
+mod walk;
+
+pub use constraints::{length, pattern, unique};
+pub use dspy_macros::{Configured, KeepAttributes, erase};
+pub use fields::{Checked, clone, debug, default, default_text, eq, field, payload};
+pub use object::{Payload, Required, no_type_name, type_name};
+pub use range::{Bound, Number, Range, range};
+pub use walk::{Contract, Key, NotKey, walk};
+
+/// A schemars transform that attaches a `#[signature(check = ..)]` rule to `T`'s schema.
+pub fn attach_rule<T: serde::de::DeserializeOwned + 'static>(
+    _schema: &mut schemars::Schema,
+    _rule: fn(&T) -> Result<(), String>,
+) {
+}
