@@ -1,46 +1,218 @@
-//! Placeholder with the final signatures; the real module replaces it shortly.
-use crate::error::{Error, Result};
-use serde_json::Value;
-use std::sync::Arc;
+//! The compiled schema that drives prompts, provider dialects and decoding.
+//!
+//! Every reply takes one route: read -> align and validate -> deserialize.
 
-/// The subset of JSON Schema that a provider accepts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    /// OpenAI's strict mode, also on Azure and OpenRouter.
-    OpenAi,
-    Anthropic,
-    Gemini,
-    /// llama.cpp, vLLM, Ollama and gateways to hosted models.
-    Compatible,
-    /// The embedded model's grammar engine.
-    Llguidance,
-    /// Plain JSON Schema, for tools that are not strict. Never fails.
-    Plain,
+mod align;
+mod compact;
+mod compile;
+mod decode;
+mod describe;
+mod dialect;
+mod echo;
+mod format;
+mod names;
+pub(crate) mod node;
+mod notes;
+mod number;
+pub(crate) mod read;
+mod rule;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use self::align::Aligner;
+pub(crate) use self::align::Mode;
+pub(crate) use self::compile::MEDIA_KEYWORD;
+use self::dialect::DIALECTS;
+pub(crate) use self::dialect::Dialect;
+use self::node::Graph;
+use self::read::Raw;
+pub use self::rule::attach_rule;
+use self::rule::Rule;
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Failure;
+
+const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_DEPTH: usize = 100;
+
+/// A JSON Schema, compiled for decoding replies and writing prompts. Cheap to clone.
+///
+/// ```
+/// use dspy::serde_json::json;
+///
+/// let schema = dspy::Schema::from_json(json!({
+///     "type": "object",
+///     "properties": {"stars": {"type": "integer", "minimum": 1, "maximum": 5}},
+///     "required": ["stars"],
+/// }))?;
+/// assert_eq!(schema.compact(), "{stars: int (1 to 5)}");
+/// assert_eq!(schema.decode("Sure! {Stars: '4',}")?, json!({"stars": 4}));
+/// assert!(schema.decode(r#"{"stars": 4.5}"#).is_err());
+/// # Ok::<(), dspy::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Schema {
+    compiled: Arc<Compiled>,
+    /// False once a prompt carries the descriptions, so that they are not sent twice.
+    described: bool,
 }
 
-/// A compiled schema.
-#[derive(Debug, Clone, serde::Serialize)]
-pub struct Schema(Arc<Value>);
+struct Compiled {
+    json: Value,
+    graph: Graph,
+    rules: Vec<Rule>,
+    /// The schema with the keywords that place its rules, where it has any.
+    with_rules: Option<Value>,
+    translations: [[OnceLock<Result<Value, String>>; DIALECTS]; 2],
+}
 
 impl Schema {
-    /// Of a type.
-    pub fn of<T: schemars::JsonSchema + ?Sized>() -> Self {
-        Self(Arc::new(schemars::schema_for!(T).to_value()))
+    /// The schema of a Rust type.
+    pub fn of<T: JsonSchema + ?Sized>() -> Self {
+        let generate = || schemars::SchemaGenerator::default().into_root_schema_for::<T>();
+        let (schema, rules) = rule::collect(generate);
+        // What cannot be compiled in a foreign type's schema is left to its `Deserialize`.
+        Self::compile(schema.to_value(), rules).0
     }
-    /// From JSON.
+
+    /// Compiles a JSON Schema (draft 2020-12, or draft 7).
+    ///
+    /// # Errors
+    /// [`ErrorKind::Schema`] if it is malformed, or has a constraint that would go unchecked.
     pub fn from_json(json: Value) -> Result<Self> {
-        Ok(Self(Arc::new(json)))
+        match Self::compile(json, Vec::new()) {
+            (schema, faults) if faults.is_empty() => Ok(schema),
+            (_, faults) => Err(Error::new(ErrorKind::Schema, format!("the schema cannot be used: {}", faults[0]))),
+        }
     }
-    /// The JSON Schema.
+
+    fn compile(mut json: Value, rules: Vec<Rule>) -> (Self, Vec<String>) {
+        let (graph, faults) = compile::compile(&json, &rules);
+        let with_rules = (!rules.is_empty()).then(|| json.clone());
+        if with_rules.is_some() {
+            rule::strip(&mut json);
+        }
+        let compiled = Compiled { json, graph, rules, with_rules, translations: Default::default() };
+        (Self { compiled: Arc::new(compiled), described: true }, faults)
+    }
+
+    /// A changed copy that keeps its types' rules.
+    pub(crate) fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
+        let mut json = self.compiled.with_rules.as_ref().unwrap_or(&self.compiled.json).clone();
+        edit(&mut json);
+        Self::compile(json, self.compiled.rules.clone()).0
+    }
+
+    /// The JSON Schema, with properties in declaration order.
     pub fn json_schema(&self) -> &Value {
-        &self.0
+        &self.compiled.json
     }
-    /// Decodes.
+
+    /// A short, TypeScript-like rendering for prompts.
+    pub fn compact(&self) -> String {
+        compact::compact(self.graph())
+    }
+
+    /// The type's description, from its doc comment.
+    pub fn description(&self) -> Option<&str> {
+        self.graph()[self.graph().root].description.as_deref()
+    }
+
+    /// The names and descriptions of an object's fields, or of an enum's or union's variants, in
+    /// order.
+    pub fn descriptions(&self) -> Vec<(&str, Option<&str>)> {
+        let graph = self.graph();
+        match &graph[graph.root].kind {
+            node::Kind::Enum(choices) | node::Kind::Tagged(node::Tagged { tags: choices, .. }) => {
+                choices.list.iter().filter_map(|it| Some((it.value.as_str()?, it.description.as_deref()))).collect()
+            }
+            _ => graph.fields().iter().map(|it| (&it.name[..], it.description.as_deref())).collect(),
+        }
+    }
+
+    /// Reads a model's reply, if it has exactly one reading that fits.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Decode`] with each [`Failure`] and the raw reply, [`ErrorKind::Contract`] if
+    /// only a type's own rule fails, or [`ErrorKind::TooLarge`] past 8 MiB or 100 levels.
     pub fn decode(&self, reply: &str) -> Result<Value> {
-        serde_json::from_str(reply).map_err(Error::other)
+        deserialize(&self.align(reply, Mode::default())?)
     }
-    /// The schema in a provider's dialect (made once, then cached), or why it cannot be expressed.
-    pub(crate) fn translate(&self, _dialect: Dialect) -> Result<&Value, &str> {
-        Ok(&self.0)
+
+    /// Like [`decode`](Self::decode), but gives the Rust type that the schema was made from.
+    ///
+    /// ```
+    /// let primes: Vec<u32> = dspy::Schema::of::<Vec<u32>>().decode_as("[2, '3', 5.0]")?;
+    /// assert_eq!(primes, [2, 3, 5]);
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    pub fn decode_as<T: DeserializeOwned>(&self, reply: &str) -> Result<T> {
+        let json = self.align(reply, Mode { typed: true, ..Mode::default() })?;
+        deserialize(&json).map_err(|error| error.with_raw_reply(reply))
+    }
+
+    /// The reply's one reading, as JSON that fits the schema.
+    pub(crate) fn align(&self, reply: &str, mode: Mode) -> Result<String> {
+        decode::decode(self.graph(), reply, mode).map(into_string)
+    }
+
+    /// Fits a value that has been read from `len` bytes of text.
+    pub(crate) fn fit(&self, raw: &Raw, len: usize, mode: Mode) -> Result<String, Vec<Failure>> {
+        Aligner::new(self.graph(), mode, len).run(raw).map(into_string)
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.compiled.graph
+    }
+
+    /// The descriptions, a line each, and the constraints too if asked for.
+    pub(crate) fn notes(&self, with_constraints: bool) -> Vec<String> {
+        notes::notes(self.graph(), with_constraints)
+    }
+
+    pub(crate) fn without_descriptions(&self) -> Self {
+        Self { described: false, ..self.clone() }
+    }
+
+    /// The schema in a provider's dialect, or why it cannot be expressed in it.
+    pub(crate) fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
+        let slot = &self.compiled.translations[usize::from(self.described)][dialect as usize];
+        let translation = slot.get_or_init(|| dialect::translate(self.graph(), dialect, self.described));
+        translation.as_ref().map_err(String::as_str)
+    }
+}
+
+/// The aligner writes only what serde_json does, which is UTF-8.
+fn into_string(json: Vec<u8>) -> String {
+    String::from_utf8(json).unwrap_or_default()
+}
+
+/// The last step of decoding, where a foreign type may still refuse its text.
+pub(crate) fn deserialize<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| {
+        // Tracking the path costs time, so it is done only on a second, failing pass.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+        let path = tracked.err().map(|it| it.path().to_string()).filter(|it| it != ".").unwrap_or_default();
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);
+        Error::unfit(vec![Failure { path, ..Failure::new("a valid value", format!("one that is not ({cause})")) }])
+    })
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&format_args!("{}", self.compact())).finish()
+    }
+}
+
+/// A schema serializes as the JSON Schema that a model would be given.
+impl Serialize for Schema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.translate(Dialect::Plain).ok().serialize(serializer)
     }
 }

@@ -1,0 +1,152 @@
+//! Lists, tuples and maps. No item is ever dropped.
+
+use std::collections::hash_map::Entry as Slot;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::{Aligner, canonical, same_json};
+use crate::record::Failure;
+use crate::schema::node::{Id, Kind, List, Map};
+use crate::schema::read::{Entry, Raw, excerpt};
+
+impl Aligner<'_> {
+    pub(super) fn list(&mut self, id: Id, list: &List, raw: &Raw) {
+        let items = match raw {
+            Raw::List(items) => &items[..],
+            _ if self.is_lone_item(list, raw) => std::slice::from_ref(raw),
+            _ => return self.fail(id, raw),
+        };
+        if !list.len.allows(items.len()) {
+            self.fail_with(id, format!("{} items", items.len()));
+        }
+        self.items(items.iter().map(|item| (list.item, item)), list.unique);
+    }
+
+    /// Whether a value that is not a list can only mean a list of that one value.
+    fn is_lone_item(&self, list: &List, raw: &Raw) -> bool {
+        let item = &self.graph.non_null(list.item).kind;
+        if self.mode.exact || matches!(item, Kind::List(_) | Kind::Tuple(_) | Kind::Any | Kind::Union(_)) {
+            return false;
+        }
+        match raw {
+            Raw::Null => false,
+            Raw::Object(entries) => !entries.is_empty(),
+            _ => raw.text().map(str::trim).is_none_or(|text| {
+                let is_variant = matches!(item, Kind::Enum(it) if it.names.find(text).is_some());
+                let means_empty = ["", "-", "none", "null", "n/a", "nil"].iter().any(|it| it.eq_ignore_ascii_case(text));
+                let may_be_several = text.contains([',', ';', '\n', '|', '、', '，']) || text.starts_with("- ") || text.starts_with("* ");
+                is_variant || !means_empty && !may_be_several
+            }),
+        }
+    }
+
+    /// Whether an item that should be a list is not one: `[1, 2]` as a list of lists may be
+    /// `[[1, 2]]` or `[[1], [2]]`.
+    fn is_flattened(&self, id: Id, item: &Raw) -> bool {
+        matches!(self.graph.non_null(id).kind, Kind::List(_))
+            && !matches!(item, Raw::List(_) | Raw::Null)
+            && item.text().is_none_or(|text| !text.starts_with(['[', '<']))
+    }
+
+    pub(super) fn tuple(&mut self, id: Id, nodes: &[Id], raw: &Raw) {
+        let items = match raw {
+            Raw::List(items) => Some(items.iter().collect::<Vec<_>>()),
+            // Dialects without tuples get an object whose keys are the positions.
+            Raw::Object(entries) if !self.mode.exact && entries.len() == nodes.len() => {
+                (0..nodes.len()).map(|at| value_of(entries, &at.to_string())).collect()
+            }
+            _ => None,
+        };
+        match items.filter(|items| items.len() == nodes.len()) {
+            Some(items) => self.items(nodes.iter().copied().zip(items), false),
+            None => self.fail(id, raw),
+        }
+    }
+
+    pub(super) fn items<'r>(&mut self, items: impl Iterator<Item = (Id, &'r Raw<'r>)>, unique: bool) {
+        let mut seen = HashSet::new();
+        self.container(*b"[]", |this| {
+            for (index, (id, item)) in items.enumerate() {
+                this.under(|| format!("[{index}]"), |this| {
+                    let (start, known) = (this.out.len(), this.failures.len());
+                    if this.is_flattened(id, item) {
+                        return this.fail(id, item);
+                    }
+                    this.align(id, item);
+                    if unique && this.fits_since(known) && !seen.insert(canonical(&this.out[start..])) {
+                        this.failures.push(Failure::new("no repeated item", format!("{} again", item.summary())));
+                    }
+                    this.out.push(b',');
+                });
+            }
+        });
+    }
+
+    pub(super) fn map(&mut self, id: Id, map: &Map, raw: &Raw) {
+        let entries: Option<Vec<_>> = match raw {
+            Raw::Object(entries) => Some(entries.iter().map(|(key, value)| (&key[..], value)).collect()),
+            // Dialects without maps get a list of `{key, value}` objects.
+            Raw::List(items) if !self.mode.exact => items.iter().map(key_and_value).collect(),
+            _ => None,
+        };
+        let Some(entries) = entries else { return self.fail(id, raw) };
+        self.container(*b"{}", |this| {
+            let known = this.failures.len();
+            let count = this.entries(map.key, map.value, entries.into_iter());
+            if this.fits_since(known) && !map.len.allows(count) {
+                this.fail_with(id, format!("{count} entries"));
+            }
+        });
+    }
+
+    /// Writes entries with free keys, and returns how many distinct ones there were.
+    pub(super) fn entries<'r>(
+        &mut self,
+        key_node: Id,
+        value_node: Id,
+        entries: impl Iterator<Item = (&'r str, &'r Raw<'r>)>,
+    ) -> usize {
+        let mut written: HashMap<Vec<u8>, Range<usize>> = HashMap::new();
+        for (key, value) in entries {
+            self.under(|| format!("[{:?}]", excerpt(key)), |this| {
+                let start = this.out.len();
+                this.align(key_node, &Raw::Str(key.into()));
+                match written.entry(this.out[start..].to_vec()) {
+                    Slot::Occupied(first) => {
+                        this.out.truncate(start);
+                        this.repeat(value_node, value, first.get().clone());
+                    }
+                    Slot::Vacant(slot) => {
+                        this.out.push(b':');
+                        let start = this.out.len();
+                        this.align(value_node, value);
+                        slot.insert(start..this.out.len());
+                        this.out.push(b',');
+                    }
+                }
+            });
+        }
+        written.len()
+    }
+
+    /// Checks that a key's second value equals the one already written at `first`.
+    pub(super) fn repeat(&mut self, id: Id, raw: &Raw, first: Range<usize>) {
+        let start = self.out.len();
+        self.align(id, raw);
+        if self.fits_since(0) && !same_json(&self.out[first], &self.out[start..]) {
+            let found = format!("a second, different value: {}", raw.summary());
+            self.failures.push(Failure::new("one value", found));
+        }
+        self.out.truncate(start);
+    }
+}
+
+fn value_of<'r, 'a>(entries: &'r [Entry<'a>], key: &str) -> Option<&'r Raw<'a>> {
+    entries.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+}
+
+fn key_and_value<'r>(item: &'r Raw<'r>) -> Option<(&'r str, &'r Raw<'r>)> {
+    let Raw::Object(entries) = item else { return None };
+    let (Raw::Str(key), 2) = (value_of(entries, "key")?, entries.len()) else { return None };
+    Some((key, value_of(entries, "value")?))
+}

@@ -1,0 +1,217 @@
+//! Fits a [`Raw`] value to a schema, checks it, and writes it as the JSON that serde expects.
+
+mod collection;
+mod equal;
+mod object;
+mod scalar;
+mod union;
+
+use serde::Serialize;
+
+pub(super) use self::equal::{canonical, same_json};
+use super::MAX_DEPTH;
+use super::describe::expectation;
+use super::node::{Graph, Id, Kind};
+use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
+use crate::record::Failure;
+
+/// More failures than this help neither a person nor a model.
+const MAX_FAILURES: usize = 10;
+
+/// How a value is to be read.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Mode {
+    /// The value goes to a Rust type, so serde fills in defaults: one may be the time of day.
+    pub typed: bool,
+    /// A provider's dialect made every field required, so `null` stands for leaving one out.
+    pub null_omits: bool,
+    /// No conversions, such as `"5"` to `5`.
+    pub exact: bool,
+    /// Any field may be left out.
+    pub partial: bool,
+}
+
+pub(super) struct Aligner<'g> {
+    graph: &'g Graph,
+    mode: Mode,
+    out: Vec<u8>,
+    failures: Vec<Failure>,
+    /// How many more steps may be taken. Trying union members would otherwise be exponential.
+    fuel: usize,
+    depth: usize,
+}
+
+impl<'g> Aligner<'g> {
+    /// An aligner for the values in a text of `len` bytes.
+    pub fn new(graph: &'g Graph, mode: Mode, len: usize) -> Self {
+        let fuel = len.saturating_mul(16).saturating_add(20_000);
+        Self { graph, mode, out: Vec::with_capacity(len), failures: Vec::new(), fuel, depth: 0 }
+    }
+
+    /// The value as JSON, or what is wrong with it.
+    pub fn run(&mut self, raw: &Raw) -> Result<Vec<u8>, Vec<Failure>> {
+        self.out.clear();
+        self.align(self.graph.root, raw);
+        if self.fuel == 0 {
+            self.failures = vec![Failure::new("union members that say their `_type`", "too many ways to read them")];
+        }
+        if self.failures.is_empty() { Ok(std::mem::take(&mut self.out)) } else { Err(std::mem::take(&mut self.failures)) }
+    }
+
+    /// Like [`run`](Self::run), but any field may be left out.
+    pub fn run_partial(&mut self, raw: &Raw) -> Result<Vec<u8>, Vec<Failure>> {
+        let mode = self.mode;
+        self.mode.partial = true;
+        let result = self.run(raw);
+        self.mode = mode;
+        result
+    }
+
+    fn align(&mut self, id: Id, raw: &Raw) {
+        self.checked(id, raw, |this| this.align_kind(id, raw));
+    }
+
+    /// Runs `write`, and then the node's rules on what it wrote.
+    fn checked(&mut self, id: Id, raw: &Raw, write: impl FnOnce(&mut Self)) {
+        if !self.burn(raw) {
+            return self.fail(id, raw);
+        }
+        let (start, failures) = (self.out.len(), self.failures.len());
+        write(self);
+        let rules = &self.graph[id].rules;
+        if !rules.is_empty() && self.fits_since(failures) {
+            let broken = rules.iter().filter_map(|rule| rule(&self.out[start..]).err());
+            self.failures.extend(broken.map(Failure::rule));
+        }
+    }
+
+    fn burn(&mut self, raw: &Raw) -> bool {
+        let steps = match raw {
+            Raw::Object(entries) => entries.len(),
+            Raw::Number(digits) => digits.len() / 8,
+            _ => raw.text().map_or(0, |text| text.len() / 8),
+        };
+        self.fuel = self.fuel.saturating_sub(1 + steps);
+        self.fuel > 0
+    }
+
+    fn align_kind(&mut self, id: Id, raw: &Raw) {
+        let graph = self.graph;
+        let kind = &graph[id].kind;
+        if self.reread(id, kind, raw) {
+            return;
+        }
+        match (kind, raw) {
+            (Kind::Nullable(inner), _) if !self.means_null(*inner, raw) => self.align(*inner, raw),
+            (Kind::Nullable(_), _) | (Kind::Null, Raw::Null) => self.write(&()),
+            (Kind::Any | Kind::Media, _) => self.any(raw),
+            (Kind::Bool, _) => self.boolean(id, raw),
+            (Kind::Integer(integer), _) => self.integer(id, integer, raw),
+            (Kind::Float(float), _) => self.float(id, float, raw),
+            (Kind::Text(text), _) => self.text(id, text, raw),
+            (Kind::Enum(choices), _) => self.choice(id, choices, raw),
+            (Kind::List(list), _) => self.list(id, list, raw),
+            (Kind::Tuple(items), _) => self.tuple(id, items, raw),
+            (Kind::Map(map), _) => self.map(id, map, raw),
+            (Kind::Object(object), Raw::Object(entries)) => self.object(object, entries, None),
+            (Kind::Tagged(tagged), _) => self.tagged(id, tagged, raw),
+            (Kind::Union(members), _) => self.union(id, members, raw),
+            _ => self.fail(id, raw),
+        }
+    }
+
+    /// Aligns what is written inside a section or a string, where the type calls for more than
+    /// text. Returns whether it did.
+    fn reread(&mut self, id: Id, kind: &Kind, raw: &Raw) -> bool {
+        let takes_any_shape = matches!(kind, Kind::Any | Kind::Union(_));
+        let text = match raw {
+            _ if self.mode.exact => return false,
+            Raw::Text(text) if !matches!(kind, Kind::Text(_) | Kind::Nullable(_)) => unfenced(text),
+            Raw::Str(text) if kind.is_container() => unfenced(text),
+            _ => return false,
+        };
+        let is_section = matches!(raw, Raw::Text(_));
+        let inner = if text.starts_with(['{', '[']) || is_section && text.starts_with(['"', '\'']) {
+            read_whole(text)
+        } else if is_section && kind.is_container() && text.starts_with('<') {
+            let children = xml_children(text).ok_or(Fault::CutOff);
+            children.map(|children| match kind {
+                Kind::List(_) | Kind::Tuple(_) if children.iter().all(|it| it.0 == children[0].0) => {
+                    Raw::List(children.into_iter().map(|(_, item)| item).collect())
+                }
+                _ => Raw::Object(children),
+            })
+        } else if is_section && takes_any_shape && !matches!(Raw::bare(text), Raw::Word(_)) {
+            Ok(Raw::bare(text))
+        } else {
+            return false;
+        };
+        match inner {
+            Ok(inner) => self.align_kind(id, &inner),
+            Err(Fault::CutOff) => self.fail_with(id, format!("{}, which is cut off", raw.summary())),
+            Err(_) => self.fail(id, raw),
+        }
+        true
+    }
+
+    fn means_null(&self, inner: Id, raw: &Raw) -> bool {
+        let Some(text) = raw.text().filter(|_| !self.mode.exact) else { return *raw == Raw::Null };
+        let is_section = matches!(raw, Raw::Text(_));
+        match &self.graph[inner].kind {
+            Kind::Enum(choices) if choices.names.find(text).is_some() => false,
+            Kind::Text(_) | Kind::Any | Kind::Union(_) => is_section && matches!(text, "null" | "None"),
+            _ => text == "null" || is_section && Raw::bare(text) == Raw::Null,
+        }
+    }
+
+    /// Writes a container whose content `write` gives as items that each end in a comma.
+    fn container(&mut self, brackets: [u8; 2], write: impl FnOnce(&mut Self)) {
+        if self.depth >= MAX_DEPTH {
+            let expected = format!("at most {MAX_DEPTH} levels of nesting");
+            return self.failures.push(Failure::new(expected, "more"));
+        }
+        self.depth += 1;
+        self.out.push(brackets[0]);
+        write(self);
+        self.out.pop_if(|last| *last == b',');
+        self.out.push(brackets[1]);
+        self.depth -= 1;
+    }
+
+    /// Runs `write`, and puts a step before the path of each failure in it.
+    fn under(&mut self, step: impl Fn() -> String, write: impl FnOnce(&mut Self)) {
+        let known = self.failures.len();
+        if known >= MAX_FAILURES && !self.fits_since(0) {
+            return;
+        }
+        write(self);
+        for failure in &mut self.failures[known..] {
+            let dot = if failure.path.is_empty() || failure.path.starts_with('[') { "" } else { "." };
+            failure.path = format!("{}{dot}{}", step(), failure.path);
+        }
+        if self.failures.len() > MAX_FAILURES {
+            // A broken rule must not crowd out a value that does not fit at all.
+            self.failures[known..].sort_by_key(|failure| failure.found.is_none());
+            let keep = known + usize::from(known < MAX_FAILURES || !self.fits_since(known));
+            self.failures.truncate(keep.max(MAX_FAILURES));
+        }
+    }
+
+    /// Whether everything since the first `known` failures fits its type, rules aside.
+    fn fits_since(&self, known: usize) -> bool {
+        self.failures[known..].iter().all(|failure| failure.found.is_none())
+    }
+
+    fn write(&mut self, value: &(impl Serialize + ?Sized)) {
+        // Strings, numbers and `Value`s always serialize, and a `Vec` always takes them.
+        let _ = serde_json::to_writer(&mut self.out, value);
+    }
+
+    fn fail(&mut self, id: Id, raw: &Raw) {
+        self.fail_with(id, raw.summary());
+    }
+
+    fn fail_with(&mut self, id: Id, found: String) {
+        self.failures.push(Failure::new(expectation(self.graph, id), found));
+    }
+}

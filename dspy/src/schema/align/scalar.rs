@@ -1,0 +1,144 @@
+//! Booleans, numbers, strings and enums. A conversion is exact or it is a failure.
+
+use std::ops::RangeBounds;
+
+use serde_json::Value;
+
+use super::{Aligner, same_json};
+use crate::record::Failure;
+use crate::schema::node::{Choices, Float, Id, Integer, Length, Text};
+use crate::schema::read::Raw;
+use crate::schema::{format, number};
+
+impl Aligner<'_> {
+    /// The text of a string or section that may be read as something else.
+    fn convertible<'r>(&self, raw: &'r Raw) -> Option<&'r str> {
+        match raw {
+            Raw::Str(_) | Raw::Text(_) if !self.mode.exact => raw.text().map(str::trim),
+            _ => None,
+        }
+    }
+
+    fn digits<'r>(&self, raw: &'r Raw) -> Option<&'r str> {
+        if let Raw::Number(digits) = raw { Some(digits) } else { self.convertible(raw) }
+    }
+
+    pub(super) fn boolean(&mut self, id: Id, raw: &Raw) {
+        match self.convertible(raw).map(Raw::bare).as_ref().unwrap_or(raw) {
+            Raw::Bool(value) => self.write(value),
+            _ => self.fail(id, raw),
+        }
+    }
+
+    pub(super) fn integer(&mut self, id: Id, integer: &Integer, raw: &Raw) {
+        let digits = self.digits(raw).filter(|it| !self.mode.exact || number::is_plain_integer(it));
+        let Some(value) = digits.and_then(number::integer) else { return self.fail(id, raw) };
+        let is_multiple = |step: f64| match step as i128 {
+            whole if whole > 0 && step.fract() == 0.0 => value % whole == 0,
+            _ => is_multiple(value as f64, step),
+        };
+        if !(integer.min..=integer.max).contains(&value) {
+            let expected = format!("an integer from {} to {}", integer.min, integer.max);
+            self.failures.push(Failure::new(expected, raw.summary()));
+        } else if integer.multiple_of.is_none_or(is_multiple) {
+            self.write(&value);
+        } else {
+            self.fail(id, raw);
+        }
+    }
+
+    pub(super) fn float(&mut self, id: Id, float: &Float, raw: &Raw) {
+        let Some(digits) = self.digits(raw) else { return self.fail(id, raw) };
+        let value = number::float(digits, float.single_precision).filter(|value| {
+            // An `f32` bound is the nearest `f32`, so the value is compared as one too.
+            let held = |it: f64| if float.single_precision { f64::from(it as f32) } else { it };
+            (float.min.map(held), float.max.map(held)).contains(&held(*value))
+                && float.multiple_of.is_none_or(|step| is_multiple(*value, step))
+        });
+        match value {
+            Some(value) => self.write_number(digits, value),
+            None => self.fail(id, raw),
+        }
+    }
+
+    fn write_number(&mut self, digits: &str, value: f64) {
+        if digits.len() <= 40 && number::is_json(digits) {
+            self.out.extend_from_slice(digits.as_bytes());
+        } else {
+            self.write(&value);
+        }
+    }
+
+    pub(super) fn text(&mut self, id: Id, text: &Text, raw: &Raw) {
+        let value = match raw {
+            Raw::Str(value) => value,
+            Raw::Text(value) | Raw::Number(value) if !self.mode.exact => *value,
+            _ => return self.fail(id, raw),
+        };
+        if text.len != Length::default() && !text.len.allows(value.chars().count()) {
+            self.fail_with(id, format!("{} characters", value.chars().count()));
+        } else if text.patterns.iter().all(|pattern| pattern.is_match(value))
+            && text.format.as_deref().is_none_or(|name| format::fits(name, value))
+        {
+            self.write(value);
+        } else {
+            self.fail(id, raw);
+        }
+    }
+
+    pub(super) fn choice(&mut self, id: Id, choices: &Choices, raw: &Raw) {
+        let named = match raw {
+            Raw::Str(name) if self.mode.exact => choices.names.exact(name),
+            _ if self.mode.exact => None,
+            _ => raw.text().and_then(|name| choices.names.find(name)),
+        };
+        let value = named.map(|at| &choices.list[at].value).or_else(|| self.constant(choices, raw));
+        match value {
+            Some(value) => self.write(value),
+            None => self.fail(id, raw),
+        }
+    }
+
+    /// The choice that equals `raw` and is not a string.
+    fn constant<'c>(&mut self, choices: &'c Choices, raw: &Raw) -> Option<&'c Value> {
+        let (start, known) = (self.out.len(), self.failures.len());
+        self.any(self.convertible(raw).map(Raw::bare).as_ref().unwrap_or(raw));
+        self.failures.truncate(known);
+        let json = self.out.split_off(start);
+        let mut values = choices.list.iter().map(|choice| &choice.value);
+        values.find(|value| !value.is_string() && same_json(&json, value.to_string().as_bytes()))
+    }
+
+    pub(super) fn any(&mut self, raw: &Raw) {
+        let any = self.graph.any;
+        match raw {
+            Raw::Null => self.write(&()),
+            Raw::Bool(value) => self.write(value),
+            Raw::Str(text) => self.write(text),
+            Raw::Text(text) => self.write(text),
+            Raw::Word(_) => self.fail(any, raw),
+            Raw::Number(digits) if number::is_plain_integer(digits) => {
+                match number::integer(digits).and_then(serde_json::Number::from_i128) {
+                    Some(integer) => self.write(&integer),
+                    None => self.failures.push(Failure::new("an integer of at most 64 bits", raw.summary())),
+                }
+            }
+            Raw::Number(digits) => match number::float(digits, false) {
+                Some(value) => self.write_number(digits, value),
+                None => self.fail(any, raw),
+            },
+            Raw::List(items) => self.items(items.iter().map(|item| (any, item)), false),
+            Raw::Object(entries) => {
+                let entries = entries.iter().map(|(key, value)| (&key[..], value));
+                self.container(*b"{}", |this| {
+                    this.entries(any, any, entries);
+                });
+            }
+        }
+    }
+}
+
+fn is_multiple(value: f64, step: f64) -> bool {
+    let steps = value / step;
+    (steps - steps.round()).abs() <= 4.0 * f64::EPSILON * steps.abs()
+}

@@ -1,0 +1,150 @@
+//! Unions. A member is taken when its tag names it, or when it alone fits.
+
+use super::{Aligner, same_json};
+use crate::record::Failure;
+use crate::schema::describe::one_of;
+use crate::schema::names::fold;
+use crate::schema::node::{Id, Kind, Object, Tagged};
+use crate::schema::read::{Entry, Raw};
+
+/// What became of trying one member.
+struct Trial {
+    index: usize,
+    json: Vec<u8>,
+    failures: Vec<Failure>,
+}
+
+impl<'g> Aligner<'g> {
+    pub(super) fn tagged(&mut self, id: Id, union: &Tagged, raw: &Raw) {
+        let Raw::Object(entries) = raw else {
+            // A member with no fields may be given by its name alone.
+            let index = raw.text().and_then(|name| union.tags.names.find(name));
+            let is_unit = |at: &usize| self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty());
+            return match index.filter(|at| !self.mode.exact && is_unit(at)) {
+                Some(index) => self.member(union, index, &Raw::Object(Vec::new())),
+                None => self.fail(id, raw),
+            };
+        };
+        let mut named = None;
+        for (_, tag) in entries.iter().filter(|(key, _)| self.is_tag_key(union, key)) {
+            let index = tag.text().and_then(|name| union.tags.names.find(name));
+            if index.is_none() || named.is_some_and(|first| Some(first) != index) {
+                let also = if index.is_some() { " as well" } else { "" };
+                return self.wrong_tag(union, tag.summary() + also);
+            }
+            named = index;
+        }
+        if let Some(index) = named {
+            return self.member(union, index, raw);
+        }
+        let candidates = if entries.is_empty() { Vec::new() } else { self.candidates(&union.members, raw) };
+        if !self.take_only_fit(&union.members, &candidates, union.required, raw, |this, index| this.member(union, index, raw)) {
+            self.wrong_tag(union, "nothing, and the fields do not settle it".into());
+        }
+    }
+
+    pub(super) fn union(&mut self, id: Id, members: &[Id], raw: &Raw) {
+        let candidates = self.candidates(members, raw);
+        if !self.take_only_fit(members, &candidates, false, raw, |this, index| this.align(members[index], raw)) {
+            self.fail_with(id, format!("{}, which is not just one of them", raw.summary()));
+        }
+    }
+
+    fn as_object(&self, id: Id) -> Option<&'g Object> {
+        if let Kind::Object(object) = &self.graph[id].kind { Some(object) } else { None }
+    }
+
+    /// `type` counts as `_type`, unless it is a field.
+    fn is_tag_key(&self, union: &Tagged, key: &str) -> bool {
+        let bare = |key: &str| fold(key.trim_start_matches('_'));
+        let is_field = |id: &Id| self.as_object(*id).is_some_and(|it| it.names.find(key).is_some());
+        key == union.key
+            || key.len().abs_diff(union.key.len()) < 2 && bare(key) == bare(&union.key) && !union.members.iter().any(is_field)
+    }
+
+    fn wrong_tag(&mut self, union: &Tagged, found: String) {
+        self.failures.push(Failure { path: union.key.clone(), ..Failure::new(one_of(&union.tags), found) });
+    }
+
+    fn member(&mut self, union: &Tagged, index: usize, raw: &Raw) {
+        let id = union.members[index];
+        if let (Some(object), Raw::Object(entries)) = (self.as_object(id), raw) {
+            let member = Some((union, &union.tags.list[index].value));
+            self.checked(id, raw, |this| this.object(object, entries, member));
+        }
+    }
+
+    /// The members worth trying. An object has to have its required fields, and has to explain
+    /// every key that another member would: otherwise taking it would lose part of the answer.
+    fn candidates(&self, members: &[Id], raw: &Raw) -> Vec<usize> {
+        let Raw::Object(entries) = raw else { return (0..members.len()).collect() };
+        let knows = |object: &Object, key: &str| object.names.find(key).is_some();
+        let objects = || members.iter().filter_map(|&id| self.as_object(id));
+        let known: Vec<_> = entries.iter().filter(|(key, _)| objects().any(|it| knows(it, key))).collect();
+        let is_candidate = |object: &Object| {
+            !(known.is_empty() && !entries.is_empty())
+                && known.iter().all(|(key, _)| knows(object, key))
+                && (self.mode.partial || object.has_required(entries))
+        };
+        (0..members.len()).filter(|&at| self.as_object(members[at]).is_none_or(is_candidate)).collect()
+    }
+
+    /// Writes the one reading that the candidates give, preferring those that need no conversion.
+    /// Returns false if there are several, or if no candidate's failures would be the right ones.
+    fn take_only_fit(
+        &mut self,
+        members: &[Id],
+        candidates: &[usize],
+        writes_tag: bool,
+        raw: &Raw,
+        write: impl Fn(&mut Self, usize),
+    ) -> bool {
+        let mut fits = Vec::new();
+        if let [only] = candidates {
+            fits.push(self.trial(*only, self.mode.exact, &write));
+        }
+        for exact in [true, false] {
+            if fits.is_empty() && (exact || !self.mode.exact) {
+                let trials = candidates.iter().map(|&index| self.trial(index, exact, &write));
+                fits = trials.filter(|it| it.failures.iter().all(|failure| failure.found.is_none())).collect();
+            }
+        }
+        let Some((first, rest)) = fits.split_first() else { return false };
+        // An input is a typed value already, so it needs only one member that accepts it.
+        if !self.mode.partial && !rest.iter().all(|other| same_json(&first.json, &other.json)) {
+            return false;
+        }
+        if self.mode.typed && !writes_tag && let Raw::Object(entries) = raw && self.is_shadowed(&members[..first.index], entries) {
+            return false;
+        }
+        self.out.extend_from_slice(&first.json);
+        self.failures.extend_from_slice(&first.failures);
+        true
+    }
+
+    /// serde gives an untagged enum the first variant that it can, which would drop the fields
+    /// that made a later one the only fit.
+    fn is_shadowed(&mut self, earlier: &[Id], entries: &[Entry]) -> bool {
+        earlier.iter().any(|&id| {
+            self.as_object(id).is_some_and(|object| {
+                object.has_required(entries)
+                    && self.trial(0, true, &|this, _| this.object(object, entries, None)).failures.is_empty()
+            })
+        })
+    }
+
+    fn trial(&mut self, index: usize, exact: bool, write: &impl Fn(&mut Self, usize)) -> Trial {
+        let (mode, start, failures) = (self.mode, self.out.len(), std::mem::take(&mut self.failures));
+        self.mode.exact = exact;
+        write(self, index);
+        self.mode = mode;
+        Trial { index, json: self.out.split_off(start), failures: std::mem::replace(&mut self.failures, failures) }
+    }
+}
+
+impl Object {
+    pub(in crate::schema) fn has_required(&self, entries: &[Entry]) -> bool {
+        let given: Vec<_> = entries.iter().filter_map(|(key, _)| self.names.find(key)).collect();
+        self.fields.iter().enumerate().all(|(at, field)| !field.required || given.contains(&at))
+    }
+}

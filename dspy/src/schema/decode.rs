@@ -1,0 +1,293 @@
+//! Picks the one answer out of everything that a reply holds.
+
+use super::align::{Aligner, Mode, canonical, same_json};
+use super::describe::expectation;
+use super::echo::{has_placeholder, is_broken_template, is_schema, is_template};
+use super::node::{Graph, Id, Kind, Object};
+use super::read::{Entry, Fault, Found, Raw, Wanted, excerpt, read_whole, scan, unfenced};
+use super::{MAX_DEPTH, MAX_REPLY_BYTES};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Failure;
+
+/// How many wrappers, such as `{"result": ..}`, may be around an answer.
+const MAX_WRAPPERS: usize = 3;
+
+/// Keys that say that what is under them is not the answer.
+const NOT_ANSWERS: [&str; 12] = [
+    "error", "errors", "exception", "refusal", "example", "examples", "schema", "input", "inputs", "draft", "request", "$defs",
+];
+
+/// The reply's one reading, as JSON.
+pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> {
+    if reply.len() > MAX_REPLY_BYTES {
+        let message = format!("the reply has {} bytes; at most {MAX_REPLY_BYTES} are read", reply.len());
+        return Err(Error::new(ErrorKind::TooLarge, message));
+    }
+    let text = reply.trim_start_matches('\u{feff}').trim();
+    let root = Root::new(graph);
+    let mut choice = Choice::new(graph, &root, mode, text.len());
+    let result = if root.is_scalar() { choice.scalar(text) } else { scan(text, &root).map(|found| choice.among(&found)) };
+    let failures = match result {
+        Ok(Ok(json)) => return Ok(json),
+        Ok(Err(failures)) => failures,
+        Err(Fault::CutOff) => vec![Failure::new("a complete answer", "one that is cut off")],
+        Err(Fault::Expected(expected)) => vec![Failure::new(expected, "text that cannot be read")],
+        Err(Fault::TooDeep) => {
+            let message = format!("the reply nests more than {MAX_DEPTH} levels deep");
+            return Err(Error::new(ErrorKind::TooLarge, message).with_raw_reply(reply));
+        }
+    };
+    Err(Error::unfit(failures).with_raw_reply(reply))
+}
+
+/// The shapes that the answer may have.
+struct Root<'g> {
+    kinds: Vec<&'g Kind>,
+}
+
+/// How much a value looks like an attempt at the answer.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
+enum Likeness {
+    None,
+    /// It has some of the fields.
+    Part,
+    /// It has every required field.
+    Whole,
+}
+
+impl<'g> Root<'g> {
+    fn new(graph: &'g Graph) -> Self {
+        let (mut ids, mut kinds): (Vec<Id>, _) = (vec![graph.root], Vec::new());
+        while let Some(&id) = ids.get(kinds.len()) {
+            let kind = &graph[id].kind;
+            if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
+                let fresh: Vec<_> = kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
+                ids.extend(fresh);
+            }
+            kinds.push(kind);
+        }
+        Self { kinds }
+    }
+
+    fn is_scalar(&self) -> bool {
+        !self.kinds.iter().any(|kind| kind.is_container() || matches!(kind, Kind::Any))
+    }
+
+    fn likeness(&self, raw: &Raw) -> Likeness {
+        let of_kind = |kind: &&Kind| match (kind, raw) {
+            (Kind::Object(object), Raw::Object(entries)) if entries.iter().any(|(key, _)| object.names.find(key).is_some()) => {
+                if object.has_required(entries) { Likeness::Whole } else { Likeness::Part }
+            }
+            (Kind::Tagged(union), Raw::Object(entries)) if entries.iter().any(|it| it.0 == union.key) => Likeness::Whole,
+            (Kind::Map(_) | Kind::Any, Raw::Object(_)) | (Kind::List(_) | Kind::Tuple(_) | Kind::Any, Raw::List(_)) => Likeness::Whole,
+            _ => Likeness::None,
+        };
+        self.kinds.iter().map(of_kind).max().unwrap_or(Likeness::None)
+    }
+
+    fn object(&self) -> Option<&'g Object> {
+        if let [Kind::Object(object)] = self.kinds[..] { Some(object) } else { None }
+    }
+
+    fn is_mentioned_in(&self, text: &str) -> bool {
+        let keys = text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
+        let mut keys = keys.map(|key| key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
+        self.is_list() || keys.any(|key| self.has_field(key))
+    }
+}
+
+impl Wanted for Root<'_> {
+    fn has_field(&self, name: &str) -> bool {
+        self.kinds.iter().any(|kind| match kind {
+            Kind::Object(object) => object.names.find(name).is_some(),
+            Kind::Tagged(union) => union.key == name,
+            _ => false,
+        })
+    }
+
+    fn is_list(&self) -> bool {
+        self.kinds.iter().any(|kind| matches!(kind, Kind::List(_) | Kind::Tuple(_)))
+    }
+}
+
+type Reading = Result<Vec<u8>, Vec<Failure>>;
+
+struct Choice<'g> {
+    graph: &'g Graph,
+    root: &'g Root<'g>,
+    aligner: Aligner<'g>,
+    /// The answer so far, and whether it may be just the format, repeated with placeholders.
+    answer: Option<(Vec<u8>, bool)>,
+    /// Fields given apart from any whole answer. They have to agree with it.
+    asides: Vec<Vec<u8>>,
+    /// Why no answer can be trusted: there is a second one, valid or not.
+    conflict: Option<Vec<Failure>>,
+    /// What is wrong with the closest thing to an answer, should there be none.
+    miss: Option<Vec<Failure>>,
+}
+
+impl<'g> Choice<'g> {
+    fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
+        let aligner = Aligner::new(graph, mode, len);
+        Self { graph, root, aligner, answer: None, asides: Vec::new(), conflict: None, miss: None }
+    }
+
+    /// With no brackets to mark where it starts and ends, the answer has to be the whole reply.
+    fn scalar(&mut self, text: &str) -> Result<Reading, Fault> {
+        let text = match text.strip_prefix("<think>") {
+            Some(rest) => rest.split_once("</think>").ok_or(Fault::CutOff)?.1,
+            None => text,
+        };
+        Ok(self.aligner.run(&read_whole(unfenced(text))?))
+    }
+
+    fn among(&mut self, found: &Found) -> Reading {
+        for value in &found.values {
+            self.consider(value, 0);
+        }
+        if !found.markers.is_empty() {
+            self.consider(&Raw::Object(found.markers.clone()), 0);
+        }
+        self.elements(&found.elements);
+        for &(text, at, expected) in &found.broken {
+            let failures = || vec![Failure::new(expected, format!("{:?}", excerpt(at)))];
+            if self.conflict.is_none() && self.root.is_mentioned_in(text) && !is_broken_template(text) {
+                self.conflict = Some(failures());
+            }
+            self.miss.get_or_insert_with(failures);
+        }
+        if let Some(failures) = self.conflict.take() {
+            return Err(failures);
+        }
+        match (self.answer.take(), self.miss.take()) {
+            (Some((json, _)), _) if self.agrees_with_asides(&json) => Ok(json),
+            (Some(_), _) => Err(two_answers()),
+            (None, Some(failures)) => Err(failures),
+            (None, None) => self.whole_reply(unfenced(found.body)),
+        }
+    }
+
+    fn elements(&mut self, elements: &[Entry]) {
+        // In `<answer>{"answer": 1}</answer>` the tag is a wrapper that has a field's name.
+        if let [(_, Raw::Text(text))] = elements
+            && let Ok(inner @ Raw::Object(_)) = read_whole(unfenced(text))
+            && self.root.likeness(&inner) == Likeness::Whole
+        {
+            if let Ok(json) = self.aligner.run(&Raw::Object(elements.to_vec())) {
+                self.accept(json, false);
+            }
+            self.consider(&inner, 1);
+        } else if !elements.is_empty() {
+            self.consider(&Raw::Object(elements.to_vec()), 0);
+        }
+    }
+
+    fn consider(&mut self, raw: &Raw, wrappers: usize) {
+        if self.conflict.is_some() {
+            return;
+        }
+        if is_schema(raw) && self.root.object().is_some() && !self.root.has_field("properties") {
+            self.miss.get_or_insert_with(|| vec![Failure::new("an answer", "a schema")]);
+            return;
+        }
+        let likeness = self.root.likeness(raw);
+        if likeness == Likeness::None {
+            return self.unwrap(raw, wrappers);
+        }
+        let failures = match self.aligner.run(raw) {
+            Ok(json) => return self.accept(json, is_template(raw)),
+            Err(_) if self.is_wrapper_with_a_fields_name(raw) => return self.unwrap(raw, wrappers),
+            Err(failures) => failures,
+        };
+        if has_placeholder(raw) {
+            self.miss.get_or_insert(failures);
+        } else if likeness == Likeness::Whole || wrappers > 0 {
+            self.conflict = Some(failures);
+        } else {
+            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(&it.0) && !matches!(it.1, Raw::Text(_)))) {
+                self.asides.push(self.aligner.run_partial(raw).unwrap_or_default());
+            }
+            self.miss = Some(failures);
+        }
+    }
+
+    fn accept(&mut self, json: Vec<u8>, is_template: bool) {
+        match &self.answer {
+            Some((first, _)) if same_json(first, &json) => {}
+            Some((_, was_template)) if is_template || !was_template => self.conflict = Some(two_answers()),
+            _ => self.answer = Some((json, is_template)),
+        }
+    }
+
+    fn unwrap(&mut self, raw: &Raw, wrappers: usize) {
+        match raw {
+            _ if wrappers == MAX_WRAPPERS => {}
+            Raw::List(items) => items.iter().for_each(|item| self.consider(item, wrappers + 1)),
+            Raw::Object(entries) => {
+                let may_hold_answer = |key: &str| !NOT_ANSWERS.iter().any(|it| it.eq_ignore_ascii_case(key));
+                for (_, value) in entries.iter().filter(|(key, _)| may_hold_answer(key)) {
+                    self.consider(value, wrappers + 1);
+                }
+            }
+            _ => {
+                let encoded = raw.text().map(unfenced).filter(|it| it.starts_with(['{', '[', '"']));
+                if let Some(Ok(inner)) = encoded.map(read_whole) {
+                    self.consider(&inner, wrappers + 1);
+                }
+            }
+        }
+    }
+
+    /// As in `{"answer": {"answer": 1}}`, where the field itself cannot be an object.
+    fn is_wrapper_with_a_fields_name(&self, raw: &Raw) -> bool {
+        let (Some(object), Raw::Object(entries)) = (self.root.object(), raw) else { return false };
+        let [(key, inner @ Raw::Object(_))] = &entries[..] else { return false };
+        let holds_objects = |at: usize| {
+            let mut kind = &self.graph.non_null(object.fields[at].node).kind;
+            if let Kind::List(list) = kind {
+                kind = &self.graph.non_null(list.item).kind;
+            }
+            kind.is_container() || matches!(kind, Kind::Union(_) | Kind::Any)
+        };
+        self.root.likeness(inner) == Likeness::Whole && object.names.find(key).is_some_and(|at| !holds_objects(at))
+    }
+
+    fn agrees_with_asides(&self, json: &[u8]) -> bool {
+        if self.asides.is_empty() {
+            return true;
+        }
+        let answer = canonical(json).unwrap_or_default();
+        self.asides.iter().all(|aside| {
+            let fields = canonical(aside).and_then(|it| it.as_object().cloned());
+            fields.is_some_and(|it| it.iter().all(|(name, value)| answer.get(name) == Some(value)))
+        })
+    }
+
+    /// With no field named anywhere, the reply can still be `{}`, or the value of the only field.
+    /// A string is left out, because a refusal would fit it.
+    fn whole_reply(&mut self, text: &str) -> Reading {
+        let only_field = self.root.object().and_then(|object| match &object.fields[..] {
+            [field] if field.required => Some((field, &self.graph[field.node].kind)),
+            _ => None,
+        });
+        let raw = match (read_whole(text), only_field) {
+            (Ok(raw @ (Raw::Null | Raw::Bool(_) | Raw::Number(_) | Raw::Word(_) | Raw::Str(_))), Some((field, Kind::Bool | Kind::Integer(_) | Kind::Float(_) | Kind::Enum(_)))) => {
+                Some(Raw::Object(vec![(field.name.as_str().into(), raw)]))
+            }
+            (Ok(Raw::List(items)), Some((field, Kind::List(_)))) if !items.is_empty() => {
+                Some(Raw::Object(vec![(field.name.as_str().into(), Raw::List(items))]))
+            }
+            (Ok(Raw::Word(_)), _) | (Err(_), _) => None,
+            (Ok(raw), _) => Some(raw),
+        };
+        let found = if text.is_empty() { "nothing".into() } else { format!("{:?}", excerpt(text)) };
+        match raw {
+            Some(raw) => self.aligner.run(&raw),
+            None => Err(vec![Failure::new(expectation(self.graph, self.graph.root), found)]),
+        }
+    }
+}
+
+fn two_answers() -> Vec<Failure> {
+    vec![Failure::new("one answer", "two that differ")]
+}

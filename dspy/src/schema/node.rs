@@ -1,0 +1,266 @@
+//! The compiled form of a schema: a graph of nodes that refer to each other by index.
+
+use std::collections::HashMap;
+use std::ops::{Bound, Index};
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::names::Names;
+use super::rule::Rule;
+
+pub(crate) type Id = usize;
+
+/// The key that tells union members apart.
+pub(crate) const TYPE_KEY: &str = "_type";
+
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub root: Id,
+    /// A node that accepts any JSON.
+    pub any: Id,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// Other spellings of the variant that this node is.
+    pub aliases: Vec<String>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Any,
+    /// Accepts nothing, for the reason given.
+    Never(String),
+    Null,
+    Bool,
+    Integer(Integer),
+    Float(Float),
+    Text(Text),
+    Enum(Choices),
+    List(List),
+    Tuple(Vec<Id>),
+    Map(Map),
+    Object(Object),
+    Tagged(Tagged),
+    Union(Vec<Id>),
+    Nullable(Id),
+    /// An attachment, which travels beside the prompt's text.
+    Media,
+}
+
+#[derive(Clone)]
+pub(crate) struct Integer {
+    pub min: i128,
+    pub max: i128,
+    /// The range of the type itself, which is checked but not worth a model's attention.
+    pub natural: (i128, i128),
+    pub multiple_of: Option<f64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Float {
+    pub min: Bound<f64>,
+    pub max: Bound<f64>,
+    pub multiple_of: Option<f64>,
+    pub single_precision: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Text {
+    pub len: Length,
+    pub patterns: Vec<Regex>,
+    pub format: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Length {
+    pub min: usize,
+    pub max: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Choice {
+    pub value: Value,
+    pub description: Option<String>,
+    pub aliases: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Choices {
+    pub list: Vec<Choice>,
+    pub names: Names,
+}
+
+#[derive(Clone)]
+pub(crate) struct List {
+    pub item: Id,
+    pub len: Length,
+    pub unique: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Map {
+    pub key: Id,
+    pub value: Id,
+    pub len: Length,
+}
+
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub fields: Vec<Field>,
+    pub names: Names,
+    pub others: Others,
+    /// How many keys it may have. A map with enum keys is an object with a length.
+    pub len: Length,
+}
+
+/// What becomes of keys that name no field.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Others {
+    Dropped,
+    Refused,
+    Kept(Id),
+}
+
+#[derive(Clone)]
+pub(crate) struct Field {
+    pub name: String,
+    pub node: Id,
+    pub required: bool,
+    pub default: Option<Value>,
+    pub description: Option<String>,
+    pub aliases: Vec<String>,
+}
+
+/// A union of objects that one key tells apart. The members do not list that key as a field.
+#[derive(Clone)]
+pub(crate) struct Tagged {
+    pub key: String,
+    /// False for serde's untagged enums, whose members have a `_type` that serde never reads.
+    pub required: bool,
+    pub tags: Choices,
+    pub members: Vec<Id>,
+}
+
+impl From<Kind> for Node {
+    fn from(kind: Kind) -> Self {
+        Self { kind, name: None, description: None, aliases: Vec::new(), rules: Vec::new() }
+    }
+}
+
+impl Choices {
+    pub fn new(list: Vec<Choice>) -> Self {
+        let names = list.iter().enumerate();
+        let names = names.filter_map(|(at, it)| Some((at, it.value.as_str()?, &it.aliases[..])));
+        Self { names: Names::new(names), list }
+    }
+}
+
+impl Object {
+    pub fn new(fields: Vec<Field>, others: Others) -> Self {
+        let names = fields.iter().enumerate().map(|(at, it)| (at, &it.name[..], &it.aliases[..]));
+        Self { names: Names::new(names), fields, others, len: Length::default() }
+    }
+}
+
+impl Length {
+    pub fn allows(self, len: usize) -> bool {
+        len >= self.min && self.max.is_none_or(|max| len <= max)
+    }
+}
+
+impl Kind {
+    pub fn children(&self) -> Vec<Id> {
+        match self {
+            Self::List(List { item: id, .. }) | Self::Nullable(id) => vec![*id],
+            Self::Map(map) => vec![map.key, map.value],
+            Self::Tuple(ids) | Self::Union(ids) | Self::Tagged(Tagged { members: ids, .. }) => {
+                ids.clone()
+            }
+            Self::Object(object) => {
+                let others = if let Others::Kept(id) = object.others { Some(id) } else { None };
+                object.fields.iter().map(|field| field.node).chain(others).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn is_container(&self) -> bool {
+        matches!(
+            self,
+            Self::List(_) | Self::Tuple(_) | Self::Map(_) | Self::Object(_) | Self::Tagged(_)
+        )
+    }
+}
+
+impl Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id]
+    }
+}
+
+impl Graph {
+    /// The node with any `Nullable` around it taken off.
+    pub fn non_null(&self, id: Id) -> &Node {
+        match self[id].kind {
+            Kind::Nullable(inner) => self.non_null(inner),
+            _ => &self[id],
+        }
+    }
+
+    pub fn allows_null(&self, id: Id) -> bool {
+        match &self[id].kind {
+            Kind::Any | Kind::Null | Kind::Nullable(_) => true,
+            Kind::Union(members) => members.iter().any(|&member| self.allows_null(member)),
+            _ => false,
+        }
+    }
+
+    /// The fields of the root, where it is an object.
+    pub fn fields(&self) -> &[Field] {
+        match &self[self.root].kind {
+            Kind::Object(object) => &object.fields,
+            _ => &[],
+        }
+    }
+
+    /// Every node that the root reaches, with the number of places that use it.
+    pub fn uses(&self) -> HashMap<Id, usize> {
+        let mut uses = HashMap::new();
+        let mut pending = vec![self.root];
+        while let Some(id) = pending.pop() {
+            let count = uses.entry(id).or_insert(0);
+            *count += 1;
+            if *count == 1 {
+                pending.extend(self[id].kind.children());
+            }
+        }
+        uses
+    }
+
+    /// Distinct names for the nodes that are written once and referred to: those that recur or
+    /// are used twice.
+    pub fn shared(&self) -> Vec<(Id, String)> {
+        let worth_naming = |id: Id| match &self[id].kind {
+            Kind::Enum(choices) => choices.list.len() > 3,
+            kind => !kind.children().is_empty(),
+        };
+        let uses = self.uses();
+        let ids = (0..self.nodes.len()).filter(|id| uses.get(id) > Some(&1) && worth_naming(*id));
+        let mut shared: Vec<(Id, String)> = Vec::new();
+        for id in ids {
+            let name = self[id].name.as_deref().unwrap_or("Type");
+            let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let taken = shared.iter().any(|(_, other)| *other == name);
+            shared.push((id, if taken { format!("{name}_{id}") } else { name }));
+        }
+        shared
+    }
+}

@@ -1,0 +1,69 @@
+//! Decimal numbers, read from their digits.
+
+/// A number split at its point and exponent.
+struct Decimal<'a> {
+    negative: bool,
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: i64,
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn decimal(text: &str) -> Option<Decimal<'_>> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().ok()?.into()),
+        None => (unsigned, 0),
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    (is_digits(whole) && is_digits(fraction) && whole.len() + fraction.len() > 0)
+        .then_some(Decimal { negative: text.starts_with('-'), whole, fraction, exponent })
+}
+
+/// Whether unquoted text is a number. A leading zero may be octal, or the tail of `1,000`.
+pub(super) fn is_literal(text: &str) -> bool {
+    decimal(text).is_some_and(|it| it.whole.len() < 2 || !it.whole.starts_with('0'))
+}
+
+/// Whether the text is a number exactly as JSON writes one.
+pub(super) fn is_json(text: &str) -> bool {
+    is_literal(text) && !text.starts_with(['+', '.']) && !text.starts_with("-.")
+        && text.split_once('.').is_none_or(|(_, it)| it.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether the text has no point and no exponent.
+pub(super) fn is_plain_integer(text: &str) -> bool {
+    !text.contains(['.', 'e', 'E'])
+}
+
+/// The exact integer, in any notation: `15.00` and `2.5e3`, but not `3.7`. One too large to hold
+/// comes back as the nearest `i128`, which no schema's range includes.
+pub(super) fn integer(text: &str) -> Option<i128> {
+    let Decimal { negative, whole, fraction, exponent } = decimal(text)?;
+    let point = whole.len() as i64 + exponent;
+    let mut value: i128 = 0;
+    let mut read = 0;
+    for digit in whole.bytes().chain(fraction.bytes()).map(|byte| i128::from(byte - b'0')) {
+        if read < point {
+            value = value.saturating_mul(10).saturating_add(digit);
+            read += 1;
+        } else if digit != 0 {
+            return None;
+        }
+    }
+    let zeros = (point - read).clamp(0, 40) as u32;
+    let value = value.saturating_mul(10_i128.saturating_pow(zeros));
+    Some(if negative { -value } else { value })
+}
+
+/// The nearest float, unless the number is too large or too small to have one.
+pub(super) fn float(text: &str, single_precision: bool) -> Option<f64> {
+    let Decimal { whole, fraction, .. } = decimal(text)?;
+    let value: f64 = text.parse().ok()?;
+    let held = if single_precision { f64::from(value as f32) } else { value };
+    let is_zero = || whole.bytes().chain(fraction.bytes()).all(|digit| digit == b'0');
+    (held.is_finite() && (held != 0.0 || is_zero())).then_some(value)
+}

@@ -1,0 +1,139 @@
+//! JSON, and the near misses that have one reading. Nothing is ever closed up or left out.
+
+use std::borrow::Cow;
+
+use super::{Raw, string};
+use crate::schema::MAX_DEPTH;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Fault {
+    /// The text ends inside the value.
+    CutOff,
+    TooDeep,
+    /// What should have come at this point.
+    Expected(&'static str),
+}
+
+pub(super) struct Reader<'a> {
+    text: &'a str,
+    pub at: usize,
+    /// Whether a key and its colon were read, which prose in brackets rarely has.
+    pub saw_key: bool,
+    /// How many containers are open. After a fault, how many were.
+    pub depth: usize,
+}
+
+/// Reads text that is one value and nothing else.
+pub(crate) fn read_whole(text: &str) -> Result<Raw<'_>, Fault> {
+    let mut reader = Reader::new(text, 0);
+    let value = reader.value(b'}')?;
+    match reader.peek() {
+        Err(_) => Ok(value),
+        Ok(_) => Err(Fault::Expected("nothing after the value")),
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(text: &'a str, at: usize) -> Self {
+        Self { text, at, saw_key: false, depth: 0 }
+    }
+
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    /// The next byte that is not space or a comment.
+    fn peek(&mut self) -> Result<u8, Fault> {
+        loop {
+            match self.text.as_bytes()[self.at..] {
+                [] => return Err(Fault::CutOff),
+                [b' ' | b'\n' | b'\t' | b'\r', ..] => self.at += 1,
+                [0xC2, 0xA0, ..] => self.at += 2,
+                [b'/', b'*', ..] => self.skip_past("*/"),
+                [b'/', b'/', ..] | [b'#', ..] => self.skip_past("\n"),
+                [byte, ..] => return Ok(byte),
+            }
+        }
+    }
+
+    fn skip_past(&mut self, end: &str) {
+        self.at = self.rest().find(end).map_or(self.text.len(), |at| self.at + at + end.len());
+    }
+
+    /// Reads one value of a container that ends with `closer`.
+    pub fn value(&mut self, closer: u8) -> Result<Raw<'a>, Fault> {
+        match self.peek()? {
+            b'{' => self.items(b'}', Self::entry).map(Raw::Object),
+            b'[' => self.items(b']', |this| this.value(b']')).map(Raw::List),
+            b'(' => self.items(b')', |this| this.value(b')')).map(Raw::List),
+            _ if string::opens(self.rest()) => string::read(self.text, &mut self.at).map(Raw::Str),
+            _ => self.bare(closer).map(Raw::bare).ok_or(Fault::Expected("a value")),
+        }
+    }
+
+    fn items<T>(
+        &mut self,
+        closer: u8,
+        mut item: impl FnMut(&mut Self) -> Result<T, Fault>,
+    ) -> Result<Vec<T>, Fault> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(Fault::TooDeep);
+        }
+        self.at += 1;
+        let mut items = Vec::new();
+        while self.peek()? != closer {
+            items.push(item(self)?);
+            let end = self.at;
+            match self.peek()? {
+                b',' => self.at += 1,
+                byte if byte == closer => break,
+                // A quoted key on a new line needs no comma to be understood.
+                b'"' if closer == b'}' && self.text[end..self.at].contains('\n') => {}
+                _ => return Err(Fault::Expected("a comma or a closing bracket")),
+            }
+        }
+        self.at += 1;
+        self.depth -= 1;
+        Ok(items)
+    }
+
+    fn entry(&mut self) -> Result<(Cow<'a, str>, Raw<'a>), Fault> {
+        let key = if string::opens(self.rest()) {
+            string::read(self.text, &mut self.at)?
+        } else {
+            let rest = self.rest();
+            let in_key = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '$' | ' ');
+            let key = rest[..rest.find(|c| !in_key(c)).unwrap_or(rest.len())].trim_end();
+            if key.is_empty() {
+                return Err(Fault::Expected("a key"));
+            }
+            self.at += key.len();
+            key.into()
+        };
+        if self.peek()? != b':' {
+            return Err(Fault::Expected("a colon after the key"));
+        }
+        self.at += 1;
+        self.saw_key = true;
+        Ok((key, self.value(b'}')?))
+    }
+
+    fn bare(&mut self, closer: u8) -> Option<&'a str> {
+        let rest = self.rest();
+        let mut len = 0;
+        loop {
+            match rest.as_bytes()[len..] {
+                // As in `string[]`, when a model repeats the format it was given.
+                [b'[', b']', ..] => len += 2,
+                [] | [b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b'\n' | b'#', ..] => break,
+                [b'/', b'/' | b'*', ..] => break,
+                [byte, ..] if byte == closer => break,
+                _ => len += 1,
+            }
+        }
+        let word = rest[..len].trim_end();
+        self.at += word.len();
+        (!word.is_empty()).then_some(word)
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads a model's text into loosely typed values, without yet knowing what they should be.
+
+mod json;
+mod scan;
+mod sections;
+mod string;
+
+use std::borrow::Cow;
+
+pub(crate) use json::{Fault, read_whole};
+pub(super) use scan::{Found, Wanted, scan, unfenced};
+pub(super) use sections::xml_children;
+
+use super::number;
+
+/// A value as the model wrote it. Strings borrow from the reply unless they hold escapes.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Raw<'a> {
+    Null,
+    Bool(bool),
+    /// The digits, kept as text so that no integer passes through a float.
+    Number(&'a str),
+    Str(Cow<'a, str>),
+    /// Unquoted text inside JSON. It can name a variant, but is never a string: it may as well be
+    /// `undefined`, `...` or a type's name.
+    Word(&'a str),
+    /// The text under a marker or between tags, whose meaning depends on the field's type.
+    Text(&'a str),
+    List(Vec<Raw<'a>>),
+    Object(Vec<Entry<'a>>),
+}
+
+pub(crate) type Entry<'a> = (Cow<'a, str>, Raw<'a>);
+
+impl<'a> Raw<'a> {
+    /// Reads text that has no quotes or brackets.
+    pub fn bare(text: &'a str) -> Self {
+        match text {
+            "true" | "True" | "TRUE" => Self::Bool(true),
+            "false" | "False" | "FALSE" => Self::Bool(false),
+            "null" | "None" | "NULL" => Self::Null,
+            _ if number::is_literal(text) => Self::Number(text),
+            _ => Self::Word(text),
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Str(text) => Some(text),
+            Self::Word(text) | Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A few words for an error message.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Null => "null".into(),
+            Self::Bool(value) => value.to_string(),
+            Self::Number(text) => excerpt(text).into_owned(),
+            Self::Word(text) => format!("{} without quotes", excerpt(text)),
+            Self::Str(text) => format!("{:?}", excerpt(text)),
+            Self::Text(text) => format!("{:?}", excerpt(text)),
+            Self::List(items) => format!("a list of {}", items.len()),
+            Self::Object(entries) if entries.is_empty() => "an empty object".into(),
+            Self::Object(entries) => {
+                let keys: Vec<_> = entries.iter().take(8).map(|(key, _)| excerpt(key)).collect();
+                format!("an object with {}", keys.join(", "))
+            }
+        }
+    }
+}
+
+pub(crate) fn excerpt(text: &str) -> Cow<'_, str> {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}

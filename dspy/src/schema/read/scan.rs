@@ -1,0 +1,198 @@
+//! Walks a whole reply once and collects everything in it that could be the answer.
+
+use super::json::Reader;
+use super::sections::{Tag, marker, starts_marker, until_marker};
+use super::{Entry, Fault, Raw};
+
+const REASONING_TAGS: [&str; 8] =
+    ["think", "thinking", "thought", "thoughts", "reasoning", "reflection", "scratchpad", "analysis"];
+
+/// What the scanner needs to know about the schema.
+pub(in crate::schema) trait Wanted {
+    /// Whether the answer has a field of this name.
+    fn has_field(&self, name: &str) -> bool;
+    /// Whether the answer is a list.
+    fn is_list(&self) -> bool;
+}
+
+#[derive(Default)]
+pub(in crate::schema) struct Found<'a> {
+    pub values: Vec<Raw<'a>>,
+    pub markers: Vec<Entry<'a>>,
+    pub elements: Vec<Entry<'a>>,
+    /// JSON that does not parse: its text, its text from the fault on, and what was expected.
+    pub broken: Vec<(&'a str, &'a str, &'static str)>,
+    /// The reply after its last reasoning block.
+    pub body: &'a str,
+}
+
+/// Fails where no part of the reply can be trusted: it was cut off, or is past a limit.
+pub(in crate::schema) fn scan<'a>(text: &'a str, wanted: &dyn Wanted) -> Result<Found<'a>, Fault> {
+    let found = Found { body: text, ..Found::default() };
+    let mut scanner = Scanner { text, rest: text, wanted, found, rereads: 4 * text.len() + 4096 };
+    while let Some(at) = scanner.rest.find(['{', '[', '<', '"']) {
+        scanner.rest = &scanner.rest[at..];
+        scanner.step()?;
+    }
+    Ok(scanner.found)
+}
+
+/// The text inside a code fence, where `text` is one.
+pub(in crate::schema) fn unfenced(text: &str) -> &str {
+    let text = text.trim();
+    match text.strip_prefix("```").and_then(|it| it.split_once('\n')) {
+        Some((language, code)) if language.trim().chars().all(char::is_alphanumeric) => {
+            code.strip_suffix("```").unwrap_or(code).trim()
+        }
+        _ => text,
+    }
+}
+
+struct Scanner<'a, 'w> {
+    text: &'a str,
+    rest: &'a str,
+    wanted: &'w dyn Wanted,
+    found: Found<'a>,
+    /// How many more bytes may be read in vain. It keeps the scan linear on any input.
+    rereads: usize,
+}
+
+impl<'a> Scanner<'a, '_> {
+    fn before(&self) -> &'a str {
+        &self.text[..self.text.len() - self.rest.len()]
+    }
+
+    fn step(&mut self) -> Result<(), Fault> {
+        let rest = self.rest;
+        match rest.as_bytes() {
+            [b'<', ..] => match Tag::parse(rest) {
+                Some(tag) => self.tag(&tag),
+                None => self.pass(0),
+            },
+            [b'"', ..] if starts_encoded_json(rest) => self.json(),
+            [b'"', ..] => self.pass(0),
+            _ if starts_marker(rest) => self.marker(),
+            _ if rest.starts_with("[THINK]") => {
+                self.after_reasoning(rest.split_once("[/THINK]").ok_or(Fault::CutOff)?.1);
+                Ok(())
+            }
+            _ => self.json(),
+        }
+    }
+
+    /// Takes the character at hand for prose, after `read` bytes were looked at.
+    fn pass(&mut self, read: usize) -> Result<(), Fault> {
+        self.rest = &self.rest[1..];
+        let left = self.rereads.checked_sub(read);
+        self.rereads = left.ok_or(Fault::Expected("fewer brackets and tags that never close"))?;
+        Ok(())
+    }
+
+    fn after_reasoning(&mut self, rest: &'a str) {
+        (self.rest, self.found.body) = (rest, rest);
+    }
+
+    fn marker(&mut self) -> Result<(), Fault> {
+        let (name, after) = marker(self.rest).ok_or(Fault::CutOff)?;
+        self.rest = after;
+        if !name.eq_ignore_ascii_case("completed") || self.wanted.has_field(name) && !until_marker(after).0.trim().is_empty() {
+            let (section, rest) = until_marker(after);
+            self.found.markers.push((name.into(), Raw::Text(section.trim())));
+            self.rest = rest;
+        }
+        Ok(())
+    }
+
+    fn tag(&mut self, tag: &Tag<'a>) -> Result<(), Fault> {
+        let is_field = self.wanted.has_field(tag.name);
+        if !is_field && !REASONING_TAGS.iter().any(|it| it.eq_ignore_ascii_case(tag.name)) {
+            return self.pass(0);
+        }
+        if tag.is_closing {
+            // Some chat templates open the reasoning block themselves, so all so far was a draft.
+            if !is_field {
+                self.found = Found::default();
+                self.after_reasoning(tag.after);
+                return Ok(());
+            }
+            return self.pass(0);
+        }
+        let starts_line = self.before().trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
+        match tag.element() {
+            Some((content, rest)) if is_field => {
+                self.found.elements.push((tag.name.into(), content));
+                self.rest = rest;
+            }
+            Some((_, rest)) => self.after_reasoning(rest),
+            None if is_field && !starts_line && self.found.elements.is_empty() => return self.pass(tag.after.len()),
+            None => return Err(Fault::CutOff),
+        }
+        Ok(())
+    }
+
+    fn json(&mut self) -> Result<(), Fault> {
+        let rest = self.rest;
+        let mut reader = Reader::new(rest, 0);
+        let result = reader.value(b'}');
+        let (read, after) = rest.split_at(reader.at);
+        let inside = rest[1..].trim_start();
+        let is_json = reader.saw_key
+            || rest.starts_with('"')
+            || rest.starts_with('{') && inside.strip_prefix('"').is_some_and(|key| key.is_empty() || key.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
+        match result {
+            Ok(_) if self.is_fragment(after) && is_json => {
+                return Err(Fault::Expected("one object around all the fields"));
+            }
+            Ok(value) => {
+                self.found.values.push(value);
+                self.rest = after;
+            }
+            Err(Fault::TooDeep) => return Err(Fault::TooDeep),
+            Err(Fault::CutOff) if is_json || inside.is_empty() || self.wanted.is_list() || unfenced(self.before()).is_empty() => {
+                return Err(Fault::CutOff);
+            }
+            Err(Fault::Expected(expected)) if is_json || self.wanted.is_list() => {
+                // What is nested in broken JSON is a part of it, never an answer of its own.
+                let end = match balanced_len(rest) {
+                    Some(len) => len.max(read.len()),
+                    None if reader.depth == 1 && !inside.starts_with(['"', '\'']) => {
+                        self.pass(rest.len())?;
+                        read.len()
+                    }
+                    None => rest.len(),
+                };
+                self.found.broken.push((&rest[..end], after, expected));
+                self.rest = &rest[end..];
+            }
+            Err(_) => self.pass(read.len())?,
+        }
+        Ok(())
+    }
+
+    /// Whether the value just read belongs to an object that lost its first brace or closed early.
+    fn is_fragment(&self, after: &str) -> bool {
+        let is_field = |name: &str| name.len() < 200 && self.wanted.has_field(name);
+        let key_before = self.before().trim_end().strip_suffix("\":").and_then(|it| it.rsplit_once('"'));
+        let key_after = after.trim_start().trim_start_matches(',').trim_start().strip_prefix('"');
+        let key_after = key_after.and_then(|it| it.split_once('"')).filter(|(_, it)| it.starts_with(':'));
+        key_before.is_some_and(|(_, key)| is_field(key))
+            || key_after.is_some_and(|(key, _)| is_field(key))
+            || after.starts_with('"') && !self.before().ends_with('"')
+    }
+}
+
+/// Whether a string starts here whose content is JSON with escaped quotes.
+fn starts_encoded_json(text: &str) -> bool {
+    let inside = &text[1..];
+    inside.starts_with(['{', '[']) && inside.bytes().take(16).find(|byte| !b"{[ ".contains(byte)) == Some(b'\\')
+}
+
+/// The length of `text` up to the bracket that closes its first one.
+fn balanced_len(text: &str) -> Option<usize> {
+    let mut open = 0;
+    let closes = |byte| {
+        open += i32::from(matches!(byte, b'{' | b'[')) - i32::from(matches!(byte, b'}' | b']'));
+        open == 0 && matches!(byte, b'}' | b']')
+    };
+    text.bytes().position(closes).map(|at| at + 1)
+}

@@ -1,0 +1,134 @@
+//! Quoted strings. Valid JSON always reads as JSON; repairs apply only where it would be an error.
+
+use std::borrow::Cow;
+
+use super::Fault;
+
+/// Whether `text` starts with a quotation mark.
+pub(super) fn opens(text: &str) -> bool {
+    text.starts_with(['"', '\'', '“', '”', '„', '‘'])
+}
+
+/// Reads the string that opens at `at`, and moves `at` past it or to the fault.
+pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
+    let rest = &text[*at..];
+    if let Some(fence) = ["\"\"\"", "'''"].into_iter().find(|fence| rest.starts_with(fence)) {
+        let len = rest[3..].find(fence);
+        *at = len.map_or(text.len(), |len| *at + len + 6);
+        return unescape(&rest[3..3 + len.ok_or(Fault::CutOff)?]);
+    }
+    let opener = rest.chars().next().ok_or(Fault::CutOff)?;
+    let body = &rest[opener.len_utf8()..];
+    let end = find_end(body, opener);
+    *at = end.map_or(text.len(), |(len, closer)| text.len() - body.len() + len + closer.len_utf8());
+    unescape(&body[..end?.0])
+}
+
+/// The length of the string's content, and the mark that closes it.
+///
+/// Quotes that the model forgot to escape stay in the string where they pair up as in prose:
+/// `called it "cosy" but`, `href="/help"`. In valid JSON a closing quote is followed by space or
+/// punctuation, so it is never taken for the start of such a pair.
+fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
+    let mut in_pair = false;
+    let mut from = 0;
+    loop {
+        let (at, mark) = next_mark(body, from, opener).ok_or(Fault::CutOff)?;
+        from = at + mark.len_utf8();
+        let before = body[..at].chars().next_back();
+        let after = &body[from..];
+        let next = after.chars().next();
+        let between_letters = before.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric);
+        if mark == '\\' {
+            from += next.map_or(0, char::len_utf8);
+        } else if matches!(mark, '\'' | '’') && between_letters {
+            // An apostrophe.
+        } else if in_pair {
+            if before.is_some_and(char::is_whitespace) && next.is_some_and(char::is_alphanumeric) {
+                return Err(Fault::Expected("quotes inside a string to be escaped"));
+            }
+            in_pair = false;
+        } else if starts_pair(before, after) {
+            in_pair = true;
+        } else if !is_lone_mark(before, after) {
+            return Ok((at, mark));
+        }
+    }
+}
+
+/// The next backslash, or quote of the opener's family.
+fn next_mark(body: &str, from: usize, opener: char) -> Option<(usize, char)> {
+    let rest = &body[from..];
+    let at = match opener {
+        '"' | '\'' => memchr::memchr2(opener as u8, b'\\', rest.as_bytes()),
+        '‘' => rest.find(['‘', '’', '\'', '\\']),
+        _ => rest.find(['“', '”', '"', '\\']),
+    }?;
+    Some((from + at, rest[at..].chars().next()?))
+}
+
+fn starts_pair(before: Option<char>, after: &str) -> bool {
+    let ends_value = |c: char| c.is_whitespace() || matches!(c, ',' | ':' | '}' | ']' | ')');
+    before.is_none_or(|c| c.is_whitespace() || "([{=:,/>-—".contains(c))
+        && after.starts_with(|c| !ends_value(c))
+        && !after.starts_with("+\"")
+}
+
+/// An inch mark or a plural's apostrophe: `27" monitor`, `the dogs' bowls`.
+fn is_lone_mark(before: Option<char>, after: &str) -> bool {
+    before.is_some_and(char::is_alphanumeric)
+        && after.strip_prefix(' ').is_some_and(|word| word.starts_with(char::is_alphabetic))
+}
+
+/// Applies JSON's escapes. A backslash that starts none is kept, as in `\alpha` or `D:\Maps`. But
+/// then the model was not escaping, and a `\n` or `\\` beside it could mean either thing.
+fn unescape(content: &str) -> Result<Cow<'_, str>, Fault> {
+    if !content.contains('\\') {
+        return Ok(content.into());
+    }
+    let mut text = String::with_capacity(content.len());
+    let (mut saw_escape, mut saw_literal) = (false, false);
+    let mut rest = content;
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        text.push_str(plain);
+        let (c, len) = match escaped.as_bytes().first() {
+            Some(&quote @ (b'"' | b'\'' | b'/')) => (quote.into(), 1),
+            Some(b'\\') => ('\\', 1),
+            Some(b'n') => ('\n', 1),
+            Some(b't') => ('\t', 1),
+            Some(b'r') => ('\r', 1),
+            Some(b'b') => ('\u{8}', 1),
+            Some(b'f') => ('\u{c}', 1),
+            Some(b'u') if hex(escaped, 4).is_some() => unicode(escaped)?,
+            // Python's and Rust's escapes, or text that looks like them.
+            Some(b'x') if hex(escaped, 2).is_some() => return Err(Fault::Expected("a JSON escape")),
+            Some(b'U') if hex(escaped, 8).is_some() => return Err(Fault::Expected("a JSON escape")),
+            Some(b'u') if escaped[1..].starts_with(|c: char| c == '{' || c.is_ascii_digit()) => {
+                return Err(Fault::Expected("four hex digits after \\u"));
+            }
+            _ => ('\\', 0),
+        };
+        saw_literal |= len == 0;
+        saw_escape |= len == 1 && (c == '\\' || c.is_control());
+        text.push(c);
+        rest = &escaped[len..];
+    }
+    if saw_escape && saw_literal {
+        return Err(Fault::Expected("every backslash in the string to be escaped"));
+    }
+    Ok((text + rest).into())
+}
+
+/// The number written in the `digits` characters after an escape's letter.
+fn hex(escaped: &str, digits: usize) -> Option<u32> {
+    escaped.get(1..=digits)?.chars().try_fold(0, |sum, c| Some(sum * 16 + c.to_digit(16)?))
+}
+
+fn unicode(escaped: &str) -> Result<(char, usize), Fault> {
+    let second = escaped[5..].strip_prefix('\\').filter(|it| it.starts_with('u'));
+    let units = [hex(escaped, 4), second.and_then(|it| hex(it, 4))];
+    match char::decode_utf16(units.into_iter().flatten().map(|unit| unit as u16)).next() {
+        Some(Ok(c)) => Ok((c, if c.len_utf16() == 2 { 11 } else { 5 })),
+        _ => Err(Fault::Expected("both halves of a surrogate pair")),
+    }
+}
