@@ -127,6 +127,16 @@ impl Error {
         self
     }
 
+    /// The error for a reply with these failures.
+    pub(crate) fn unfit(failures: Vec<Failure>) -> Self {
+        let error = if failures.iter().all(|failure| failure.found.is_none()) {
+            Self::new(ErrorKind::Contract, "the answer breaks its contract")
+        } else {
+            Self::new(ErrorKind::Decode, "the reply does not fit the output type")
+        };
+        error.with_failures(failures)
+    }
+
     pub(crate) fn with_failures(mut self, failures: Vec<Failure>) -> Self {
         self.0.failures = failures;
         self

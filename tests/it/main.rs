@@ -1,3 +1,4 @@
 //! The library as its users see it, one module a topic.
 
+mod decode;
 mod signatures;

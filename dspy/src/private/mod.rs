@@ -13,9 +13,4 @@ pub use object::{Payload, Required, no_type_name, type_name};
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, walk};
 
-/// A schemars transform that attaches a `#[signature(check = ..)]` rule to `T`'s schema.
-pub fn attach_rule<T: serde::de::DeserializeOwned + 'static>(
-    _schema: &mut schemars::Schema,
-    _rule: fn(&T) -> Result<(), String>,
-) {
-}
+pub use crate::schema::attach_rule;

@@ -5,7 +5,8 @@ use super::node::{Graph, Id, Kind, Object, Others};
 
 pub(super) fn compact(graph: &Graph) -> String {
     let writer = Writer { graph, shared: graph.shared() };
-    let definitions = writer.shared.iter().map(|(id, name)| format!("\n{name} = {}", writer.body(*id)));
+    let definitions =
+        writer.shared.iter().map(|(id, name)| format!("\n{name} = {}", writer.body(*id)));
     writer.type_of(graph.root) + &definitions.collect::<String>()
 }
 
@@ -36,30 +37,40 @@ impl<'g> Writer<'g> {
             Kind::Integer(_) => "int".into(),
             Kind::Float(_) => "float".into(),
             Kind::Text(_) => "string".into(),
-            Kind::Enum(choices) => {
-                alternatives(choices.list.iter().map(|it| (it.value.to_string(), it.description.as_deref())))
-            }
+            Kind::Enum(choices) => alternatives(
+                choices.list.iter().map(|it| (it.value.to_string(), it.description.as_deref())),
+            ),
             Kind::List(list) => {
                 let item = &self.graph[list.item].kind;
-                let is_compound = matches!(item, Kind::Enum(_) | Kind::Tagged(_) | Kind::Union(_) | Kind::Nullable(_)) || !constraints(item).is_empty();
+                let is_compound = matches!(
+                    item,
+                    Kind::Enum(_) | Kind::Tagged(_) | Kind::Union(_) | Kind::Nullable(_)
+                ) || !constraints(item).is_empty();
                 match self.type_of(list.item) {
                     text if is_compound && self.name(list.item).is_none() => format!("({text})[]"),
                     text => format!("{text}[]"),
                 }
             }
             Kind::Tuple(items) => {
-                format!("[{}]", items.iter().map(|&it| self.type_of(it)).collect::<Vec<_>>().join(", "))
+                format!(
+                    "[{}]",
+                    items.iter().map(|&it| self.type_of(it)).collect::<Vec<_>>().join(", ")
+                )
             }
-            Kind::Map(map) => format!("{{[{}]: {}}}", self.type_of(map.key), self.type_of(map.value)),
+            Kind::Map(map) => {
+                format!("{{[{}]: {}}}", self.type_of(map.key), self.type_of(map.value))
+            }
             Kind::Object(object) => self.object(object, None),
-            Kind::Tagged(union) => alternatives(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
-                let Kind::Object(object) = &self.graph[id].kind else { return None };
-                let first = format!("{}: {}", key(&union.key), tag.value);
-                Some((self.object(object, Some(first)), tag.description.as_deref()))
-            })),
-            Kind::Union(members) => {
-                alternatives(members.iter().map(|&id| (self.type_of(id), self.graph[id].description.as_deref())))
+            Kind::Tagged(union) => {
+                alternatives(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
+                    let Kind::Object(object) = &self.graph[id].kind else { return None };
+                    let first = format!("{}: {}", key(&union.key), tag.value);
+                    Some((self.object(object, Some(first)), tag.description.as_deref()))
+                }))
             }
+            Kind::Union(members) => alternatives(
+                members.iter().map(|&id| (self.type_of(id), self.graph[id].description.as_deref())),
+            ),
             Kind::Nullable(inner) => format!("{}|null", self.type_of(*inner)),
         };
         with_constraints(text, &constraints(kind))
@@ -68,16 +79,20 @@ impl<'g> Writer<'g> {
     fn object(&self, object: &'g Object, tag: Option<String>) -> String {
         let fields = object.fields.iter().map(|field| {
             let optional = if field.required { "" } else { "?" };
-            let default = field.default.as_ref().filter(|it| it.is_number() || it.is_boolean() || it.as_str().is_some_and(|it| !it.is_empty()));
+            let default = field.default.as_ref().filter(|it| {
+                it.is_number() || it.is_boolean() || it.as_str().is_some_and(|it| !it.is_empty())
+            });
             let default = default.map(|value| format!(" = {value}")).unwrap_or_default();
-            let text = format!("{}{optional}: {}{default}", key(&field.name), self.type_of(field.node));
+            let text =
+                format!("{}{optional}: {}{default}", key(&field.name), self.type_of(field.node));
             (text, of_field(self.graph, field))
         });
         let others = match object.others {
             Others::Kept(id) => Some((format!("[string]: {}", self.type_of(id)), None)),
             _ => None,
         };
-        let lines: Vec<Line> = tag.map(|tag| (tag, None)).into_iter().chain(fields).chain(others).collect();
+        let lines: Vec<Line> =
+            tag.map(|tag| (tag, None)).into_iter().chain(fields).chain(others).collect();
         format!("{{{}}}", join(&lines, ", ", "", ","))
     }
 }

@@ -14,19 +14,35 @@ const MAX_WRAPPERS: usize = 3;
 
 /// Keys that say that what is under them is not the answer.
 const NOT_ANSWERS: [&str; 12] = [
-    "error", "errors", "exception", "refusal", "example", "examples", "schema", "input", "inputs", "draft", "request", "$defs",
+    "error",
+    "errors",
+    "exception",
+    "refusal",
+    "example",
+    "examples",
+    "schema",
+    "input",
+    "inputs",
+    "draft",
+    "request",
+    "$defs",
 ];
 
 /// The reply's one reading, as JSON.
 pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> {
     if reply.len() > MAX_REPLY_BYTES {
-        let message = format!("the reply has {} bytes; at most {MAX_REPLY_BYTES} are read", reply.len());
+        let message =
+            format!("the reply has {} bytes; at most {MAX_REPLY_BYTES} are read", reply.len());
         return Err(Error::new(ErrorKind::TooLarge, message));
     }
     let text = reply.trim_start_matches('\u{feff}').trim();
     let root = Root::new(graph);
     let mut choice = Choice::new(graph, &root, mode, text.len());
-    let result = if root.is_scalar() { choice.scalar(text) } else { scan(text, &root).map(|found| choice.among(&found)) };
+    let result = if root.is_scalar() {
+        choice.scalar(text)
+    } else {
+        scan(text, &root).map(|found| choice.among(&found))
+    };
     let failures = match result {
         Ok(Ok(json)) => return Ok(json),
         Ok(Err(failures)) => failures,
@@ -61,7 +77,8 @@ impl<'g> Root<'g> {
         while let Some(&id) = ids.get(kinds.len()) {
             let kind = &graph[id].kind;
             if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
-                let fresh: Vec<_> = kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
+                let fresh: Vec<_> =
+                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
                 ids.extend(fresh);
             }
             kinds.push(kind);
@@ -75,11 +92,18 @@ impl<'g> Root<'g> {
 
     fn likeness(&self, raw: &Raw) -> Likeness {
         let of_kind = |kind: &&Kind| match (kind, raw) {
-            (Kind::Object(object), Raw::Object(entries)) if entries.iter().any(|(key, _)| object.names.find(key).is_some()) => {
+            (Kind::Object(object), Raw::Object(entries))
+                if entries.iter().any(|(key, _)| object.names.find(key).is_some()) =>
+            {
                 if object.has_required(entries) { Likeness::Whole } else { Likeness::Part }
             }
-            (Kind::Tagged(union), Raw::Object(entries)) if entries.iter().any(|it| it.0 == union.key) => Likeness::Whole,
-            (Kind::Map(_) | Kind::Any, Raw::Object(_)) | (Kind::List(_) | Kind::Tuple(_) | Kind::Any, Raw::List(_)) => Likeness::Whole,
+            (Kind::Tagged(union), Raw::Object(entries))
+                if entries.iter().any(|it| it.0 == union.key) =>
+            {
+                Likeness::Whole
+            }
+            (Kind::Map(_) | Kind::Any, Raw::Object(_))
+            | (Kind::List(_) | Kind::Tuple(_) | Kind::Any, Raw::List(_)) => Likeness::Whole,
             _ => Likeness::None,
         };
         self.kinds.iter().map(of_kind).max().unwrap_or(Likeness::None)
@@ -90,7 +114,8 @@ impl<'g> Root<'g> {
     }
 
     fn is_mentioned_in(&self, text: &str) -> bool {
-        let keys = text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
+        let keys =
+            text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
         let mut keys = keys.map(|key| key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
         self.is_list() || keys.any(|key| self.has_field(key))
     }
@@ -151,7 +176,10 @@ impl<'g> Choice<'g> {
         self.elements(&found.elements);
         for &(text, at, expected) in &found.broken {
             let failures = || vec![Failure::new(expected, format!("{:?}", excerpt(at)))];
-            if self.conflict.is_none() && self.root.is_mentioned_in(text) && !is_broken_template(text) {
+            if self.conflict.is_none()
+                && self.root.is_mentioned_in(text)
+                && !is_broken_template(text)
+            {
                 self.conflict = Some(failures());
             }
             self.miss.get_or_insert_with(failures);
@@ -204,7 +232,8 @@ impl<'g> Choice<'g> {
         } else if likeness == Likeness::Whole || wrappers > 0 {
             self.conflict = Some(failures);
         } else {
-            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(&it.0) && !matches!(it.1, Raw::Text(_)))) {
+            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(&it.0) && !matches!(it.1, Raw::Text(_))))
+            {
                 self.asides.push(self.aligner.run_partial(raw).unwrap_or_default());
             }
             self.miss = Some(failures);
@@ -214,7 +243,9 @@ impl<'g> Choice<'g> {
     fn accept(&mut self, json: Vec<u8>, is_template: bool) {
         match &self.answer {
             Some((first, _)) if same_json(first, &json) => {}
-            Some((_, was_template)) if is_template || !was_template => self.conflict = Some(two_answers()),
+            Some((_, was_template)) if is_template || !was_template => {
+                self.conflict = Some(two_answers())
+            }
             _ => self.answer = Some((json, is_template)),
         }
     }
@@ -224,7 +255,8 @@ impl<'g> Choice<'g> {
             _ if wrappers == MAX_WRAPPERS => {}
             Raw::List(items) => items.iter().for_each(|item| self.consider(item, wrappers + 1)),
             Raw::Object(entries) => {
-                let may_hold_answer = |key: &str| !NOT_ANSWERS.iter().any(|it| it.eq_ignore_ascii_case(key));
+                let may_hold_answer =
+                    |key: &str| !NOT_ANSWERS.iter().any(|it| it.eq_ignore_ascii_case(key));
                 for (_, value) in entries.iter().filter(|(key, _)| may_hold_answer(key)) {
                     self.consider(value, wrappers + 1);
                 }
@@ -249,7 +281,8 @@ impl<'g> Choice<'g> {
             }
             kind.is_container() || matches!(kind, Kind::Union(_) | Kind::Any)
         };
-        self.root.likeness(inner) == Likeness::Whole && object.names.find(key).is_some_and(|at| !holds_objects(at))
+        self.root.likeness(inner) == Likeness::Whole
+            && object.names.find(key).is_some_and(|at| !holds_objects(at))
     }
 
     fn agrees_with_asides(&self, json: &[u8]) -> bool {
@@ -271,9 +304,10 @@ impl<'g> Choice<'g> {
             _ => None,
         });
         let raw = match (read_whole(text), only_field) {
-            (Ok(raw @ (Raw::Null | Raw::Bool(_) | Raw::Number(_) | Raw::Word(_) | Raw::Str(_))), Some((field, Kind::Bool | Kind::Integer(_) | Kind::Float(_) | Kind::Enum(_)))) => {
-                Some(Raw::Object(vec![(field.name.as_str().into(), raw)]))
-            }
+            (
+                Ok(raw @ (Raw::Null | Raw::Bool(_) | Raw::Number(_) | Raw::Word(_) | Raw::Str(_))),
+                Some((field, Kind::Bool | Kind::Integer(_) | Kind::Float(_) | Kind::Enum(_))),
+            ) => Some(Raw::Object(vec![(field.name.as_str().into(), raw)])),
             (Ok(Raw::List(items)), Some((field, Kind::List(_)))) if !items.is_empty() => {
                 Some(Raw::Object(vec![(field.name.as_str().into(), Raw::List(items))]))
             }

@@ -21,11 +21,16 @@ pub(super) fn expectation(graph: &Graph, id: Id) -> String {
         Kind::Tuple(items) => format!("a list of exactly {}", items.len()),
         Kind::Map(_) | Kind::Media => "an object".into(),
         Kind::Object(object) if object.fields.is_empty() => "an object".into(),
-        Kind::Object(object) => format!("an object with {}", listing(object.fields.iter().map(|it| &it.name))),
-        Kind::Tagged(union) => format!("an object whose {} is {}", union.key, one_of(&union.tags)),
-        Kind::Union(members) => {
-            members.iter().take(8).map(|&member| expectation(graph, member)).collect::<Vec<_>>().join(" or ")
+        Kind::Object(object) => {
+            format!("an object with {}", listing(object.fields.iter().map(|it| &it.name)))
         }
+        Kind::Tagged(union) => format!("an object whose {} is {}", union.key, one_of(&union.tags)),
+        Kind::Union(members) => members
+            .iter()
+            .take(8)
+            .map(|&member| expectation(graph, member))
+            .collect::<Vec<_>>()
+            .join(" or "),
         Kind::Nullable(inner) => format!("{} or null", expectation(graph, *inner)),
     };
     with_constraints(noun, &constraints(kind))
@@ -48,7 +53,11 @@ fn listing(items: impl Iterator<Item = impl Display>) -> String {
 
 /// Each constraint that the type alone does not imply.
 pub(super) fn constraints(kind: &Kind) -> Vec<String> {
-    [bounds(kind), step(kind), uniqueness(kind), format(kind)].into_iter().flatten().chain(patterns(kind)).collect()
+    [bounds(kind), step(kind), uniqueness(kind), format(kind)]
+        .into_iter()
+        .flatten()
+        .chain(patterns(kind))
+        .collect()
 }
 
 /// The range of a number, or of a length.
@@ -70,7 +79,8 @@ pub(super) fn bounds(kind: &Kind) -> Option<String> {
                 Some(sides.into_iter().flatten().collect::<Vec<_>>().join(" and "))
             }
             (min, max) => {
-                let limit = |bound| if let Bound::Included(limit) = bound { Some(limit) } else { None };
+                let limit =
+                    |bound| if let Bound::Included(limit) = bound { Some(limit) } else { None };
                 range(limit(min), limit(max))
             }
         },

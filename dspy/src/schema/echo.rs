@@ -2,8 +2,10 @@
 
 use super::read::Raw;
 
-const TYPE_NAMES: [&str; 12] =
-    ["string", "str", "number", "integer", "int", "float", "boolean", "bool", "array", "list", "object", "null"];
+const TYPE_NAMES: [&str; 12] = [
+    "string", "str", "number", "integer", "int", "float", "boolean", "bool", "array", "list",
+    "object", "null",
+];
 
 /// Whether the value is a JSON Schema of an object.
 pub(super) fn is_schema(raw: &Raw) -> bool {
@@ -13,7 +15,8 @@ pub(super) fn is_schema(raw: &Raw) -> bool {
     };
     let Raw::Object(entries) = raw else { return false };
     entries.iter().any(|(key, value)| {
-        key == "properties" && matches!(value, Raw::Object(fields) if fields.iter().all(|it| is_subschema(&it.1)))
+        key == "properties"
+            && matches!(value, Raw::Object(fields) if fields.iter().all(|it| is_subschema(&it.1)))
     })
 }
 

@@ -6,7 +6,9 @@ pub(super) fn fits(format: &str, text: &str) -> bool {
     match format {
         "date" => is_date(text),
         "time" => is_time(text),
-        "date-time" => text.split_once(['T', 't', ' ']).is_some_and(|(date, time)| is_date(date) && is_time(time)),
+        "date-time" => text
+            .split_once(['T', 't', ' '])
+            .is_some_and(|(date, time)| is_date(date) && is_time(time)),
         "uuid" => {
             text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
                 && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
@@ -23,7 +25,8 @@ pub(super) fn fits(format: &str, text: &str) -> bool {
 
 /// The numbers in `text`, which must have exactly these widths.
 fn numbers<const N: usize>(text: &str, separator: char, widths: [usize; N]) -> Option<[u32; N]> {
-    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit()).then(|| part.parse().ok())?;
+    let digits =
+        |part: &str| part.bytes().all(|byte| byte.is_ascii_digit()).then(|| part.parse().ok())?;
     let parts = text.split(separator);
     parts.clone().map(str::len).eq(widths).then_some(())?;
     parts.map(digits).collect::<Option<Vec<u32>>>()?.try_into().ok()
@@ -41,7 +44,9 @@ fn is_date(text: &str) -> bool {
 
 fn is_time(text: &str) -> bool {
     let Some((clock, rest)) = text.split_at_checked(8) else { return false };
-    let zone = rest.strip_prefix('.').map_or(rest, |it| it.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let zone = rest
+        .strip_prefix('.')
+        .map_or(rest, |it| it.trim_start_matches(|c: char| c.is_ascii_digit()));
     let offset = zone.strip_prefix(['+', '-']).and_then(|it| numbers(it, ':', [2, 2]));
     matches!(numbers(clock, ':', [2, 2, 2]), Some([..24, ..60, ..=60]))
         && (matches!(zone, "Z" | "z") || matches!(offset, Some([..24, ..60])))

@@ -32,8 +32,8 @@ use self::dialect::DIALECTS;
 pub(crate) use self::dialect::Dialect;
 use self::node::Graph;
 use self::read::Raw;
-pub use self::rule::attach_rule;
 use self::rule::Rule;
+pub use self::rule::attach_rule;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Failure;
 
@@ -87,7 +87,10 @@ impl Schema {
     pub fn from_json(json: Value) -> Result<Self> {
         match Self::compile(json, Vec::new()) {
             (schema, faults) if faults.is_empty() => Ok(schema),
-            (_, faults) => Err(Error::new(ErrorKind::Schema, format!("the schema cannot be used: {}", faults[0]))),
+            (_, faults) => Err(Error::new(
+                ErrorKind::Schema,
+                format!("the schema cannot be used: {}", faults[0]),
+            )),
         }
     }
 
@@ -97,7 +100,8 @@ impl Schema {
         if with_rules.is_some() {
             rule::strip(&mut json);
         }
-        let compiled = Compiled { json, graph, rules, with_rules, translations: Default::default() };
+        let compiled =
+            Compiled { json, graph, rules, with_rules, translations: Default::default() };
         (Self { compiled: Arc::new(compiled), described: true }, faults)
     }
 
@@ -129,9 +133,15 @@ impl Schema {
         let graph = self.graph();
         match &graph[graph.root].kind {
             node::Kind::Enum(choices) | node::Kind::Tagged(node::Tagged { tags: choices, .. }) => {
-                choices.list.iter().filter_map(|it| Some((it.value.as_str()?, it.description.as_deref()))).collect()
+                choices
+                    .list
+                    .iter()
+                    .filter_map(|it| Some((it.value.as_str()?, it.description.as_deref())))
+                    .collect()
             }
-            _ => graph.fields().iter().map(|it| (&it.name[..], it.description.as_deref())).collect(),
+            _ => {
+                graph.fields().iter().map(|it| (&it.name[..], it.description.as_deref())).collect()
+            }
         }
     }
 
@@ -182,7 +192,8 @@ impl Schema {
     /// The schema in a provider's dialect, or why it cannot be expressed in it.
     pub(crate) fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
         let slot = &self.compiled.translations[usize::from(self.described)][dialect as usize];
-        let translation = slot.get_or_init(|| dialect::translate(self.graph(), dialect, self.described));
+        let translation =
+            slot.get_or_init(|| dialect::translate(self.graph(), dialect, self.described));
         translation.as_ref().map_err(String::as_str)
     }
 }
@@ -196,11 +207,19 @@ fn into_string(json: Vec<u8>) -> String {
 pub(crate) fn deserialize<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| {
         // Tracking the path costs time, so it is done only on a second, failing pass.
-        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        let path = tracked.err().map(|it| it.path().to_string()).filter(|it| it != ".").unwrap_or_default();
+        let tracked =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+        let path = tracked
+            .err()
+            .map(|it| it.path().to_string())
+            .filter(|it| it != ".")
+            .unwrap_or_default();
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);
-        Error::unfit(vec![Failure { path, ..Failure::new("a valid value", format!("one that is not ({cause})")) }])
+        Error::unfit(vec![Failure {
+            path,
+            ..Failure::new("a valid value", format!("one that is not ({cause})"))
+        }])
     })
 }
 

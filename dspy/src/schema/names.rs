@@ -62,7 +62,9 @@ pub(crate) fn fold(name: &str) -> String {
         }
         match folded.chars().next_back() {
             None => folded.push_str(&gap),
-            Some(last) if last.is_numeric() && c.is_numeric() && !gap.is_empty() => folded.push('_'),
+            Some(last) if last.is_numeric() && c.is_numeric() && !gap.is_empty() => {
+                folded.push('_')
+            }
             Some(_) => {}
         }
         gap.clear();

@@ -45,12 +45,20 @@ impl Walk<'_> {
             Kind::Object(object) => {
                 for field in &object.fields {
                     let dot = if path.is_empty() { "" } else { "." };
-                    self.visit(field.node, &format!("{path}{dot}{}", field.name), of_field(graph, field));
+                    self.visit(
+                        field.node,
+                        &format!("{path}{dot}{}", field.name),
+                        of_field(graph, field),
+                    );
                 }
             }
             Kind::Enum(choices) => {
                 for choice in &choices.list {
-                    self.note(&format!("{path} = {}", choice.value), choice.description.as_deref(), &[]);
+                    self.note(
+                        &format!("{path} = {}", choice.value),
+                        choice.description.as_deref(),
+                        &[],
+                    );
                 }
             }
             Kind::Tagged(union) => {
@@ -62,7 +70,11 @@ impl Walk<'_> {
             _ => {
                 let suffix = if matches!(kind, Kind::Union(_)) { "" } else { "[]" };
                 for child in kind.children() {
-                    self.visit(child, &format!("{path}{suffix}"), graph.non_null(child).description.as_deref());
+                    self.visit(
+                        child,
+                        &format!("{path}{suffix}"),
+                        graph.non_null(child).description.as_deref(),
+                    );
                 }
             }
         }

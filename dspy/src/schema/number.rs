@@ -30,7 +30,9 @@ pub(super) fn is_literal(text: &str) -> bool {
 
 /// Whether the text is a number exactly as JSON writes one.
 pub(super) fn is_json(text: &str) -> bool {
-    is_literal(text) && !text.starts_with(['+', '.']) && !text.starts_with("-.")
+    is_literal(text)
+        && !text.starts_with(['+', '.'])
+        && !text.starts_with("-.")
         && text.split_once('.').is_none_or(|(_, it)| it.starts_with(|c: char| c.is_ascii_digit()))
 }
 

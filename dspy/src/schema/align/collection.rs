@@ -25,7 +25,9 @@ impl Aligner<'_> {
     /// Whether a value that is not a list can only mean a list of that one value.
     fn is_lone_item(&self, list: &List, raw: &Raw) -> bool {
         let item = &self.graph.non_null(list.item).kind;
-        if self.mode.exact || matches!(item, Kind::List(_) | Kind::Tuple(_) | Kind::Any | Kind::Union(_)) {
+        if self.mode.exact
+            || matches!(item, Kind::List(_) | Kind::Tuple(_) | Kind::Any | Kind::Union(_))
+        {
             return false;
         }
         match raw {
@@ -33,8 +35,12 @@ impl Aligner<'_> {
             Raw::Object(entries) => !entries.is_empty(),
             _ => raw.text().map(str::trim).is_none_or(|text| {
                 let is_variant = matches!(item, Kind::Enum(it) if it.names.find(text).is_some());
-                let means_empty = ["", "-", "none", "null", "n/a", "nil"].iter().any(|it| it.eq_ignore_ascii_case(text));
-                let may_be_several = text.contains([',', ';', '\n', '|', '、', '，']) || text.starts_with("- ") || text.starts_with("* ");
+                let means_empty = ["", "-", "none", "null", "n/a", "nil"]
+                    .iter()
+                    .any(|it| it.eq_ignore_ascii_case(text));
+                let may_be_several = text.contains([',', ';', '\n', '|', '、', '，'])
+                    || text.starts_with("- ")
+                    || text.starts_with("* ");
                 is_variant || !means_empty && !may_be_several
             }),
         }
@@ -63,28 +69,43 @@ impl Aligner<'_> {
         }
     }
 
-    pub(super) fn items<'r>(&mut self, items: impl Iterator<Item = (Id, &'r Raw<'r>)>, unique: bool) {
+    pub(super) fn items<'r>(
+        &mut self,
+        items: impl Iterator<Item = (Id, &'r Raw<'r>)>,
+        unique: bool,
+    ) {
         let mut seen = HashSet::new();
         self.container(*b"[]", |this| {
             for (index, (id, item)) in items.enumerate() {
-                this.under(|| format!("[{index}]"), |this| {
-                    let (start, known) = (this.out.len(), this.failures.len());
-                    if this.is_flattened(id, item) {
-                        return this.fail(id, item);
-                    }
-                    this.align(id, item);
-                    if unique && this.fits_since(known) && !seen.insert(canonical(&this.out[start..])) {
-                        this.failures.push(Failure::new("no repeated item", format!("{} again", item.summary())));
-                    }
-                    this.out.push(b',');
-                });
+                this.under(
+                    || format!("[{index}]"),
+                    |this| {
+                        let (start, known) = (this.out.len(), this.failures.len());
+                        if this.is_flattened(id, item) {
+                            return this.fail(id, item);
+                        }
+                        this.align(id, item);
+                        if unique
+                            && this.fits_since(known)
+                            && !seen.insert(canonical(&this.out[start..]))
+                        {
+                            this.failures.push(Failure::new(
+                                "no repeated item",
+                                format!("{} again", item.summary()),
+                            ));
+                        }
+                        this.out.push(b',');
+                    },
+                );
             }
         });
     }
 
     pub(super) fn map(&mut self, id: Id, map: &Map, raw: &Raw) {
         let entries: Option<Vec<_>> = match raw {
-            Raw::Object(entries) => Some(entries.iter().map(|(key, value)| (&key[..], value)).collect()),
+            Raw::Object(entries) => {
+                Some(entries.iter().map(|(key, value)| (&key[..], value)).collect())
+            }
             // Dialects without maps get a list of `{key, value}` objects.
             Raw::List(items) if !self.mode.exact => items.iter().map(key_and_value).collect(),
             _ => None,
@@ -108,23 +129,26 @@ impl Aligner<'_> {
     ) -> usize {
         let mut written: HashMap<Vec<u8>, Range<usize>> = HashMap::new();
         for (key, value) in entries {
-            self.under(|| format!("[{:?}]", excerpt(key)), |this| {
-                let start = this.out.len();
-                this.align(key_node, &Raw::Str(key.into()));
-                match written.entry(this.out[start..].to_vec()) {
-                    Slot::Occupied(first) => {
-                        this.out.truncate(start);
-                        this.repeat(value_node, value, first.get().clone());
+            self.under(
+                || format!("[{:?}]", excerpt(key)),
+                |this| {
+                    let start = this.out.len();
+                    this.align(key_node, &Raw::Str(key.into()));
+                    match written.entry(this.out[start..].to_vec()) {
+                        Slot::Occupied(first) => {
+                            this.out.truncate(start);
+                            this.repeat(value_node, value, first.get().clone());
+                        }
+                        Slot::Vacant(slot) => {
+                            this.out.push(b':');
+                            let start = this.out.len();
+                            this.align(value_node, value);
+                            slot.insert(start..this.out.len());
+                            this.out.push(b',');
+                        }
                     }
-                    Slot::Vacant(slot) => {
-                        this.out.push(b':');
-                        let start = this.out.len();
-                        this.align(value_node, value);
-                        slot.insert(start..this.out.len());
-                        this.out.push(b',');
-                    }
-                }
-            });
+                },
+            );
         }
         written.len()
     }

@@ -53,9 +53,16 @@ impl<'g> Aligner<'g> {
         self.out.clear();
         self.align(self.graph.root, raw);
         if self.fuel == 0 {
-            self.failures = vec![Failure::new("union members that say their `_type`", "too many ways to read them")];
+            self.failures = vec![Failure::new(
+                "union members that say their `_type`",
+                "too many ways to read them",
+            )];
         }
-        if self.failures.is_empty() { Ok(std::mem::take(&mut self.out)) } else { Err(std::mem::take(&mut self.failures)) }
+        if self.failures.is_empty() {
+            Ok(std::mem::take(&mut self.out))
+        } else {
+            Err(std::mem::take(&mut self.failures))
+        }
     }
 
     /// Like [`run`](Self::run), but any field may be left out.
@@ -136,7 +143,9 @@ impl<'g> Aligner<'g> {
         } else if is_section && kind.is_container() && text.starts_with('<') {
             let children = xml_children(text).ok_or(Fault::CutOff);
             children.map(|children| match kind {
-                Kind::List(_) | Kind::Tuple(_) if children.iter().all(|it| it.0 == children[0].0) => {
+                Kind::List(_) | Kind::Tuple(_)
+                    if children.iter().all(|it| it.0 == children[0].0) =>
+                {
                     Raw::List(children.into_iter().map(|(_, item)| item).collect())
                 }
                 _ => Raw::Object(children),
@@ -148,7 +157,9 @@ impl<'g> Aligner<'g> {
         };
         match inner {
             Ok(inner) => self.align_kind(id, &inner),
-            Err(Fault::CutOff) => self.fail_with(id, format!("{}, which is cut off", raw.summary())),
+            Err(Fault::CutOff) => {
+                self.fail_with(id, format!("{}, which is cut off", raw.summary()))
+            }
             Err(_) => self.fail(id, raw),
         }
         true
@@ -159,7 +170,9 @@ impl<'g> Aligner<'g> {
         let is_section = matches!(raw, Raw::Text(_));
         match &self.graph[inner].kind {
             Kind::Enum(choices) if choices.names.find(text).is_some() => false,
-            Kind::Text(_) | Kind::Any | Kind::Union(_) => is_section && matches!(text, "null" | "None"),
+            Kind::Text(_) | Kind::Any | Kind::Union(_) => {
+                is_section && matches!(text, "null" | "None")
+            }
             _ => text == "null" || is_section && Raw::bare(text) == Raw::Null,
         }
     }
@@ -186,7 +199,8 @@ impl<'g> Aligner<'g> {
         }
         write(self);
         for failure in &mut self.failures[known..] {
-            let dot = if failure.path.is_empty() || failure.path.starts_with('[') { "" } else { "." };
+            let dot =
+                if failure.path.is_empty() || failure.path.starts_with('[') { "" } else { "." };
             failure.path = format!("{}{dot}{}", step(), failure.path);
         }
         if self.failures.len() > MAX_FAILURES {

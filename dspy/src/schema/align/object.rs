@@ -12,8 +12,14 @@ use crate::schema::read::{Entry, Raw, excerpt};
 impl Aligner<'_> {
     /// Writes the fields in the schema's order. `member` is the union that the object is in, and
     /// its tag there.
-    pub(super) fn object(&mut self, object: &Object, entries: &[Entry], member: Option<(&Tagged, &Value)>) {
-        let is_tag = |key: &str| key == TYPE_KEY || member.is_some_and(|(union, _)| key == union.key);
+    pub(super) fn object(
+        &mut self,
+        object: &Object,
+        entries: &[Entry],
+        member: Option<(&Tagged, &Value)>,
+    ) {
+        let is_tag =
+            |key: &str| key == TYPE_KEY || member.is_some_and(|(union, _)| key == union.key);
         let mut named = Vec::with_capacity(entries.len());
         let mut others = Vec::new();
         for (key, value) in entries {
@@ -22,7 +28,11 @@ impl Aligner<'_> {
                 Some(index) => named.push((index, value)),
                 None if is_tag(key) => {}
                 // Beside free keys, another spelling is another key.
-                None => match object.names.find(key).filter(|_| !matches!(object.others, Others::Kept(_))) {
+                None => match object
+                    .names
+                    .find(key)
+                    .filter(|_| !matches!(object.others, Others::Kept(_)))
+                {
                     Some(index) => named.push((index, value)),
                     None => others.push((&key[..], value)),
                 },
@@ -31,7 +41,9 @@ impl Aligner<'_> {
         named.sort_by_key(|(index, _)| *index);
 
         self.container(*b"{}", |this| {
-            if let Some((union, tag)) = member.filter(|(union, _)| union.required || !this.mode.typed) {
+            if let Some((union, tag)) =
+                member.filter(|(union, _)| union.required || !this.mode.typed)
+            {
                 this.key(&union.key);
                 this.write(tag);
                 this.out.push(b',');
@@ -41,9 +53,13 @@ impl Aligner<'_> {
             let mut len = 0;
             for (index, field) in object.fields.iter().enumerate() {
                 let values = given.next_if(|values| values[0].0 == index).unwrap_or_default();
-                let omitted = values.iter().all(|(_, value)| this.stands_for_omission(field, value));
+                let omitted =
+                    values.iter().all(|(_, value)| this.stands_for_omission(field, value));
                 len += usize::from(!omitted);
-                this.under(|| field.name.clone(), |this| if omitted { this.omitted(field) } else { this.field(field, values) });
+                this.under(
+                    || field.name.clone(),
+                    |this| if omitted { this.omitted(field) } else { this.field(field, values) },
+                );
                 if values.is_empty() && !field.required && !others.is_empty() {
                     absent.push(field);
                 }
@@ -51,7 +67,12 @@ impl Aligner<'_> {
             match object.others {
                 Others::Kept(id) => len += this.entries(this.graph.any, id, others.into_iter()),
                 _ if this.mode.partial => {}
-                _ => this.unknown_keys(object, &others, &absent, named.is_empty() && member.is_none()),
+                _ => this.unknown_keys(
+                    object,
+                    &others,
+                    &absent,
+                    named.is_empty() && member.is_none(),
+                ),
             }
             if !object.len.allows(len) {
                 let expected = count(object.len, "entries").unwrap_or_default();
@@ -66,7 +87,10 @@ impl Aligner<'_> {
     }
 
     fn stands_for_omission(&self, field: &Field, value: &Raw) -> bool {
-        self.mode.null_omits && !field.required && *value == Raw::Null && !self.graph.allows_null(field.node)
+        self.mode.null_omits
+            && !field.required
+            && *value == Raw::Null
+            && !self.graph.allows_null(field.node)
     }
 
     fn field(&mut self, field: &Field, values: &[(usize, &Raw)]) {
@@ -87,7 +111,9 @@ impl Aligner<'_> {
             return;
         }
         if field.required {
-            return self.failures.push(Failure::new(expectation(self.graph, field.node), "nothing"));
+            return self
+                .failures
+                .push(Failure::new(expectation(self.graph, field.node), "nothing"));
         }
         let null = self.graph.allows_null(field.node).then_some(&Value::Null);
         if let Some(value) = field.default.as_ref().or(null).filter(|_| !self.mode.typed) {
@@ -98,9 +124,20 @@ impl Aligner<'_> {
     }
 
     /// Unknown keys are dropped, unless that would turn an answer into defaults and nulls.
-    fn unknown_keys(&mut self, object: &Object, others: &[(&str, &Raw)], absent: &[&Field], none_known: bool) {
+    fn unknown_keys(
+        &mut self,
+        object: &Object,
+        others: &[(&str, &Raw)],
+        absent: &[&Field],
+        none_known: bool,
+    ) {
         let stands_in = |(key, value): &&(&str, &Raw)| {
-            let is_absent = |name: &str| object.names.find(name).is_some_and(|at| absent.iter().any(|it| it.name == object.fields[at].name));
+            let is_absent = |name: &str| {
+                object
+                    .names
+                    .find(name)
+                    .is_some_and(|at| absent.iter().any(|it| it.name == object.fields[at].name))
+            };
             object.others == Others::Refused
                 || none_known && absent.len() == object.fields.len() && !absent.is_empty()
                 || object.names.is_ambiguous(key)
@@ -116,5 +153,7 @@ impl Aligner<'_> {
 }
 
 fn is_misspelling(key: &str, name: &str) -> bool {
-    name.len() > 3 && key.len().abs_diff(name.len()) < 4 && strsim::osa_distance(&fold(key), &fold(name)) <= 1
+    name.len() > 3
+        && key.len().abs_diff(name.len()) < 4
+        && strsim::osa_distance(&fold(key), &fold(name)) <= 1
 }

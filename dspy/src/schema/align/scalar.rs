@@ -120,7 +120,9 @@ impl Aligner<'_> {
             Raw::Number(digits) if number::is_plain_integer(digits) => {
                 match number::integer(digits).and_then(serde_json::Number::from_i128) {
                     Some(integer) => self.write(&integer),
-                    None => self.failures.push(Failure::new("an integer of at most 64 bits", raw.summary())),
+                    None => self
+                        .failures
+                        .push(Failure::new("an integer of at most 64 bits", raw.summary())),
                 }
             }
             Raw::Number(digits) => match number::float(digits, false) {

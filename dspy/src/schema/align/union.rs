@@ -19,7 +19,9 @@ impl<'g> Aligner<'g> {
         let Raw::Object(entries) = raw else {
             // A member with no fields may be given by its name alone.
             let index = raw.text().and_then(|name| union.tags.names.find(name));
-            let is_unit = |at: &usize| self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty());
+            let is_unit = |at: &usize| {
+                self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty())
+            };
             return match index.filter(|at| !self.mode.exact && is_unit(at)) {
                 Some(index) => self.member(union, index, &Raw::Object(Vec::new())),
                 None => self.fail(id, raw),
@@ -37,15 +39,20 @@ impl<'g> Aligner<'g> {
         if let Some(index) = named {
             return self.member(union, index, raw);
         }
-        let candidates = if entries.is_empty() { Vec::new() } else { self.candidates(&union.members, raw) };
-        if !self.take_only_fit(&union.members, &candidates, union.required, raw, |this, index| this.member(union, index, raw)) {
+        let candidates =
+            if entries.is_empty() { Vec::new() } else { self.candidates(&union.members, raw) };
+        if !self.take_only_fit(&union.members, &candidates, union.required, raw, |this, index| {
+            this.member(union, index, raw)
+        }) {
             self.wrong_tag(union, "nothing, and the fields do not settle it".into());
         }
     }
 
     pub(super) fn union(&mut self, id: Id, members: &[Id], raw: &Raw) {
         let candidates = self.candidates(members, raw);
-        if !self.take_only_fit(members, &candidates, false, raw, |this, index| this.align(members[index], raw)) {
+        if !self.take_only_fit(members, &candidates, false, raw, |this, index| {
+            this.align(members[index], raw)
+        }) {
             self.fail_with(id, format!("{}, which is not just one of them", raw.summary()));
         }
     }
@@ -59,11 +66,14 @@ impl<'g> Aligner<'g> {
         let bare = |key: &str| fold(key.trim_start_matches('_'));
         let is_field = |id: &Id| self.as_object(*id).is_some_and(|it| it.names.find(key).is_some());
         key == union.key
-            || key.len().abs_diff(union.key.len()) < 2 && bare(key) == bare(&union.key) && !union.members.iter().any(is_field)
+            || key.len().abs_diff(union.key.len()) < 2
+                && bare(key) == bare(&union.key)
+                && !union.members.iter().any(is_field)
     }
 
     fn wrong_tag(&mut self, union: &Tagged, found: String) {
-        self.failures.push(Failure { path: union.key.clone(), ..Failure::new(one_of(&union.tags), found) });
+        self.failures
+            .push(Failure { path: union.key.clone(), ..Failure::new(one_of(&union.tags), found) });
     }
 
     fn member(&mut self, union: &Tagged, index: usize, raw: &Raw) {
@@ -80,13 +90,16 @@ impl<'g> Aligner<'g> {
         let Raw::Object(entries) = raw else { return (0..members.len()).collect() };
         let knows = |object: &Object, key: &str| object.names.find(key).is_some();
         let objects = || members.iter().filter_map(|&id| self.as_object(id));
-        let known: Vec<_> = entries.iter().filter(|(key, _)| objects().any(|it| knows(it, key))).collect();
+        let known: Vec<_> =
+            entries.iter().filter(|(key, _)| objects().any(|it| knows(it, key))).collect();
         let is_candidate = |object: &Object| {
             !(known.is_empty() && !entries.is_empty())
                 && known.iter().all(|(key, _)| knows(object, key))
                 && (self.mode.partial || object.has_required(entries))
         };
-        (0..members.len()).filter(|&at| self.as_object(members[at]).is_none_or(is_candidate)).collect()
+        (0..members.len())
+            .filter(|&at| self.as_object(members[at]).is_none_or(is_candidate))
+            .collect()
     }
 
     /// Writes the one reading that the candidates give, preferring those that need no conversion.
@@ -106,7 +119,9 @@ impl<'g> Aligner<'g> {
         for exact in [true, false] {
             if fits.is_empty() && (exact || !self.mode.exact) {
                 let trials = candidates.iter().map(|&index| self.trial(index, exact, &write));
-                fits = trials.filter(|it| it.failures.iter().all(|failure| failure.found.is_none())).collect();
+                fits = trials
+                    .filter(|it| it.failures.iter().all(|failure| failure.found.is_none()))
+                    .collect();
             }
         }
         let Some((first, rest)) = fits.split_first() else { return false };
@@ -114,7 +129,11 @@ impl<'g> Aligner<'g> {
         if !self.mode.partial && !rest.iter().all(|other| same_json(&first.json, &other.json)) {
             return false;
         }
-        if self.mode.typed && !writes_tag && let Raw::Object(entries) = raw && self.is_shadowed(&members[..first.index], entries) {
+        if self.mode.typed
+            && !writes_tag
+            && let Raw::Object(entries) = raw
+            && self.is_shadowed(&members[..first.index], entries)
+        {
             return false;
         }
         self.out.extend_from_slice(&first.json);
@@ -128,17 +147,25 @@ impl<'g> Aligner<'g> {
         earlier.iter().any(|&id| {
             self.as_object(id).is_some_and(|object| {
                 object.has_required(entries)
-                    && self.trial(0, true, &|this, _| this.object(object, entries, None)).failures.is_empty()
+                    && self
+                        .trial(0, true, &|this, _| this.object(object, entries, None))
+                        .failures
+                        .is_empty()
             })
         })
     }
 
     fn trial(&mut self, index: usize, exact: bool, write: &impl Fn(&mut Self, usize)) -> Trial {
-        let (mode, start, failures) = (self.mode, self.out.len(), std::mem::take(&mut self.failures));
+        let (mode, start, failures) =
+            (self.mode, self.out.len(), std::mem::take(&mut self.failures));
         self.mode.exact = exact;
         write(self, index);
         self.mode = mode;
-        Trial { index, json: self.out.split_off(start), failures: std::mem::replace(&mut self.failures, failures) }
+        Trial {
+            index,
+            json: self.out.split_off(start),
+            failures: std::mem::replace(&mut self.failures, failures),
+        }
     }
 }
 

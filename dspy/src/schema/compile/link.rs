@@ -4,7 +4,9 @@
 
 use std::collections::HashSet;
 
-use crate::schema::node::{Choice, Choices, Field, Graph, Id, Kind, Node, Object, TYPE_KEY, Tagged};
+use crate::schema::node::{
+    Choice, Choices, Field, Graph, Id, Kind, Node, Object, TYPE_KEY, Tagged,
+};
 
 pub(super) fn link(graph: &mut Graph, faults: &mut Vec<String>) {
     let count = graph.nodes.len();
@@ -52,7 +54,8 @@ fn push(graph: &mut Graph, node: impl Into<Node>) -> Id {
 }
 
 fn nullable_enum(graph: &mut Graph, choices: Choices) -> Kind {
-    let (nulls, list): (Vec<_>, Vec<_>) = choices.list.into_iter().partition(|it| it.value.is_null());
+    let (nulls, list): (Vec<_>, Vec<_>) =
+        choices.list.into_iter().partition(|it| it.value.is_null());
     match (nulls.is_empty(), list.is_empty()) {
         (true, true) => Kind::Never("no value".into()),
         (true, false) => Kind::Enum(Choices::new(list)),
@@ -118,7 +121,11 @@ fn tagged(graph: &mut Graph, objects: &[Id], key: String) -> Option<Kind> {
         }
         required &= field.required;
         let aliases = [&choice.aliases[..], &node.aliases].concat();
-        tags.push(Choice { value: choice.value.clone(), description: node.description.clone(), aliases });
+        tags.push(Choice {
+            value: choice.value.clone(),
+            description: node.description.clone(),
+            aliases,
+        });
         let kind = Kind::Object(without(&without(object, &key), TYPE_KEY));
         members.push(Node { kind, ..node.clone() });
     }

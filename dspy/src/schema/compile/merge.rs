@@ -9,8 +9,19 @@ use crate::schema::node::TYPE_KEY;
 pub(super) fn is_annotation(key: &str) -> bool {
     matches!(
         key,
-        "description" | "title" | "default" | "examples" | "deprecated" | "readOnly" | "writeOnly"
-            | "$comment" | "$schema" | "$id" | "$defs" | "definitions" | "x-aliases"
+        "description"
+            | "title"
+            | "default"
+            | "examples"
+            | "deprecated"
+            | "readOnly"
+            | "writeOnly"
+            | "$comment"
+            | "$schema"
+            | "$id"
+            | "$defs"
+            | "definitions"
+            | "x-aliases"
     )
 }
 
@@ -29,12 +40,16 @@ pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), String> {
                 *old = false.into();
             }
             ("items" | "additionalProperties", old, new) => *old = json!({ "allOf": [old, new] }),
-            ("pattern", old, new) => *old = listed(old).iter().chain(listed(&new)).cloned().collect(),
+            ("pattern", old, new) => {
+                *old = listed(old).iter().chain(listed(&new)).cloned().collect()
+            }
             ("anyOf" | "oneOf", Value::Array(old), new) => {
                 old.iter_mut().for_each(|it| *it = json!({ "allOf": [it, { "anyOf": new }] }));
             }
             (key, old, new) if is_annotation(key) || key == "format" => *old = new,
-            (key, old, new) if old.is_number() && new.is_number() && key != "const" && key != "multipleOf" => {
+            (key, old, new)
+                if old.is_number() && new.is_number() && key != "const" && key != "multipleOf" =>
+            {
                 let is_lower_bound = key.to_lowercase().contains("min");
                 if is_lower_bound == (new.as_f64() > old.as_f64()) {
                     *old = new;

@@ -74,7 +74,8 @@ impl Compiler<'_> {
         if reference.is_some() {
             // What is said beside a reference is about that use, so all uses share one node.
             keywords.retain(|key, _| !is_annotation(key));
-            let known = *self.references.entry(Value::from(keywords.clone()).to_string()).or_insert(id);
+            let known =
+                *self.references.entry(Value::from(keywords.clone()).to_string()).or_insert(id);
             if known != id {
                 return known;
             }
@@ -127,7 +128,8 @@ impl Compiler<'_> {
         let mut parts = Vec::new();
         if let Some(reference) = keywords.shift_remove("$ref") {
             let pointer = reference.as_str().and_then(|it| it.strip_prefix('#'));
-            let pointer = pointer.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
+            let pointer =
+                pointer.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
             let target = pointer.and_then(|pointer| self.document.pointer(&pointer));
             parts.push(target.ok_or(format!("the reference {reference} points nowhere"))?.clone());
         }
@@ -151,7 +153,9 @@ impl Compiler<'_> {
         if keywords.contains_key(MEDIA_KEYWORD) {
             return Ok(Kind::Media);
         }
-        if let Some(members) = keywords.shift_remove("anyOf").or_else(|| keywords.shift_remove("oneOf")) {
+        if let Some(members) =
+            keywords.shift_remove("anyOf").or_else(|| keywords.shift_remove("oneOf"))
+        {
             let Value::Array(members) = members else {
                 return Err("`anyOf` and `oneOf` take a list".into());
             };
@@ -236,7 +240,11 @@ impl Compiler<'_> {
             None if required.is_empty() && (value.is_some() || !closed) => {
                 key["type"] = "string".into();
                 key["allOf"] = keywords.get("propertyNames").into_iter().cloned().collect();
-                return Ok(Kind::Map(Map { key: self.node(&key), value: value.unwrap_or(ANY), len }));
+                return Ok(Kind::Map(Map {
+                    key: self.node(&key),
+                    value: value.unwrap_or(ANY),
+                    len,
+                }));
             }
             None => Keywords::new(),
         };
@@ -250,7 +258,8 @@ impl Compiler<'_> {
             description: schema.as_object().and_then(|it| text(it, "description")),
             aliases: strings(schema.get("x-aliases")),
         });
-        let others = value.map_or(if closed { Others::Refused } else { Others::Dropped }, Others::Kept);
+        let others =
+            value.map_or(if closed { Others::Refused } else { Others::Dropped }, Others::Kept);
         Ok(Kind::Object(Object { len, ..Object::new(fields.collect(), others) }))
     }
 }
@@ -261,7 +270,9 @@ fn implied_type(keywords: &Keywords) -> &'static str {
         "properties" | "additionalProperties" | "patternProperties" | "required" => Some("object"),
         "items" | "prefixItems" | "minItems" | "maxItems" | "uniqueItems" => Some("array"),
         "pattern" | "minLength" | "maxLength" => Some("string"),
-        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => Some("number"),
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => {
+            Some("number")
+        }
         _ => None,
     };
     keywords.keys().find_map(type_of).unwrap_or_default()

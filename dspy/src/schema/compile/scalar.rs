@@ -10,7 +10,8 @@ use super::{Keywords, strings, text};
 use crate::schema::node::{Choice, Choices, Float, Integer, Kind, Length, Text};
 
 pub(super) fn choices(keywords: &Keywords) -> Result<Option<Kind>, String> {
-    let choice = |value: &Value| Choice { value: value.clone(), description: None, aliases: Vec::new() };
+    let choice =
+        |value: &Value| Choice { value: value.clone(), description: None, aliases: Vec::new() };
     let mut list: Vec<_> = match (keywords.get("const"), keywords.get("enum")) {
         (Some(value), _) => vec![choice(value)],
         (None, Some(Value::Array(values))) => values.iter().map(choice).collect(),
@@ -39,8 +40,14 @@ pub(super) fn integer(keywords: &Keywords) -> Result<Integer, String> {
         let bound = number(keywords, key)?;
         Ok(bound.and_then(|it| it.as_i128().or(it.as_f64().map(|it| round(it) as i128))))
     };
-    let lows = [whole("minimum", f64::ceil)?, whole("exclusiveMinimum", f64::floor)?.map(|it| it.saturating_add(1))];
-    let highs = [whole("maximum", f64::floor)?, whole("exclusiveMaximum", f64::ceil)?.map(|it| it.saturating_sub(1))];
+    let lows = [
+        whole("minimum", f64::ceil)?,
+        whole("exclusiveMinimum", f64::floor)?.map(|it| it.saturating_add(1)),
+    ];
+    let highs = [
+        whole("maximum", f64::floor)?,
+        whole("exclusiveMaximum", f64::ceil)?.map(|it| it.saturating_sub(1)),
+    ];
     Ok(Integer {
         min: lows.into_iter().flatten().fold(natural.0, i128::max),
         max: highs.into_iter().flatten().fold(natural.1, i128::min),
@@ -52,7 +59,9 @@ pub(super) fn integer(keywords: &Keywords) -> Result<Integer, String> {
 pub(super) fn float(keywords: &Keywords) -> Result<Float, String> {
     let bound = |inclusive, exclusive, is_tighter: fn(&f64, &f64) -> bool| {
         Ok::<_, String>(match (real(keywords, inclusive)?, real(keywords, exclusive)?) {
-            (Some(inclusive), Some(exclusive)) if is_tighter(&inclusive, &exclusive) => Bound::Included(inclusive),
+            (Some(inclusive), Some(exclusive)) if is_tighter(&inclusive, &exclusive) => {
+                Bound::Included(inclusive)
+            }
             (_, Some(exclusive)) => Bound::Excluded(exclusive),
             (inclusive, None) => inclusive.map_or(Bound::Unbounded, Bound::Included),
         })
@@ -83,7 +92,8 @@ pub(super) fn length(keywords: &Keywords, min: &str, max: &str) -> Result<Length
 }
 
 fn number<'a>(keywords: &'a Keywords, key: &str) -> Result<Option<&'a Number>, String> {
-    let read = |value: &'a Value| value.as_number().ok_or(format!("`{key}` takes a number, not {value}"));
+    let read =
+        |value: &'a Value| value.as_number().ok_or(format!("`{key}` takes a number, not {value}"));
     keywords.get(key).map(read).transpose()
 }
 

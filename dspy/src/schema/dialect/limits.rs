@@ -21,10 +21,18 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
         let lacks = match &graph[id].kind {
             Kind::Never(_) | Kind::Media => "a type that a model cannot write",
             Kind::Any if is_hosted => "a free-form JSON value",
-            Kind::Object(object) if matches!(object.others, Others::Kept(_)) && is_hosted && dialect.is_strict() => {
+            Kind::Object(object)
+                if matches!(object.others, Others::Kept(_)) && is_hosted && dialect.is_strict() =>
+            {
                 "an object with both named and free keys"
             }
-            Kind::Enum(choices) if is_hosted && !choices.list.iter().all(|it| it.value.is_string() || it.value.is_number()) => {
+            Kind::Enum(choices)
+                if is_hosted
+                    && !choices
+                        .list
+                        .iter()
+                        .all(|it| it.value.is_string() || it.value.is_number()) =>
+            {
                 "a constant that is not a string or a number"
             }
             _ => continue,
@@ -32,7 +40,9 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
         return Err(format!("the provider cannot enforce {lacks}"));
     }
     let required_children = |id: Id| match &graph[id].kind {
-        Kind::Object(object) => object.fields.iter().filter(|it| it.required).map(|it| it.node).collect(),
+        Kind::Object(object) => {
+            object.fields.iter().filter(|it| it.required).map(|it| it.node).collect()
+        }
         kind => kind.children(),
     };
     match dialect {
@@ -52,7 +62,8 @@ fn has_cycle(graph: &Graph, children: &dyn Fn(Id) -> Vec<Id>) -> bool {
     for child in parents.keys().flat_map(|&id| children(id)).collect::<Vec<_>>() {
         *parents.entry(child).or_default() += 1;
     }
-    let mut free: Vec<_> = parents.iter().filter(|(_, count)| **count == 0).map(|(id, _)| *id).collect();
+    let mut free: Vec<_> =
+        parents.iter().filter(|(_, count)| **count == 0).map(|(id, _)| *id).collect();
     while let Some(id) = free.pop() {
         for child in children(id) {
             let count = parents.entry(child).or_insert(1);
@@ -78,7 +89,9 @@ pub(super) fn check_size(schema: &Value, dialect: Dialect) -> Result<(), String>
         _ => &[],
     };
     match limits.iter().find(|(count, most, _)| count > most) {
-        Some((count, most, what)) => Err(format!("the schema has {count} {what}; the provider takes {most}")),
+        Some((count, most, what)) => {
+            Err(format!("the schema has {count} {what}; the provider takes {most}"))
+        }
         None => Ok(()),
     }
 }

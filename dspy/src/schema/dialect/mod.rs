@@ -87,7 +87,11 @@ impl Dialect {
             // a bare quote.
             Self::Compatible => {
                 let inner = pattern.strip_prefix('^').and_then(|it| it.strip_suffix('$'));
-                is_common && inner.is_some_and(|it| !it.contains(['^', '$', '\\', '"', '.']) && !["*?", "+?", "??", "}?"].iter().any(|lazy| it.contains(lazy)))
+                is_common
+                    && inner.is_some_and(|it| {
+                        !it.contains(['^', '$', '\\', '"', '.'])
+                            && !["*?", "+?", "??", "}?"].iter().any(|lazy| it.contains(lazy))
+                    })
             }
             _ => is_common && escapes.all(|c| !c.is_alphanumeric() || "dws".contains(c)),
         }

@@ -6,12 +6,16 @@ use serde_json::{Map as Keywords, Value, json};
 
 use super::Dialect;
 use crate::schema::describe::{self, of_field};
-use crate::schema::node::{Choice, Choices, Field, Float, Graph, Id, Integer, Kind, Length, List, Map, Object, Others, Text};
+use crate::schema::node::{
+    Choice, Choices, Field, Float, Graph, Id, Integer, Kind, Length, List, Map, Object, Others,
+    Text,
+};
 
 pub(super) fn write(graph: &Graph, dialect: Dialect, described: bool) -> Value {
     let writer = Writer { graph, dialect, described, shared: graph.shared() };
     let mut schema = writer.body(graph.root);
-    let definitions: Keywords<_, _> = writer.shared.iter().map(|(id, name)| (name.clone(), writer.body(*id))).collect();
+    let definitions: Keywords<_, _> =
+        writer.shared.iter().map(|(id, name)| (name.clone(), writer.body(*id))).collect();
     if !definitions.is_empty() {
         schema["$defs"] = definitions.into();
     }
@@ -51,11 +55,13 @@ impl Writer<'_> {
             Kind::Tuple(items) => self.tuple(items),
             Kind::Map(map) => self.map(map, &mut unsent),
             Kind::Object(object) => self.object(object, None),
-            Kind::Tagged(union) => any_of(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
-                let Kind::Object(object) = &self.graph[id].kind else { return None };
-                let member = self.object(object, Some((&union.key, &tag.value)));
-                Some(self.describe(member, tag.description.clone()))
-            })),
+            Kind::Tagged(union) => {
+                any_of(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
+                    let Kind::Object(object) = &self.graph[id].kind else { return None };
+                    let member = self.object(object, Some((&union.key, &tag.value)));
+                    Some(self.describe(member, tag.description.clone()))
+                }))
+            }
             Kind::Union(members) => any_of(members.iter().map(|&id| self.item(id))),
             Kind::Nullable(inner) => nullable(self.schema(*inner)),
         };
@@ -64,9 +70,12 @@ impl Writer<'_> {
         }
         unsent.extend(describe::uniqueness(kind));
         unsent.extend(describe::format(kind).filter(|_| schema.get("format").is_none()));
-        unsent.extend(describe::patterns(kind).into_iter().filter(|_| schema.get("pattern").is_none()));
+        unsent.extend(
+            describe::patterns(kind).into_iter().filter(|_| schema.get("pattern").is_none()),
+        );
         if let Kind::Enum(choices) = kind {
-            let described = choices.list.iter().filter_map(|it| Some((&it.value, it.description.as_ref()?)));
+            let described =
+                choices.list.iter().filter_map(|it| Some((&it.value, it.description.as_ref()?)));
             unsent.extend(described.map(|(value, text)| format!("{value}: {text}")));
         }
         self.describe(schema, (!unsent.is_empty()).then(|| unsent.join("\n")))
@@ -93,12 +102,18 @@ impl Writer<'_> {
 
     fn integer(&self, integer: &Integer, sent: &mut bool) -> Value {
         let mut schema = json!({ "type": "integer" });
-        let bounds = [("minimum", integer.min, integer.natural.0), ("maximum", integer.max, integer.natural.1)];
+        let bounds = [
+            ("minimum", integer.min, integer.natural.0),
+            ("maximum", integer.max, integer.natural.1),
+        ];
         for (keyword, bound, natural) in bounds {
             let is_declared = bound != natural;
-            let is_worth_sending = is_declared || bound.abs() <= u16::MAX.into() || self.dialect == Dialect::Llguidance;
+            let is_worth_sending = is_declared
+                || bound.abs() <= u16::MAX.into()
+                || self.dialect == Dialect::Llguidance;
             if is_worth_sending && self.dialect.takes_number_bound(bound as f64) {
-                schema[keyword] = serde_json::Number::from_i128(bound).map_or(json!(bound as f64), Value::Number);
+                schema[keyword] =
+                    serde_json::Number::from_i128(bound).map_or(json!(bound as f64), Value::Number);
             } else if is_declared {
                 *sent = false;
             }
@@ -108,13 +123,17 @@ impl Writer<'_> {
 
     fn float(&self, float: &Float, sent: &mut bool) -> Value {
         let mut schema = json!({ "type": "number" });
-        for (inclusive, exclusive, bound) in [("minimum", "exclusiveMinimum", float.min), ("maximum", "exclusiveMaximum", float.max)] {
+        for (inclusive, exclusive, bound) in
+            [("minimum", "exclusiveMinimum", float.min), ("maximum", "exclusiveMaximum", float.max)]
+        {
             let (keyword, limit) = match bound {
                 Bound::Included(limit) => (inclusive, limit),
                 Bound::Excluded(limit) => (exclusive, limit),
                 Bound::Unbounded => continue,
             };
-            if self.dialect.takes_number_bound(limit) && (keyword == inclusive || self.dialect != Dialect::Gemini) {
+            if self.dialect.takes_number_bound(limit)
+                && (keyword == inclusive || self.dialect != Dialect::Gemini)
+            {
                 schema[keyword] = limit.into();
             } else {
                 *sent = false;
@@ -125,8 +144,12 @@ impl Writer<'_> {
 
     fn text(&self, text: &Text, sent: &mut bool) -> Value {
         let mut schema = json!({ "type": "string" });
-        *sent = set_length(&mut schema, ["minLength", "maxLength"], text.len, |len| self.dialect.takes_string_length(len));
-        if let [pattern] = &text.patterns[..] && self.dialect.takes_pattern(pattern.as_str()) {
+        *sent = set_length(&mut schema, ["minLength", "maxLength"], text.len, |len| {
+            self.dialect.takes_string_length(len)
+        });
+        if let [pattern] = &text.patterns[..]
+            && self.dialect.takes_pattern(pattern.as_str())
+        {
             schema["pattern"] = pattern.as_str().into();
         }
         if let Some(format) = text.format.as_deref().filter(|it| self.dialect.takes_format(it)) {
@@ -137,7 +160,9 @@ impl Writer<'_> {
 
     fn list(&self, list: &List, sent: &mut bool) -> Value {
         let mut schema = json!({ "type": "array", "items": self.item(list.item) });
-        *sent = set_length(&mut schema, ["minItems", "maxItems"], list.len, |count| self.dialect.takes_item_count(count));
+        *sent = set_length(&mut schema, ["minItems", "maxItems"], list.len, |count| {
+            self.dialect.takes_item_count(count)
+        });
         if self.dialect == Dialect::Anthropic && list.len.min > 0 {
             schema["minItems"] = 1.into();
         }
@@ -147,7 +172,9 @@ impl Writer<'_> {
     fn tuple(&self, items: &[Id]) -> Value {
         let schemas = items.iter().map(|&id| self.item(id));
         if self.dialect.is_strict() {
-            return closed(schemas.enumerate().map(|(at, schema)| (at.to_string(), schema)).collect());
+            return closed(
+                schemas.enumerate().map(|(at, schema)| (at.to_string(), schema)).collect(),
+            );
         }
         json!({ "type": "array", "prefixItems": schemas.collect::<Value>(), "minItems": items.len(), "maxItems": items.len() })
     }
@@ -155,10 +182,14 @@ impl Writer<'_> {
     fn map(&self, map: &Map, unsent: &mut Vec<String>) -> Value {
         let value = self.item(map.value);
         if self.dialect.is_strict() {
-            let entry = closed([("key".into(), self.item(map.key)), ("value".into(), value)].into_iter().collect());
+            let entry = closed(
+                [("key".into(), self.item(map.key)), ("value".into(), value)].into_iter().collect(),
+            );
             return json!({ "type": "array", "items": entry });
         }
-        if self.dialect == Dialect::Llguidance && let Some(pattern) = self.body(map.key)["pattern"].as_str() {
+        if self.dialect == Dialect::Llguidance
+            && let Some(pattern) = self.body(map.key)["pattern"].as_str()
+        {
             return json!({ "type": "object", "patternProperties": { pattern: value }, "additionalProperties": false });
         }
         let keys = describe::expectation(self.graph, map.key);
@@ -167,14 +198,19 @@ impl Writer<'_> {
     }
 
     fn object(&self, object: &Object, tag: Option<(&String, &Value)>) -> Value {
-        let tag = tag.map(|(key, value)| (key.clone(), json!({ "type": "string", "enum": [value] })));
+        let tag =
+            tag.map(|(key, value)| (key.clone(), json!({ "type": "string", "enum": [value] })));
         let fields = object.fields.iter().map(|field| (field.name.clone(), self.field(field)));
         let mut schema = closed(tag.into_iter().chain(fields).collect());
         if self.dialect == Dialect::Gemini {
             schema["propertyOrdering"] = schema["required"].clone();
         }
-        if !self.dialect.is_strict() && let Some(required) = schema["required"].as_array_mut() {
-            required.retain(|name| object.fields.iter().all(|field| field.required || *name != *field.name));
+        if !self.dialect.is_strict()
+            && let Some(required) = schema["required"].as_array_mut()
+        {
+            required.retain(|name| {
+                object.fields.iter().all(|field| field.required || *name != *field.name)
+            });
         }
         if let Others::Kept(id) = object.others {
             schema["additionalProperties"] = self.item(id);
@@ -186,11 +222,19 @@ impl Writer<'_> {
         let mut schema = self.schema(field.node);
         let is_empty = |default: &Value| default.is_null() || *default == json!([]);
         // A model that must write every field leaves one out with `null`, or with `[]` if that is the default.
-        if self.dialect.is_strict() && !field.required && !self.graph.allows_null(field.node) && !field.default.as_ref().is_some_and(is_empty) {
+        if self.dialect.is_strict()
+            && !field.required
+            && !self.graph.allows_null(field.node)
+            && !field.default.as_ref().is_some_and(is_empty)
+        {
             schema = nullable(schema);
         }
-        let default = field.default.as_ref().filter(|it| !is_empty(it)).map(|it| format!("default: {it}"));
-        self.describe(self.describe(schema, default), of_field(self.graph, field).map(str::to_owned))
+        let default =
+            field.default.as_ref().filter(|it| !is_empty(it)).map(|it| format!("default: {it}"));
+        self.describe(
+            self.describe(schema, default),
+            of_field(self.graph, field).map(str::to_owned),
+        )
     }
 }
 
@@ -201,7 +245,8 @@ fn closed(properties: Keywords<String, Value>) -> Value {
 
 /// Nested unions are written as one, which providers count as one.
 fn any_of(members: impl IntoIterator<Item = Value>) -> Value {
-    let flatten = |member: Value| match (member.get("anyOf"), member.as_object().map(Keywords::len)) {
+    let flatten = |member: Value| match (member.get("anyOf"), member.as_object().map(Keywords::len))
+    {
         (Some(Value::Array(inner)), Some(1)) => inner.clone(),
         _ => vec![member],
     };
@@ -224,12 +269,18 @@ fn enumeration(choices: &Choices) -> Value {
     };
     let runs = choices.list.chunk_by(|a, b| type_of(&a.value) == type_of(&b.value));
     let values = |run: &[Choice]| run.iter().map(|it| it.value.clone()).collect::<Value>();
-    let mut schemas: Vec<_> = runs.map(|run| json!({ "type": type_of(&run[0].value), "enum": values(run) })).collect();
+    let mut schemas: Vec<_> =
+        runs.map(|run| json!({ "type": type_of(&run[0].value), "enum": values(run) })).collect();
     if schemas.len() == 1 { schemas.remove(0) } else { any_of(schemas) }
 }
 
 /// Sets the limits that the dialect takes, and returns whether that was all of them.
-fn set_length(schema: &mut Value, keywords: [&str; 2], len: Length, takes: impl Fn(usize) -> bool) -> bool {
+fn set_length(
+    schema: &mut Value,
+    keywords: [&str; 2],
+    len: Length,
+    takes: impl Fn(usize) -> bool,
+) -> bool {
     let mut all = true;
     for (keyword, limit) in keywords.into_iter().zip([(len.min > 0).then_some(len.min), len.max]) {
         match limit {

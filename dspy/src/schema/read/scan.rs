@@ -4,8 +4,16 @@ use super::json::Reader;
 use super::sections::{Tag, marker, starts_marker, until_marker};
 use super::{Entry, Fault, Raw};
 
-const REASONING_TAGS: [&str; 8] =
-    ["think", "thinking", "thought", "thoughts", "reasoning", "reflection", "scratchpad", "analysis"];
+const REASONING_TAGS: [&str; 8] = [
+    "think",
+    "thinking",
+    "thought",
+    "thoughts",
+    "reasoning",
+    "reflection",
+    "scratchpad",
+    "analysis",
+];
 
 /// What the scanner needs to know about the schema.
 pub(in crate::schema) trait Wanted {
@@ -95,7 +103,9 @@ impl<'a> Scanner<'a, '_> {
     fn marker(&mut self) -> Result<(), Fault> {
         let (name, after) = marker(self.rest).ok_or(Fault::CutOff)?;
         self.rest = after;
-        if !name.eq_ignore_ascii_case("completed") || self.wanted.has_field(name) && !until_marker(after).0.trim().is_empty() {
+        if !name.eq_ignore_ascii_case("completed")
+            || self.wanted.has_field(name) && !until_marker(after).0.trim().is_empty()
+        {
             let (section, rest) = until_marker(after);
             self.found.markers.push((name.into(), Raw::Text(section.trim())));
             self.rest = rest;
@@ -117,14 +127,21 @@ impl<'a> Scanner<'a, '_> {
             }
             return self.pass(0);
         }
-        let starts_line = self.before().trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
+        let starts_line = self
+            .before()
+            .trim_end_matches([' ', '\t'])
+            .chars()
+            .next_back()
+            .is_none_or(|c| c == '\n');
         match tag.element() {
             Some((content, rest)) if is_field => {
                 self.found.elements.push((tag.name.into(), content));
                 self.rest = rest;
             }
             Some((_, rest)) => self.after_reasoning(rest),
-            None if is_field && !starts_line && self.found.elements.is_empty() => return self.pass(tag.after.len()),
+            None if is_field && !starts_line && self.found.elements.is_empty() => {
+                return self.pass(tag.after.len());
+            }
             None => return Err(Fault::CutOff),
         }
         Ok(())
@@ -138,7 +155,10 @@ impl<'a> Scanner<'a, '_> {
         let inside = rest[1..].trim_start();
         let is_json = reader.saw_key
             || rest.starts_with('"')
-            || rest.starts_with('{') && inside.strip_prefix('"').is_some_and(|key| key.is_empty() || key.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
+            || rest.starts_with('{')
+                && inside.strip_prefix('"').is_some_and(|key| {
+                    key.is_empty() || key.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+                });
         match result {
             Ok(_) if self.is_fragment(after) && is_json => {
                 return Err(Fault::Expected("one object around all the fields"));
@@ -148,7 +168,12 @@ impl<'a> Scanner<'a, '_> {
                 self.rest = after;
             }
             Err(Fault::TooDeep) => return Err(Fault::TooDeep),
-            Err(Fault::CutOff) if is_json || inside.is_empty() || self.wanted.is_list() || unfenced(self.before()).is_empty() => {
+            Err(Fault::CutOff)
+                if is_json
+                    || inside.is_empty()
+                    || self.wanted.is_list()
+                    || unfenced(self.before()).is_empty() =>
+            {
                 return Err(Fault::CutOff);
             }
             Err(Fault::Expected(expected)) if is_json || self.wanted.is_list() => {
@@ -172,9 +197,11 @@ impl<'a> Scanner<'a, '_> {
     /// Whether the value just read belongs to an object that lost its first brace or closed early.
     fn is_fragment(&self, after: &str) -> bool {
         let is_field = |name: &str| name.len() < 200 && self.wanted.has_field(name);
-        let key_before = self.before().trim_end().strip_suffix("\":").and_then(|it| it.rsplit_once('"'));
+        let key_before =
+            self.before().trim_end().strip_suffix("\":").and_then(|it| it.rsplit_once('"'));
         let key_after = after.trim_start().trim_start_matches(',').trim_start().strip_prefix('"');
-        let key_after = key_after.and_then(|it| it.split_once('"')).filter(|(_, it)| it.starts_with(':'));
+        let key_after =
+            key_after.and_then(|it| it.split_once('"')).filter(|(_, it)| it.starts_with(':'));
         key_before.is_some_and(|(_, key)| is_field(key))
             || key_after.is_some_and(|(key, _)| is_field(key))
             || after.starts_with('"') && !self.before().ends_with('"')
@@ -184,7 +211,8 @@ impl<'a> Scanner<'a, '_> {
 /// Whether a string starts here whose content is JSON with escaped quotes.
 fn starts_encoded_json(text: &str) -> bool {
     let inside = &text[1..];
-    inside.starts_with(['{', '[']) && inside.bytes().take(16).find(|byte| !b"{[ ".contains(byte)) == Some(b'\\')
+    inside.starts_with(['{', '['])
+        && inside.bytes().take(16).find(|byte| !b"{[ ".contains(byte)) == Some(b'\\')
 }
 
 /// The length of `text` up to the bracket that closes its first one.

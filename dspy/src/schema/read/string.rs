@@ -38,7 +38,8 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
         let before = body[..at].chars().next_back();
         let after = &body[from..];
         let next = after.chars().next();
-        let between_letters = before.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric);
+        let between_letters =
+            before.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric);
         if mark == '\\' {
             from += next.map_or(0, char::len_utf8);
         } else if matches!(mark, '\'' | '’') && between_letters {
@@ -101,8 +102,12 @@ fn unescape(content: &str) -> Result<Cow<'_, str>, Fault> {
             Some(b'f') => ('\u{c}', 1),
             Some(b'u') if hex(escaped, 4).is_some() => unicode(escaped)?,
             // Python's and Rust's escapes, or text that looks like them.
-            Some(b'x') if hex(escaped, 2).is_some() => return Err(Fault::Expected("a JSON escape")),
-            Some(b'U') if hex(escaped, 8).is_some() => return Err(Fault::Expected("a JSON escape")),
+            Some(b'x') if hex(escaped, 2).is_some() => {
+                return Err(Fault::Expected("a JSON escape"));
+            }
+            Some(b'U') if hex(escaped, 8).is_some() => {
+                return Err(Fault::Expected("a JSON escape"));
+            }
             Some(b'u') if escaped[1..].starts_with(|c: char| c == '{' || c.is_ascii_digit()) => {
                 return Err(Fault::Expected("four hex digits after \\u"));
             }

@@ -1,0 +1,31 @@
+use dspy::{ErrorKind, Schema};
+use serde_json::Value;
+
+use super::same;
+
+/// Runs model-written, model-labelled replies, each with its `value` or with `error`.
+fn run(cases: &str) -> usize {
+    let mut wrong = Vec::new();
+    for line in cases.lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let reply = case["reply"].as_str().unwrap();
+        let decoded = Schema::from_json(case["schema"].clone()).unwrap().decode(reply);
+        let is_right = match (&decoded, case.get("value")) {
+            (Ok(value), Some(expected)) => same(value, expected),
+            (Err(error), None) => {
+                error.kind() == ErrorKind::Decode && error.raw_reply() == Some(reply)
+            }
+            _ => false,
+        };
+        if !is_right {
+            wrong.push(format!("{}: {decoded:?}", case["id"]));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    cases.lines().count()
+}
+
+#[test]
+fn every_labelled_reply_gives_its_value_or_an_error() {
+    assert_eq!(run(include_str!("../../fixtures/replies.jsonl")), 138);
+}
