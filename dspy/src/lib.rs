@@ -18,11 +18,11 @@ pub mod __private;
 
 pub use error::{Error, ErrorKind, Result};
 pub use lm::{
-    Delta, Finish, Media, MediaKind, MediaSource, Message, Part, Provider, Reasoning, Reply,
-    Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
+    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
+    Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
 pub use macros::{sig, signature};
 pub use program::{ContractStruct, Signature};
 pub use record::{Attempt, AttemptStatus, Enforcement, Failure, Usage};
 pub use schema::Schema;
-pub use {schemars, serde, serde_json};
+pub use {reqwest, schemars, serde, serde_json};

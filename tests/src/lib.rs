@@ -1,1 +1,7 @@
 //! Support code for the integration tests.
+
+mod response;
+mod server;
+
+pub use response::Response;
+pub use server::{MockServer, Received};

@@ -32,13 +32,20 @@ pub struct Message {
     /// Its content, in order.
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) raw: Option<RawTurn>,
+    pub(crate) raw: Option<Replay>,
+}
+
+/// A raw turn with the parts that it stands for, so that an edit to the parts is not ignored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Replay {
+    pub turn: RawTurn,
+    pub parts: Vec<Part>,
 }
 
 /// An assistant turn as its provider sent it. Signed reasoning must go back unchanged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RawTurn {
-    /// The wire format, so that another provider rebuilds the turn from its parts instead.
+    /// The provider's prefix, so that another provider rebuilds the turn from its parts instead.
     pub api: String,
     pub json: Value,
 }
@@ -116,6 +123,13 @@ impl Message {
     fn tool(call: &ToolCall, content: String, is_error: bool) -> Self {
         let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
         Self::new(Role::Tool, [Part::ToolResult(result)])
+    }
+
+    /// The turn as the provider `api` sent it, unless the message has been edited since.
+    pub(crate) fn raw_for(&self, api: &str) -> Option<&Value> {
+        let Replay { turn, parts } = self.raw.as_ref()?;
+        let unedited = self.role == Role::Assistant && *parts == self.parts;
+        (unedited && turn.api == api).then_some(&turn.json)
     }
 
     /// The text parts, joined.

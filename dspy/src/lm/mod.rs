@@ -1,15 +1,30 @@
 //! Language models: messages, the [`Provider`] trait and its implementations.
 
+mod backend;
+mod builder;
+mod estimate;
+mod limits;
 #[cfg(feature = "local")]
 mod local;
 mod media;
 mod message;
+mod model;
+mod price;
 mod provider;
+mod providers;
 mod reply;
 mod request;
+mod retry;
+mod secrets;
+mod verdict;
+mod watchdog;
 
+pub use builder::LmBuilder;
+pub(crate) use limits::Permit;
 pub use media::{Media, MediaKind, MediaSource};
 pub use message::{Message, Part, Role, ToolCall, ToolResult};
+pub use model::Lm;
+pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
 pub use reply::{Finish, Reply};
 pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};

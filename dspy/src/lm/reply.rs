@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::message::RawTurn;
+use super::message::{RawTurn, Replay};
 use super::{Message, Part, Role, ToolCall};
 use crate::record::Usage;
 
@@ -112,7 +112,7 @@ impl Reply {
         let text = (!self.text.is_empty()).then(|| Part::Text(self.text.clone()));
         let calls = self.tool_calls.iter().cloned().map(Part::ToolCall);
         let mut message = Message::new(Role::Assistant, text.into_iter().chain(calls));
-        message.raw.clone_from(&self.raw);
+        message.raw = self.raw.clone().map(|turn| Replay { turn, parts: message.parts.clone() });
         message
     }
 }

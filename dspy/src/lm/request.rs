@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Message;
+use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 
 /// Everything a model is asked, in a form that no provider owns.
@@ -90,6 +91,21 @@ impl Settings {
         self.seed = self.seed.or(defaults.seed);
         self.reasoning = self.reasoning.or(defaults.reasoning);
     }
+
+    /// Refuses values that no model takes. JSON would turn a NaN into a null.
+    pub(crate) fn check(&self) -> Result<()> {
+        let fault = if self.temperature.is_some_and(|value| !(0.0..f64::INFINITY).contains(&value))
+        {
+            "`temperature` must be a finite number, 0 or more"
+        } else if self.top_p.is_some_and(|value| !(0.0..=1.0).contains(&value)) {
+            "`top_p` must be between 0 and 1"
+        } else if self.max_tokens == Some(0) {
+            "`max_tokens` must be at least 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Config, fault))
+    }
 }
 
 /// How much a model thinks: an effort or a token budget, translated to whichever the model takes.
@@ -109,4 +125,29 @@ pub enum Reasoning {
     Max,
     /// About this many tokens.
     Budget(u32),
+}
+
+impl Reasoning {
+    /// The nearest effort level. Which levels exist above `high` varies, so the caller names `max`.
+    pub(crate) fn effort(self, max: &'static str) -> &'static str {
+        match self {
+            Self::Off | Self::Budget(0) => "none",
+            Self::Low | Self::Budget(..=2048) => "low",
+            Self::Medium | Self::Budget(..=8192) => "medium",
+            Self::High | Self::Budget(_) => "high",
+            Self::Max => max,
+        }
+    }
+
+    /// The nearest token budget, which is zero for no thinking.
+    pub(crate) fn budget(self) -> u32 {
+        match self {
+            Self::Off => 0,
+            Self::Low => 1024,
+            Self::Medium => 4096,
+            Self::High => 16_000,
+            Self::Max => 24_000,
+            Self::Budget(tokens) => tokens,
+        }
+    }
 }

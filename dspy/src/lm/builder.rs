@@ -1,0 +1,269 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::ClientBuilder;
+use serde_json::Value;
+
+use super::backend::{Backend, DynProvider};
+use super::limits::{Caps, Limits};
+use super::model::Model;
+use super::price::Pricing;
+use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
+use super::{Lm, Price, Reasoning, Settings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Enforcement;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_RETRIES: u32 = 2;
+
+/// Configures an [`Lm`]. Mistakes are reported by [`build`](Self::build).
+///
+/// ```
+/// use dspy::{Lm, Price, Reasoning};
+///
+/// let lm = Lm::builder("anthropic/claude-haiku-5-5")
+///     .api_key("sk-ant-example")
+///     .reasoning(Reasoning::Low)
+///     .price(Price::new(0.1, 0.5))
+///     .requests_per_minute(50)
+///     .build()?;
+/// let terse = lm.to_builder().max_tokens(200).build()?; // counts against the same 50 a minute
+/// # Ok::<(), dspy::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct LmBuilder {
+    model: String,
+    provider: Option<Arc<dyn DynProvider>>,
+    http: HttpOptions,
+    policy: Policy,
+    limits: Limits,
+}
+
+/// The options that apply to every kind of provider.
+#[derive(Clone, Default)]
+pub(super) struct Policy {
+    pub settings: Settings,
+    pub timeout: Option<Duration>,
+    pub max_retries: u32,
+    pub enforcement: Option<Enforcement>,
+    pub supports_tools: Option<bool>,
+    price: Option<Price>,
+    caps: Caps,
+}
+
+impl LmBuilder {
+    pub(super) fn new(model: String, provider: Option<Arc<dyn DynProvider>>) -> Self {
+        let mut policy = Policy { max_retries: DEFAULT_RETRIES, ..Policy::default() };
+        if provider.is_none() && embedded_name(&model).is_some() {
+            // It gets no timeout, as a call may wait for a download or for earlier calls.
+            policy.price = Some(Price::FREE);
+        } else {
+            policy.timeout = Some(DEFAULT_TIMEOUT);
+        }
+        Self { model, provider, http: HttpOptions::default(), policy, limits: Limits::default() }
+    }
+
+    pub(super) fn varying(model: &Model) -> Self {
+        let (provider, http) = match &model.backend {
+            Backend::Http(endpoint) => (None, endpoint.options.clone()),
+            Backend::Provider(provider) => (Some(Arc::clone(provider)), HttpOptions::default()),
+        };
+        let (policy, limits) = (model.policy.clone(), model.limits.clone());
+        Self { model: model.name.clone(), provider, http, policy, limits }
+    }
+
+    /// Sets the server's address, with the version segment where the API has one (`/v1`).
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.http.base_url = Some(url.into());
+        self.http.default_client = None;
+        self
+    }
+
+    /// Sets the key, in place of the provider's environment variable.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.http.api_key = Some(key.into());
+        self
+    }
+
+    /// Sends this header with every request, in place of any other of its name.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds a field to every request body. Objects are merged with what is already there, and a
+    /// null removes a field.
+    pub fn extra_body(mut self, field: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.http.extra_body.push((field.into(), value.into()));
+        self
+    }
+
+    /// Uses your own HTTP client, for a proxy or a private certificate authority.
+    ///
+    /// It is taken unbuilt so that redirects can be turned off: they would carry the key along.
+    pub fn http_client(mut self, client: ClientBuilder) -> Self {
+        self.http.own_client = Some(finish_client(client));
+        self
+    }
+
+    /// Sets the most bytes that a response may have, streamed or not. The default is 64 MiB.
+    pub fn max_reply_bytes(mut self, bytes: usize) -> Self {
+        self.http.max_reply_bytes = bytes;
+        self
+    }
+
+    /// Sets whether long, repeated prefixes are marked for Anthropic's prompt cache. They are by
+    /// default. Other providers cache without being asked.
+    pub fn prompt_caching(mut self, enabled: bool) -> Self {
+        self.http.prompt_caching = enabled;
+        self
+    }
+
+    /// Sets the sampling temperature.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.policy.settings.temperature = Some(temperature);
+        self
+    }
+
+    /// Sets the share of probability that sampling draws from.
+    pub fn top_p(mut self, top_p: f64) -> Self {
+        self.policy.settings.top_p = Some(top_p);
+        self
+    }
+
+    /// Sets the most tokens to generate, reasoning included.
+    pub fn max_tokens(mut self, tokens: u32) -> Self {
+        self.policy.settings.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets the sampling seed. The APIs of `openai`, `azure` and `anthropic` have none.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.policy.settings.seed = Some(seed);
+        self
+    }
+
+    /// Sets how much the model thinks before it answers.
+    pub fn reasoning(mut self, reasoning: Reasoning) -> Self {
+        self.policy.settings.reasoning = Some(reasoning);
+        self
+    }
+
+    /// Sets how long one try may take or, for a stream, stay silent. The default is five minutes,
+    /// and no limit for `local` models.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// Sets how often a passing failure, such as a 429, is retried. The default is 2.
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.policy.max_retries = retries;
+        self
+    }
+
+    /// Sets the price, in place of the listed one.
+    pub fn price(mut self, price: Price) -> Self {
+        self.policy.price = Some(price);
+        self
+    }
+
+    /// Sets the most requests in flight at once.
+    pub fn max_concurrency(mut self, requests: usize) -> Self {
+        self.policy.caps.concurrency = Some(requests);
+        self
+    }
+
+    /// Sets the most requests that start in any minute, retries included.
+    pub fn requests_per_minute(mut self, requests: u32) -> Self {
+        self.policy.caps.requests_per_minute = Some(requests);
+        self
+    }
+
+    /// Sets the most input and output tokens in any minute.
+    pub fn tokens_per_minute(mut self, tokens: u64) -> Self {
+        self.policy.caps.tokens_per_minute = Some(tokens);
+        self
+    }
+
+    /// Declares what the server does with an output schema, where the prefix's default is wrong.
+    pub fn enforcement(mut self, enforcement: Enforcement) -> Self {
+        self.policy.enforcement = Some(enforcement);
+        self
+    }
+
+    /// Declares whether the model takes tools. Every HTTP provider does by default.
+    pub fn supports_tools(mut self, supported: bool) -> Self {
+        self.policy.supports_tools = Some(supported);
+        self
+    }
+
+    /// Checks the options and makes the model. Nothing is sent or downloaded yet.
+    pub fn build(self) -> Result<Lm> {
+        let Self { model: name, provider, http, policy, limits } = self;
+        policy.check()?;
+        let backend = match (provider, embedded_name(&name)) {
+            (Some(provider), _) => Backend::Provider(provider),
+            (None, Some(local)) => Backend::Provider(embedded(local)?),
+            (None, None) => Backend::Http(Box::new(Endpoint::new(&name, http, &read_env)?)),
+        };
+        let (identity, listing) = match &backend {
+            Backend::Http(endpoint) => (endpoint.identity(), endpoint.listing()),
+            Backend::Provider(_) => (name.clone(), None),
+        };
+        let pricing = policy.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
+        let pricing = pricing.unwrap_or(Pricing::Unknown);
+        let limits = limits.with_caps(policy.caps);
+        Ok(Lm(Arc::new(Model { name, identity, backend, policy, pricing, limits })))
+    }
+}
+
+/// What follows the `local` prefix. The prefix alone stands for the default model.
+fn embedded_name(model: &str) -> Option<&str> {
+    if model == "local" { Some("") } else { model.strip_prefix("local/") }
+}
+
+#[cfg(feature = "local")]
+fn embedded(name: &str) -> Result<Arc<dyn DynProvider>> {
+    Ok(Arc::new(super::local::Local::new(name)?))
+}
+
+#[cfg(not(feature = "local"))]
+fn embedded(_name: &str) -> Result<Arc<dyn DynProvider>> {
+    let message = "`local` models need the crate's `local` feature: `cargo add dspy -F local`";
+    Err(Error::new(ErrorKind::Config, message))
+}
+
+impl Policy {
+    fn check(&self) -> Result<()> {
+        self.settings.check()?;
+        let zeros = [
+            ("timeout", self.timeout == Some(Duration::ZERO)),
+            ("max_concurrency", self.caps.concurrency == Some(0)),
+            ("requests_per_minute", self.caps.requests_per_minute == Some(0)),
+            ("tokens_per_minute", self.caps.tokens_per_minute == Some(0)),
+        ];
+        if let Some((option, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            let message = format!("`{option}` is zero, so no call could ever be made");
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        if self.price.is_some_and(|price| !price.is_valid()) {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "a price must be a finite number, 0 or more",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for LmBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LmBuilder")
+            .field("model", &self.model)
+            .field("settings", &self.policy.settings)
+            .finish_non_exhaustive()
+    }
+}

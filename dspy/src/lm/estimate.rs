@@ -1,0 +1,96 @@
+//! A token count without a tokenizer, for budgets and rate limits.
+
+use std::io;
+
+use super::{Media, MediaKind, MediaSource, Message, Part, Request, ToolSpec};
+use crate::schema::Schema;
+
+/// The role markers around a message, a tool or a tool call.
+const FRAME_TOKENS: u64 = 5;
+/// About the most that a provider charges for one image at its default detail.
+const IMAGE_TOKENS: u64 = 1600;
+/// A token is split in this many shares, so that a byte can weigh less than one.
+const SHARES: u64 = 12;
+
+impl Request {
+    /// Roughly how many input tokens the request takes: messages, media, schema and tools.
+    ///
+    /// It needs no tokenizer and leans high, most of all for English.
+    ///
+    /// ```
+    /// let request = dspy::Request::new([dspy::Message::user("How far is the moon?")]);
+    /// assert!((6..30).contains(&request.estimate_tokens()));
+    /// ```
+    pub fn estimate_tokens(&self) -> u64 {
+        let messages = self.messages.iter().map(message_tokens);
+        let tools = self.tools.iter().map(tool_tokens);
+        messages
+            .chain(tools)
+            .chain(self.schema.iter().map(schema_tokens))
+            .fold(0, u64::saturating_add)
+    }
+}
+
+pub(super) fn message_tokens(message: &Message) -> u64 {
+    message.parts.iter().map(part_tokens).fold(FRAME_TOKENS, u64::saturating_add)
+}
+
+pub(super) fn tool_tokens(tool: &ToolSpec) -> u64 {
+    let texts = text_tokens(&tool.name) + text_tokens(&tool.description);
+    FRAME_TOKENS + texts + schema_tokens(&tool.parameters)
+}
+
+fn part_tokens(part: &Part) -> u64 {
+    match part {
+        Part::Text(text) => text_tokens(text),
+        Part::Media(media) => media_tokens(media),
+        Part::ToolCall(call) => {
+            FRAME_TOKENS + text_tokens(&call.name) + text_tokens(&call.arguments)
+        }
+        Part::ToolResult(result) => FRAME_TOKENS + text_tokens(&result.content),
+    }
+}
+
+fn media_tokens(media: &Media) -> u64 {
+    media.tokens.unwrap_or(match (&media.source, media.kind) {
+        (MediaSource::Url(_), _) | (_, MediaKind::Image) => IMAGE_TOKENS,
+        // Pages and seconds are not known here, and grow with the size.
+        (MediaSource::Base64(data), _) => IMAGE_TOKENS.max(data.len() as u64 / 32),
+    })
+}
+
+fn text_tokens(text: &str) -> u64 {
+    shares(text.as_bytes()).div_ceil(SHARES)
+}
+
+fn schema_tokens(schema: &Schema) -> u64 {
+    let mut scale = Scale(0);
+    // Neither a `Value` nor the scale can fail.
+    let _ = serde_json::to_writer(&mut scale, schema.json_schema());
+    scale.0.div_ceil(SHARES)
+}
+
+// Tokenizers merge Latin letters well, digits hardly at all, and other scripts little.
+fn shares(bytes: &[u8]) -> u64 {
+    let weigh = |byte: &u8| match byte {
+        b'a'..=b'z' | b' ' => 4,
+        b'0'..=b'9' | b'\n' => SHARES,
+        0x80.. => 10,
+        _ => 8,
+    };
+    bytes.iter().map(weigh).sum()
+}
+
+/// Weighs what is written to it.
+struct Scale(u64);
+
+impl io::Write for Scale {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += shares(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

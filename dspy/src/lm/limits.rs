@@ -1,0 +1,202 @@
+//! Client-side limits: calls in flight, and requests and tokens a minute.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+
+use super::Request;
+use crate::record::Usage;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// The limits that a user set.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Caps {
+    pub concurrency: Option<usize>,
+    pub requests_per_minute: Option<u32>,
+    pub tokens_per_minute: Option<u64>,
+}
+
+/// Enforces [`Caps`]. Clones count together.
+#[derive(Clone, Default)]
+pub(super) struct Limits {
+    caps: Caps,
+    slots: Option<Arc<Semaphore>>,
+    rate: Option<Arc<Rate>>,
+}
+
+/// The right to make one try. Dropping it frees the slot.
+pub(crate) struct Permit {
+    _slot: Option<OwnedSemaphorePermit>,
+    ticket: Option<(Arc<Rate>, u64)>,
+}
+
+impl Limits {
+    /// Limits with these caps, which go on counting with `self` wherever a cap is unchanged.
+    pub fn with_caps(&self, caps: Caps) -> Self {
+        let mut limits = Self { caps, ..self.clone() };
+        if caps.concurrency != self.caps.concurrency {
+            let slots = caps.concurrency.map(|slots| slots.min(Semaphore::MAX_PERMITS));
+            limits.slots = slots.map(|slots| Arc::new(Semaphore::new(slots)));
+        }
+        if (Caps { concurrency: self.caps.concurrency, ..caps }) != self.caps {
+            limits.rate = Some(Arc::default());
+        }
+        limits
+    }
+
+    pub async fn admit(&self, request: &Request) -> Permit {
+        // The slot comes first, so that a request is counted in the minute in which it is sent.
+        let slot = match &self.slots {
+            Some(slots) => Arc::clone(slots).acquire_owned().await.ok(),
+            None => None,
+        };
+        let Some(rate) = &self.rate else { return Permit { _slot: slot, ticket: None } };
+        let output = request.settings.max_tokens.map_or(0, u64::from);
+        let counted = self.caps.tokens_per_minute.is_some();
+        let tokens = if counted { request.estimate_tokens().saturating_add(output) } else { 0 };
+        let number = rate.enter(tokens, self.caps).await;
+        Permit { _slot: slot, ticket: Some((Arc::clone(rate), number)) }
+    }
+}
+
+impl Permit {
+    /// Replaces the estimate with what was used. Where nothing was reported, the estimate stands.
+    pub(crate) fn settle(self, usage: Usage) {
+        if let Some((rate, number)) = &self.ticket
+            && usage.total_tokens() > 0
+        {
+            rate.window().correct(*number, usage.total_tokens());
+            rate.corrected.notify_one();
+        }
+    }
+}
+
+#[derive(Default)]
+struct Rate {
+    /// Waiters go in order, so that small requests cannot starve a large one.
+    queue: tokio::sync::Mutex<()>,
+    window: Mutex<Window>,
+    corrected: Notify,
+}
+
+impl Rate {
+    fn window(&self) -> MutexGuard<'_, Window> {
+        self.window.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn enter(&self, tokens: u64, caps: Caps) -> u64 {
+        let _turn = self.queue.lock().await;
+        loop {
+            let next_expiry = match self.window().try_enter(tokens, caps) {
+                Ok(number) => return number,
+                Err(next_expiry) => next_expiry,
+            };
+            // Either way there may be room now.
+            let _ = timeout_at(next_expiry, self.corrected.notified()).await;
+        }
+    }
+}
+
+/// The requests of the last minute. A token bucket would let twice the limit through in one.
+#[derive(Default)]
+struct Window {
+    /// When each request stops counting, and its tokens.
+    entries: VecDeque<(Instant, u64)>,
+    expired: u64,
+    tokens: u128,
+}
+
+impl Window {
+    /// The request's serial number, or when to try again.
+    fn try_enter(&mut self, tokens: u64, caps: Caps) -> Result<u64, Instant> {
+        let now = Instant::now();
+        while let Some((_, freed)) = self.entries.pop_front_if(|(expiry, _)| *expiry <= now) {
+            self.tokens -= u128::from(freed);
+            self.expired += 1;
+        }
+        let requests = self.entries.len() as u64;
+        let total = self.tokens + u128::from(tokens);
+        let full = caps.requests_per_minute.is_some_and(|most| requests >= most.into())
+            || caps.tokens_per_minute.is_some_and(|most| total > most.into());
+        match self.entries.front() {
+            Some(&(expiry, _)) if full => Err(expiry),
+            // A request estimated above the whole limit goes alone rather than never.
+            _ => {
+                self.entries.push_back((now + MINUTE, tokens));
+                self.tokens = total;
+                Ok(self.expired + requests)
+            }
+        }
+    }
+
+    fn correct(&mut self, number: u64, tokens: u64) {
+        let index = number.checked_sub(self.expired).and_then(|index| index.try_into().ok());
+        if let Some((_, counted)) = index.and_then(|index| self.entries.get_mut(index)) {
+            self.tokens = self.tokens - u128::from(*counted) + u128::from(tokens);
+            *counted = tokens;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn limits(concurrency: Option<usize>, requests: Option<u32>, tokens: Option<u64>) -> Limits {
+        let caps = Caps { concurrency, requests_per_minute: requests, tokens_per_minute: tokens };
+        Limits::default().with_caps(caps)
+    }
+
+    fn request(max_tokens: u32) -> Request {
+        let mut request = Request::default();
+        request.settings.max_tokens = Some(max_tokens);
+        request
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_minute_holds_more_than_the_limit() {
+        let (limits, start) = (limits(None, Some(2), None), Instant::now());
+        let mut seconds = Vec::new();
+        for _ in 0..5 {
+            limits.clone().admit(&request(1)).await;
+            seconds.push(start.elapsed().as_secs());
+        }
+        assert_eq!(seconds, [0, 0, 60, 60, 120]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_corrected_estimate_lets_a_waiter_in() {
+        let (limits, start) = (limits(None, None, Some(100)), Instant::now());
+        let request = request(80);
+        let first = limits.admit(&request).await;
+        tokio::join!(limits.admit(&request), async { first.settle(Usage::new(5, 5)) });
+        assert_eq!(start.elapsed(), Duration::ZERO);
+        limits.admit(&request).await;
+        assert_eq!(start.elapsed(), MINUTE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_oversized_request_goes_alone() {
+        let limits = limits(None, None, Some(100));
+        assert!(limits.admit(&request(500)).now_or_never().is_some());
+        assert!(limits.admit(&request(1)).now_or_never().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cancelled_wait_holds_nothing() {
+        let (limits, request) = (limits(Some(1), Some(2), None), request(1));
+        let held = limits.admit(&request).await;
+        assert!(limits.admit(&request).now_or_never().is_none());
+        drop(held);
+        assert!(limits.admit(&request).now_or_never().is_some());
+        assert!(limits.admit(&request).now_or_never().is_none());
+        tokio::time::advance(MINUTE).await;
+        assert!(limits.admit(&request).now_or_never().is_some());
+    }
+}

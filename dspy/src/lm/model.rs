@@ -1,0 +1,202 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backend::Backend;
+use super::builder::Policy;
+use super::limits::Limits;
+use super::price::Pricing;
+use super::providers::read_env;
+use super::watchdog::Watchdog;
+use super::{LmBuilder, Permit, Provider, Reply, Request, Settings, Sink, ToolChoice};
+use super::{retry, verdict};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::{Enforcement, Usage};
+use crate::schema::Schema;
+
+/// A server's error text can be a whole web page.
+const LONGEST_MESSAGE: usize = 2000;
+
+/// A language model with its settings, price and limits. Clones are cheap and share the limits.
+///
+/// ```
+/// let lm = dspy::Lm::builder("openai-compatible/any-name")
+///     .base_url("http://127.0.0.1:8080/v1")
+///     .max_tokens(256)
+///     .build()?;
+/// assert_eq!(lm.model(), "openai-compatible/any-name");
+/// # Ok::<(), dspy::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Lm(pub(super) Arc<Model>);
+
+pub(super) struct Model {
+    pub name: String,
+    pub identity: String,
+    pub backend: Backend,
+    pub policy: Policy,
+    pub pricing: Pricing,
+    pub limits: Limits,
+}
+
+impl Lm {
+    /// The model `prefix/name` with default settings, and its key from the provider's usual
+    /// environment variable.
+    ///
+    /// The prefixes are `openai`, `azure`, `anthropic`, `gemini`, `openrouter`, `ollama`,
+    /// `openai-compatible` and `local`.
+    pub fn new(model: impl Into<String>) -> Result<Self> {
+        Self::builder(model).build()
+    }
+
+    /// The model named by `DSPY_MODEL`, with `DSPY_BASE_URL` and `DSPY_API_KEY` where they are set.
+    pub fn from_env() -> Result<Self> {
+        let Some(model) = read_env("DSPY_MODEL") else {
+            let message = "set DSPY_MODEL to a model such as `openai/gpt-6-luna`";
+            return Err(Error::new(ErrorKind::Config, message));
+        };
+        let mut builder = Self::builder(model);
+        if let Some(url) = read_env("DSPY_BASE_URL") {
+            builder = builder.base_url(url);
+        }
+        if let Some(key) = read_env("DSPY_API_KEY") {
+            builder = builder.api_key(key);
+        }
+        builder.build()
+    }
+
+    /// Starts on the model `prefix/name`.
+    pub fn builder(model: impl Into<String>) -> LmBuilder {
+        LmBuilder::new(model.into(), None)
+    }
+
+    /// Starts on a model behind your own [`Provider`].
+    ///
+    /// The name stands for the model in attempts and in cache keys, so give each its own.
+    pub fn custom(name: impl Into<String>, provider: impl Provider) -> LmBuilder {
+        LmBuilder::new(name.into(), Some(Arc::new(provider)))
+    }
+
+    /// Starts on a variant of this model. It shares the connections, the loaded weights, and
+    /// the limits that you leave unchanged.
+    pub fn to_builder(&self) -> LmBuilder {
+        LmBuilder::varying(&self.0)
+    }
+
+    /// The model as `prefix/name`, or the name given to [`Lm::custom`].
+    pub fn model(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The settings of every request that has none of its own.
+    pub fn settings(&self) -> &Settings {
+        &self.0.policy.settings
+    }
+
+    /// What the provider does with this output schema.
+    pub fn enforcement(&self, schema: &Schema) -> Enforcement {
+        match (&self.0.backend, &self.0.policy.enforcement) {
+            (Backend::Http(endpoint), declared) => endpoint.enforcement(schema, declared.as_ref()),
+            (Backend::Provider(_), Some(declared)) => declared.clone(),
+            (Backend::Provider(provider), None) => provider.enforces(schema),
+        }
+    }
+
+    /// Whether the model takes [`Request::tools`].
+    pub fn supports_tools(&self) -> bool {
+        self.0.policy.supports_tools.unwrap_or_else(|| match &self.0.backend {
+            Backend::Http(_) => true,
+            Backend::Provider(provider) => provider.takes_tools(),
+        })
+    }
+
+    /// Everything outside a request that decides its answer. It holds no credential.
+    pub(crate) fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    /// Refuses what the provider cannot take, before anything is spent.
+    pub(crate) fn precheck(&self, request: &Request) -> Result<()> {
+        self.check(request).map_err(|error| self.report(error))
+    }
+
+    fn check(&self, request: &Request) -> Result<()> {
+        request.settings.check()?;
+        if !request.tools.is_empty() && !self.supports_tools() {
+            return Err(Error::new(ErrorKind::Unsupported, "this model takes no tools"));
+        }
+        let can_choose = match &request.tool_choice {
+            ToolChoice::Auto | ToolChoice::None => true,
+            ToolChoice::Required => !request.tools.is_empty(),
+            ToolChoice::Named(name) => request.tools.iter().any(|tool| tool.name == *name),
+        };
+        if !can_choose {
+            let message = "`tool_choice` demands a tool that is not among the request's tools";
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        match &self.0.backend {
+            Backend::Http(endpoint) => endpoint.check(request),
+            Backend::Provider(_) => Ok(()),
+        }
+    }
+
+    /// Waits until the limits allow one try. A dropped wait holds nothing.
+    pub(crate) async fn admit(&self, request: &Request) -> Permit {
+        self.0.limits.admit(request).await
+    }
+
+    /// Makes exactly one try. The request's settings already include the model's.
+    pub(crate) async fn send(&self, request: &Request, sink: Option<Sink<'_>>) -> Result<Reply> {
+        let Model { backend, policy, pricing, .. } = &*self.0;
+        let watchdog = Watchdog::start();
+        let answer = backend.answer(request, sink, &watchdog);
+        let outcome = match watchdog.guard(policy.timeout, answer).await {
+            Ok(mut reply) => {
+                reply.cost = pricing.charge(reply.usage, reply.cost);
+                verdict::accept(reply)
+            }
+            Err(mut error) => {
+                error.0.cost = pricing.charge(error.usage(), error.cost());
+                Err(error)
+            }
+        };
+        outcome.map_err(|error| self.report(error))
+    }
+
+    /// How long to wait before another try, or `None` to give up.
+    pub(crate) fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
+        retry::delay(error, retries_so_far, self.0.policy.max_retries)
+    }
+
+    /// What `usage` costs in US dollars, or `None` where the price is unknown.
+    pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
+        self.0.pricing.cost(usage)
+    }
+
+    /// Masks this model's keys in an error that quotes one of its replies.
+    pub(crate) fn redact(&self, error: Error) -> Error {
+        match &self.0.backend {
+            Backend::Http(endpoint) => endpoint.secrets.redact(error),
+            Backend::Provider(_) => error,
+        }
+    }
+
+    fn report(&self, error: Error) -> Error {
+        // Shortening first could leave half a key, which would no longer be recognised.
+        let mut error = self.redact(error);
+        let message = &error.0.message;
+        let kept = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
+        let more = if kept.len() < message.len() { "..." } else { "" };
+        error.0.message = format!("{}: {kept}{more}", self.0.name);
+        error
+    }
+}
+
+impl fmt::Debug for Lm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lm")
+            .field("model", &self.model())
+            .field("settings", self.settings())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! What tokens cost.
+
+use std::sync::OnceLock;
+
+use genai_prices::{Calculator, PriceRequest, UsageKey};
+
+use crate::record::Usage;
+
+const MILLION: f64 = 1e6;
+/// No listed model changes its rates for a prompt shorter than this.
+const FLAT_RATE_TOKENS: u64 = 16_000;
+
+/// A model's rates, in US dollars per million tokens.
+///
+/// ```
+/// use dspy::{Price, Usage};
+///
+/// let price = Price::new(2.0, 8.0).cache_read(0.2);
+/// assert_eq!(price.cost(Usage::new(500_000, 250_000)), 3.0);
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Price {
+    input: f64,
+    output: f64,
+    cache_read: f64,
+    cache_write: f64,
+}
+
+impl Price {
+    /// The price of a model on your own hardware.
+    pub const FREE: Self = Self::new(0.0, 0.0);
+
+    /// Rates for input and output. Cached input costs as much as other input until set.
+    pub const fn new(input: f64, output: f64) -> Self {
+        Self { input, output, cache_read: input, cache_write: input }
+    }
+
+    /// Sets the rate for input that the provider reads from its prompt cache.
+    #[must_use]
+    pub const fn cache_read(self, cache_read: f64) -> Self {
+        Self { cache_read, ..self }
+    }
+
+    /// Sets the rate for input that the provider writes to its prompt cache.
+    #[must_use]
+    pub const fn cache_write(self, cache_write: f64) -> Self {
+        Self { cache_write, ..self }
+    }
+
+    /// What `usage` costs in US dollars.
+    pub fn cost(&self, usage: Usage) -> f64 {
+        let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+        let charges = [
+            (usage.input_tokens.saturating_sub(cached), self.input),
+            (usage.cache_read_tokens, self.cache_read),
+            (usage.cache_write_tokens, self.cache_write),
+            (usage.output_tokens, self.output),
+        ];
+        charges.iter().map(|&(tokens, rate)| tokens as f64 * rate).sum::<f64>() / MILLION
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        let rates = [self.input, self.output, self.cache_read, self.cache_write];
+        rates.iter().all(|rate| (0.0..f64::INFINITY).contains(rate))
+    }
+}
+
+/// Where a model's price comes from.
+pub(super) enum Pricing {
+    Unknown,
+    Own(Price),
+    Listed(Listing),
+}
+
+impl Pricing {
+    pub fn cost(&self, usage: Usage) -> Option<f64> {
+        match self {
+            Self::Unknown => None,
+            Self::Own(price) => Some(price.cost(usage)),
+            Self::Listed(listing) => listing.cost(usage),
+        }
+    }
+
+    /// The cost of a finished try, given what the provider said it charged.
+    pub fn charge(&self, usage: Usage, stated: Option<f64>) -> Option<f64> {
+        let reported = usage.total_tokens() > 0;
+        match self {
+            Self::Own(price) if reported || *price == Price::FREE => Some(price.cost(usage)),
+            _ => stated.or_else(|| reported.then(|| self.cost(usage)).flatten()),
+        }
+    }
+}
+
+/// How to find a seller in the bundled price list.
+pub(super) enum Seller {
+    Id(&'static str),
+    Url(String),
+}
+
+/// A model's entry in the bundled price list, which is slow to load and to search.
+pub(super) struct Listing {
+    seller: Seller,
+    model: String,
+    flat_rates: OnceLock<Option<Price>>,
+}
+
+impl Listing {
+    pub fn new(seller: Seller, model: &str) -> Self {
+        Self { seller, model: model.into(), flat_rates: OnceLock::new() }
+    }
+
+    fn cost(&self, usage: Usage) -> Option<f64> {
+        let flat_rates = self.flat_rates.get_or_init(|| self.find_flat_rates()).as_ref()?;
+        let tiered = (usage.input_tokens > FLAT_RATE_TOKENS).then(|| self.look_up(usage));
+        Some(tiered.flatten().unwrap_or_else(|| flat_rates.cost(usage)))
+    }
+
+    // The list shows no rates, only totals, so each rate is read off a small bill.
+    fn find_flat_rates(&self) -> Option<Price> {
+        const TOKENS: u64 = 1000;
+        let rate = |usage| Some(self.look_up(usage)? * MILLION / TOKENS as f64);
+        let input = Usage::new(TOKENS, 0);
+        let price = Price {
+            input: rate(input)?,
+            output: rate(Usage::new(0, TOKENS))?,
+            cache_read: rate(Usage { cache_read_tokens: TOKENS, ..input })?,
+            cache_write: rate(Usage { cache_write_tokens: TOKENS, ..input })?,
+        };
+        // An entry with no token rates, or with a fee per request, does not reduce to four rates.
+        (price != Price::FREE && self.look_up(Usage::default())? == 0.0).then_some(price)
+    }
+
+    fn look_up(&self, usage: Usage) -> Option<f64> {
+        let list = Calculator::bundled();
+        let seller = match &self.seller {
+            Seller::Id(id) => id,
+            Seller::Url(url) => list.find_provider(None, Some(url)).ok()??.id(),
+        };
+        let usage = genai_prices::Usage::from([
+            (UsageKey::INPUT_TOKENS, usage.input_tokens as f64),
+            (UsageKey::OUTPUT_TOKENS, usage.output_tokens as f64),
+            (UsageKey::CACHE_READ_TOKENS, usage.cache_read_tokens as f64),
+            (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write_tokens as f64),
+        ]);
+        let request = PriceRequest::new(&self.model, &usage).with_provider_id(seller);
+        Some(list.calculate(&request).ok()?.total_price)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn remembered_rates_agree_with_the_list() {
+        let mut priced = 0;
+        for seller in ["openai", "anthropic", "google"] {
+            let entry = Calculator::bundled().find_provider(Some(seller), None).unwrap().unwrap();
+            for model in entry.models() {
+                let listing = Listing::new(Seller::Id(seller), model.id());
+                for input in [900, FLAT_RATE_TOKENS, 300_000] {
+                    let cached = Usage { cache_read_tokens: 500, ..Usage::new(input, 70) };
+                    let usage = Usage { cache_write_tokens: 100, ..cached };
+                    let Some(cost) = listing.cost(usage) else { continue };
+                    let listed = listing.look_up(usage).unwrap();
+                    assert!((cost - listed).abs() < 1e-9, "{}: {cost} {listed}", model.id());
+                    priced += 1;
+                }
+            }
+        }
+        assert!(priced > 300, "{priced}");
+    }
+
+    #[test]
+    fn a_compatible_server_is_priced_only_by_its_address() {
+        let cost = |url: &str| {
+            Listing::new(Seller::Url(url.into()), "gpt-6-luna").cost(Usage::new(1000, 0))
+        };
+        assert!(cost("https://api.openai.com/v1/chat/completions").is_some());
+        assert_eq!(cost("https://gateway.example/v1/chat/completions"), None);
+    }
+
+    #[test]
+    fn unreported_usage_has_no_cost_unless_the_model_is_free() {
+        assert_eq!(Pricing::Own(Price::new(1.0, 1.0)).charge(Usage::default(), None), None);
+        assert_eq!(Pricing::Own(Price::FREE).charge(Usage::default(), None), Some(0.0));
+    }
+}

@@ -1,0 +1,137 @@
+use crate::error::Result;
+use crate::lm::providers::api::{
+    Call, attachments, has_content, media_url, result_text, role_name, tool_calls, tool_results,
+};
+use crate::lm::providers::json::{Json, object};
+use crate::lm::providers::vendor::OPENROUTER;
+use crate::lm::{Media, MediaKind, MediaSource, Message, Part, Reasoning, ToolChoice, ToolSpec};
+
+pub(super) fn refuses(media: &Media) -> Option<&'static str> {
+    match (media.kind, &media.source) {
+        (MediaKind::Image, _) | (MediaKind::Document, MediaSource::Base64(_)) => None,
+        (_, MediaSource::Url(_)) => Some("this API takes documents and audio as bytes, not by URL"),
+        (MediaKind::Audio, _) => {
+            audio_format(media).is_none().then_some("this API takes audio only as WAV or MP3")
+        }
+    }
+}
+
+pub(super) fn body<'a>(call: &Call<'a>) -> Result<Json<'a>> {
+    let Call { endpoint, request, stream } = *call;
+    let settings = &request.settings;
+    let routed = endpoint.vendor.prefix == OPENROUTER.prefix;
+    let schema = call.schema()?;
+    // OpenAI's reasoning models refuse the old name, and some other servers know no other.
+    let host = endpoint.url.host_str().unwrap_or_default();
+    let is_openai = host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
+    let mut messages = Vec::with_capacity(request.messages.len());
+    for message in &request.messages {
+        add_message(call, message, &mut messages);
+    }
+    Ok(object! {
+        "model": &endpoint.model,
+        "messages": messages,
+        "response_format": schema.map(|schema| object! {
+            "type": "json_schema",
+            "json_schema": object! { "name": "output", "strict": true, "schema": schema },
+        }),
+        "tools": request.tools.iter().map(|tool| function(call, tool)).collect::<Json>().or_unset(),
+        "tool_choice": (!request.tools.is_empty()).then(|| tool_choice(&request.tool_choice)),
+        "temperature": settings.temperature,
+        "top_p": settings.top_p,
+        "max_tokens": settings.max_tokens.filter(|_| !is_openai),
+        "max_completion_tokens": settings.max_tokens.filter(|_| is_openai),
+        "seed": call.seed(),
+        "reasoning_effort": settings.reasoning.filter(|_| !routed).map(|level| level.effort("high")),
+        "reasoning": settings.reasoning.filter(|_| routed).map(routed_reasoning),
+        // Otherwise OpenRouter may pick a host that drops the schema.
+        "provider": (routed && schema.is_some()).then(|| object! { "require_parameters": true }),
+        "stream": stream.then_some(true),
+        "stream_options": stream.then(|| object! { "include_usage": true }),
+    })
+}
+
+fn routed_reasoning(reasoning: Reasoning) -> Json<'static> {
+    match reasoning {
+        Reasoning::Budget(tokens @ 1..) => object! { "max_tokens": tokens },
+        level => object! { "effort": level.effort("xhigh") },
+    }
+}
+
+pub(in crate::lm::providers) fn function<'a>(call: &Call<'a>, tool: &'a ToolSpec) -> Json<'a> {
+    object! {
+        "type": "function",
+        "function": object! {
+            "name": &tool.name,
+            "description": &tool.description,
+            "parameters": call.parameters(tool).0,
+        },
+    }
+}
+
+fn tool_choice(choice: &ToolChoice) -> Json<'_> {
+    match choice {
+        ToolChoice::Auto => Json::Unset,
+        ToolChoice::Required => "required".into(),
+        ToolChoice::None => "none".into(),
+        ToolChoice::Named(name) => {
+            object! { "type": "function", "function": object! { "name": name } }
+        }
+    }
+}
+
+fn add_message<'a>(call: &Call<'a>, message: &'a Message, messages: &mut Vec<Json<'a>>) {
+    if let Some(raw) = call.raw(message) {
+        return messages.push(raw.into());
+    }
+    messages.extend(tool_results(message).map(|result| {
+        object! { "role": "tool", "tool_call_id": &result.id, "content": result_text(result) }
+    }));
+    if has_content(message) || tool_calls(message).next().is_some() {
+        let calls = tool_calls(message).map(|call| {
+            let function = object! { "name": &call.name, "arguments": &call.arguments };
+            object! { "id": &call.id, "type": "function", "function": function }
+        });
+        messages.push(object! {
+            "role": role_name(message.role),
+            "content": has_content(message).then(|| content(message)),
+            "tool_calls": calls.collect::<Json>().or_unset(),
+        });
+    }
+}
+
+fn content(message: &Message) -> Json<'_> {
+    if attachments(message).next().is_none() {
+        return message.text().into();
+    }
+    let parts = message.parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(object! { "type": "text", "text": text }),
+        Part::Media(media) => Some(attachment(media)),
+        Part::ToolCall(_) | Part::ToolResult(_) => None,
+    });
+    parts.collect()
+}
+
+fn attachment(media: &Media) -> Json<'_> {
+    match (media.kind, &media.source) {
+        (MediaKind::Audio, MediaSource::Base64(data)) => object! {
+            "type": "input_audio",
+            "input_audio": object! { "data": &**data, "format": audio_format(media) },
+        },
+        (MediaKind::Image, _) => {
+            object! { "type": "image_url", "image_url": object! { "url": media_url(media) } }
+        }
+        _ => object! {
+            "type": "file",
+            "file": object! { "filename": "document.pdf", "file_data": media_url(media) },
+        },
+    }
+}
+
+fn audio_format(media: &Media) -> Option<&'static str> {
+    match media.media_type.as_str() {
+        "audio/wav" | "audio/x-wav" | "audio/wave" => Some("wav"),
+        "audio/mpeg" | "audio/mp3" => Some("mp3"),
+        _ => None,
+    }
+}

@@ -1,0 +1,127 @@
+//! Request bodies that borrow their texts and schemas, and leave out what is unset.
+
+use std::borrow::Cow;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
+
+pub(super) enum Json<'a> {
+    /// A field with this value is not sent.
+    Unset,
+    Text(Cow<'a, str>),
+    Value(Cow<'a, Value>),
+    Array(Vec<Json<'a>>),
+    Object(Vec<(&'static str, Json<'a>)>),
+}
+
+/// Builds a [`Json::Object`] from anything that converts to [`Json`].
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        Json::Object(vec![$(($key, Json::from($value))),*])
+    };
+}
+pub(super) use object;
+
+impl Json<'_> {
+    /// An empty array, or an object with nothing set, becomes unset.
+    pub fn or_unset(self) -> Self {
+        match &self {
+            Self::Array(items) if items.is_empty() => Self::Unset,
+            Self::Object(fields) if fields.iter().all(|(_, value)| value.is_unset()) => Self::Unset,
+            _ => self,
+        }
+    }
+
+    fn is_unset(&self) -> bool {
+        matches!(self, Self::Unset)
+    }
+
+    /// The bytes to send, with the user's extra fields merged in.
+    pub fn encode(&self, extra: &[(String, Value)]) -> serde_json::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(2048);
+        if extra.is_empty() {
+            serde_json::to_writer(&mut bytes, self)?;
+        } else {
+            let mut body = serde_json::to_value(self)?;
+            for (field, value) in extra {
+                patch(&mut body, field, value);
+            }
+            serde_json::to_writer(&mut bytes, &body)?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn patch(target: &mut Value, field: &str, value: &Value) {
+    let Value::Object(fields) = target else { return };
+    match (fields.get_mut(field), value) {
+        (_, Value::Null) => drop(fields.shift_remove(field)),
+        (Some(inner @ Value::Object(_)), Value::Object(changes)) => {
+            changes.iter().for_each(|(field, value)| patch(inner, field, value));
+        }
+        _ => drop(fields.insert(field.into(), value.clone())),
+    }
+}
+
+/// The string in a field of a reply, or nothing if it is absent or of another type.
+pub(super) fn text_of<'a>(object: &'a Value, field: &str) -> &'a str {
+    object[field].as_str().unwrap_or_default()
+}
+
+/// Extends the string in a field of a reply that arrives in pieces.
+pub(super) fn append(object: &mut Map<String, Value>, field: &str, more: &str) {
+    match object.get_mut(field) {
+        Some(Value::String(text)) => text.push_str(more),
+        _ => drop(object.insert(field.into(), more.into())),
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Unset => serializer.serialize_none(),
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::Value(value) => value.serialize(serializer),
+            Self::Array(items) => serializer.collect_seq(items),
+            Self::Object(fields) => {
+                let set = fields.iter().filter(|(_, value)| !value.is_unset());
+                serializer.collect_map(set.map(|(key, value)| (key, value)))
+            }
+        }
+    }
+}
+
+macro_rules! convert {
+    ($($from:ty => |$value:ident| $json:expr;)*) => {$(
+        impl<'a> From<$from> for Json<'a> {
+            fn from($value: $from) -> Self {
+                $json
+            }
+        }
+    )*};
+}
+
+convert! {
+    &'a str => |text| Json::Text(text.into());
+    &'a String => |text| Json::Text(text.into());
+    String => |text| Json::Text(text.into());
+    Cow<'a, str> => |text| Json::Text(text);
+    &'a Value => |value| Json::Value(Cow::Borrowed(value));
+    Value => |value| Json::Value(Cow::Owned(value));
+    bool => |flag| Value::from(flag).into();
+    u32 => |number| Value::from(number).into();
+    f64 => |number| Value::from(number).into();
+    Vec<Json<'a>> => |items| Json::Array(items);
+}
+
+impl<'a, T: Into<Json<'a>>> From<Option<T>> for Json<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Unset, Into::into)
+    }
+}
+
+impl<'a> FromIterator<Json<'a>> for Json<'a> {
+    fn from_iter<I: IntoIterator<Item = Json<'a>>>(items: I) -> Self {
+        Self::Array(items.into_iter().collect())
+    }
+}

@@ -1,0 +1,117 @@
+//! One HTTP exchange, the same for every API.
+
+use std::time::Duration;
+
+use reqwest::Response;
+
+use super::api::{Call, Live, Reader};
+use super::framing::Framer;
+use super::{Endpoint, failure};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::watchdog::Watchdog;
+use crate::lm::{Reply, Request, Sink};
+
+const LONGEST_ERROR_BODY: usize = 64 << 10;
+/// How long the end of the body may lag behind the closing event.
+const LINGER: Duration = Duration::from_millis(50);
+
+impl Endpoint {
+    pub(in crate::lm) async fn exchange(
+        &self,
+        request: &Request,
+        sink: Option<Sink<'_>>,
+        watchdog: &Watchdog,
+    ) -> Result<Reply> {
+        let call = Call { endpoint: self, request, stream: sink.is_some() };
+        let response = self.post(&call).await?;
+        let mut reader = (self.vendor.api.reader)();
+        let mut live = Live { sink, ..Live::default() };
+        let received = self.receive(response, &mut *reader, &mut live, watchdog).await;
+        let mut reply = Reply::default();
+        let mapped = reader.finish(&call, &mut reply);
+        if let Err(mut error) = received.and(mapped) {
+            error.0.raw_reply = [live.text, reply.text].into_iter().find(|text| !text.is_empty());
+            error.0.usage = reply.usage;
+            error.0.cost = reply.cost;
+            return Err(error);
+        }
+        live.catch_up(&reply);
+        Ok(reply)
+    }
+
+    async fn post(&self, call: &Call<'_>) -> Result<Response> {
+        let body =
+            (self.vendor.api.body)(call)?.encode(&self.options.extra_body).map_err(Error::other)?;
+        let url = if call.stream { &self.stream_url } else { &self.url };
+        let request = self.client.post(url.clone()).headers(self.headers.clone()).body(body);
+        let mut response =
+            request.send().await.map_err(|error| failure::from_network(self, error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let mut body = Vec::new();
+        while body.len() < LONGEST_ERROR_BODY
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Err(failure::from_response(self, &response, &body))
+    }
+
+    async fn receive(
+        &self,
+        mut response: Response,
+        reader: &mut dyn Reader,
+        live: &mut Live<'_>,
+        watchdog: &Watchdog,
+    ) -> Result<()> {
+        let stream = live.sink.is_some();
+        let mut framer = match (stream, self.vendor.api.streams_lines) {
+            (false, _) => Framer::Whole(Vec::new()),
+            (true, false) => Framer::Undecided,
+            (true, true) => Framer::Lines(Vec::new()),
+        };
+        self.check_size(response.content_length().unwrap_or(0))?;
+        let mut size = 0;
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| failure::from_network(self, error))?
+        {
+            size += chunk.len() as u64;
+            self.check_size(size)?;
+            if stream {
+                watchdog.feed();
+            }
+            framer.push(&chunk, &mut |data| read_event(reader, data, live))?;
+            if live.closed {
+                // A connection is reused only if its body was read to the end.
+                let _ = tokio::time::timeout(LINGER, response.chunk()).await;
+                return Ok(());
+            }
+        }
+        if let Framer::Whole(body) = &framer {
+            return reader.whole(body);
+        }
+        match framer.flush(&mut |data| read_event(reader, data, live)) {
+            Ok(()) if live.closed => Ok(()),
+            // A last event that does not parse was cut off.
+            Err(error) if error.kind() != ErrorKind::Protocol => Err(error),
+            _ => {
+                Err(Error::new(ErrorKind::Connection, "the stream ended before its closing event"))
+            }
+        }
+    }
+
+    fn check_size(&self, bytes: u64) -> Result<()> {
+        let limit = self.options.max_reply_bytes;
+        if bytes <= limit as u64 {
+            return Ok(());
+        }
+        let message = format!("the response is larger than {limit} bytes; raise `max_reply_bytes`");
+        Err(Error::new(ErrorKind::TooLarge, message))
+    }
+}
+
+// What follows the closing event is ignored whether or not it came in the same chunk.
+fn read_event(reader: &mut dyn Reader, data: &[u8], live: &mut Live<'_>) -> Result<()> {
+    if live.closed { Ok(()) } else { reader.event(data, live) }
+}

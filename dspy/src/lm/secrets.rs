@@ -1,0 +1,111 @@
+//! Keeps keys out of errors.
+
+use std::cmp::Reverse;
+
+use crate::error::Error;
+
+const MASK: &str = "[redacted]";
+/// A shorter secret, such as the placeholder `k`, also occurs inside ordinary words.
+const DISTINCT_LEN: usize = 8;
+
+/// The texts that must not be shown, longest first.
+#[derive(Default)]
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// Adds a secret, with the spellings in which a server may echo it.
+    pub fn add(&mut self, secret: &str) {
+        let quoted = serde_json::Value::from(secret).to_string();
+        let json = &quoted[1..quoted.len() - 1];
+        let spellings =
+            [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), percent_encode(secret)];
+        for spelling in spellings {
+            if !spelling.is_empty() && !self.0.contains(&spelling) {
+                self.0.push(spelling);
+            }
+        }
+        self.0.sort_by_key(|secret| Reverse(secret.len()));
+    }
+
+    /// Adds the value of a header or query parameter. Any long value may be a key.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        if names_credential(name) {
+            // What follows a scheme such as `Bearer` may be echoed alone.
+            self.add(value.rsplit(' ').next().unwrap_or(value));
+            self.add(value);
+        } else if value.len() >= DISTINCT_LEN {
+            self.add(value);
+        }
+    }
+
+    pub fn redact(&self, mut error: Error) -> Error {
+        let details = &mut *error.0;
+        let failures = details.failures.iter_mut().flat_map(|failure| {
+            [&mut failure.path, &mut failure.expected].into_iter().chain(&mut failure.found)
+        });
+        for text in failures.chain([&mut details.message]).chain(&mut details.raw_reply) {
+            self.mask(text);
+        }
+        error
+    }
+
+    fn mask(&self, text: &mut String) {
+        for secret in &self.0 {
+            let mut masked = String::new();
+            let mut copied = 0;
+            for (start, _) in text.match_indices(secret) {
+                let end = start + secret.len();
+                let in_word = text[..start].ends_with(char::is_alphanumeric)
+                    || text[end..].starts_with(char::is_alphanumeric);
+                if secret.len() >= DISTINCT_LEN || !in_word {
+                    masked.extend([&text[copied..start], MASK]);
+                    copied = end;
+                }
+            }
+            if copied > 0 {
+                *text = masked + &text[copied..];
+            }
+        }
+    }
+}
+
+/// Whether a header or query parameter of this name says who is asking rather than what is asked.
+pub(super) fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "key", "token", "secret", "cookie", "password", "credential", "sig"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+fn percent_encode(text: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'-' | b'_' | b'.' | b'~' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    text.bytes().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(secret: &str, text: &str) -> String {
+        let mut secrets = Secrets::default();
+        secrets.add_named("authorization", secret);
+        let mut text = text.to_owned();
+        secrets.mask(&mut text);
+        text
+    }
+
+    #[test]
+    fn every_spelling_is_masked() {
+        let text = r"xsk/abc+123 sk\/abc+123 sk%2Fabc%2B123";
+        assert_eq!(masked("Bearer sk/abc+123", text), "x[redacted] [redacted] [redacted]");
+    }
+
+    #[test]
+    fn a_short_key_leaves_words_alone() {
+        assert_eq!(masked("k", "unknown key 'k'"), "unknown key '[redacted]'");
+    }
+}

@@ -1,0 +1,48 @@
+//! The timeout of one try.
+
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Ends work that has shown no progress for too long.
+pub(super) struct Watchdog {
+    last_progress: Mutex<Instant>,
+}
+
+impl Watchdog {
+    pub fn start() -> Self {
+        Self { last_progress: Mutex::new(Instant::now()) }
+    }
+
+    /// Starts the wait anew.
+    pub fn feed(&self) {
+        *self.last_progress.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    fn idle(&self) -> Duration {
+        self.last_progress.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
+    pub async fn guard<T>(
+        &self,
+        limit: Option<Duration>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut work = pin!(work);
+        let Some(limit) = limit else { return work.await };
+        loop {
+            if let Ok(outcome) = timeout(limit.saturating_sub(self.idle()), &mut work).await {
+                return outcome;
+            }
+            if self.idle() >= limit {
+                let message =
+                    format!("no reply within {limit:?}; raise `timeout` for a slow model");
+                return Err(Error::new(ErrorKind::Timeout, message));
+            }
+        }
+    }
+}
