@@ -24,6 +24,8 @@ pub(super) struct Api {
     pub path: fn(&str, bool) -> String,
     /// Whether a stream is lines of JSON rather than server-sent events.
     pub streams_lines: bool,
+    /// Whether the model can be made to call a tool.
+    pub forces_tools: bool,
     /// Why the API cannot take this attachment, if it cannot.
     pub refuses: fn(&Media) -> Option<&'static str>,
     pub body: for<'a> fn(&Call<'a>) -> Result<Json<'a>>,
@@ -84,6 +86,8 @@ pub(super) struct Live<'a> {
     pub has_reasoned: bool,
     /// Whether the event that marks the reply as whole has come.
     pub closed: bool,
+    /// Whether the reply is whole if the body ends now, for an API with no closing event.
+    pub may_end: bool,
 }
 
 impl Live<'_> {
@@ -186,6 +190,32 @@ pub(super) fn result_text(result: &ToolResult) -> Cow<'_, str> {
     } else {
         (&result.content).into()
     }
+}
+
+/// A call's arguments, for APIs that take only an object.
+pub(super) fn arguments_object(call: &ToolCall) -> Value {
+    Value::Object(serde_json::from_str(&call.arguments).unwrap_or_default())
+}
+
+/// Adds to the last turn if it has the same role: the results of parallel calls must share one.
+pub(super) fn add_turn<'a>(
+    turns: &mut Vec<(&'static str, Vec<Json<'a>>)>,
+    role: &'static str,
+    parts: Vec<Json<'a>>,
+) {
+    match turns.last_mut() {
+        Some((last, earlier)) if *last == role => earlier.extend(parts),
+        _ if parts.is_empty() => {}
+        _ => turns.push((role, parts)),
+    }
+}
+
+/// The major and minor version in a name such as `claude-opus-4-1-20250805` or `gemini-2.5-pro`.
+pub(super) fn generation(model: &str) -> Option<(u8, u8)> {
+    let words =
+        model.split(['-', '.', '@']).map(|word| word.parse().ok().filter(|_| word.len() <= 2));
+    let mut numbers = words.skip_while(Option::is_none);
+    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
 /// An attachment's URL, which is a `data:` URL for bytes.

@@ -15,7 +15,7 @@ use super::vendor::{self, Env, Vendor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::price::{Listing, Seller};
 use crate::lm::secrets::{Secrets, names_credential};
-use crate::lm::{Request, Role};
+use crate::lm::{Request, Role, ToolChoice};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
@@ -113,6 +113,11 @@ impl Endpoint {
     }
 
     pub fn enforcement(&self, schema: &Schema, declared: Option<&Enforcement>) -> Enforcement {
+        let on_ollama_cloud = self.vendor.prefix == vendor::OLLAMA.prefix
+            && (self.model.ends_with("cloud") || self.url.host_str() == Some("ollama.com"));
+        if on_ollama_cloud && declared.is_none() {
+            return Enforcement::Prompt { reason: "Ollama's cloud enforces no schemas".into() };
+        }
         match declared.unwrap_or(&self.vendor.enforcement) {
             prompt @ Enforcement::Prompt { .. } => prompt.clone(),
             enforced => match schema.translate(self.vendor.dialect) {
@@ -126,6 +131,11 @@ impl Endpoint {
         Call { endpoint: self, request, stream: false }.schema()?;
         if request.messages.is_empty() {
             return Err(Error::new(ErrorKind::Input, "the request has no messages"));
+        }
+        let forced = matches!(request.tool_choice, ToolChoice::Required | ToolChoice::Named(_));
+        if forced && !self.vendor.api.forces_tools {
+            let message = "this API cannot force a tool call; use `ToolChoice::Auto`";
+            return Err(Error::new(ErrorKind::Unsupported, message));
         }
         for message in &request.messages {
             let refusal = attachments(message).find_map(|media| match message.role {

@@ -28,7 +28,7 @@ const QUOTA: &[&str] = &[
     "billing_hard_limit_reached",
     "credit balance is too low",
 ];
-const BLOCKED: &[&str] = &["content_filter", "content_policy_violation", "flagged"];
+const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "flagged"];
 
 pub(super) fn from_network(endpoint: &Endpoint, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };
@@ -90,10 +90,11 @@ pub(super) fn from_report(report: &Value) -> Error {
 
 fn status_of(name: &str) -> Option<u16> {
     match name {
+        "content_filter" => Some(400),
         "authentication_error" | "invalid_api_key" | "permission_error" => Some(401),
         "rate_limit_error" | "rate_limit_exceeded" | "too_many_requests" => Some(429),
         "not_found_error" | "request_too_large" => Some(400),
-        _ => name.starts_with("invalid_").then_some(400),
+        _ => ["invalid", "image", "policy"].iter().any(|word| name.contains(word)).then_some(400),
     }
 }
 

@@ -22,7 +22,21 @@ macro_rules! object {
 }
 pub(super) use object;
 
-impl Json<'_> {
+impl<'a> Json<'a> {
+    /// Adds a field to an object.
+    pub fn set(&mut self, field: &'static str, value: Value) {
+        match self {
+            Self::Object(fields) => fields.push((field, value.into())),
+            Self::Value(object) => patch(object.to_mut(), field, &value),
+            _ => {}
+        }
+    }
+
+    /// The items of an array that is replayed.
+    pub fn items(array: &'a Value) -> impl Iterator<Item = Self> {
+        array.as_array().into_iter().flatten().map(Self::from)
+    }
+
     /// An empty array, or an object with nothing set, becomes unset.
     pub fn or_unset(self) -> Self {
         match &self {
@@ -66,6 +80,11 @@ fn patch(target: &mut Value, field: &str, value: &Value) {
 /// The string in a field of a reply, or nothing if it is absent or of another type.
 pub(super) fn text_of<'a>(object: &'a Value, field: &str) -> &'a str {
     object[field].as_str().unwrap_or_default()
+}
+
+/// The array in a field of a reply, or nothing if it is absent or of another type.
+pub(super) fn items_of<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+    object[field].as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Extends the string in a field of a reply that arrives in pieces.

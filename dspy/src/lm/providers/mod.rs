@@ -1,11 +1,16 @@
 //! The HTTP providers. Each API is a request and a reply mapping over one transport.
 
+mod anthropic;
 mod api;
 mod chat;
 mod endpoint;
 mod failure;
 mod framing;
+mod gemini;
 mod json;
+mod ollama;
+mod prompt_cache;
+mod responses;
 mod transport;
 mod vendor;
 

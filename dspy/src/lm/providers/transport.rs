@@ -92,7 +92,7 @@ impl Endpoint {
             return reader.whole(body);
         }
         match framer.flush(&mut |data| read_event(reader, data, live)) {
-            Ok(()) if live.closed => Ok(()),
+            Ok(()) if live.closed || live.may_end => Ok(()),
             // A last event that does not parse was cut off.
             Err(error) if error.kind() != ErrorKind::Protocol => Err(error),
             _ => {

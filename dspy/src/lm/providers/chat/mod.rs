@@ -10,6 +10,7 @@ pub(super) use request::function;
 pub(super) static API: Api = Api {
     path: |_, _| "chat/completions".into(),
     streams_lines: false,
+    forces_tools: true,
     refuses: request::refuses,
     body: request::body,
     reader: || Box::<reply::Completion>::default(),

@@ -3,6 +3,7 @@ use crate::lm::providers::api::{
     Call, attachments, has_content, media_url, result_text, role_name, tool_calls, tool_results,
 };
 use crate::lm::providers::json::{Json, object};
+use crate::lm::providers::prompt_cache;
 use crate::lm::providers::vendor::OPENROUTER;
 use crate::lm::{Media, MediaKind, MediaSource, Message, Part, Reasoning, ToolChoice, ToolSpec};
 
@@ -25,8 +26,10 @@ pub(super) fn body<'a>(call: &Call<'a>) -> Result<Json<'a>> {
     let host = endpoint.url.host_str().unwrap_or_default();
     let is_openai = host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
     let mut messages = Vec::with_capacity(request.messages.len());
-    for message in &request.messages {
-        add_message(call, message, &mut messages);
+    let marks_prefixes = routed && endpoint.model.starts_with("anthropic/");
+    let breakpoints = if marks_prefixes { prompt_cache::breakpoints(call) } else { Vec::new() };
+    for (index, message) in request.messages.iter().enumerate() {
+        add_message(call, message, breakpoints.contains(&index), &mut messages);
     }
     Ok(object! {
         "model": &endpoint.model,
@@ -80,7 +83,12 @@ fn tool_choice(choice: &ToolChoice) -> Json<'_> {
     }
 }
 
-fn add_message<'a>(call: &Call<'a>, message: &'a Message, messages: &mut Vec<Json<'a>>) {
+fn add_message<'a>(
+    call: &Call<'a>,
+    message: &'a Message,
+    ends_prefix: bool,
+    messages: &mut Vec<Json<'a>>,
+) {
     if let Some(raw) = call.raw(message) {
         return messages.push(raw.into());
     }
@@ -94,14 +102,14 @@ fn add_message<'a>(call: &Call<'a>, message: &'a Message, messages: &mut Vec<Jso
         });
         messages.push(object! {
             "role": role_name(message.role),
-            "content": has_content(message).then(|| content(message)),
+            "content": has_content(message).then(|| content(message, ends_prefix)),
             "tool_calls": calls.collect::<Json>().or_unset(),
         });
     }
 }
 
-fn content(message: &Message) -> Json<'_> {
-    if attachments(message).next().is_none() {
+fn content(message: &Message, ends_prefix: bool) -> Json<'_> {
+    if !ends_prefix && attachments(message).next().is_none() {
         return message.text().into();
     }
     let parts = message.parts.iter().filter_map(|part| match part {
@@ -109,7 +117,11 @@ fn content(message: &Message) -> Json<'_> {
         Part::Media(media) => Some(attachment(media)),
         Part::ToolCall(_) | Part::ToolResult(_) => None,
     });
-    parts.collect()
+    let mut parts: Vec<_> = parts.collect();
+    if ends_prefix {
+        prompt_cache::mark(&mut parts);
+    }
+    parts.into()
 }
 
 fn attachment(media: &Media) -> Json<'_> {

@@ -1,0 +1,15 @@
+//! Anthropic's Messages API.
+
+mod reply;
+mod request;
+
+use super::api::Api;
+
+pub(super) static API: Api = Api {
+    path: |_, _| "messages".into(),
+    streams_lines: false,
+    forces_tools: true,
+    refuses: request::refuses,
+    body: request::body,
+    reader: || Box::<reply::Turn>::default(),
+};
