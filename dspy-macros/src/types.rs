@@ -1,7 +1,7 @@
 //! What the spelling of a type tells. It picks shortcuts and spans; rustc judges the type itself.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::visit::{self, Visit};
 use syn::{GenericArgument, GenericParam, Generics, PathArguments, Type};
 
@@ -70,6 +70,16 @@ pub fn param_name(param: &GenericParam) -> &Ident {
 
 pub fn is_generic(tokens: impl ToTokens, generics: &Generics) -> bool {
     generics.params.iter().any(|param| mentions(&tokens, param_name(param)))
+}
+
+/// A type that uses the lifetimes and types among `params`, and holds nothing.
+pub fn phantom<'a>(params: impl IntoIterator<Item = &'a GenericParam>) -> TokenStream {
+    let uses = params.into_iter().filter_map(|param| match param {
+        GenericParam::Lifetime(syn::LifetimeParam { lifetime, .. }) => Some(quote!(&#lifetime ())),
+        GenericParam::Type(syn::TypeParam { ident, .. }) => Some(quote!(fn(&#ident))),
+        GenericParam::Const(_) => None,
+    });
+    quote!(::core::marker::PhantomData<(#(#uses,)*)>)
 }
 
 /// `generics`, with `bound` added to every type parameter.

@@ -2,3 +2,4 @@
 
 mod decode;
 mod signatures;
+mod ui;

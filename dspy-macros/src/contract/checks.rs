@@ -1,12 +1,12 @@
 //! Code that has rustc judge the fields' types, so that no alias can fool a check.
 
-use super::{Contract, Field};
+use super::Contract;
 use crate::types;
 use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use quote::{quote, quote_spanned};
 use serde_derive_internals::ast::{self, Style};
 use serde_derive_internals::attr::TagType;
-use syn::Visibility;
+use syn::{Type, Visibility, parse_quote};
 
 /// How many layers of a type the walk opens beyond those written out: the ones aliases hide.
 const HIDDEN_LAYERS: usize = 8;
@@ -16,18 +16,19 @@ impl Contract<'_> {
         let private = &self.private;
         let aliases = self.fields.iter().filter_map(|field| {
             let (alias, ty) = (field.alias.as_ref()?, field.serde.ty);
-            Some(quote!(type #alias = #private::Checked<#ty, { #private::field::<#ty>() }>;))
+            let check = self.check_type(ty, ty);
+            Some(quote!(type #alias = #private::Checked<#ty, { let _ = || { #check }; true }>;))
         });
         aliases.collect()
     }
 
-    /// A function, never called, that compiles only when JSON can hold every field.
+    /// A function, never called, with the checks that no alias holds.
     pub(super) fn shape_checks(&self) -> Option<TokenStream> {
         let private = &self.private;
         let mut checks = TokenStream::new();
-        for field in &self.fields {
-            if !field.is_custom && !types::is_plain(field.serde.ty) {
-                checks.extend(self.walk(field));
+        for field in self.fields.iter().filter(|field| !field.is_custom && !self.is_broken) {
+            if types::is_generic(field.serde.ty, &self.item.generics) {
+                checks.extend(self.check_type(field.serde.ty, &parse_quote!(())));
             }
         }
         for payload in self.payloads() {
@@ -42,18 +43,23 @@ impl Contract<'_> {
             .then(|| quote!(fn __shapes() where #(#params: ::core::fmt::Display),* { #checks }))
     }
 
-    fn walk(&self, field: &Field) -> TokenStream {
-        let (private, ty) = (&self.private, field.ty());
-        let step = Ident::new("step", types::ends(field.serde.ty).0);
-        let steps = std::iter::repeat_n(step, types::parts(field.serde.ty).len() + HIDDEN_LAYERS);
-        quote!(let _ = #private::walk::<#ty>() #(.#steps())*;)
+    /// Statements that compile only when JSON can hold `ty`, and `with_schema` has a schema.
+    fn check_type(&self, ty: &Type, with_schema: &Type) -> TokenStream {
+        let (private, (first, last)) = (&self.private, types::ends(ty));
+        let steps = std::iter::repeat_n(quote!(.step()), types::parts(ty).len() + HIDDEN_LAYERS);
+        // The error points at this argument, which spans what the user wrote.
+        let (borrow, walked) = (quote_spanned!(first=> &), Ident::new("walked", last));
+        quote! {
+            let #walked = #private::walk::<#ty, #with_schema>() #(#steps)*;
+            #private::field(#borrow #walked);
+        }
     }
 
     /// The impls by which other items' checks know this type.
     pub(super) fn markers(&self) -> TokenStream {
         let (name, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
         let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
-        let key = self.as_key();
+        let (key, arguments) = (self.as_key(), self.arguments());
         let object = self.is_object().then(|| {
             quote! {
                 #[diagnostic::do_not_recommend]
@@ -63,9 +69,19 @@ impl Contract<'_> {
         quote! {
             impl #impl_generics #private::Contract for #name #ty_generics #where_clause {
                 type AsKey = #key;
+                type Arguments = #arguments;
             }
             #object
         }
+    }
+
+    /// The type parameters that reach the wire, as nested pairs.
+    fn arguments(&self) -> TokenStream {
+        let params = self.item.generics.type_params().map(|param| &param.ident);
+        let on_wire = params.filter(|param| {
+            self.fields.iter().any(|f| !f.is_custom && types::mentions(f.serde.ty, param))
+        });
+        on_wire.fold(quote!(()), |rest, param| quote!((::std::boxed::Box<#param>, #rest)))
     }
 
     /// What is left to check when this type is a map's key.

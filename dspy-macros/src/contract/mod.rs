@@ -58,7 +58,7 @@ pub struct Expansion {
 
 /// Expands a struct or enum whose field options are in `#[field(..)]`.
 pub fn expand(mut item: DeriveInput, settings: &Settings, errors: &mut Errors) -> Expansion {
-    let parsed = parse::prepare(&mut item, errors);
+    let parsed = parse::prepare(&mut item, settings.krate, errors);
 
     let before = errors.count();
     let cx = Ctxt::new();

@@ -12,7 +12,7 @@ use syn::{Attribute, Data, DeriveInput, Field, Fields, LitStr, Type, parse_quote
 pub struct Parsed {
     /// The fields of the struct, or of all variants in order.
     pub fields: Vec<ParsedField>,
-    /// An alias for each borrowed field's type, which holds the error about it.
+    /// A constant for each borrowed field, which holds the error about it.
     pub borrowed: TokenStream,
 }
 
@@ -21,7 +21,7 @@ pub struct ParsedField {
     pub is_custom: bool,
 }
 
-pub fn prepare(item: &mut DeriveInput, errors: &mut Errors) -> Parsed {
+pub fn prepare(item: &mut DeriveInput, krate: &syn::Path, errors: &mut Errors) -> Parsed {
     serde_derive_internals::replace_receiver(item);
     name_labels(item);
     remove_misplaced(item, errors);
@@ -33,11 +33,17 @@ pub fn prepare(item: &mut DeriveInput, errors: &mut Errors) -> Parsed {
         let mut options = FieldOptions::take(&mut field.attrs, errors);
         settle_default(field, &mut options, errors);
         if let Some(error) = borrowed(&field.ty).filter(|_| !is_custom) {
+            let name = format_ident!("__BORROWED_{}_{id}", item.ident);
+            let error = error.to_compile_error();
+            parsed.borrowed.extend(quote!(const #name: bool = #error;));
+            let kept = types::phantom(
+                item.generics
+                    .params
+                    .iter()
+                    .filter(|param| types::mentions(&field.ty, types::param_name(param))),
+            );
             // With an erroneous type, the field causes no more errors where it is used.
-            let alias = format_ident!("__Borrowed{}{id}", item.ident);
-            let (vis, error) = (&item.vis, error.to_compile_error());
-            parsed.borrowed.extend(quote!(#vis type #alias = #error;));
-            field.ty = parse_quote!(#alias);
+            field.ty = parse_quote!(#krate::__private::Checked<#kept, #name>);
         }
         parsed.fields.push(ParsedField { options, is_custom });
     }

@@ -118,6 +118,17 @@ impl Contract<'_> {
             // Serde would otherwise serialize the real field, under its unchecked type.
             let serialize = quote!(<#alias as #krate::serde::Serialize>::serialize).to_string();
             serde.push(quote!(serialize_with = #serialize));
+            // Its code for a missing field infers that type too. Either entry avoids that code.
+            if self.is_property(field) && !self.has_default(field) {
+                if types::is_named(field.serde.ty, "Option") {
+                    serde.push(quote!(default));
+                    schemars.push(quote!(!default));
+                } else {
+                    let read =
+                        quote!(<#alias as #krate::serde::Deserialize>::deserialize).to_string();
+                    serde.push(quote!(deserialize_with = #read));
+                }
+            }
         }
         if field.options.default.is_some() {
             let (name, function) = (&self.item.ident, field.default_fn());
@@ -146,13 +157,21 @@ impl Contract<'_> {
         add(&mut copy.attrs, quote!(schemars), schemars);
     }
 
+    fn is_property(&self, field: &Field) -> bool {
+        field.ident().is_some() && !field.serde.attrs.flatten() && !self.serde.attrs.transparent()
+    }
+
+    fn has_default(&self, field: &Field) -> bool {
+        field.options.default.is_some()
+            || !field.serde.attrs.default().is_none()
+            || !self.serde.attrs.default().is_none()
+    }
+
     /// Whether the field must be present, and could be an `Option`, which schemars lets go missing.
     fn may_wrongly_be_optional(&self, field: &Field) -> bool {
         let (attrs, ty) = (&field.serde.attrs, field.serde.ty);
         let own = &field.serde.original.attrs;
-        let may_be_omitted = field.options.default.is_some()
-            || !attrs.default().is_none()
-            || !self.serde.attrs.default().is_none()
+        let may_be_omitted = self.has_default(field)
             || attrs.skip_serializing_if().is_some()
             || attrs.skip_deserializing();
         let is_overridden = field.schema_override().is_some();
@@ -162,9 +181,7 @@ impl Contract<'_> {
             || !types::is_plain(ty)
             || types::is_named(ty, "Option")
             || types::is_named(ty, "Box");
-        let is_property =
-            field.ident().is_some() && !attrs.flatten() && !self.serde.attrs.transparent();
-        is_property && may_be_option && !may_be_omitted && !has_other_schema
+        self.is_property(field) && may_be_option && !may_be_omitted && !has_other_schema
     }
 }
 

@@ -103,8 +103,9 @@ impl Limits {
             (&self.max, quote!(is_above), "below the smallest"),
         ] {
             let Some(Keyed { key, value }) = limit else { continue };
-            // Every type holds these, and they are most bounds, so spare rustc the evaluation.
-            if matches!(Number::of(value), Some(Number::Integer(1..=127))) {
+            // Every type reaches these, which are most bounds, so spare rustc the evaluation.
+            let is_usual = |n: f64| if key == "min" { n <= 127.0 } else { n >= 1.0 };
+            if Number::of(value).map(Number::as_f64).is_some_and(is_usual) {
                 continue;
             }
             let Some(limit) = constant(value, generics, private) else { continue };

@@ -30,7 +30,7 @@ fn stub(Head { args, vis, name, .. }: &Head, error: &syn::Error) -> TokenStream 
     let (error, krate) = (error.to_compile_error(), crate::signature::crate_path(args.clone()));
     quote! {
         #vis struct #name;
-        #vis type #input = #error;
+        #vis type #input = #krate::__private::Checked<(), { #error }>;
         #vis type #output = #input;
         impl #krate::Signature for #name {
             type Input = #input;

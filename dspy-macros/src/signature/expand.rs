@@ -83,12 +83,8 @@ fn marker(item: &DeriveInput) -> TokenStream {
         ["doc", "allow", "deprecated"].iter().any(|name| attr.path().is_ident(name))
     };
     let attrs = item.attrs.iter().filter(is_kept);
-    let (lifetimes, params) = (
-        generics.lifetimes().map(|param| &param.lifetime),
-        generics.type_params().map(|param| &param.ident),
-    );
-    let body = (!generics.params.is_empty())
-        .then(|| quote!((::core::marker::PhantomData<fn() -> (#(&#lifetimes (),)* #(#params,)*)>)));
+    let phantom = types::phantom(&generics.params);
+    let body = (!generics.params.is_empty()).then(|| quote!((#phantom)));
     let where_clause = &generics.where_clause;
     quote! {
         #(#attrs)*

@@ -1,6 +1,8 @@
 //! The constraints on text and collections, with keywords chosen by the field's type.
 
 use schemars::Schema;
+use schemars::transform::Transform;
+use serde_json::Value;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, LinkedList, VecDeque};
 use std::path::PathBuf;
@@ -53,7 +55,7 @@ has_length!(
 );
 has_length!(
     ["minProperties", "maxProperties"];
-    <K, V> BTreeMap<K, V>, <K, V, S> HashMap<K, V, S>, <> serde_json::Map<String, serde_json::Value>
+    <K, V> BTreeMap<K, V>, <K, V, S> HashMap<K, V, S>, <> serde_json::Map<String, Value>
 );
 
 #[diagnostic::do_not_recommend]
@@ -74,23 +76,34 @@ macro_rules! through {
 
 through!(Option, Box: ?Sized, Arc: ?Sized);
 
-/// The transform for `min_len` and `max_len`.
-pub fn length<T: HasLength>(min: Option<usize>, max: Option<usize>) -> impl FnMut(&mut Schema) {
-    move |schema| {
-        for (keyword, limit) in T::KEYWORDS.into_iter().zip([min, max]) {
-            if let Some(limit) = limit {
-                schema.insert(keyword.into(), limit.into());
+/// A transform that sets the keywords which have a value.
+///
+/// An `impl FnMut` would capture the field's type, and rustc would report a wrong one twice.
+#[derive(Debug)]
+pub struct Keywords(pub(super) Vec<(&'static str, Option<Value>)>);
+
+impl Transform for Keywords {
+    fn transform(&mut self, schema: &mut Schema) {
+        for (keyword, value) in &self.0 {
+            if let Some(value) = value {
+                schema.insert((*keyword).into(), value.clone());
             }
         }
     }
 }
 
+/// The transform for `min_len` and `max_len`.
+pub fn length<T: HasLength>(min: Option<usize>, max: Option<usize>) -> Keywords {
+    let [lower, upper] = T::KEYWORDS;
+    Keywords(vec![(lower, min.map(Value::from)), (upper, max.map(Value::from))])
+}
+
 /// The transform for `unique`.
-pub fn unique<T: List>() -> fn(&mut Schema) {
-    |schema| drop(schema.insert("uniqueItems".into(), true.into()))
+pub fn unique<T: List>() -> Keywords {
+    Keywords(vec![("uniqueItems", Some(true.into()))])
 }
 
 /// The transform for `pattern`.
-pub fn pattern<T: Text>(pattern: &'static str) -> impl FnMut(&mut Schema) {
-    move |schema| drop(schema.insert("pattern".into(), pattern.into()))
+pub fn pattern<T: Text>(pattern: &str) -> Keywords {
+    Keywords(vec![("pattern", Some(pattern.into()))])
 }

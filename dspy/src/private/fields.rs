@@ -3,30 +3,10 @@
 //! `do_not_recommend` keeps rustc from listing other implementors, which would bury the advice.
 
 use crate::program::ContractStruct;
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no JSON schema, so it cannot be a field",
-    label = "no schema",
-    note = "put `#[signature]` on each struct or enum of yours in this type",
-    note = "a type from another crate must implement `Serialize`, `Deserialize` and `JsonSchema`; \
-            dspy's features `chrono`, `jiff`, `uuid` and `url` add the schemas of those crates"
-)]
-pub trait Field {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned + JsonSchema> Field for T {}
-
-/// Compiles only for a type that can be a field.
-pub const fn field<T: Field + ?Sized>() -> bool {
-    true
-}
 
 /// `T`, unless `OK` fails to compile. Then it is an error type, which rustc does not report again.
 pub type Checked<T, const OK: bool> = <T as After<OK>>::Itself;
@@ -42,47 +22,53 @@ impl<T: ?Sized, const OK: bool> After<OK> for T {
 /// Compiles only for a type that a union's variant can wrap.
 pub fn payload<T: ContractStruct>() {}
 
-/// Declares a trait with its own advice that every `$bound` has, and a function that demands it.
-macro_rules! demand {
-    ($name:ident: $bound:path, $message:literal, $note:literal,
-     fn $function:ident($($argument:ident),*) -> $output:ty $body:block) => {
+/// Declares a trait that every `$bound` has, so that its absence comes with advice.
+macro_rules! explained {
+    ($($name:ident: $bound:path, $message:literal, $note:literal;)*) => {$(
         #[diagnostic::on_unimplemented(message = $message, label = "required here", note = $note)]
         pub trait $name: $bound {}
 
         #[diagnostic::do_not_recommend]
         impl<T: $bound> $name for T {}
-
-        /// The standard trait's method, with an error that says how to opt out.
-        pub fn $function<T: $name>($($argument: &T),*) -> $output $body
-    };
+    )*};
 }
 
-demand! {
+explained! {
     DebugField: Debug,
     "`{Self}` does not implement `Debug`, which `#[signature]` derives",
-    "implement it, or write `#[signature(no_derive(Debug))]`",
-    fn debug(value) -> &dyn Debug { value }
-}
+    "implement it, or write `#[signature(no_derive(Debug))]`";
 
-demand! {
     CloneField: Clone,
     "`{Self}` does not implement `Clone`, which `#[signature]` derives",
-    "implement it, or wrap the field in an `Arc`",
-    fn clone(value) -> T { value.clone() }
-}
+    "implement it, or wrap the field in an `Arc`";
 
-demand! {
     EqField: PartialEq,
     "`{Self}` does not implement `PartialEq`, which `#[signature]` derives",
-    "implement it, or write `#[signature(no_derive(PartialEq))]`",
-    fn eq(left, right) -> bool { left == right }
-}
+    "implement it, or write `#[signature(no_derive(PartialEq))]`";
 
-demand! {
     DefaultField: Default,
     "`{Self}` does not implement `Default`",
-    "give the value, as in `default = value`",
-    fn default() -> T { T::default() }
+    "give the value, as in `default = value`";
+}
+
+/// A field, for the item's `Debug`.
+pub fn debug<T: DebugField>(value: &T) -> &dyn Debug {
+    value
+}
+
+/// A field, for the item's `Clone`.
+pub fn clone<T: CloneField>(value: &T) -> T {
+    value.clone()
+}
+
+/// A field, for the item's `PartialEq`.
+pub fn eq<T: EqField>(left: &T, right: &T) -> bool {
+    left == right
+}
+
+/// The value of a bare `default`.
+pub fn default<T: DefaultField>() -> T {
+    T::default()
 }
 
 #[diagnostic::on_unimplemented(

@@ -8,9 +8,9 @@ mod walk;
 
 pub use constraints::{length, pattern, unique};
 pub use dspy_macros::{Configured, KeepAttributes, erase};
-pub use fields::{Checked, clone, debug, default, default_text, eq, field, payload};
+pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use object::{Payload, Required, no_type_name, type_name};
 pub use range::{Bound, Number, Range, range};
-pub use walk::{Contract, Key, NotKey, walk};
+pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;

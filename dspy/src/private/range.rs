@@ -1,6 +1,6 @@
 //! `min` and `max`: exact for 64-bit integers, and never wider than the field's type.
 
-use schemars::Schema;
+use super::constraints::Keywords;
 use serde_json::Value;
 use std::num::NonZero;
 use std::sync::Arc;
@@ -73,16 +73,11 @@ impl Range {
     }
 
     /// The transform for `min` and `max`.
-    pub fn narrowed(self, min: Option<Bound>, max: Option<Bound>) -> impl FnMut(&mut Schema) {
+    pub fn narrowed(self, min: Option<Bound>, max: Option<Bound>) -> Keywords {
         let min = min.map(|min| if self.is_above(min) { self.min } else { min });
         let max = max.map(|max| if self.is_below(max) { self.max } else { max });
-        move |schema| {
-            for (keyword, limit) in [("minimum", min), ("maximum", max)] {
-                if let Some(limit) = limit.and_then(Bound::to_json) {
-                    schema.insert(keyword.into(), limit);
-                }
-            }
-        }
+        let (min, max) = (min.and_then(Bound::to_json), max.and_then(Bound::to_json));
+        Keywords(vec![("minimum", min), ("maximum", max)])
     }
 }
 

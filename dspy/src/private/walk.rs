@@ -1,9 +1,13 @@
-//! Walks a type at compile time, to refuse map keys and integers that JSON cannot hold.
+//! Judges a field's type at compile time: its map keys, its integers and its schema.
 //!
 //! A trait cannot say "containers are opened, and any other type is fine", so the walk uses method
-//! resolution. `Walk<LEVEL, Stack>` holds the types left to visit, as `(First, Rest)`. Each `step`
-//! takes one off, by the first level that has a method for it; a level derefs to the next.
+//! resolution. A `Walk` holds the types left to visit, as `(First, Rest)`. Each `step` takes one
+//! off, by the first level that has a method for it; a level derefs to the next. The first fault
+//! ends the walk and replaces its verdict, so a field gets one error, the most telling one.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, LinkedList, VecDeque};
 use std::fmt::Display;
 use std::marker::PhantomData;
@@ -16,10 +20,8 @@ use std::sync::Arc;
 pub trait Contract {
     /// What is left to visit when the type is a map's key.
     type AsKey;
-}
-
-impl Contract for PathBuf {
-    type AsKey = ();
+    /// Its type arguments, which its own checks could not see.
+    type Arguments;
 }
 
 /// `K` as the key of a map.
@@ -30,35 +32,59 @@ pub struct Key<K>(PhantomData<K>);
 #[derive(Debug)]
 pub struct NotKey<K>(PhantomData<K>);
 
+/// The part of a verdict that found no fault.
+#[derive(Debug)]
+pub struct Sound;
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no JSON schema, so it cannot be a field",
+    label = "no schema",
+    note = "put `#[signature]` on each struct or enum of yours in this type, and derive `Ord` on the \
+            keys of a `BTreeMap` or `BTreeSet`",
+    note = "a type from another crate must implement `Serialize`, `Deserialize` and `JsonSchema`; \
+            dspy's features `chrono`, `indexmap`, `jiff`, `url` and `uuid` add those crates' schemas"
+)]
+pub trait Field {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + JsonSchema> Field for T {}
+
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a map key, because keys in JSON are text",
-    label = "this map's key",
+    label = "has `{Self}` as a key",
     note = "use a string, an integer, a fieldless `#[signature]` enum or another crate's type that \
             implements `Display`; or replace the map with a `Vec` of entries"
 )]
 pub trait MapKey {}
 
+#[diagnostic::do_not_recommend]
+impl MapKey for Sound {}
+
 #[diagnostic::on_unimplemented(
-    message = "128-bit integers do not fit in JSON numbers",
+    message = "`{Self}` does not fit in a JSON number",
     label = "holds a 128-bit integer",
     note = "use `i64` or `u64`, or a `String` for longer numbers"
 )]
 pub trait FitsJson {}
 
+#[diagnostic::do_not_recommend]
+impl FitsJson for Sound {}
+
 #[derive(Debug)]
-pub struct Walk<const LEVEL: u8, Stack>(PhantomData<Stack>);
+pub struct Walk<const LEVEL: u8, Stack, Verdict>(PhantomData<(Stack, Verdict)>);
 
-type Next<Stack> = Walk<0, Stack>;
-
-/// Starts a walk over `T`.
-pub fn walk<T>() -> Next<(T, ())> {
+/// Starts a walk over `T`. If it finds no fault, `WithSchema` must have a schema.
+pub fn walk<T, WithSchema>() -> Walk<0, (T, ()), (WithSchema, Sound, Sound)> {
     Walk(PhantomData)
 }
 
+/// Compiles only after a walk that found no fault.
+pub fn field<T: Field, K: MapKey, N: FitsJson, S>(_: &Walk<0, S, (T, K, N)>) {}
+
 macro_rules! levels {
     ($($level:literal => $next:literal),*) => {$(
-        impl<Stack> Deref for Walk<$level, Stack> {
-            type Target = Walk<$next, Stack>;
+        impl<S, V> Deref for Walk<$level, S, V> {
+            type Target = Walk<$next, S, V>;
 
             fn deref(&self) -> &Self::Target {
                 &Walk(PhantomData)
@@ -67,49 +93,56 @@ macro_rules! levels {
     )*};
 }
 
-levels!(0 => 1, 1 => 2, 2 => 3);
+levels!(0 => 1, 1 => 2, 2 => 3, 3 => 4);
 
-/// `level: [generics] first => stack`, then any bound that the step demands. `R` is the rest.
+/// `level: [generics] first => stack, verdict`. `R` is the rest, and `V` the verdict so far.
 macro_rules! steps {
-    ($($level:literal: [$($generics:tt)*] $first:ty => $stack:ty $(, if $ty:ty: $bound:path)?;)*) => {$(
-        impl<R, $($generics)*> Walk<$level, ($first, R)> {
-            pub fn step(&self) -> Next<$stack> $(where $ty: $bound)? {
+    ($($level:literal: [$($generics:tt)*] $first:ty => $stack:ty, $verdict:ty;)*) => {$(
+        impl<R, V, $($generics)*> Walk<$level, ($first, R), V> {
+            pub fn step(&self) -> Walk<0, $stack, $verdict> {
                 Walk(PhantomData)
             }
         }
     )*};
 }
 
+type BadKey<K> = ((), K, Sound);
+type TooWide<N> = ((), Sound, N);
+
 steps! {
-    0: [T] Option<T> => (T, R);
-    0: [T] Box<T> => (T, R);
-    0: [T] Arc<T> => (T, R);
-    0: [T] Vec<T> => (T, R);
-    0: [T] VecDeque<T> => (T, R);
-    0: [T] LinkedList<T> => (T, R);
-    0: [T] BTreeSet<T> => (T, R);
-    0: [T, S] HashSet<T, S> => (T, R);
-    0: [T, const N: usize] [T; N] => (T, R);
-    0: [A] (A,) => (A, R);
-    0: [A, B] (A, B) => (A, (B, R));
-    0: [A, B, C] (A, B, C) => (A, (B, (C, R)));
-    0: [A, B, C, D] (A, B, C, D) => (A, (B, (C, (D, R))));
-    0: [K, V] BTreeMap<K, V> => (Key<K>, (V, R));
-    0: [K, V, S] HashMap<K, V, S> => (Key<K>, (V, R));
-    0: [] NonZero<i128> => (i128, R);
-    0: [] NonZero<u128> => (u128, R);
-    0: [] i128 => R, if R: FitsJson;
-    0: [] u128 => R, if R: FitsJson;
-    0: [K] NotKey<K> => R, if K: MapKey;
-    0: [K: Contract] Key<K> => (K::AsKey, R);
-    1: [K: Display] Key<K> => R;
-    1: [T] Box<[T]> => (T, R);
-    1: [T] Arc<[T]> => (T, R);
-    2: [K] Key<K> => R, if K: MapKey;
-    3: [T] T => R;
+    0: [T] Option<T> => (T, R), V;
+    0: [T] Box<T> => (T, R), V;
+    0: [T] Arc<T> => (T, R), V;
+    0: [T] Vec<T> => (T, R), V;
+    0: [T] VecDeque<T> => (T, R), V;
+    0: [T] LinkedList<T> => (T, R), V;
+    0: [T] BTreeSet<T> => (T, R), V;
+    0: [T, S] HashSet<T, S> => (T, R), V;
+    0: [T, const N: usize] [T; N] => (T, R), V;
+    0: [A] (A,) => (A, R), V;
+    0: [A, B] (A, B) => (A, (B, R)), V;
+    0: [A, B, C] (A, B, C) => (A, (B, (C, R))), V;
+    0: [A, B, C, D] (A, B, C, D) => (A, (B, (C, (D, R)))), V;
+    0: [K, T] BTreeMap<K, T> => (Key<K>, (T, R)), V;
+    0: [K, T, S] HashMap<K, T, S> => (Key<K>, (T, R)), V;
+    0: [] NonZero<i128> => (), TooWide<i128>;
+    0: [] NonZero<u128> => (), TooWide<u128>;
+    0: [] i128 => (), TooWide<i128>;
+    0: [] u128 => (), TooWide<u128>;
+    0: [K] NotKey<K> => (), BadKey<K>;
+    0: [] Key<f32> => (), BadKey<f32>;
+    0: [] Key<f64> => (), BadKey<f64>;
+    0: [] Key<PathBuf> => R, V;
+    1: [K: Contract] Key<K> => (K::AsKey, R), V;
+    1: [T] Box<[T]> => (T, R), V;
+    1: [T] Arc<[T]> => (T, R), V;
+    2: [K: Display] Key<K> => R, V;
+    2: [T: Contract] T => (T::Arguments, R), V;
+    3: [K] Key<K> => (), BadKey<K>;
+    4: [T] T => R, V;
 }
 
-impl Walk<0, ()> {
+impl<V> Walk<0, (), V> {
     pub fn step(&self) -> Self {
         Walk(PhantomData)
     }

@@ -1,0 +1,9 @@
+use dspy::prelude::*;
+
+#[signature]
+struct Ticket {
+    #[field(pattern = "^[A-Z+$")]
+    code: String,
+}
+
+fn main() {}

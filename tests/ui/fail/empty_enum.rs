@@ -1,0 +1,6 @@
+use dspy::prelude::*;
+
+#[signature]
+enum Nothing {}
+
+fn main() {}

@@ -1,0 +1,5 @@
+use dspy::prelude::*;
+
+sig!(Count: text -> words: Amount);
+
+fn main() {}
