@@ -1,8 +1,23 @@
 //! Looks into attributes that belong to others: serde's, schemars' and `derive`.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Data, Expr, Field, Lit, LitStr, Meta, Path, Token};
+use syn::{
+    AttrStyle, Attribute, Data, Expr, Field, Lit, LitStr, MacroDelimiter, Meta, MetaList, Path,
+    Token,
+};
+
+/// `#[name(tokens)]`, built without the cost of parsing it.
+pub fn list(name: &str, tokens: TokenStream) -> Attribute {
+    let path = Ident::new(name, Span::call_site()).into();
+    let delimiter = MacroDelimiter::Paren(Default::default());
+    Attribute {
+        pound_token: Default::default(),
+        style: AttrStyle::Outer,
+        bracket_token: Default::default(),
+        meta: Meta::List(MetaList { path, delimiter, tokens }),
+    }
+}
 
 /// The entries of every `#[name(..)]`. Malformed ones are left for their owner to report.
 pub fn entries(attrs: &[Attribute], name: &str) -> Vec<Meta> {
@@ -37,6 +52,15 @@ pub fn string_literal(expr: &Expr) -> Option<&LitStr> {
     match literal(expr)? {
         Lit::Str(text) => Some(text),
         _ => None,
+    }
+}
+
+/// A path, bare or in quotes as serde has it.
+pub fn path(expr: &Expr) -> Option<Path> {
+    match expr {
+        Expr::Path(expr) => Some(expr.path.clone()),
+        Expr::Group(group) => path(&group.expr),
+        _ => string_literal(expr)?.parse().ok(),
     }
 }
 

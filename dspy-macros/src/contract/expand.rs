@@ -41,7 +41,8 @@ impl Contract<'_> {
             .then(|| quote!(impl #impl_generics #name #ty_generics #where_clause { #methods }));
 
         let (item, aliases) = (self.real_item(), self.aliases());
-        let (std_traits, markers) = (self.std_impls(), self.markers());
+        let std_traits = self.std_impls();
+        let markers = (self.settings.role == Role::Type).then(|| self.markers());
         quote! {
             #item
             const _: () = { #aliases #(#constants)* #methods #wire_traits #std_traits #markers };
@@ -52,7 +53,7 @@ impl Contract<'_> {
         let mut item = self.item.clone();
         let (private, derives) = (&self.private, self.real_derives());
         item.attrs.retain(|attr| !attr.path().is_ident("derive"));
-        item.attrs.insert(0, parse_quote!(#[derive(#(#derives),*)]));
+        item.attrs.insert(0, attrs::list("derive", quote!(#(#derives),*)));
         if self.has_foreign_derive() && !self.is_broken {
             item.attrs.insert(0, parse_quote!(#[derive(#private::KeepAttributes)]));
             item.attrs.extend(self.type_tag());

@@ -22,11 +22,7 @@ impl Contract<'_> {
             let is_payload = payloads.iter().any(|payload| payload.id == field.id);
             self.annotate_field(field, copy, is_payload);
             let transforms = transforms[field.id];
-            add(
-                &mut copy.attrs,
-                quote!(schemars),
-                transforms.iter().map(|t| quote!(transform = #t)),
-            );
+            add(&mut copy.attrs, "schemars", transforms.iter().map(|t| quote!(transform = #t)));
         }
         for ty in payloads.iter().map(|payload| payload.serde.ty) {
             if types::is_generic(ty, &self.item.generics) {
@@ -52,7 +48,7 @@ impl Contract<'_> {
         for (name, path) in [("serde", quote!(serde)), ("schemars", quote!(schemars))] {
             if attrs::find(own, name, "crate").is_none() {
                 let text = quote!(#krate::#path).to_string();
-                add(&mut twin.attrs, path, [quote!(crate = #text)]);
+                add(&mut twin.attrs, name, [quote!(crate = #text)]);
             }
         }
 
@@ -85,7 +81,7 @@ impl Contract<'_> {
                 entries.push(quote!(bound = #bound));
             }
         }
-        add(&mut twin.attrs, quote!(schemars), entries);
+        add(&mut twin.attrs, "schemars", entries);
     }
 
     fn annotate_variants(&self, twin: &mut DeriveInput) {
@@ -104,7 +100,7 @@ impl Contract<'_> {
             if any && entries.is_empty() && attrs::entries(&variant.attrs, "schemars").is_empty() {
                 entries.push(quote!(description = ""));
             }
-            add(&mut variant.attrs, quote!(schemars), entries);
+            add(&mut variant.attrs, "schemars", entries);
         }
     }
 
@@ -153,8 +149,8 @@ impl Contract<'_> {
             schemars.extend(description(&field.serde.original.attrs));
             schemars.extend(aliases(attrs.name(), attrs.aliases()));
         }
-        add(&mut copy.attrs, quote!(serde), serde);
-        add(&mut copy.attrs, quote!(schemars), schemars);
+        add(&mut copy.attrs, "serde", serde);
+        add(&mut copy.attrs, "schemars", schemars);
     }
 
     fn is_property(&self, field: &Field) -> bool {
@@ -185,14 +181,10 @@ impl Contract<'_> {
     }
 }
 
-fn add(
-    attrs: &mut Vec<Attribute>,
-    name: TokenStream,
-    entries: impl IntoIterator<Item = TokenStream>,
-) {
+fn add(attrs: &mut Vec<Attribute>, name: &str, entries: impl IntoIterator<Item = TokenStream>) {
     let entries: Vec<_> = entries.into_iter().collect();
     if !entries.is_empty() {
-        attrs.push(parse_quote!(#[#name(#(#entries),*)]));
+        attrs.push(attrs::list(name, quote!(#(#entries),*)));
     }
 }
 
@@ -201,7 +193,7 @@ fn remove_schemars_with(attrs: &mut Vec<Attribute>) {
         let rest =
             attrs::entries(attrs, "schemars").into_iter().filter(|m| !m.path().is_ident("with"));
         attrs.retain(|attr| !attr.path().is_ident("schemars"));
-        add(attrs, quote!(schemars), rest.map(ToTokens::into_token_stream));
+        add(attrs, "schemars", rest.map(ToTokens::into_token_stream));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The options in `#[signature(..)]`.
 
-use crate::attrs::string_literal;
+use crate::attrs::{path, string_literal};
 use crate::contract::{DERIVED, Role, Settings};
 use crate::errors::{Errors, list, nearest};
 use crate::field::Keyed;
@@ -59,15 +59,6 @@ impl Args {
     pub fn settings(&self, role: Role) -> Settings<'_> {
         let check = self.check.as_ref().filter(|_| role == Role::Type);
         Settings { role, krate: &self.krate, no_derive: &self.no_derive, check }
-    }
-}
-
-/// A path, bare or in quotes as serde has it.
-fn path(expr: &Expr) -> Option<Path> {
-    match expr {
-        Expr::Path(expr) => Some(expr.path.clone()),
-        Expr::Group(group) => path(&group.expr),
-        _ => string_literal(expr)?.parse().ok(),
     }
 }
 

@@ -5,11 +5,14 @@ use super::prompt;
 use super::sides::Sides;
 use crate::contract::{self, Role};
 use crate::errors::Errors;
-use crate::{docs, types};
+use crate::{attrs, docs, types};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{DeriveInput, Field, GenericParam, Generics, parse_quote};
+use syn::{
+    Data, DataStruct, DeriveInput, Field, Fields, FieldsNamed, GenericParam, Generics, Visibility,
+    parse_quote,
+};
 
 pub fn signature(
     item: &DeriveInput,
@@ -95,9 +98,8 @@ fn marker(item: &DeriveInput) -> TokenStream {
 
 /// The struct that holds one side's fields.
 fn side(item: &DeriveInput, suffix: &str, mut fields: Vec<Field>) -> DeriveInput {
-    let vis = &item.vis;
     for field in &mut fields {
-        field.vis = parse_quote!(pub);
+        field.vis = Visibility::Public(Default::default());
     }
     let name: Ident = format_ident!("{}{suffix}", item.ident);
     let doc = format!("The {}s of [`{}`].", suffix.to_lowercase(), item.ident.unraw());
@@ -106,9 +108,16 @@ fn side(item: &DeriveInput, suffix: &str, mut fields: Vec<Field>) -> DeriveInput
         .iter()
         .filter(|attr| !attr.path().is_ident("doc") && !attr.path().is_ident("deprecated"));
     let generics = used_generics(&item.generics, &fields);
-    let where_clause = &generics.where_clause;
     // A field's doc comment is part of the prompt, so no lint should force one.
-    parse_quote!(#[doc = #doc] #[allow(missing_docs)] #(#attrs)* #vis struct #name #generics #where_clause { #(#fields),* })
+    let mut own = vec![parse_quote!(#[doc = #doc]), attrs::list("allow", quote!(missing_docs))];
+    own.extend(attrs.cloned());
+    let fields = Fields::Named(FieldsNamed {
+        brace_token: Default::default(),
+        named: fields.into_iter().collect(),
+    });
+    let data =
+        Data::Struct(DataStruct { struct_token: Default::default(), fields, semi_token: None });
+    DeriveInput { attrs: own, vis: item.vis.clone(), ident: name, generics, data }
 }
 
 fn type_of(item: &DeriveInput) -> TokenStream {
