@@ -1,7 +1,7 @@
 //! Collects every mistake in an item, so that one build reports them all.
 
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::{ToTokens, quote, quote_spanned};
 use std::fmt::Display;
 
 /// The mistakes found so far. Whoever records one also repairs the model, so that expansion goes on.
@@ -26,6 +26,15 @@ impl ToTokens for Errors {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         tokens.extend(self.0.iter().map(syn::Error::to_compile_error));
     }
+}
+
+/// An error at `culprit` when the constant `condition` holds, which only rustc can evaluate.
+pub fn refuse_if(condition: TokenStream, culprit: impl ToTokens, message: &str) -> TokenStream {
+    let (first, last) = crate::types::ends(culprit);
+    let message = message.replace('{', "{{").replace('}', "}}");
+    let name = quote_spanned!(first=> ::core::panic!);
+    let arguments = quote_spanned!(last=> (#message));
+    quote!(const _: () = if #condition { #name #arguments };)
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -482,3 +482,65 @@ fn other_macros_can_write_signatures() {
     assert_eq!((Rate::INSTRUCTION, RateInput::new().review.as_str()), ("Rate it.", "Rate it."));
     assert_eq!(schema::<RateOutput>()["properties"]["stars"]["maximum"], 5);
 }
+
+#[test]
+fn a_types_own_rule_runs_wherever_the_type_is() {
+    #[signature(check = is_ordered)]
+    #[serde(deny_unknown_fields)]
+    struct Span {
+        start: u32,
+        end: u32,
+    }
+    fn is_ordered(span: &Span) -> Result<(), String> {
+        if span.start <= span.end { Ok(()) } else { Err("start is after end".into()) }
+    }
+    #[signature]
+    enum Mark {
+        Highlight(Span),
+        Spans { all: Vec<Option<Span>> },
+    }
+
+    let schema = dspy::Schema::of::<Mark>();
+    for reply in [
+        r#"{"_type": "Highlight", "start": START, "end": 2}"#,
+        r#"{"_type": "Spans", "all": [null, {"_type": "Span", "start": START, "end": 2}]}"#,
+    ] {
+        let sound = schema.decode(&reply.replace("START", "1")).unwrap();
+        serde_json::from_value::<Mark>(sound).unwrap();
+        let error = schema.decode(&reply.replace("START", "3")).unwrap_err();
+        assert!(error.to_string().contains("start is after end"), "{error}");
+    }
+}
+
+#[test]
+fn the_decoder_holds_replies_to_the_contract() {
+    let schema = dspy::Schema::of::<ClassifyOutput>();
+    let decoded = schema.decode(r#"{"sentiment": "meh", "confidence": 1, "aside": null}"#).unwrap();
+    assert_eq!(decoded["sentiment"], "neutral");
+    for (reply, culprit) in [
+        (r#"{"sentiment": "neutral", "confidence": 1.5, "aside": null}"#, "confidence"),
+        (r#"{"sentiment": "neutral", "confidence": 1}"#, "aside"),
+    ] {
+        let error = schema.decode(reply).unwrap_err();
+        assert!(error.to_string().contains(culprit), "{error}");
+    }
+}
+
+#[test]
+fn any_key_that_is_text_is_accepted() {
+    #[signature]
+    #[derive(Eq, Hash)]
+    struct Sku(String);
+    #[signature]
+    struct Tables {
+        by_sku: HashMap<Sku, u8>,
+        by_number: BTreeMap<i64, u8>,
+        by_address: HashMap<std::net::Ipv4Addr, u8>,
+        by_path: Vec<HashMap<std::path::PathBuf, u8>>,
+    }
+    let json = json!({
+        "by_sku": {"a": 1}, "by_number": {"-2": 1}, "by_address": {"127.0.0.1": 1}, "by_path": [{"a/b": 1}],
+    });
+    let decoded = dspy::Schema::of::<Tables>().decode(&json.to_string()).unwrap();
+    assert_wire(serde_json::from_value::<Tables>(decoded).unwrap(), json);
+}

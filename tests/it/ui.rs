@@ -3,5 +3,5 @@
 
 #[test]
 fn each_mistake_gives_one_clear_error() {
-    trybuild::TestCases::new().compile_fail("ui/fail/*.rs");
+    trybuild::TestCases::new().compile_fail("ui/*.rs");
 }

@@ -5,3 +5,5 @@ mod server;
 
 pub use response::Response;
 pub use server::{MockServer, Received};
+
+pub mod strict;

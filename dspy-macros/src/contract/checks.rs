@@ -60,6 +60,7 @@ impl Contract<'_> {
         let (name, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
         let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
         let (key, arguments) = (self.as_key(), self.arguments());
+        let names = self.is_object().then(|| self.names());
         let object = self.is_object().then(|| {
             quote! {
                 #[diagnostic::do_not_recommend]
@@ -70,6 +71,7 @@ impl Contract<'_> {
             impl #impl_generics #private::Contract for #name #ty_generics #where_clause {
                 type AsKey = #key;
                 type Arguments = #arguments;
+                #names
             }
             #object
         }

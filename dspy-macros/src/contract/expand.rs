@@ -41,11 +41,12 @@ impl Contract<'_> {
             .then(|| quote!(impl #impl_generics #name #ty_generics #where_clause { #methods }));
 
         let (item, aliases) = (self.real_item(), self.aliases());
-        let std_traits = self.std_impls();
+        let (std_traits, overlaps) = (self.std_impls(), self.overlap_checks());
         let markers = (self.settings.role == Role::Type).then(|| self.markers());
         quote! {
             #item
-            const _: () = { #aliases #(#constants)* #methods #wire_traits #std_traits #markers };
+            #[allow(deprecated)]
+            const _: () = { #aliases #(#constants)* #overlaps #methods #wire_traits #std_traits #markers };
         }
     }
 
@@ -54,6 +55,7 @@ impl Contract<'_> {
         let (private, derives) = (&self.private, self.real_derives());
         item.attrs.retain(|attr| !attr.path().is_ident("derive"));
         item.attrs.insert(0, attrs::list("derive", quote!(#(#derives),*)));
+        item.attrs.push(attrs::list("allow", quote!(clippy::derive_partial_eq_without_eq)));
         if self.has_foreign_derive() && !self.is_broken {
             item.attrs.insert(0, parse_quote!(#[derive(#private::KeepAttributes)]));
             item.attrs.extend(self.type_tag());

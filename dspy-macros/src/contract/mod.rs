@@ -9,6 +9,7 @@ mod checks;
 mod constructor;
 mod derives;
 mod expand;
+mod flatten;
 mod parse;
 mod twin;
 mod validate;

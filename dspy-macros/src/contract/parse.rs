@@ -5,6 +5,8 @@ use crate::field::{FieldOptions, Keyed};
 use crate::{attrs, types};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
+use std::collections::HashSet;
+use std::mem::take;
 use syn::ext::IdentExt;
 use syn::visit::Visit;
 use syn::{Attribute, Data, DeriveInput, Field, Fields, LitStr, Type, parse_quote};
@@ -23,6 +25,7 @@ pub struct ParsedField {
 
 pub fn prepare(item: &mut DeriveInput, krate: &syn::Path, errors: &mut Errors) -> Parsed {
     serde_derive_internals::replace_receiver(item);
+    remove_repeated(item, errors);
     name_labels(item);
     remove_misplaced(item, errors);
 
@@ -112,6 +115,32 @@ fn snake_case(ident: &Ident) -> String {
         name.extend(letter.to_lowercase());
     }
     name
+}
+
+/// rustc would report a repeated name once for each impl that mentions it.
+fn remove_repeated(item: &mut DeriveInput, errors: &mut Errors) {
+    let mut is_new = |seen: &mut HashSet<Ident>, name: &Ident| {
+        let is_new = seen.insert(name.unraw());
+        if !is_new {
+            errors.at(name, format!("`{name}` is declared twice; rename or remove one"));
+        }
+        is_new
+    };
+    let groups = match &mut item.data {
+        Data::Struct(data) => vec![&mut data.fields],
+        Data::Enum(data) => {
+            let (mut seen, all) = (HashSet::new(), take(&mut data.variants).into_iter());
+            data.variants = all.filter(|variant| is_new(&mut seen, &variant.ident)).collect();
+            data.variants.iter_mut().map(|variant| &mut variant.fields).collect()
+        }
+        Data::Union(_) => Vec::new(),
+    };
+    for fields in groups {
+        if let Fields::Named(fields) = fields {
+            let (mut seen, all) = (HashSet::new(), take(&mut fields.named).into_iter());
+            fields.named = all.filter(|f| f.ident.iter().all(|name| is_new(&mut seen, name))).collect();
+        }
+    }
 }
 
 fn remove_misplaced(item: &mut DeriveInput, errors: &mut Errors) {

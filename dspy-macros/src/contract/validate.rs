@@ -106,7 +106,6 @@ fn distinct<'a>(
     for (ident, name, aliases) in members {
         for name in spellings(name, aliases) {
             let owner = *owners.entry(name.to_string()).or_insert(ident);
-            // rustc reports two members with one Rust name.
             if owner != ident {
                 let message = format!(
                     "`{owner}` and `{ident}` are both \"{name}\" in JSON; give one another name \

@@ -2,9 +2,10 @@
 
 use super::validate::{Number, out_of_order};
 use super::{FieldOptions, Keyed, Limits};
-use crate::types::{ends, is_generic, located_at};
-use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use crate::errors::refuse_if;
+use crate::types::{is_generic, located_at, mentions};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{ToTokens, format_ident, quote};
 use syn::{Expr, Generics};
 
 /// The code for one field's constraints.
@@ -127,16 +128,9 @@ fn exact(value: &Expr) -> TokenStream {
     }
 }
 
-/// The limit as a `Bound` in a constant, which cannot depend on generic parameters.
+/// The limit as a `Bound` in a constant, which cannot name `Self` or a generic parameter.
 fn constant(value: &Expr, generics: &Generics, private: &TokenStream) -> Option<TokenStream> {
-    let is_generic = is_generic(value, generics);
+    let is_generic = is_generic(value, generics) || mentions(value, &format_ident!("Self"));
     let value = exact(value);
     (!is_generic).then(|| quote!(#private::Bound::new((#value) as i128, (#value) as f64)))
-}
-
-fn refuse_if(condition: TokenStream, culprit: &Expr, message: &str) -> TokenStream {
-    let (first, last): (Span, Span) = ends(culprit);
-    let (name, arguments) =
-        (quote_spanned!(first=> ::core::panic!), quote_spanned!(last=> (#message)));
-    quote!(const _: () = if #condition { #name #arguments };)
 }

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod fields;
+mod names;
 mod object;
 mod range;
 mod walk;
@@ -9,6 +10,7 @@ mod walk;
 pub use constraints::{length, pattern, unique};
 pub use dspy_macros::{Configured, KeepAttributes, erase};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
+pub use names::{Foreign, Names, NamesOf};
 pub use object::{Payload, Required, no_type_name, type_name};
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};

@@ -5,6 +5,7 @@
 //! off, by the first level that has a method for it; a level derefs to the next. The first fault
 //! ends the walk and replaces its verdict, so a field gets one error, the most telling one.
 
+use super::names::Names;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,6 +23,8 @@ pub trait Contract {
     type AsKey;
     /// Its type arguments, which its own checks could not see.
     type Arguments;
+    /// Its properties, when it is an object.
+    const NAMES: Names = Names::UNKNOWN;
 }
 
 /// `K` as the key of a map.
@@ -70,16 +73,26 @@ pub trait FitsJson {}
 #[diagnostic::do_not_recommend]
 impl FitsJson for Sound {}
 
+#[diagnostic::on_unimplemented(
+    message = "a field cannot borrow, because values outlive the call",
+    label = "holds a `{Self}`",
+    note = "use an owned type, such as `String` or `Vec`"
+)]
+pub trait Owned {}
+
+#[diagnostic::do_not_recommend]
+impl Owned for Sound {}
+
 #[derive(Debug)]
 pub struct Walk<const LEVEL: u8, Stack, Verdict>(PhantomData<(Stack, Verdict)>);
 
 /// Starts a walk over `T`. If it finds no fault, `WithSchema` must have a schema.
-pub fn walk<T, WithSchema>() -> Walk<0, (T, ()), (WithSchema, Sound, Sound)> {
+pub fn walk<T, WithSchema>() -> Walk<0, (T, ()), (WithSchema, Sound, Sound, Sound)> {
     Walk(PhantomData)
 }
 
 /// Compiles only after a walk that found no fault.
-pub fn field<T: Field, K: MapKey, N: FitsJson, S>(_: &Walk<0, S, (T, K, N)>) {}
+pub fn field<T: Field, K: MapKey, N: FitsJson, B: Owned, S>(_: &Walk<0, S, (T, K, N, B)>) {}
 
 macro_rules! levels {
     ($($level:literal => $next:literal),*) => {$(
@@ -106,8 +119,9 @@ macro_rules! steps {
     )*};
 }
 
-type BadKey<K> = ((), K, Sound);
-type TooWide<N> = ((), Sound, N);
+type BadKey<K> = ((), K, Sound, Sound);
+type TooWide<N> = ((), Sound, N, Sound);
+type Borrowed<B> = ((), Sound, Sound, B);
 
 steps! {
     0: [T] Option<T> => (T, R), V;
@@ -129,6 +143,7 @@ steps! {
     0: [] NonZero<u128> => (), TooWide<u128>;
     0: [] i128 => (), TooWide<i128>;
     0: [] u128 => (), TooWide<u128>;
+    0: [T: ?Sized] &'static T => (), Borrowed<&'static T>;
     0: [K] NotKey<K> => (), BadKey<K>;
     0: [] Key<f32> => (), BadKey<f32>;
     0: [] Key<f64> => (), BadKey<f64>;
