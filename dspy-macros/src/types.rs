@@ -28,6 +28,10 @@ pub fn is_named(ty: &Type, name: &str) -> bool {
     head(ty).is_some_and(|(head, _)| head == name)
 }
 
+pub fn is_phantom(ty: &Type) -> bool {
+    matches!(ty, Type::Path(ty) if crate::attrs::last_name(&ty.path) == "PhantomData")
+}
+
 /// Whether the type is built from the prelude's scalars and containers, and so needs no check.
 pub fn is_plain(ty: &Type) -> bool {
     head(ty).is_some_and(|(name, arguments)| match arguments[..] {

@@ -126,6 +126,8 @@ fn fieldless_enums_are_snake_case_strings_in_declared_order() {
             {"type": "string", "const": "neutral", "x-aliases": ["meh"]},
         ])
     );
+    let counts = schema::<HashMap<Sentiment, u8>>();
+    assert_eq!(keys(&counts["properties"]), ["neutral", "positive", "very_negative"]);
     let copied = Sentiment::Neutral;
     assert_eq!(HashMap::from([(copied, 1)])[&copied], 1);
 }
@@ -358,6 +360,10 @@ fn each_side_takes_the_generics_it_uses() {
     struct Page<K: Ord, V> {
         entries: BTreeMap<K, V>,
     }
+    #[signature]
+    struct Book<T> {
+        pages: Vec<Page<u8, T>>,
+    }
     fn is_short<K: Ord, V>(page: &Page<K, V>) -> Result<(), String> {
         if page.entries.len() < 10 { Ok(()) } else { Err("too long".into()) }
     }
@@ -370,6 +376,8 @@ fn each_side_takes_the_generics_it_uses() {
     assert_eq!(ExtractInput::new("a").text, "a");
     let output = schema::<<Extract<Node, 3> as Signature>::Output>();
     assert_eq!(output["properties"]["items"]["maxItems"], 3);
+    assert_eq!(output["properties"]["items"]["default"], json!([]));
+    assert_eq!(schema::<Book<bool>>()["required"], json!(["pages"]));
     assert_wire(Page { entries: BTreeMap::from([(1, true)]) }, json!({"entries": {"1": true}}));
     assert_eq!(schema::<Page<u8, bool>>()["required"], json!(["entries"]));
     assert_wire(Outcome::<Node>::Missing, json!({"_type": "Missing"}));

@@ -35,12 +35,12 @@ impl Contract<'_> {
         let (names, shared) = match &other_wire.name {
             Some(name) => (quote!(#private::Names(&[#name], &[])), format!("\"{name}\"")),
             // Each pair of flattened fields is compared once.
-            None if other.id > flat.id => (self.flattened_names(other)?, "a field".to_owned()),
+            None if other.id > flat.id => (self.flattened_names(other)?, "one name".to_owned()),
             None => return None,
         };
         let message = format!(
-            "`{}` and the flattened `{source}` both have {shared} in JSON; give one another name \
-             with `#[serde(rename = \"..\")]`",
+            "`{}` and the flattened `{source}` share {shared} in JSON; rename one field with \
+             `#[serde(rename = \"..\")]`",
             other_wire.ident
         );
         Some(refuse_if(quote!(#brought.overlap(#names)), &other_wire.ident, &message))

@@ -138,7 +138,8 @@ fn remove_repeated(item: &mut DeriveInput, errors: &mut Errors) {
     for fields in groups {
         if let Fields::Named(fields) = fields {
             let (mut seen, all) = (HashSet::new(), take(&mut fields.named).into_iter());
-            fields.named = all.filter(|f| f.ident.iter().all(|name| is_new(&mut seen, name))).collect();
+            fields.named =
+                all.filter(|f| f.ident.iter().all(|name| is_new(&mut seen, name))).collect();
         }
     }
 }

@@ -69,19 +69,31 @@ impl Contract<'_> {
                     #private::attach_rule::<Self>(__schema, __rule);
                 })
             });
-            if !self.item.generics.params.is_empty()
-                && attrs::find(own, "schemars", "bound").is_none()
-            {
-                let params = self.item.generics.type_params().map(|param| &param.ident);
-                let bound = quote! {
-                    #(#params: #krate::schemars::JsonSchema,)*
-                    Self: #krate::serde::de::DeserializeOwned + 'static
-                };
-                let bound = bound.to_string();
-                entries.push(quote!(bound = #bound));
-            }
+        }
+        if attrs::find(own, "schemars", "bound").is_none() {
+            entries.extend(self.schema_bound());
         }
         add(&mut twin.attrs, "schemars", entries);
+    }
+
+    /// A schema's defaults and rules need more of a parameter than `JsonSchema`. Every contract
+    /// asks the same, so that generic ones can hold each other.
+    fn schema_bound(&self) -> Option<TokenStream> {
+        let krate = self.settings.krate;
+        let bounds = self.item.generics.type_params().map(|param| {
+            let name = &param.ident;
+            let needs_schema = self.fields.iter().any(|field| {
+                !field.serde.attrs.skip_deserializing()
+                    && !types::is_phantom(field.serde.ty)
+                    && types::mentions(field.schema_ty(), name)
+            });
+            let wire = needs_schema.then(|| {
+                quote!(+ #krate::schemars::JsonSchema + #krate::serde::Serialize + #krate::serde::de::DeserializeOwned)
+            });
+            quote!(#name: 'static #wire)
+        });
+        let bound = quote!(#(#bounds),*).to_string();
+        (!bound.is_empty()).then(|| quote!(bound = #bound))
     }
 
     fn annotate_variants(&self, twin: &mut DeriveInput) {
@@ -96,6 +108,10 @@ impl Contract<'_> {
             .collect();
         // Schemars lists the bare variants first. Annotating them all keeps the declared order.
         let any = annotations.iter().any(|entries| !entries.is_empty());
+        if any && self.is_fieldless_enum() {
+            let private = &self.private;
+            add(&mut twin.attrs, "schemars", [quote!(transform = #private::list_labels)]);
+        }
         for (variant, mut entries) in data.variants.iter_mut().zip(annotations) {
             if any && entries.is_empty() && attrs::entries(&variant.attrs, "schemars").is_empty() {
                 entries.push(quote!(description = ""));

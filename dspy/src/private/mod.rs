@@ -11,7 +11,7 @@ pub use constraints::{length, pattern, unique};
 pub use dspy_macros::{Configured, KeepAttributes, erase};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use names::{Foreign, Names, NamesOf};
-pub use object::{Payload, Required, no_type_name, type_name};
+pub use object::{Payload, Required, list_labels, no_type_name, type_name};
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};
 

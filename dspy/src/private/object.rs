@@ -1,4 +1,4 @@
-//! Where a contract's objects differ from schemars' own: required options and `_type`.
+//! Where a contract's schema differs from schemars' own: required options, `_type` and labels.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
@@ -58,5 +58,17 @@ pub fn no_type_name(schema: &mut Schema) {
         && let Some(Value::Object(properties)) = schema.get_mut("properties")
     {
         properties.shift_remove(TYPE);
+    }
+}
+
+/// The transform that lists an enum's described labels under `enum` too. Schemars looks only there
+/// for the keys of a map.
+pub fn list_labels(schema: &mut Schema) {
+    let Some(Value::Array(members)) = schema.get("oneOf") else { return };
+    let labels: Option<Vec<Value>> =
+        members.iter().map(|member| member.get("const").cloned()).collect();
+    if let Some(labels) = labels {
+        schema.insert("type".into(), "string".into());
+        schema.insert("enum".into(), labels.into());
     }
 }
