@@ -36,6 +36,11 @@ impl Response {
         }
     }
 
+    /// A 200 with a body in these chunks.
+    pub fn chunks(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+        Self { chunks: chunks.into_iter().map(Into::into).collect(), ..Self::bytes("") }
+    }
+
     /// A 200 with this JSON.
     pub fn json(body: Value) -> Self {
         Self::bytes(body.to_string()).header("content-type", "application/json")
@@ -48,9 +53,8 @@ impl Response {
 
     /// Server-sent events with this data, one a chunk.
     pub fn events(events: impl IntoIterator<Item = impl ToString>) -> Self {
-        let frame = |data: String| format!("data: {data}\n\n").into_bytes();
-        let chunks = events.into_iter().map(|data| frame(data.to_string())).collect();
-        Self { chunks, ..Self::bytes("") }.header("content-type", "text/event-stream")
+        let frames = events.into_iter().map(|data| format!("data: {}\n\n", data.to_string()));
+        Self::chunks(frames).header("content-type", "text/event-stream")
     }
 
     /// A chat completion with this text, which used 10 input and 5 output tokens.
@@ -73,6 +77,11 @@ impl Response {
         Self::events(deltas.chain([last]).map(|event| event.to_string()).chain(["[DONE]".into()]))
     }
 
+    /// The whole body.
+    pub fn body(&self) -> Vec<u8> {
+        self.chunks.concat()
+    }
+
     /// Sets the status.
     pub fn status(self, status: u16) -> Self {
         Self { status, ..self }
@@ -86,7 +95,7 @@ impl Response {
 
     /// Sends the body in chunks of this many bytes.
     pub fn split(self, bytes: usize) -> Self {
-        Self { chunks: self.chunks.concat().chunks(bytes).map(Vec::from).collect(), ..self }
+        Self { chunks: self.body().chunks(bytes).map(Vec::from).collect(), ..self }
     }
 
     /// Sends only the first chunks.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, ClientBuilder, Url, redirect};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -19,6 +19,7 @@ use crate::lm::{Request, Role, ToolChoice};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
+const USER_AGENT: &str = concat!("dspy-rs/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The builder's options that concern HTTP.
@@ -158,10 +159,6 @@ fn headers(
 ) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(
-        USER_AGENT,
-        HeaderValue::from_static(concat!("dspy-rs/", env!("CARGO_PKG_VERSION"))),
-    );
     for (name, value) in vendor.headers {
         headers.insert(*name, HeaderValue::from_static(value));
     }
@@ -240,7 +237,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn default_client(url: &Url) -> Result<Client> {
-    let mut client = Client::builder().connect_timeout(CONNECT_TIMEOUT);
+    let mut client = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT);
     if is_loopback(url) {
         client = client.no_proxy();
         if url.scheme() == "http" {

@@ -1,0 +1,58 @@
+//! Round trips with llama.cpp, which serves three of the APIs.
+
+use dspy::{ErrorKind, Lm, LmBuilder, Message, Request, ToolChoice};
+use serde_json::Value;
+
+use super::fixtures::{city, follow_up, with_tool};
+use super::{ask, one_try, variable};
+
+fn served(prefix: &str) -> LmBuilder {
+    let lm = Lm::builder(format!("{prefix}/served")).base_url(variable("DSPY_TEST_SERVER"));
+    lm.api_key("unused").temperature(0.0).max_tokens(48)
+}
+
+async fn round_trips(prefix: &str, one_call: (&str, Value)) {
+    let lm = one_try(served(prefix));
+    let question = || Request::new([Message::user("What is the capital of France?")]);
+    for stream in [false, true] {
+        let reply = ask(&lm, question(), stream).await.unwrap();
+        assert!(reply.text().contains("Paris") && reply.usage().input_tokens > 0, "{reply:?}");
+        let error = ask(&one_try(lm.to_builder().max_tokens(2)), question(), stream).await.unwrap_err();
+        assert_eq!((error.kind(), error.usage().output_tokens), (ErrorKind::Truncated, 2), "{error:?}");
+    }
+
+    // Left to itself, so small a model repeats its call until the token limit.
+    let calling = one_try(lm.to_builder().extra_body(one_call.0, one_call.1));
+    let mut request = with_tool(Request::new([Message::user("What is the weather in Paris?")]));
+    for stream in [false, true] {
+        request.tool_choice = ToolChoice::Required;
+        let reply = ask(&calling, request.clone(), stream).await.unwrap();
+        let [call] = reply.tool_calls() else { panic!("{reply:?}") };
+        assert_eq!(city().decode(&call.arguments).unwrap()["city"], "Paris");
+        request.tool_choice = ToolChoice::None;
+        let answer = ask(&lm, follow_up(request.clone(), &reply), stream).await.unwrap();
+        assert!(answer.text().contains("sunny"), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_SERVER"]
+async fn chat_completions() {
+    round_trips("openai-compatible", ("parallel_tool_calls", false.into())).await;
+    let mut request = Request::new([Message::user("Name the capital of France, as JSON.")]);
+    request.schema = Some(city());
+    let reply = ask(&one_try(served("openai-compatible")), request, true).await.unwrap();
+    assert!(serde_json::from_str::<Value>(reply.text()).unwrap()["city"].is_string());
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_SERVER"]
+async fn responses() {
+    round_trips("openai", ("parallel_tool_calls", false.into())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_SERVER"]
+async fn messages() {
+    round_trips("anthropic", ("tool_choice", serde_json::json!({"disable_parallel_tool_use": true}))).await;
+}
