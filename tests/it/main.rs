@@ -1,5 +1,6 @@
 //! The library as its users see it, one module a topic.
 
 mod decode;
+mod providers;
 mod signatures;
 mod ui;

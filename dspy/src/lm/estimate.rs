@@ -15,7 +15,8 @@ const SHARES: u64 = 12;
 impl Request {
     /// Roughly how many input tokens the request takes: messages, media, schema and tools.
     ///
-    /// It needs no tokenizer and leans high, most of all for English.
+    /// It needs no tokenizer and leans high, so that no language is undercounted: English prose
+    /// comes out at nearly twice its true count.
     ///
     /// ```
     /// let request = dspy::Request::new([dspy::Message::user("How far is the moon?")]);
@@ -70,13 +71,16 @@ fn schema_tokens(schema: &Schema) -> u64 {
     scale.0.div_ceil(SHARES)
 }
 
-// Tokenizers merge Latin letters well, digits hardly at all, and other scripts little.
+// Tokenizers merge Latin letters well, digits hardly at all, and other scripts little. The
+// heavier letters are those that other languages use more than English does.
 fn shares(bytes: &[u8]) -> u64 {
     let weigh = |byte: &u8| match byte {
-        b'a'..=b'z' | b' ' => 4,
+        b' ' => 2,
+        b'a' | b'i' | b'j' | b'k' | b'u' | b'v' | b'z' => 7,
+        b'b'..=b'y' => 4,
         b'0'..=b'9' | b'\n' => SHARES,
-        0x80.. => 10,
-        _ => 8,
+        0x80.. => 11,
+        _ => 10,
     };
     bytes.iter().map(weigh).sum()
 }
@@ -92,5 +96,32 @@ impl io::Write for Scale {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_language_is_undercounted() {
+        // The counts are SmolLM2's, whose vocabulary is small and almost all English.
+        for (tokens, text) in [
+            (
+                25,
+                "The committee met on Tuesday to discuss the budget, and agreed that further work was needed before a final decision could be made.",
+            ),
+            (
+                56,
+                "Kamati ilikutana Jumanne kujadili bajeti, na ikakubaliana kwamba kazi zaidi inahitajika kabla ya uamuzi wa mwisho kufanywa.",
+            ),
+            (63, "委员会于周二开会讨论预算，并一致认为在做出最终决定之前还需要进一步的工作。"),
+            (
+                116,
+                "위원회는 화요일에 예산을 논의하기 위해 모였으며 최종 결정 전에 추가 작업이 필요하다는 데 동의했다.",
+            ),
+        ] {
+            assert!((tokens..tokens * 2).contains(&text_tokens(text)), "{text}");
+        }
     }
 }

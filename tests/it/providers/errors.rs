@@ -33,7 +33,11 @@ async fn each_failure_has_its_kind_and_only_passing_ones_are_retried() {
         let response = Response::json(json!({"error": report})).status(status);
         let server = MockServer::start([response.header("retry-after-ms", "1")]).await;
         let error = ask(&server.lm().build().unwrap(), hello(), false).await.unwrap_err();
-        assert_eq!((error.kind(), error.status(), server.requests().len()), (kind, Some(status), tries), "{report}");
+        assert_eq!(
+            (error.kind(), error.status(), server.requests().len()),
+            (kind, Some(status), tries),
+            "{report}"
+        );
     }
 }
 
@@ -43,7 +47,11 @@ async fn an_error_inside_a_success_is_an_error() {
     for (model, body, kind) in [
         ("openrouter/m", json!({"error": {"code": 429, "message": "Busy"}}), RateLimited),
         ("openrouter/m", json!({"choices": [{"error": {"code": 502, "message": "Busy"}}]}), Server),
-        ("openai/m", json!({"type": "error", "error": {"code": "context_length_exceeded"}}), ContextOverflow),
+        (
+            "openai/m",
+            json!({"type": "error", "error": {"code": "context_length_exceeded"}}),
+            ContextOverflow,
+        ),
         ("anthropic/m", json!({"type": "error", "error": {"type": "overloaded_error"}}), Server),
         ("gemini/m", json!({"error": {"code": 400, "message": "Bad"}}), BadRequest),
         ("gemini/m", blocked, Blocked),
@@ -62,7 +70,8 @@ async fn an_error_inside_a_success_is_an_error() {
 #[tokio::test]
 async fn the_servers_wait_is_read_in_each_form() {
     let busy = || Response::error(429, "Busy");
-    let in_body = Response::json(json!({"error": {"details": [{"retryDelay": "45.5s"}]}})).status(429);
+    let in_body =
+        Response::json(json!({"error": {"details": [{"retryDelay": "45.5s"}]}})).status(429);
     for (response, millis) in [
         (busy().header("retry-after", "1.5"), Some(1500)),
         (busy().header("retry-after", "9").header("retry-after-ms", "20"), Some(20)),
@@ -103,7 +112,8 @@ async fn the_timeout_covers_a_whole_reply_but_only_the_gaps_of_a_stream() {
         (slow(pieces()), true, false),
     ] {
         let server = MockServer::start([response]).await;
-        let outcome = ask(&one_try(server.lm().timeout(Duration::from_millis(500))), hello(), stream).await;
+        let outcome =
+            ask(&one_try(server.lm().timeout(Duration::from_millis(500))), hello(), stream).await;
         assert_eq!(outcome.err().map(|error| error.kind()), times_out.then_some(Timeout));
     }
 }
@@ -111,7 +121,8 @@ async fn the_timeout_covers_a_whole_reply_but_only_the_gaps_of_a_stream() {
 #[tokio::test]
 async fn an_echoed_secret_is_masked() {
     let server = MockServer::answering(|request| {
-        let headers: Vec<_> = request.headers.values().map(|value| value.to_str().unwrap()).collect();
+        let headers: Vec<_> =
+            request.headers.values().map(|value| value.to_str().unwrap()).collect();
         let echo = format!("{} {}", request.path, headers.join(" "));
         match request.body["max_tokens"].as_u64() {
             Some(1) => Response::chat_ending(&echo, "length"),
@@ -124,10 +135,14 @@ async fn an_echoed_secret_is_masked() {
     let variants = (1..4).map(|max_tokens| server.lm().max_tokens(max_tokens));
     for lm in variants.chain(MODELS.map(|model| server.lm_named(model))) {
         let lm = lm.base_url(format!("{}?key=hush-in-url", server.base_url()));
-        let lm = lm.api_key("hush-0123456789").header("x-gateway", "hush-in-header").extra_body("k", "hush");
+        let lm = lm
+            .api_key("hush-0123456789")
+            .header("x-gateway", "hush-in-header")
+            .extra_body("k", "hush");
         let shown = format!("{lm:?} {:?}", one_try(lm.clone()));
         let error = ask(&one_try(lm), hello(), false).await.unwrap_err();
-        let shown = format!("{shown} {error} {error:?} {:?} {:?}", error.raw_reply(), error.attempts());
+        let shown =
+            format!("{shown} {error} {error:?} {:?} {:?}", error.raw_reply(), error.attempts());
         assert!(shown.contains("[redacted]") && !shown.contains("hush"), "{shown}");
     }
 }

@@ -27,7 +27,11 @@ pub fn follow_up(mut request: Request, reply: &Reply) -> Request {
     request.messages.push(reply.message());
     for (index, call) in reply.tool_calls().iter().enumerate() {
         let failed = index == 1;
-        request.messages.push(if failed { Message::tool_error(call, "offline") } else { Message::tool_result(call, "sunny") });
+        request.messages.push(if failed {
+            Message::tool_error(call, "offline")
+        } else {
+            Message::tool_result(call, "sunny")
+        });
     }
     request
 }
@@ -38,9 +42,16 @@ pub fn attachment(kind: MediaKind, by_url: bool) -> Request {
         MediaKind::Document => "application/pdf",
         MediaKind::Audio => "audio/wav",
     };
-    let source = if by_url { MediaSource::Url("http://127.0.0.1/QUJD".into()) } else { MediaSource::Base64("QUJD".into()) };
+    let source = if by_url {
+        MediaSource::Url("http://127.0.0.1/QUJD".into())
+    } else {
+        MediaSource::Base64("QUJD".into())
+    };
     let media = Media { kind, media_type: media_type.into(), source, tokens: None };
-    Request::new([Message::new(Role::User, [Part::Text("Describe it.".into()), Part::Media(media)])])
+    Request::new([Message::new(
+        Role::User,
+        [Part::Text("Describe it.".into()), Part::Media(media)],
+    )])
 }
 
 /// A server that answers every API with [`full_reply`].
@@ -63,7 +74,11 @@ pub fn full_reply(request: &Received) -> Response {
         _ => gemini(),
     };
     let done = request.path.ends_with("completions").then(|| "[DONE]".into());
-    if stream { Response::events(events.iter().map(Value::to_string).chain(done)) } else { Response::json(whole) }
+    if stream {
+        Response::events(events.iter().map(Value::to_string).chain(done))
+    } else {
+        Response::json(whole)
+    }
 }
 
 fn halves(text: &str) -> [&str; 2] {
@@ -79,7 +94,8 @@ fn chat() -> (Value, Vec<Value>) {
         let function = json!({"name": "weather", "arguments": arguments});
         json!({"index": index, "id": format!("c{index}"), "type": "function", "function": function})
     };
-    let detail = json!({"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": SIGNATURE});
+    let detail =
+        json!({"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": SIGNATURE});
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 20});
     let message = json!({
         "role": "assistant", "reasoning": THOUGHT, "content": TEXT, "refusal": null,
@@ -94,10 +110,14 @@ fn chat() -> (Value, Vec<Value>) {
         json!({"tool_calls": [call(0, halves(ARGUMENTS[0])[0]), call(1, halves(ARGUMENTS[1])[0])]}),
         json!({"tool_calls": [rest(1), rest(0)]}),
     ];
-    let mut events = deltas.map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).to_vec();
+    let mut events =
+        deltas.map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).to_vec();
     events.push(json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]}));
     events.push(json!({"choices": [], "usage": usage}));
-    (json!({"choices": [{"message": message, "finish_reason": "tool_calls"}], "usage": usage}), events)
+    (
+        json!({"choices": [{"message": message, "finish_reason": "tool_calls"}], "usage": usage}),
+        events,
+    )
 }
 
 fn responses() -> (Value, Vec<Value>) {
@@ -150,7 +170,10 @@ fn messages() -> (Value, Vec<Value>) {
     events.extend(halves(TEXT).map(|piece| delta(1, "text_delta", "text", piece)));
     for (index, arguments) in ARGUMENTS.into_iter().enumerate() {
         events.push(start(index + 2, call(index, json!({}))));
-        events.extend(halves(arguments).map(|piece| delta(index + 2, "input_json_delta", "partial_json", piece)));
+        events.extend(
+            halves(arguments)
+                .map(|piece| delta(index + 2, "input_json_delta", "partial_json", piece)),
+        );
     }
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 20}}));
     events.push(json!({"type": "message_stop"}));
@@ -170,7 +193,8 @@ fn gemini() -> (Value, Vec<Value>) {
     let whole = last(json!([thought, {"text": TEXT}, first, second]));
     let [start, end] = halves(TEXT).map(|piece| json!({"text": piece}));
     let parts = [thought, start, end, first, second];
-    let mut events = parts.map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).to_vec();
+    let mut events =
+        parts.map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).to_vec();
     events.push(last(json!([{"text": ""}])));
     (whole, events)
 }
@@ -178,7 +202,8 @@ fn gemini() -> (Value, Vec<Value>) {
 fn ollama() -> (Value, Vec<Value>) {
     let call = |index| json!({"function": {"name": "weather", "arguments": arguments(index)}});
     let last = |message: Value| json!({"message": message, "done": true, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 20});
-    let whole = last(json!({"content": TEXT, "thinking": THOUGHT, "tool_calls": [call(0), call(1)]}));
+    let whole =
+        last(json!({"content": TEXT, "thinking": THOUGHT, "tool_calls": [call(0), call(1)]}));
     let pieces = [
         json!({"thinking": THOUGHT}),
         json!({"content": halves(TEXT)[0]}),

@@ -41,9 +41,12 @@ async fn tokens_count_as_used_and_waiting_is_not_timed() {
 
 #[tokio::test]
 async fn an_endless_reply_is_cut_at_the_size_limit() {
-    let server = MockServer::start([Response::chat_stream(["word"; 100]).first_chunks(100).then_stall()]).await;
+    let server =
+        MockServer::start([Response::chat_stream(["word"; 100]).first_chunks(100).then_stall()])
+            .await;
     for stream in [false, true] {
-        let error = ask(&one_try(server.lm().max_reply_bytes(1000)), hello(), stream).await.unwrap_err();
+        let error =
+            ask(&one_try(server.lm().max_reply_bytes(1000)), hello(), stream).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TooLarge);
     }
 }

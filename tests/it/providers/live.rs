@@ -17,8 +17,13 @@ async fn round_trips(prefix: &str, one_call: (&str, Value)) {
     for stream in [false, true] {
         let reply = ask(&lm, question(), stream).await.unwrap();
         assert!(reply.text().contains("Paris") && reply.usage().input_tokens > 0, "{reply:?}");
-        let error = ask(&one_try(lm.to_builder().max_tokens(2)), question(), stream).await.unwrap_err();
-        assert_eq!((error.kind(), error.usage().output_tokens), (ErrorKind::Truncated, 2), "{error:?}");
+        let error =
+            ask(&one_try(lm.to_builder().max_tokens(2)), question(), stream).await.unwrap_err();
+        assert_eq!(
+            (error.kind(), error.usage().output_tokens),
+            (ErrorKind::Truncated, 2),
+            "{error:?}"
+        );
     }
 
     // Left to itself, so small a model repeats its call until the token limit.
@@ -54,5 +59,9 @@ async fn responses() {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_SERVER"]
 async fn messages() {
-    round_trips("anthropic", ("tool_choice", serde_json::json!({"disable_parallel_tool_use": true}))).await;
+    round_trips(
+        "anthropic",
+        ("tool_choice", serde_json::json!({"disable_parallel_tool_use": true})),
+    )
+    .await;
 }

@@ -24,9 +24,10 @@ pub fn recordings() -> Vec<(Value, &'static str, Response)> {
             ("gemini", _) => "gemini/m",
             (_, _) => "ollama/m",
         };
-        let response = Response::bytes(std::fs::read(folder.join(entry["file"].as_str()?)).unwrap())
-            .status(entry["status"].as_u64()? as u16)
-            .header("content-type", entry["content_type"].as_str()?);
+        let response =
+            Response::bytes(std::fs::read(folder.join(entry["file"].as_str()?)).unwrap())
+                .status(entry["status"].as_u64()? as u16)
+                .header("content-type", entry["content_type"].as_str()?);
         Some((entry, model, response))
     };
     entries.filter_map(load).collect()
@@ -48,8 +49,13 @@ async fn every_recording_is_read_as_its_index_says() {
             if let Ok(reply) = outcome {
                 ask(&lm, follow_up(hello(), &reply), stream).await.unwrap();
                 let body = server.requests()[1].body.to_string();
-                let signed = ["signature_REDACTED", "encrypted_content_REDACTED", "redacted_thinking"];
-                assert_eq!(signed.iter().any(|mark| body.contains(mark)), entry["expected"]["has_signature"] == true, "{body}");
+                let signed =
+                    ["signature_REDACTED", "encrypted_content_REDACTED", "redacted_thinking"];
+                assert_eq!(
+                    signed.iter().any(|mark| body.contains(mark)),
+                    entry["expected"]["has_signature"] == true,
+                    "{body}"
+                );
             }
         }
     }
@@ -58,26 +64,40 @@ async fn every_recording_is_read_as_its_index_says() {
 fn check(entry: &Value, outcome: &Result<Reply>) {
     let expected = &entry["expected"];
     let text = |field: &str| expected[field].as_str().unwrap_or_default();
-    assert_eq!(outcome.as_ref().err().map(|error| error.kind()), expected_error(entry), "{outcome:?}");
+    assert_eq!(
+        outcome.as_ref().err().map(|error| error.kind()),
+        expected_error(entry),
+        "{outcome:?}"
+    );
     match outcome {
         Err(error) if expected["error"].is_object() => {
             let message = expected["error"]["message"].as_str().unwrap().trim_end_matches('.');
             assert!(error.to_string().contains(message), "{error}");
         }
         Err(error) => {
-            let cut_arguments = expected["tool_calls"][0]["arguments_raw"].as_str().unwrap_or_default();
-            assert_eq!(error.raw_reply().unwrap(), [text("text"), text("refusal"), cut_arguments].concat());
+            let cut_arguments =
+                expected["tool_calls"][0]["arguments_raw"].as_str().unwrap_or_default();
+            assert_eq!(
+                error.raw_reply().unwrap(),
+                [text("text"), text("refusal"), cut_arguments].concat()
+            );
             assert_eq!(error.usage(), expected_usage(&expected["usage"]));
         }
         Ok(reply) => {
-            assert_eq!((reply.text(), reply.reasoning().unwrap_or("")), (text("text"), text("reasoning_text")));
+            assert_eq!(
+                (reply.text(), reply.reasoning().unwrap_or("")),
+                (text("text"), text("reasoning_text"))
+            );
             assert_eq!(reply.usage(), expected_usage(&expected["usage"]));
             let calls = expected["tool_calls"].as_array().unwrap();
             assert_eq!(reply.tool_calls().len(), calls.len());
             for (call, expected) in reply.tool_calls().iter().zip(calls) {
                 assert!(expected["id"].is_null() || expected["id"] == call.id);
                 assert_eq!(expected["name"], call.name);
-                assert_eq!(serde_json::from_str::<Value>(&call.arguments).unwrap(), expected["arguments"]);
+                assert_eq!(
+                    serde_json::from_str::<Value>(&call.arguments).unwrap(),
+                    expected["arguments"]
+                );
             }
         }
     }
@@ -85,7 +105,9 @@ fn check(entry: &Value, outcome: &Result<Reply>) {
 
 fn expected_error(entry: &Value) -> Option<ErrorKind> {
     let (file, expected) = (entry["file"].as_str().unwrap(), &entry["expected"]);
-    let cut = ["length", "incomplete", "max_tokens", "MAX_TOKENS"].iter().any(|reason| expected["finish"] == *reason);
+    let cut = ["length", "incomplete", "max_tokens", "MAX_TOKENS"]
+        .iter()
+        .any(|reason| expected["finish"] == *reason);
     Some(match entry["status"].as_u64().unwrap() {
         401 => ErrorKind::Auth,
         503 => ErrorKind::Server,

@@ -21,10 +21,22 @@ async fn only_what_was_set_is_sent() {
     let input = json!([{"type": "message", "role": "user", "content": "Hello"}]);
     for (prefix, path, body) in [
         ("openai", "/v1/responses", json!({"model": "m", "input": input, "store": false})),
-        ("anthropic", "/v1/messages", json!({"model": "m", "max_tokens": 16000, "messages": blocks})),
-        ("gemini", "/v1/models/m:generateContent", json!({"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]})),
+        (
+            "anthropic",
+            "/v1/messages",
+            json!({"model": "m", "max_tokens": 16000, "messages": blocks}),
+        ),
+        (
+            "gemini",
+            "/v1/models/m:generateContent",
+            json!({"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}),
+        ),
         ("openrouter", "/v1/chat/completions", json!({"model": "m", "messages": user})),
-        ("ollama", "/v1/api/chat", json!({"model": "m", "messages": user, "truncate": false, "shift": false, "stream": false})),
+        (
+            "ollama",
+            "/v1/api/chat",
+            json!({"model": "m", "messages": user, "truncate": false, "shift": false, "stream": false}),
+        ),
     ] {
         assert_eq!(sent(&server, server.lm_named(&format!("{prefix}/m")), hello()).await, body);
         assert_eq!(server.requests().pop().unwrap().path, path);
@@ -36,7 +48,15 @@ async fn the_schema_goes_once_in_each_apis_own_field() {
     let server = any_api().await;
     let chat = "/response_format/json_schema/schema";
     let responses = "/text/format/schema";
-    let fields = [responses, responses, "/output_config/format/schema", "/generationConfig/responseJsonSchema", chat, "/format", chat];
+    let fields = [
+        responses,
+        responses,
+        "/output_config/format/schema",
+        "/generationConfig/responseJsonSchema",
+        chat,
+        "/format",
+        chat,
+    ];
     for (model, field) in MODELS.into_iter().zip(fields) {
         let mut request = hello();
         request.schema = Some(city());
@@ -61,7 +81,12 @@ async fn reasoning_takes_the_form_that_the_model_knows() {
         ("anthropic/claude-opus-4-20250514", Low, "/thinking/budget_tokens", json!(1024)),
         ("anthropic/claude-haiku-4-5", High, "/max_tokens", json!(24000)),
         ("gemini/gemini-2.5-pro", Off, thinking, json!({"thinkingBudget": 0})),
-        ("gemini/gemini-3.8-flash", Budget(500), thinking, json!({"thinkingLevel": "LOW", "includeThoughts": true})),
+        (
+            "gemini/gemini-3.8-flash",
+            Budget(500),
+            thinking,
+            json!({"thinkingLevel": "LOW", "includeThoughts": true}),
+        ),
         ("ollama/qwen3", High, "/think", json!(true)),
         ("ollama/gpt-oss:20b", High, "/think", json!("high")),
     ] {
@@ -75,9 +100,12 @@ async fn reasoning_takes_the_form_that_the_model_knows() {
 #[tokio::test]
 async fn parallel_results_share_one_turn() {
     let server = any_api().await;
-    for (model, turns, parts) in [("anthropic/m", "messages", "content"), ("gemini/m", "contents", "parts")] {
+    for (model, turns, parts) in
+        [("anthropic/m", "messages", "content"), ("gemini/m", "contents", "parts")]
+    {
         let reply = ask(&one_try(server.lm_named(model)), hello(), false).await.unwrap();
-        let body = sent(&server, server.lm_named(model), follow_up(with_tool(hello()), &reply)).await;
+        let body =
+            sent(&server, server.lm_named(model), follow_up(with_tool(hello()), &reply)).await;
         assert_eq!(body[turns][2][parts].as_array().unwrap().len(), 2, "{body}");
         assert!(!body.to_string().contains("dspy_call"), "{body}");
     }
@@ -90,21 +118,28 @@ async fn what_a_provider_cannot_take_is_refused_before_the_call() {
     let support = ["yyyy--", "yyyy--", "yyyy--", "yyyyyy", "yyy-y-", "y-----", "yyy-y-"];
     for (model, support) in MODELS.into_iter().zip(support) {
         let kinds = [MediaKind::Image, MediaKind::Document, MediaKind::Audio];
-        let requests = kinds.into_iter().flat_map(|kind| [attachment(kind, false), attachment(kind, true)]);
+        let requests =
+            kinds.into_iter().flat_map(|kind| [attachment(kind, false), attachment(kind, true)]);
         for (request, supported) in requests.zip(support.chars()) {
             let before = server.requests().len();
             let outcome = ask(&one_try(server.lm_named(model)), request, false).await;
             if supported == 'y' {
                 assert!(server.requests()[before].body.to_string().contains("QUJD"), "{model}");
             } else {
-                assert_eq!((outcome.unwrap_err().kind(), server.requests().len()), (ErrorKind::Unsupported, before));
+                assert_eq!(
+                    (outcome.unwrap_err().kind(), server.requests().len()),
+                    (ErrorKind::Unsupported, before)
+                );
             }
         }
     }
     let mut forced = with_tool(hello());
     forced.tool_choice = ToolChoice::Required;
     for lm in [server.lm().supports_tools(false), server.lm_named("ollama/m")] {
-        assert_eq!(ask(&one_try(lm), forced.clone(), false).await.unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(
+            ask(&one_try(lm), forced.clone(), false).await.unwrap_err().kind(),
+            ErrorKind::Unsupported
+        );
     }
 }
 
@@ -139,7 +174,10 @@ async fn headers_extra_fields_and_an_own_client_are_used() {
         .extra_body("shift", Value::Null)
         .http_client(reqwest::Client::builder().no_proxy().user_agent("mine"));
     let body = sent(&server, lm, hello()).await;
-    assert_eq!((&body["options"], body.get("shift")), (&json!({"temperature": 0.5, "num_ctx": 8192}), None));
+    assert_eq!(
+        (&body["options"], body.get("shift")),
+        (&json!({"temperature": 0.5, "num_ctx": 8192}), None)
+    );
     let request = server.requests().pop().unwrap();
     assert_eq!(request.path, "/v1/api/chat?tenant=a");
     assert_eq!([&request.headers["x-title"], &request.headers["user-agent"]], ["tests", "mine"]);
@@ -173,6 +211,9 @@ fn mistaken_options_are_refused_by_name() {
     ] {
         let error = lm.build().unwrap_err();
         let text = error.to_string();
-        assert!(error.kind() == ErrorKind::Config && text.contains(name) && !text.contains("hush"), "{text}");
+        assert!(
+            error.kind() == ErrorKind::Config && text.contains(name) && !text.contains("hush"),
+            "{text}"
+        );
     }
 }

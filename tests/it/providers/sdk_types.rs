@@ -11,7 +11,12 @@ use super::fixtures::{any_api, attachment, city, follow_up, with_tool};
 use super::recorded::recordings;
 use super::{MODELS, ask, hello, one_try, variable};
 
-const OTHER_FORMS: [&str; 4] = ["anthropic/claude-haiku-4-5", "gemini/gemini-2.5-pro", "ollama/gpt-oss", "openrouter/anthropic/m"];
+const OTHER_FORMS: [&str; 4] = [
+    "anthropic/claude-haiku-4-5",
+    "gemini/gemini-2.5-pro",
+    "ollama/gpt-oss",
+    "openrouter/anthropic/m",
+];
 
 fn requests() -> Vec<Request> {
     let mut structured = Request::new([
@@ -21,14 +26,20 @@ fn requests() -> Vec<Request> {
         Message::user("And then?"),
     ]);
     structured.schema = Some(city());
-    let choices = [ToolChoice::Auto, ToolChoice::Required, ToolChoice::None, ToolChoice::Named("weather".into())];
+    let choices = [
+        ToolChoice::Auto,
+        ToolChoice::Required,
+        ToolChoice::None,
+        ToolChoice::Named("weather".into()),
+    ];
     let with_tools = choices.map(|choice| {
         let mut request = with_tool(hello());
         request.tool_choice = choice;
         request
     });
     let kinds = [MediaKind::Image, MediaKind::Document, MediaKind::Audio];
-    let media = kinds.into_iter().flat_map(|kind| [attachment(kind, false), attachment(kind, true)]);
+    let media =
+        kinds.into_iter().flat_map(|kind| [attachment(kind, false), attachment(kind, true)]);
     [structured].into_iter().chain(with_tools).chain(media).collect()
 }
 
@@ -61,7 +72,9 @@ async fn every_kind_of_request_fits_the_sdk_types() {
     }
     for (entry, model, response) in recordings() {
         let recorded = MockServer::start([response]).await;
-        if let Ok(reply) = ask(&one_try(recorded.lm_named(model)), hello(), entry["stream"] == true).await {
+        if let Ok(reply) =
+            ask(&one_try(recorded.lm_named(model)), hello(), entry["stream"] == true).await
+        {
             send(server.lm_named(model), follow_up(hello(), &reply), false).await;
         }
     }
@@ -71,8 +84,12 @@ async fn every_kind_of_request_fits_the_sdk_types() {
         writeln!(bodies, "{}", json!({"path": request.path, "body": request.body})).unwrap();
     }
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/python/check_requests.py");
-    let output = Command::new(variable("DSPY_TEST_PYTHON")).arg(script).arg(bodies.path()).output().unwrap();
+    let output =
+        Command::new(variable("DSPY_TEST_PYTHON")).arg(script).arg(bodies.path()).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     println!("{report}");
-    assert!(output.status.success() && report.contains(&format!("{} bodies fit", server.requests().len())));
+    assert!(
+        output.status.success()
+            && report.contains(&format!("{} bodies fit", server.requests().len()))
+    );
 }
