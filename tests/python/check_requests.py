@@ -13,7 +13,7 @@ from functools import cache
 
 from anthropic.types import message_create_params as messages_api
 from google.genai import types as gemini_api
-from ollama._types import ChatRequest, Options
+from ollama._types import ChatRequest, Message, Options
 from openai.types.chat import completion_create_params as chat_api
 from openai.types.responses import response_create_params as responses_api
 from pydantic import TypeAdapter
@@ -82,11 +82,12 @@ def check_ollama(body):
         for call in message.get("tool_calls", []):
             remove(call, "id")
             remove(call["function"], "index")
+        Message.model_validate(message, extra="forbid")
     # The SDK's type for a tool's parameters covers only a part of JSON Schema.
     for tool in body.get("tools", []):
         remove(tool["function"], "parameters")
+    # It takes any mapping as a message or as options, so those are checked apart.
     ChatRequest.model_validate(body, extra="forbid")
-    # `options` may be any mapping, so its keys are checked apart.
     Options.model_validate(body.get("options", {}), extra="forbid")
 
 

@@ -62,7 +62,8 @@ pub async fn any_api() -> MockServer {
 /// Signed reasoning, text and two tool calls, for 100 input tokens and 20 output tokens.
 pub fn full_reply(request: &Received) -> Response {
     let stream = request.body["stream"] == true || request.path.ends_with("alt=sse");
-    let (whole, events) = match request.path.rsplit('/').next().unwrap() {
+    let (whole, events) = match request.path.rsplit('/').next().unwrap().split('?').next().unwrap()
+    {
         "completions" => chat(),
         "responses" => responses(),
         "messages" => messages(),

@@ -1,6 +1,6 @@
 //! Round trips with llama.cpp, which serves three of the APIs.
 
-use dspy::{ErrorKind, Lm, LmBuilder, Message, Request, ToolChoice};
+use dspy::{ErrorKind, Lm, LmBuilder, Message, Part, Request, Role, ToolCall, ToolChoice};
 use serde_json::Value;
 
 use super::fixtures::{city, follow_up, with_tool};
@@ -11,7 +11,7 @@ fn served(prefix: &str) -> LmBuilder {
     lm.api_key("unused").temperature(0.0).max_tokens(48)
 }
 
-async fn round_trips(prefix: &str, one_call: (&str, Value)) {
+async fn round_trips(prefix: &str) {
     let lm = one_try(served(prefix));
     let question = || Request::new([Message::user("What is the capital of France?")]);
     for stream in [false, true] {
@@ -26,12 +26,19 @@ async fn round_trips(prefix: &str, one_call: (&str, Value)) {
         );
     }
 
-    // Left to itself, so small a model repeats its call until the token limit.
-    let calling = one_try(lm.to_builder().extra_body(one_call.0, one_call.1));
-    let mut request = with_tool(Request::new([Message::user("What is the weather in Paris?")]));
+    // Without an example, so small a model goes on calling until the token limit.
+    let arguments = r#"{"city": "Oslo"}"#.into();
+    let example = ToolCall { id: "call_1".into(), name: "weather".into(), arguments };
+    let mut request = with_tool(Request::new([
+        Message::user("What is the weather in Oslo?"),
+        Message::new(Role::Assistant, [Part::ToolCall(example.clone())]),
+        Message::tool_result(&example, "rainy"),
+        Message::assistant("It is rainy in Oslo."),
+        Message::user("What is the weather in Paris?"),
+    ]));
     for stream in [false, true] {
         request.tool_choice = ToolChoice::Required;
-        let reply = ask(&calling, request.clone(), stream).await.unwrap();
+        let reply = ask(&lm, request.clone(), stream).await.unwrap();
         let [call] = reply.tool_calls() else { panic!("{reply:?}") };
         assert_eq!(city().decode(&call.arguments).unwrap()["city"], "Paris");
         request.tool_choice = ToolChoice::None;
@@ -43,7 +50,7 @@ async fn round_trips(prefix: &str, one_call: (&str, Value)) {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_SERVER"]
 async fn chat_completions() {
-    round_trips("openai-compatible", ("parallel_tool_calls", false.into())).await;
+    round_trips("openai-compatible").await;
     let mut request = Request::new([Message::user("Name the capital of France, as JSON.")]);
     request.schema = Some(city());
     let reply = ask(&one_try(served("openai-compatible")), request, true).await.unwrap();
@@ -53,15 +60,11 @@ async fn chat_completions() {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_SERVER"]
 async fn responses() {
-    round_trips("openai", ("parallel_tool_calls", false.into())).await;
+    round_trips("openai").await;
 }
 
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_SERVER"]
 async fn messages() {
-    round_trips(
-        "anthropic",
-        ("tool_choice", serde_json::json!({"disable_parallel_tool_use": true})),
-    )
-    .await;
+    round_trips("anthropic").await;
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Response;
+use reqwest::header::CONNECTION;
 
 use super::api::{Call, Live, Reader};
 use super::framing::Framer;
@@ -43,7 +44,11 @@ impl Endpoint {
         let body =
             (self.vendor.api.body)(call)?.encode(&self.options.extra_body).map_err(Error::other)?;
         let url = if call.stream { &self.stream_url } else { &self.url };
-        let request = self.client.post(url.clone()).headers(self.headers.clone()).body(body);
+        let mut request = self.client.post(url.clone()).headers(self.headers.clone()).body(body);
+        if call.stream && url.scheme() == "http" {
+            // llama.cpp hangs up after a stream without saying so, which would fail the next call.
+            request = request.header(CONNECTION, "close");
+        }
         let mut response =
             request.send().await.map_err(|error| failure::from_network(self, error))?;
         if response.status().is_success() {
