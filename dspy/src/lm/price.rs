@@ -61,8 +61,12 @@ impl Price {
 
     pub(super) fn is_valid(&self) -> bool {
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
-        rates.iter().all(|rate| (0.0..f64::INFINITY).contains(rate))
+        rates.into_iter().all(is_amount)
     }
+}
+
+fn is_amount(usd: f64) -> bool {
+    (0.0..f64::INFINITY).contains(&usd)
 }
 
 /// Where a model's price comes from.
@@ -83,6 +87,7 @@ impl Pricing {
 
     /// The cost of a finished try, given what the provider said it charged.
     pub fn charge(&self, usage: Usage, stated: Option<f64>) -> Option<f64> {
+        let stated = stated.filter(|usd| is_amount(*usd));
         let reported = usage.total_tokens() > 0;
         match self {
             Self::Own(price) if reported || *price == Price::FREE => Some(price.cost(usage)),

@@ -28,7 +28,7 @@ const QUOTA: &[&str] = &[
     "billing_hard_limit_reached",
     "credit balance is too low",
 ];
-const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "flagged"];
+const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "was flagged"];
 
 pub(super) fn from_network(endpoint: &Endpoint, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };

@@ -13,6 +13,10 @@ use crate::record::Usage;
 
 type Object = Map<String, Value>;
 
+/// The fields in which a piece may equal all that came before it, and still be new.
+const GROWING_FIELDS: [&str; 7] =
+    ["content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary"];
+
 /// A whole response or one event of a stream.
 #[derive(Deserialize)]
 struct Body {
@@ -73,7 +77,7 @@ impl TokenCounts {
             Some(true) => self.cost_details.as_ref()?["upstream_inference_cost"].as_f64()?,
             _ => 0.0,
         };
-        Some(self.cost.as_ref()?.as_f64()? + upstream).filter(|cost| *cost >= 0.0)
+        Some(self.cost.as_ref()?.as_f64()? + upstream)
     }
 }
 
@@ -186,6 +190,12 @@ impl Reader for Completion {
                 item.shift_remove("index");
                 item.insert("id".into(), added.id.as_str().into());
                 item.insert("type".into(), "function".into());
+                // Servers parse what they are sent back, even if they wrote nothing themselves.
+                if added.arguments.is_empty()
+                    && let Some(Value::Object(function)) = item.get_mut("function")
+                {
+                    function.insert("arguments".into(), "{}".into());
+                }
             }
         }
         let refusal = field(&message, "refusal");
@@ -259,7 +269,7 @@ impl Fragments {
 }
 
 fn merge(target: &mut Object, name: String, value: Value) {
-    let is_label = matches!(name.as_str(), "role" | "id" | "type" | "name" | "format");
+    let is_label = !GROWING_FIELDS.contains(&name.as_str());
     match (target.get_mut(&name), value) {
         (_, Value::Null) => {}
         // Servers repeat labels in every piece.
