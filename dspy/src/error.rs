@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::record::{Attempt, Failure, Usage};
+use crate::record::{Attempt, FailedStep, Failure, Step, Trace, Usage};
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -88,6 +88,8 @@ pub(crate) struct Details {
     pub usage: Usage,
     pub cost: Option<f64>,
     pub attempts: Vec<Attempt>,
+    pub trace: Trace,
+    pub failed_step: Option<FailedStep>,
     pub wrapped: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -108,6 +110,8 @@ impl Error {
             usage: Usage::default(),
             cost: None,
             attempts: Vec::new(),
+            trace: Trace::default(),
+            failed_step: None,
             wrapped: None,
         }))
     }
@@ -125,6 +129,13 @@ impl Error {
     pub fn with_retry_after(mut self, delay: Duration) -> Self {
         self.0.retry_after = Some(delay);
         self
+    }
+
+    /// The error for a request that never left, and so is known to have cost nothing.
+    pub(crate) fn unspent(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let mut error = Self::new(kind, message);
+        error.0.cost = Some(0.0);
+        error
     }
 
     /// The error for a reply with these failures.
@@ -192,6 +203,36 @@ impl Error {
         self.0.cost
     }
 
+    /// The predictor calls that succeeded before the failure.
+    pub fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    /// The tool calls that an agent made before the failure.
+    pub fn trajectory(&self) -> &[Step] {
+        self.0.trace.steps()
+    }
+
+    /// The step at which a [`Pipeline`](crate::Pipeline) stopped, with the outputs before it.
+    pub fn failed_step(&self) -> Option<&FailedStep> {
+        self.0.failed_step.as_ref()
+    }
+
+    /// Whether the model answered, but not as the contract asks, so that feedback may help.
+    pub(crate) fn is_misfit(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::Decode | ErrorKind::Contract)
+    }
+
+    /// Whether the fault lies with this answer or this model, so that another try may differ.
+    pub(crate) fn is_bad_answer(&self) -> bool {
+        use ErrorKind::{Blocked, ContextOverflow, EmptyReply, Refusal, TooLarge, Truncated};
+        self.is_misfit()
+            || matches!(
+                self.0.kind,
+                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge
+            )
+    }
+
     /// The error given to [`Error::other`], if it is an `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
         self.0.wrapped.as_deref()?.downcast_ref()
@@ -200,6 +241,9 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(step) = &self.0.failed_step {
+            write!(f, "steps[{}] ({}) failed: ", step.index, step.module)?;
+        }
         f.write_str(&self.0.message)?;
         for (index, failure) in self.0.failures.iter().enumerate() {
             write!(f, "{} {failure}", if index == 0 { ':' } else { ';' })?;
@@ -223,5 +267,13 @@ impl StdError for Error {
     // The wrapped error's text is already this error's text, so the chain goes on below it.
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.0.wrapped.as_deref()?.source()
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let mut this = Self::other(error);
+        this.0.kind = ErrorKind::Io;
+        this
     }
 }

@@ -3,26 +3,40 @@
 // Lets the macros' `::dspy` paths resolve inside this crate.
 extern crate self as dspy;
 
+mod adapter;
+mod context;
 mod error;
 mod lm;
 mod macros;
+mod predict;
 mod program;
 mod record;
 mod schema;
 
 pub mod prelude;
+pub mod testing;
 
 #[doc(hidden)]
 #[path = "private/mod.rs"]
 pub mod __private;
 
+pub use context::{
+    Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
+    Remaining, SchemaFormat, State, Tuning, Updates,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
 pub use macros::{sig, signature};
-pub use program::{ContractStruct, Signature};
-pub use record::{Attempt, AttemptStatus, Enforcement, Failure, Usage};
+pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
+pub use program::{
+    After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, History,
+    Image, Module, Parameters, Pipeline, Prediction, Predictor, Signature, Update,
+};
+pub use record::{
+    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,
+};
 pub use schema::Schema;
 pub use {reqwest, schemars, serde, serde_json};

@@ -1,3 +1,7 @@
 //! The names that most programs need: `use dspy::prelude::*;`.
 
-pub use crate::{Signature, sig, signature};
+pub use crate::{
+    Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Error, ErrorKind,
+    Event, History, Image, Lm, Majority, Message, Module, Parameters, Predict, Prediction, Refine,
+    Result, Schema, SchemaFormat, Signature, Trace, Update, sig, signature,
+};

@@ -2,8 +2,10 @@
 
 mod attempt;
 mod failure;
+mod trace;
 mod usage;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
+pub use trace::{FailedStep, Step, Trace, TracedCall};
 pub use usage::Usage;

@@ -3,8 +3,8 @@
 use super::describe::{constraints, of_field, one_line, with_constraints};
 use super::node::{Graph, Id, Kind, Object, Others};
 
-pub(super) fn compact(graph: &Graph) -> String {
-    let writer = Writer { graph, shared: graph.shared() };
+pub(super) fn compact(graph: &Graph, described: bool) -> String {
+    let writer = Writer { graph, described, shared: graph.shared() };
     let definitions =
         writer.shared.iter().map(|(id, name)| format!("\n{name} = {}", writer.body(*id)));
     writer.type_of(graph.root) + &definitions.collect::<String>()
@@ -12,6 +12,7 @@ pub(super) fn compact(graph: &Graph) -> String {
 
 struct Writer<'g> {
     graph: &'g Graph,
+    described: bool,
     shared: Vec<(Id, String)>,
 }
 
@@ -30,14 +31,14 @@ impl<'g> Writer<'g> {
     fn body(&self, id: Id) -> String {
         let kind = &self.graph[id].kind;
         let text = match kind {
-            Kind::Any | Kind::Media => "any".into(),
+            Kind::Any | Kind::Media | Kind::History => "any".into(),
             Kind::Never(_) => "never".into(),
             Kind::Null => "null".into(),
             Kind::Bool => "bool".into(),
             Kind::Integer(_) => "int".into(),
             Kind::Float(_) => "float".into(),
             Kind::Text(_) => "string".into(),
-            Kind::Enum(choices) => alternatives(
+            Kind::Enum(choices) => self.alternatives(
                 choices.list.iter().map(|it| (it.value.to_string(), it.description.as_deref())),
             ),
             Kind::List(list) => {
@@ -61,14 +62,14 @@ impl<'g> Writer<'g> {
                 format!("{{[{}]: {}}}", self.type_of(map.key), self.type_of(map.value))
             }
             Kind::Object(object) => self.object(object, None),
-            Kind::Tagged(union) => {
-                alternatives(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
+            Kind::Tagged(union) => self.alternatives(
+                union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
                     let Kind::Object(object) = &self.graph[id].kind else { return None };
                     let first = format!("{}: {}", key(&union.key), tag.value);
                     Some((self.object(object, Some(first)), tag.description.as_deref()))
-                }))
-            }
-            Kind::Union(members) => alternatives(
+                }),
+            ),
+            Kind::Union(members) => self.alternatives(
                 members.iter().map(|&id| (self.type_of(id), self.graph[id].description.as_deref())),
             ),
             Kind::Nullable(inner) => format!("{}|null", self.type_of(*inner)),
@@ -93,24 +94,24 @@ impl<'g> Writer<'g> {
         };
         let lines: Vec<Line> =
             tag.map(|tag| (tag, None)).into_iter().chain(fields).chain(others).collect();
-        format!("{{{}}}", join(&lines, ", ", "", ","))
+        format!("{{{}}}", self.join(&lines, ", ", "", ","))
     }
-}
 
-fn alternatives<'g>(lines: impl Iterator<Item = Line<'g>>) -> String {
-    join(&lines.collect::<Vec<_>>(), "|", "| ", "")
-}
-
-/// One line, unless there are comments, which need a line each.
-fn join(lines: &[Line], separator: &str, before: &str, after: &str) -> String {
-    if lines.iter().all(|(_, comment)| comment.is_none()) {
-        return lines.iter().map(|(text, _)| &text[..]).collect::<Vec<_>>().join(separator);
+    fn alternatives(&self, lines: impl Iterator<Item = Line<'g>>) -> String {
+        self.join(&lines.collect::<Vec<_>>(), "|", "| ", "")
     }
-    let line = |(text, comment): &Line| {
-        let comment = comment.map(|it| format!(" // {}", one_line(it))).unwrap_or_default();
-        format!("\n{before}{text}{after}{comment}")
-    };
-    lines.iter().map(line).collect::<String>() + "\n"
+
+    /// One line, unless there are comments, which need a line each.
+    fn join(&self, lines: &[Line], separator: &str, before: &str, after: &str) -> String {
+        if !self.described || lines.iter().all(|(_, comment)| comment.is_none()) {
+            return lines.iter().map(|(text, _)| &text[..]).collect::<Vec<_>>().join(separator);
+        }
+        let line = |(text, comment): &Line| {
+            let comment = comment.map(|it| format!(" // {}", one_line(it))).unwrap_or_default();
+            format!("\n{before}{text}{after}{comment}")
+        };
+        lines.iter().map(line).collect::<String>() + "\n"
+    }
 }
 
 fn key(name: &str) -> String {

@@ -19,7 +19,7 @@ pub(super) fn expectation(graph: &Graph, id: Id) -> String {
         Kind::Enum(choices) => one_of(choices),
         Kind::List(_) => "a list".into(),
         Kind::Tuple(items) => format!("a list of exactly {}", items.len()),
-        Kind::Map(_) | Kind::Media => "an object".into(),
+        Kind::Map(_) | Kind::Media | Kind::History => "an object".into(),
         Kind::Object(object) if object.fields.is_empty() => "an object".into(),
         Kind::Object(object) => {
             format!("an object with {}", listing(object.fields.iter().map(|it| &it.name)))

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 use self::align::Aligner;
 pub(crate) use self::align::Mode;
-pub(crate) use self::compile::MEDIA_KEYWORD;
+pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
 use self::dialect::DIALECTS;
 pub(crate) use self::dialect::Dialect;
 use self::node::Graph;
@@ -38,7 +38,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::record::Failure;
 
 const MAX_REPLY_BYTES: usize = 8 << 20;
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// A JSON Schema, compiled for decoding replies and writing prompts. Cheap to clone.
 ///
@@ -119,7 +119,7 @@ impl Schema {
 
     /// A short, TypeScript-like rendering for prompts.
     pub fn compact(&self) -> String {
-        compact::compact(self.graph())
+        compact::compact(self.graph(), self.described)
     }
 
     /// The type's description, from its doc comment.

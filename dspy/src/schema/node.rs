@@ -51,6 +51,8 @@ pub(crate) enum Kind {
     Nullable(Id),
     /// An attachment, which travels beside the prompt's text.
     Media,
+    /// Earlier turns of a conversation, which become messages of their own.
+    History,
 }
 
 #[derive(Clone)]
@@ -229,6 +231,15 @@ impl Graph {
             Kind::Object(object) => &object.fields,
             _ => &[],
         }
+    }
+
+    pub fn field_names(&self) -> String {
+        self.fields().iter().map(|field| &field.name[..]).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether [`fields`](Self::fields) lists every key that the root can have.
+    pub fn has_only_named_fields(&self) -> bool {
+        matches!(&self[self.root].kind, Kind::Object(object) if !matches!(object.others, Others::Kept(_)))
     }
 
     /// Every node that the root reaches, with the number of places that use it.

@@ -29,6 +29,8 @@ pub(crate) struct Mode {
     pub exact: bool,
     /// Any field may be left out.
     pub partial: bool,
+    /// The types' own rules are not run.
+    pub skip_rules: bool,
 }
 
 pub(super) struct Aligner<'g> {
@@ -86,7 +88,7 @@ impl<'g> Aligner<'g> {
         let (start, failures) = (self.out.len(), self.failures.len());
         write(self);
         let rules = &self.graph[id].rules;
-        if !rules.is_empty() && self.fits_since(failures) {
+        if !rules.is_empty() && !self.mode.skip_rules && self.fits_since(failures) {
             let broken = rules.iter().filter_map(|rule| rule(&self.out[start..]).err());
             self.failures.extend(broken.map(Failure::rule));
         }
@@ -111,7 +113,7 @@ impl<'g> Aligner<'g> {
         match (kind, raw) {
             (Kind::Nullable(inner), _) if !self.means_null(*inner, raw) => self.align(*inner, raw),
             (Kind::Nullable(_), _) | (Kind::Null, Raw::Null) => self.write(&()),
-            (Kind::Any | Kind::Media, _) => self.any(raw),
+            (Kind::Any | Kind::Media | Kind::History, _) => self.any(raw),
             (Kind::Bool, _) => self.boolean(id, raw),
             (Kind::Integer(integer), _) => self.integer(id, integer, raw),
             (Kind::Float(float), _) => self.float(id, float, raw),

@@ -16,6 +16,8 @@ type Keywords = serde_json::Map<String, Value>;
 
 /// Marks the schema of an attachment.
 pub(crate) const MEDIA_KEYWORD: &str = "x-media";
+/// Marks the schema of a conversation's earlier turns.
+pub(crate) const HISTORY_KEYWORD: &str = "x-history";
 
 const MAX_DEPTH: usize = 128;
 const MAX_NODES: usize = 100_000;
@@ -152,6 +154,9 @@ impl Compiler<'_> {
     fn kind(&mut self, mut keywords: Keywords) -> Result<Kind, String> {
         if keywords.contains_key(MEDIA_KEYWORD) {
             return Ok(Kind::Media);
+        }
+        if keywords.contains_key(HISTORY_KEYWORD) {
+            return Ok(Kind::History);
         }
         if let Some(members) =
             keywords.shift_remove("anyOf").or_else(|| keywords.shift_remove("oneOf"))

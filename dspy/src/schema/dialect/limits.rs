@@ -19,7 +19,7 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
     ids.sort_unstable();
     for id in ids {
         let lacks = match &graph[id].kind {
-            Kind::Never(_) | Kind::Media => "a type that a model cannot write",
+            Kind::Never(_) | Kind::Media | Kind::History => "a type that a model cannot write",
             Kind::Any if is_hosted => "a free-form JSON value",
             Kind::Object(object)
                 if matches!(object.others, Others::Kept(_)) && is_hosted && dialect.is_strict() =>

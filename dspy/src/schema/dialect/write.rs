@@ -43,7 +43,7 @@ impl Writer<'_> {
         let mut unsent = Vec::from_iter(describe::step(kind));
         let mut sent_bounds = true;
         let schema = match kind {
-            Kind::Any | Kind::Media => json!({}),
+            Kind::Any | Kind::Media | Kind::History => json!({}),
             Kind::Never(_) => json!({ "not": {} }),
             Kind::Null => json!({ "type": "null" }),
             Kind::Bool => json!({ "type": "boolean" }),

@@ -1,0 +1,196 @@
+//! Turns a signature, its tuning and an input into messages.
+//!
+//! What is the same for every call comes first, so that providers can cache it: the system
+//! message, then the demos. The history and the input follow.
+
+mod attachments;
+mod input;
+mod template;
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+pub(crate) use self::input::check_input;
+use self::input::user_message;
+use crate::context::{Demo, SchemaFormat, Tuning};
+use crate::error::Result;
+use crate::lm::{Message, Part, Request};
+use crate::program::Shape;
+use crate::program::rules::list_failures;
+use crate::record::{Enforcement, Failure};
+use crate::schema::node::Kind;
+use crate::schema::{Dialect, Schema};
+
+/// How much of a rejected reply is shown back to the model.
+const LONGEST_QUOTE: usize = 16_000;
+
+/// The part of a predictor's requests that does not depend on the input.
+pub(crate) struct Prompt {
+    shape: Arc<Shape>,
+    pub tuning: Arc<Tuning>,
+    /// What the provider offered to do with the schema, which decided the rest.
+    pub offered: Enforcement,
+    /// What becomes of the schema.
+    pub enforcement: Enforcement,
+    prefix: Vec<Message>,
+    enforced: Option<Schema>,
+    shows_type: bool,
+}
+
+impl Prompt {
+    pub fn new(shape: &Arc<Shape>, tuning: &Arc<Tuning>, offered: Enforcement) -> Result<Self> {
+        use SchemaFormat::{Auto, Compact, Hidden, JsonSchema, Notes};
+        let output = described(&shape.output, tuning);
+        let (format, enforcement) = match (tuning.format.schema, &offered) {
+            (Auto | Hidden | Notes, Enforcement::Prompt { .. }) => (Compact, offered.clone()),
+            (Auto, Enforcement::Native) => (Auto, offered.clone()),
+            (Auto, _) => (Notes, offered.clone()),
+            (format @ (Compact | JsonSchema), Enforcement::Native) => (
+                format,
+                Enforcement::Prompt {
+                    reason: "the predictor's format puts the schema in the prompt".into(),
+                },
+            ),
+            (format, _) => (format, offered.clone()),
+        };
+        let enforced = match enforcement {
+            Enforcement::Prompt { .. } => None,
+            Enforcement::Native if format != Notes => Some(output.clone()),
+            _ => Some(output.without_descriptions()),
+        };
+
+        let mut lines = vec![instruction(shape, tuning)];
+        if format != Hidden {
+            lines.extend(described(&shape.input, tuning).notes(false));
+        }
+        match format {
+            Compact => lines.push(format!("Reply in JSON:\n{}", output.compact())),
+            JsonSchema => {
+                let schema = output.translate(Dialect::Plain).unwrap_or(output.json_schema());
+                lines.push(format!("Reply in JSON that fits this schema:\n{schema}"));
+            }
+            _ if enforcement == Enforcement::Native => {}
+            _ => lines.push("Reply in JSON.".into()),
+        }
+        if format == Notes {
+            lines.extend(output.notes(enforcement != Enforcement::Native));
+        }
+
+        let (shape, tuning, shows_type) =
+            (Arc::clone(shape), Arc::clone(tuning), matches!(format, Compact | JsonSchema));
+        let mut prompt =
+            Self { shape, tuning, offered, enforcement, prefix: Vec::new(), enforced, shows_type };
+        let mut prefix = vec![Message::system(lines.join("\n"))];
+        prompt.push_turns(&prompt.tuning.demos, &mut prefix)?;
+        prompt.prefix = prefix;
+        Ok(prompt)
+    }
+
+    /// The request for an input that [`check_input`] has passed.
+    pub fn request<'a>(
+        &self,
+        input: &str,
+        advice: impl Iterator<Item = &'a str>,
+    ) -> Result<Request> {
+        let mut fields: Map<String, Value> = serde_json::from_str(input).map_err(input::invalid)?;
+        let mut request = Request::new(self.prefix.iter().cloned());
+        for name in self.history_fields() {
+            let history =
+                fields.shift_remove(name).map(serde_json::from_value::<Option<crate::History>>);
+            let history =
+                history.transpose().map_err(input::invalid)?.flatten().unwrap_or_default();
+            self.push_turns(&history.turns, &mut request.messages)?;
+        }
+        let mut message = user_message(&self.shape, self.tuning.format.data, fields)?;
+        for advice in advice {
+            match message.parts.last_mut() {
+                Some(Part::Text(text)) => text.extend(["\n\n", advice]),
+                _ => message.parts.push(Part::Text(advice.into())),
+            }
+        }
+        request.messages.push(message);
+        request.schema.clone_from(&self.enforced);
+        Ok(request)
+    }
+
+    /// The turns that show a model its rejected reply, and ask again.
+    pub fn feedback(&self, reply: &str, failures: &[Failure]) -> [Message; 2] {
+        let mut text = format!(
+            "That reply was rejected:\n{}Reply again with the whole answer, corrected, in JSON",
+            list_failures(failures)
+        );
+        // A misfit shows that the server did not enforce all of the schema, whatever it claims.
+        if !self.shows_type && failures.iter().any(|failure| failure.found.is_some()) {
+            text = format!("{text}:\n{}", self.shape.output.without_descriptions().compact());
+        } else {
+            text.push('.');
+        }
+        [
+            Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)]),
+            Message::user(text),
+        ]
+    }
+
+    fn history_fields(&self) -> impl Iterator<Item = &String> {
+        let graph = self.shape.input.graph();
+        graph
+            .fields()
+            .iter()
+            .filter(|it| matches!(graph.non_null(it.node).kind, Kind::History))
+            .map(|it| &it.name)
+    }
+
+    /// A turn with none of this signature's inputs, or none of its outputs, teaches nothing.
+    fn push_turns(&self, turns: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
+        for turn in turns {
+            let mut input = own_fields(&self.shape.input, &turn.input);
+            input.retain(|name, _| self.history_fields().all(|history| history != name));
+            let output = own_fields(&self.shape.output, &turn.output);
+            if !input.is_empty() && !output.is_empty() {
+                messages.push(user_message(&self.shape, self.tuning.format.data, input)?);
+                messages.push(Message::assistant(Value::from(output).to_string()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The entries that are fields of the schema, in its order.
+fn own_fields(schema: &Schema, entries: &Map<String, Value>) -> Map<String, Value> {
+    if !schema.graph().has_only_named_fields() {
+        return entries.clone();
+    }
+    let fields = schema.graph().fields().iter();
+    fields
+        .filter_map(|field| Some((field.name.clone(), entries.get(&field.name)?.clone())))
+        .collect()
+}
+
+fn instruction(shape: &Shape, tuning: &Tuning) -> String {
+    if !tuning.instruction.trim().is_empty() {
+        return tuning.instruction.clone();
+    }
+    match (shape.input.graph().field_names(), shape.output.graph().field_names()) {
+        (_, outputs) if outputs.is_empty() => "Answer the request.".into(),
+        (inputs, outputs) if inputs.is_empty() => format!("Give the {outputs}."),
+        (inputs, outputs) => format!("From the {inputs}, give the {outputs}."),
+    }
+}
+
+fn described(schema: &Schema, tuning: &Tuning) -> Schema {
+    if tuning.descriptions.is_empty() {
+        return schema.clone();
+    }
+    schema.edited(|json| {
+        for (name, description) in &tuning.descriptions {
+            match json.get_mut("properties").and_then(|fields| fields.get_mut(name)) {
+                Some(field @ Value::Object(_)) => field["description"] = description[..].into(),
+                Some(field) => {
+                    *field = serde_json::json!({ "allOf": [field], "description": description })
+                }
+                None => {}
+            }
+        }
+    })
+}

@@ -1,0 +1,73 @@
+use std::time::Duration;
+
+/// A limit on what a context and its descendants may spend.
+///
+/// Before each request, retries included, the most that it could use is set aside, and the reply's
+/// length is limited to fit. What it did not use is given back. A request that cannot be afforded
+/// is an [`ErrorKind::Budget`](crate::ErrorKind::Budget) and is not sent.
+///
+/// ```
+/// use std::time::Duration;
+/// use dspy::Budget;
+///
+/// let budget = Budget::usd(0.05).and(Budget::time(Duration::from_secs(30)));
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Budget(pub(super) Remaining);
+
+impl Budget {
+    /// At most this many input and output tokens.
+    pub fn tokens(tokens: u64) -> Self {
+        Self(Remaining { tokens: Some(tokens), ..Remaining::default() })
+    }
+
+    /// At most this many US dollars. A model whose price is unknown is refused.
+    pub fn usd(usd: f64) -> Self {
+        // `max` turns NaN into zero, which allows nothing.
+        Self(Remaining { usd: Some(usd.max(0.0)), ..Remaining::default() })
+    }
+
+    /// At most this many requests.
+    pub fn calls(calls: u64) -> Self {
+        Self(Remaining { calls: Some(calls), ..Remaining::default() })
+    }
+
+    /// At most this long from when it is added to a context. A request in flight is cancelled.
+    pub fn time(time: Duration) -> Self {
+        Self(Remaining { time: Some(time), ..Remaining::default() })
+    }
+
+    /// Both limits at once.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0.least(other.0))
+    }
+}
+
+/// What is left of a context's budgets. `None` means no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Remaining {
+    /// Input and output tokens.
+    pub tokens: Option<u64>,
+    /// US dollars.
+    pub usd: Option<f64>,
+    /// Requests.
+    pub calls: Option<u64>,
+    /// Time.
+    pub time: Option<Duration>,
+}
+
+impl Remaining {
+    pub(super) fn least(self, other: Self) -> Self {
+        fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).reduce(|a, b| if b < a { b } else { a })
+        }
+        Self {
+            tokens: least(self.tokens, other.tokens),
+            usd: least(self.usd, other.usd),
+            calls: least(self.calls, other.calls),
+            time: least(self.time, other.time),
+        }
+    }
+}

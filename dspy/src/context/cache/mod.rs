@@ -1,0 +1,220 @@
+//! The response cache.
+
+mod disk;
+mod memory;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
+
+use futures_util::future::BoxFuture;
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+
+use super::lock;
+use crate::error::{ErrorKind, Result};
+use crate::lm::{Lm, Reply, Request};
+use crate::record::Usage;
+
+/// Part of every key, so that entries in another format are never read.
+const FORMAT_VERSION: u32 = 1;
+const DEFAULT_MEMORY_BYTES: usize = 64 << 20;
+const DEFAULT_DISK_BYTES: u64 = 1 << 30;
+
+/// Where a [`Cache`] keeps its entries. Implement it for a store of your own.
+///
+/// Keys are 64 hex digits. A store that fails should act as if it were empty: a cache never fails
+/// a call.
+pub trait CacheStore: Send + Sync + 'static {
+    /// The entry under `key`.
+    fn get(&self, key: &str) -> impl Future<Output = Option<Vec<u8>>> + Send;
+    /// Keeps `entry` under `key`, for as long as there is room.
+    fn put(&self, key: &str, entry: Vec<u8>) -> impl Future<Output = ()> + Send;
+    /// Drops the entry under `key`.
+    fn remove(&self, key: &str) -> impl Future<Output = ()> + Send;
+}
+
+trait DynStore: Send + Sync {
+    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>>;
+    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()>;
+}
+
+impl<S: CacheStore> DynStore for S {
+    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>> {
+        Box::pin(self.get(key))
+    }
+
+    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()> {
+        match entry {
+            Some(entry) => Box::pin(self.put(key, entry)),
+            None => Box::pin(self.remove(key)),
+        }
+    }
+}
+
+/// Answers a repeated request without calling the model. Clones share their entries.
+///
+/// A hit is marked, uses no tokens and costs nothing. Identical requests in flight share one call.
+///
+/// ```
+/// # use dspy::prelude::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies(["Hi"]).context();
+/// let cx = cx.with_cache(Cache::memory());
+/// assert!(!cx.chat([Message::user("Hello")]).await?.is_cached());
+/// assert!(cx.chat([Message::user("Hello")]).await?.is_cached());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Cache {
+    store: Arc<dyn DynStore>,
+    flights: Arc<Flights>,
+}
+
+type Flights = Mutex<HashMap<Key, Weak<Flight>>>;
+
+/// One request in flight, which all who ask the same wait for.
+struct Flight {
+    key: Key,
+    outcome: OnceCell<Result<Reply>>,
+    flights: Arc<Flights>,
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let mut flights = lock(&self.flights);
+        if flights.get(&self.key).is_some_and(|flight| std::ptr::eq(flight.as_ptr(), self)) {
+            flights.remove(&self.key);
+        }
+    }
+}
+
+impl Cache {
+    /// A cache in memory, of at most 64 MiB.
+    pub fn memory() -> Self {
+        Self::memory_with_limit(DEFAULT_MEMORY_BYTES)
+    }
+
+    /// A cache in memory that drops the least recently used entries past `max_bytes`.
+    pub fn memory_with_limit(max_bytes: usize) -> Self {
+        Self::new(memory::Memory::new(max_bytes))
+    }
+
+    /// A cache in a folder, of at most 1 GiB. Several processes may share it.
+    pub fn disk(folder: impl Into<PathBuf>) -> Result<Self> {
+        Self::disk_with_limit(folder, DEFAULT_DISK_BYTES)
+    }
+
+    /// A cache in a folder that drops the least recently used entries past `max_bytes`.
+    pub fn disk_with_limit(folder: impl Into<PathBuf>, max_bytes: u64) -> Result<Self> {
+        disk::Disk::open(folder.into(), max_bytes).map(Self::new)
+    }
+
+    /// A cache in a store of your own.
+    pub fn new(store: impl CacheStore) -> Self {
+        Self { store: Arc::new(store), flights: Arc::default() }
+    }
+
+    pub(super) async fn get_or_call(
+        &self,
+        key: Key,
+        call: impl Future<Output = Result<Reply>>,
+    ) -> Result<Reply> {
+        let flight = self.join(key);
+        let mut paid = false;
+        // If the caller who is paying gives up or runs out of budget, the next one takes over.
+        let outcome = flight.outcome.get_or_try_init(|| async {
+            let name = key.to_string();
+            if let Some(reply) = self.store.read(&name).await.and_then(|entry| unseal(key, &entry))
+            {
+                return Ok(Ok(reply));
+            }
+            paid = true;
+            let result = call.await;
+            if let Ok(reply) = &result {
+                self.store.write(&name, seal(key, reply)).await;
+            }
+            lock(&self.flights).remove(&key);
+            match result {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Budget | ErrorKind::Auth | ErrorKind::Quota
+                    ) =>
+                {
+                    Err(error)
+                }
+                result => Ok(result),
+            }
+        });
+        let mut result = outcome.await?.clone();
+        match &mut result {
+            _ if paid => {}
+            Ok(reply) => {
+                (reply.cached, reply.usage, reply.cost) = (true, Usage::default(), Some(0.0))
+            }
+            Err(error) => (error.0.usage, error.0.cost) = (Usage::default(), Some(0.0)),
+        }
+        result
+    }
+
+    fn join(&self, key: Key) -> Arc<Flight> {
+        let mut flights = lock(&self.flights);
+        flights.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let flight = Arc::new(Flight {
+                key,
+                outcome: OnceCell::new(),
+                flights: Arc::clone(&self.flights),
+            });
+            flights.insert(key, Arc::downgrade(&flight));
+            flight
+        })
+    }
+
+    pub(super) async fn remove(&self, key: Key) {
+        self.store.write(&key.to_string(), None).await;
+        lock(&self.flights).remove(&key);
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").finish_non_exhaustive()
+    }
+}
+
+/// A hash of the endpoint, the model and the whole request, with no credential in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Key([u8; 32]);
+
+impl Key {
+    pub fn of(lm: &Lm, request: &Request) -> Self {
+        // A request is strings, numbers and JSON values, which always serialize.
+        let json =
+            serde_json::to_vec(&(FORMAT_VERSION, lm.identity(), request)).unwrap_or_default();
+        Self(Sha256::digest(json).into())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+fn checksum(key: Key, json: &[u8]) -> [u8; 32] {
+    Sha256::new().chain_update(key.0).chain_update(json).finalize().into()
+}
+
+/// The reply's JSON and then a checksum, so that damage that leaves valid JSON is still a miss.
+fn seal(key: Key, reply: &Reply) -> Option<Vec<u8>> {
+    let mut entry = serde_json::to_vec(reply).ok()?;
+    entry.extend(checksum(key, &entry));
+    Some(entry)
+}
+
+fn unseal(key: Key, entry: &[u8]) -> Option<Reply> {
+    let (json, sum) = entry.split_last_chunk()?;
+    (checksum(key, json) == *sum).then(|| serde_json::from_slice(json).ok())?
+}

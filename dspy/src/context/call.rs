@@ -1,0 +1,168 @@
+//! The one model-call path: cache -> budget -> limits -> provider, retried, with events around it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::time::Instant;
+
+use super::cache::Key;
+use super::ledger::Reservation;
+use super::{Context, Event};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Delta, Lm, Reply, Request, Sink};
+
+/// Below this, a model gives much the same answer each time.
+const VARIED_TEMPERATURE: f64 = 0.7;
+
+impl Context {
+    /// Fills in the model's settings and this context's sample number.
+    pub(crate) fn complete_request(&self, lm: &Lm, request: &mut Request) {
+        request.settings.inherit(lm.settings());
+        request.sample = request.sample.wrapping_add(self.env.sample);
+        if self.env.sample != 0 {
+            let settings = &mut request.settings;
+            settings.seed = settings.seed.map(|seed| seed ^ u64::from(self.env.sample));
+            settings.temperature =
+                settings.temperature.map(|it| if it < VARIED_TEMPERATURE { 1.0 } else { it });
+        }
+    }
+
+    /// Calls `lm` with a request that [`complete_request`](Self::complete_request) has filled in.
+    pub(crate) async fn call_model(
+        &self,
+        lm: &Lm,
+        request: Request,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
+        lm.precheck(&request)?;
+        let request = Arc::new(request);
+        let started = Instant::now();
+        let model = || lm.model().to_owned();
+        self.emit_with(|path| Event::ModelStart {
+            path,
+            model: model(),
+            request: Arc::clone(&request),
+        });
+        // Boxed, so that the futures of nested modules stay small.
+        let call = Box::pin(self.through_cache(lm, &request, sink));
+        let out_of_time = || Error::new(ErrorKind::Budget, "the time budget is used up");
+        let result = match self.env.ledgers.iter().filter_map(|ledger| ledger.deadline).min() {
+            Some(deadline) if deadline <= started => Err(out_of_time()),
+            Some(deadline) => {
+                tokio::time::timeout_at(deadline, call).await.unwrap_or_else(|_| Err(out_of_time()))
+            }
+            None => call.await,
+        };
+        self.emit_with(|path| Event::ModelEnd {
+            path,
+            model: model(),
+            request: Arc::clone(&request),
+            result: result.clone(),
+            latency: started.elapsed(),
+        });
+        result
+    }
+
+    async fn through_cache(
+        &self,
+        lm: &Lm,
+        request: &Request,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
+        let Some(cache) = &self.env.cache else {
+            return self.with_retries(lm, request, sink).await;
+        };
+        let key = Key::of(lm, request);
+        self.count_cache_key(key);
+        let reply = cache.get_or_call(key, self.with_retries(lm, request, sink)).await?;
+        if let Some(sink) = sink.filter(|_| reply.cached) {
+            reply.reasoning.iter().for_each(|thought| sink(Delta::Reasoning(thought.clone())));
+            sink(Delta::Text(reply.text.clone()));
+        }
+        Ok(reply)
+    }
+
+    async fn with_retries(
+        &self,
+        lm: &Lm,
+        request: &Request,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
+        // Once the caller has seen part of a reply, a retry would show it a second one.
+        let has_streamed = AtomicBool::new(false);
+        let watched = sink.map(|sink| {
+            let has_streamed = &has_streamed;
+            move |delta| {
+                has_streamed.store(true, Ordering::Relaxed);
+                sink(delta);
+            }
+        });
+        let sink = watched.as_ref().map(|sink| sink as Sink);
+        let mut retries = 0;
+        let mut reservation = Reservation::make(&self.env.ledgers, lm, request).await?;
+        loop {
+            let error = match self.send(lm, request, reservation, sink).await {
+                Err(error) if !has_streamed.load(Ordering::Relaxed) => error,
+                result => return result,
+            };
+            let Some(delay) = lm.retry_delay(&error, retries) else { return Err(error) };
+            self.emit_with(|path| Event::Retry { path, error: error.clone(), delay });
+            tokio::time::sleep(delay).await;
+            retries += 1;
+            reservation =
+                Reservation::make(&self.env.ledgers, lm, request).await.map_err(|refusal| {
+                    Error::new(
+                        ErrorKind::Budget,
+                        format!("{refusal}, so this failure was not retried: {error}"),
+                    )
+                })?;
+        }
+    }
+
+    async fn send(
+        &self,
+        lm: &Lm,
+        request: &Request,
+        mut reservation: Reservation<'_>,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
+        let bounded = reservation
+            .reply_tokens
+            .filter(|limit| request.settings.max_tokens != Some(*limit))
+            .map(|limit| {
+                let mut request = request.clone();
+                request.settings.max_tokens = Some(limit);
+                request
+            });
+        let request = bounded.as_ref().unwrap_or(request);
+        let permit = lm.admit(request).await;
+        reservation.mark_sent();
+        let mut result = lm.send(request, sink).await;
+
+        if let Err(error) = &mut result {
+            if error.kind() == ErrorKind::Truncated && reservation.is_squeezed {
+                let limit = reservation.reply_tokens.unwrap_or_default();
+                error.0.kind = ErrorKind::Budget;
+                error.0.message =
+                    format!("the budget left room for {limit} tokens, and the reply needed more");
+            }
+            // A request that was turned away cost nothing. One that broke off may be billed.
+            if error.status().is_some_and(|status| status >= 300) {
+                error.0.cost = Some(0.0);
+            }
+        }
+        let (usage, cost) = match &result {
+            Ok(reply) => (reply.usage, reply.cost),
+            Err(error) => (error.usage(), error.cost()),
+        };
+        permit.settle(usage);
+        if usage.total_tokens() > 0 || result.is_err() && cost == Some(0.0) {
+            reservation.settle(usage, cost);
+        }
+        self.count_spending(usage, cost);
+        if usage.total_tokens() > 0 {
+            self.emit_with(|path| Event::Tokens { path, model: lm.model().into(), usage, cost });
+        }
+        result
+    }
+}

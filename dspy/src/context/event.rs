@@ -1,0 +1,181 @@
+//! What a context tells its subscribers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Context;
+use crate::error::Error;
+use crate::lm::{Reply, Request};
+use crate::record::{Attempt, Step, Usage};
+
+pub(super) type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Something that happened under a [`Context`].
+///
+/// Each event has the [module path](Context::module_path) at which it happened.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// # let cx = dspy::testing::Scripted::new().context();
+/// let cx = cx.with_subscriber(|event: &Event| {
+///     if let Event::Tokens { path, usage, .. } = event {
+///         println!("{path}: {} tokens", usage.total_tokens());
+///     }
+/// });
+/// ```
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// A module call began.
+    ModuleStart {
+        /// Where, ending in that module.
+        path: String,
+    },
+    /// A module call ended.
+    ModuleEnd {
+        /// Where, ending in that module.
+        path: String,
+        /// The tokens used under it.
+        usage: Usage,
+        /// How long it took.
+        latency: Duration,
+        /// Why it failed, if it did.
+        error: Option<Error>,
+    },
+    /// A model call began. The cache may yet answer it.
+    ModelStart {
+        /// Where.
+        path: String,
+        /// The model, as `provider/name`.
+        model: String,
+        /// What it is asked.
+        request: Arc<Request>,
+    },
+    /// A model call ended, after any retries.
+    ModelEnd {
+        /// Where.
+        path: String,
+        /// The model, as `provider/name`.
+        model: String,
+        /// What it was asked.
+        request: Arc<Request>,
+        /// What came of it.
+        result: Result<Reply, Error>,
+        /// How long it took.
+        latency: Duration,
+    },
+    /// A request failed in a way that may pass, and will be sent again.
+    Retry {
+        /// Where.
+        path: String,
+        /// The failure.
+        error: Error,
+        /// The wait before the next request.
+        delay: Duration,
+    },
+    /// A request used tokens, whether or not its reply was good.
+    Tokens {
+        /// Where.
+        path: String,
+        /// The model, as `provider/name`.
+        model: String,
+        /// The tokens.
+        usage: Usage,
+        /// Their cost in US dollars, or `None` where the price is unknown.
+        cost: Option<f64>,
+    },
+    /// A predictor judged a reply.
+    Attempt {
+        /// Where.
+        path: String,
+        /// The verdict.
+        attempt: Attempt,
+    },
+    /// A tool call began.
+    ToolStart {
+        /// Where.
+        path: String,
+        /// The tool's name.
+        tool: String,
+        /// Its arguments.
+        arguments: Value,
+    },
+    /// A tool call ended.
+    ToolEnd {
+        /// Where.
+        path: String,
+        /// The call and its observation.
+        step: Step,
+        /// How long it took.
+        latency: Duration,
+    },
+    /// An output was scored.
+    Score {
+        /// Where.
+        path: String,
+        /// What was measured.
+        name: String,
+        /// The score.
+        value: f64,
+    },
+    /// An optimizer scored a candidate.
+    OptimizerStep {
+        /// Where.
+        path: String,
+        /// The optimizer's name.
+        optimizer: String,
+        /// The step's number, from zero.
+        step: usize,
+        /// The candidate's score.
+        score: f64,
+        /// The best score so far.
+        best: f64,
+    },
+}
+
+impl Event {
+    /// The modules that were being called, outermost first. Empty outside any module.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::ModuleStart { path }
+            | Self::ModuleEnd { path, .. }
+            | Self::ModelStart { path, .. }
+            | Self::ModelEnd { path, .. }
+            | Self::Retry { path, .. }
+            | Self::Tokens { path, .. }
+            | Self::Attempt { path, .. }
+            | Self::ToolStart { path, .. }
+            | Self::ToolEnd { path, .. }
+            | Self::Score { path, .. }
+            | Self::OptimizerStep { path, .. } => path,
+        }
+    }
+}
+
+impl Context {
+    /// Calls `subscriber` with each event of the derived context and its descendants.
+    ///
+    /// It runs in the task where the event happens, so it should be quick. If it panics, the call
+    /// and the other subscribers go on.
+    #[must_use]
+    pub fn with_subscriber(&self, subscriber: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.derive(|env| env.subscribers.push(Arc::new(subscriber)))
+    }
+
+    /// Gives subscribers the event that `event` makes from the module path. With no subscriber,
+    /// it is not made.
+    pub fn emit_with(&self, event: impl FnOnce(String) -> Event) {
+        if self.env.subscribers.is_empty() {
+            return;
+        }
+        let event = event(self.module_path());
+        for subscriber in &self.env.subscribers {
+            // The panic hook has already reported it.
+            let _ = catch_unwind(AssertUnwindSafe(|| subscriber(&event)));
+        }
+    }
+}

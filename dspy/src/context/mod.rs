@@ -1,0 +1,181 @@
+//! The [`Context`] that every call takes, and the one path by which a model is called.
+
+mod budget;
+mod cache;
+mod call;
+mod call_log;
+mod chat;
+mod event;
+mod ledger;
+mod scope;
+mod state;
+mod updates;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use budget::{Budget, Remaining};
+pub use cache::{Cache, CacheStore};
+pub use call_log::CallLog;
+pub use chat::ChatUpdate;
+pub use event::Event;
+pub(crate) use ledger::{DEFAULT_REPLY_TOKENS, bounded_estimate};
+pub(crate) use scope::{Tally, short_name};
+pub(crate) use state::{ByPredictor, PredictorKey};
+pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
+pub use updates::Updates;
+
+use self::event::Subscriber;
+use self::ledger::Ledger;
+use self::scope::Scope;
+use crate::lm::Lm;
+use crate::record::Failure;
+
+/// What a call runs with: a model, budgets, a cache and subscribers.
+///
+/// It is cheap to clone and safe to send to other tasks. Each `with_` method gives a derived
+/// context and leaves this one as it is.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// # let lm = dspy::testing::Scripted::new().lm();
+/// let cx = Context::new(lm).with_cache(Cache::memory());
+/// let one_request = cx.with_budget(Budget::calls(3));
+/// assert_eq!((one_request.remaining().calls, cx.remaining().calls), (Some(3), None));
+/// ```
+#[derive(Clone)]
+pub struct Context {
+    env: Arc<Env>,
+    /// The innermost module call in progress.
+    scope: Option<Arc<Scope>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Env {
+    lm: Lm,
+    cache: Option<Cache>,
+    /// Outermost first, which is also the order in which they are locked.
+    ledgers: Vec<Arc<Ledger>>,
+    subscribers: Vec<Subscriber>,
+    sample: u32,
+    /// Candidate instructions and demos, which predictors use in place of their own.
+    pub overlay: Option<Arc<ByPredictor<Arc<Tuning>>>>,
+    /// Feedback from an earlier try, for the predictor named or else for all.
+    pub advice: Vec<(Option<String>, String)>,
+    /// Where a streamed module call wants to hear of its predictors' progress.
+    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// What a predictor tells a streamed module call.
+pub(crate) enum Progress {
+    Text { predictor: String, field: String, text: String },
+    Reasoning { predictor: String, text: String },
+    Partial { predictor: String, value: serde_json::Value },
+    Restart { predictor: Option<String>, failures: Vec<Failure> },
+}
+
+impl Context {
+    /// A context with this model, and no budget, cache or subscriber.
+    pub fn new(lm: Lm) -> Self {
+        let env = Env {
+            lm,
+            cache: None,
+            ledgers: Vec::new(),
+            subscribers: Vec::new(),
+            sample: 0,
+            overlay: None,
+            advice: Vec::new(),
+            progress: None,
+        };
+        Self { env: Arc::new(env), scope: None }
+    }
+
+    /// The model of every predictor that has none of its own.
+    pub fn lm(&self) -> &Lm {
+        &self.env.lm
+    }
+
+    /// Uses another model.
+    #[must_use]
+    pub fn with_lm(&self, lm: Lm) -> Self {
+        self.derive(|env| env.lm = lm)
+    }
+
+    /// Answers repeated requests from `cache`.
+    #[must_use]
+    pub fn with_cache(&self, cache: Cache) -> Self {
+        self.derive(|env| env.cache = Some(cache))
+    }
+
+    /// Sends every request to the model.
+    #[must_use]
+    pub fn without_cache(&self) -> Self {
+        self.derive(|env| env.cache = None)
+    }
+
+    /// Adds a budget, which all clones and descendants share. Outer budgets still hold.
+    #[must_use]
+    pub fn with_budget(&self, budget: Budget) -> Self {
+        self.derive(|env| env.ledgers.push(Arc::new(Ledger::new(budget))))
+    }
+
+    /// What the tightest of the budgets has left, counting calls in flight as spent.
+    pub fn remaining(&self) -> Remaining {
+        self.env
+            .ledgers
+            .iter()
+            .map(|ledger| ledger.remaining())
+            .fold(Remaining::default(), Remaining::least)
+    }
+
+    /// Asks for the `number`th different answer to each request. Zero changes nothing.
+    ///
+    /// Each number has its own cache entries and its own seed. A temperature that is set below
+    /// 0.7 is raised to 1, or every sample would be the same.
+    #[must_use]
+    pub fn with_sample(&self, number: u32) -> Self {
+        if number == 0 {
+            return self.clone();
+        }
+        self.derive(|env| env.sample = env.sample.wrapping_mul(0x9E37_79B1).wrapping_add(number))
+    }
+
+    pub(crate) fn remaining_innermost(&self) -> Remaining {
+        self.env.ledgers.last().map(|ledger| ledger.remaining()).unwrap_or_default()
+    }
+
+    pub(crate) fn has_cache(&self) -> bool {
+        self.env.cache.is_some()
+    }
+
+    pub(crate) fn env(&self) -> &Env {
+        &self.env
+    }
+
+    pub(crate) fn derive(&self, change: impl FnOnce(&mut Env)) -> Self {
+        let mut env = Env::clone(&self.env);
+        change(&mut env);
+        Self { env: Arc::new(env), scope: self.scope.clone() }
+    }
+
+    pub(crate) fn report(&self, progress: impl FnOnce() -> Progress) {
+        if let Some(send) = &self.env.progress {
+            send(progress());
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("lm", self.lm())
+            .field("remaining", &self.remaining())
+            .finish_non_exhaustive()
+    }
+}
+
+/// No lock here is held across user code, so a poisoned one still guards whole data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,128 @@
+//! Module calls in progress, each with a tally of what was done under it.
+
+use std::iter::successors;
+use std::sync::{Arc, Mutex};
+
+use super::cache::Key;
+use super::{ByPredictor, Context, PredictorKey, lock};
+use crate::record::{Attempt, Trace, Usage};
+
+pub(super) struct Scope {
+    /// `None` for a scope that only keeps a tally apart.
+    module: Option<&'static str>,
+    parent: Option<Arc<Scope>>,
+    /// The names of the program's predictors, on the outermost module call.
+    names: Option<ByPredictor<String>>,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tally {
+    pub usage: Usage,
+    pub cost: Option<f64>,
+    pub attempts: Vec<Attempt>,
+    pub trace: Trace,
+    cache_keys: Vec<Key>,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self {
+            usage: Usage::default(),
+            cost: Some(0.0),
+            attempts: Vec::new(),
+            trace: Trace::default(),
+            cache_keys: Vec::new(),
+        }
+    }
+}
+
+impl Context {
+    fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        successors(self.scope.as_deref(), |scope| scope.parent.as_deref())
+    }
+
+    fn nested(&self, module: Option<&'static str>, names: Option<ByPredictor<String>>) -> Self {
+        let scope = Scope { module, parent: self.scope.clone(), names, tally: Mutex::default() };
+        Self { env: Arc::clone(&self.env), scope: Some(Arc::new(scope)) }
+    }
+
+    /// The context for a call of a module. Only the outermost one is asked for its names.
+    pub(crate) fn enter(
+        &self,
+        module: &'static str,
+        names: impl FnOnce() -> ByPredictor<String>,
+    ) -> Self {
+        let is_outermost = self.scopes().all(|scope| scope.module.is_none());
+        self.nested(Some(module), is_outermost.then(names))
+    }
+
+    /// A context for a try that may be thrown away. Its spending counts, but its trace reaches
+    /// this context only through [`adopt`](Self::adopt).
+    pub(crate) fn aside(&self) -> Self {
+        self.nested(None, None)
+    }
+
+    /// Ends the innermost scope.
+    pub(crate) fn take_tally(&self) -> Tally {
+        self.scope
+            .as_ref()
+            .map(|scope| std::mem::take(&mut *lock(&scope.tally)))
+            .unwrap_or_default()
+    }
+
+    /// Adds to the trace of the module call in progress.
+    pub(crate) fn adopt(&self, trace: &Trace) {
+        if let Some(scope) = &self.scope {
+            lock(&scope.tally).trace.extend(trace);
+        }
+    }
+
+    // Spending goes to every open scope at once, so that it still counts if an inner call is
+    // cancelled or its error is handled.
+    pub(super) fn count_spending(&self, usage: Usage, cost: Option<f64>) {
+        for scope in self.scopes() {
+            let mut tally = lock(&scope.tally);
+            tally.usage += usage;
+            tally.cost = tally.cost.zip(cost).map(|(sum, cost)| sum + cost);
+        }
+    }
+
+    pub(crate) fn count_attempt(&self, attempt: Attempt) {
+        self.emit_with(|path| super::Event::Attempt { path, attempt: attempt.clone() });
+        let Some(innermost) = &self.scope else { return };
+        self.scopes().skip(1).for_each(|scope| lock(&scope.tally).attempts.push(attempt.clone()));
+        lock(&innermost.tally).attempts.push(attempt);
+    }
+
+    pub(super) fn count_cache_key(&self, key: Key) {
+        self.scopes().for_each(|scope| lock(&scope.tally).cache_keys.push(key));
+    }
+
+    /// Drops the cached replies used in the innermost scope, so that a retry reaches the model.
+    pub(crate) async fn forget_replies(&self) {
+        let (Some(cache), Some(scope)) = (&self.env.cache, &self.scope) else { return };
+        let keys = std::mem::take(&mut lock(&scope.tally).cache_keys);
+        for key in keys {
+            cache.remove(key).await;
+        }
+    }
+
+    pub(crate) fn name_of(&self, predictor: PredictorKey) -> Option<&str> {
+        self.scopes().find_map(|scope| scope.names.as_ref())?.get(predictor).map(String::as_str)
+    }
+
+    /// The modules being called, outermost first, such as `Router/Predict<Classify>`.
+    pub fn module_path(&self) -> String {
+        let mut names: Vec<_> =
+            self.scopes().filter_map(|scope| scope.module).map(short_name).collect();
+        names.reverse();
+        names.join("/")
+    }
+}
+
+/// A type's name without the module paths in it.
+pub(crate) fn short_name(name: &str) -> String {
+    let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+}

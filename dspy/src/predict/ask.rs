@@ -1,0 +1,248 @@
+//! The attempt loop: ask, judge, and ask again with feedback. It knows no Rust types.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+
+use super::limits::Limits;
+use super::live::Live;
+use crate::adapter::Prompt;
+use crate::context::{Context, Progress, lock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Reply, Request, Sink};
+use crate::program::Predictor;
+use crate::program::rules::Passable;
+use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
+use crate::schema::Mode;
+
+const DEFAULT_REASKS: u32 = 1;
+/// Enough for an escalation across providers, or a few candidates that run at once.
+const PROMPTS_KEPT: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct Asker {
+    pub predictor: Predictor,
+    pub models: Models,
+    pub max_reasks: u32,
+    pub limits: Limits,
+    /// False for a run-time signature, whose values are JSON.
+    pub typed: bool,
+    /// A mistake made while building, which each call reports.
+    pub fault: Option<Error>,
+    prompts: Arc<Mutex<Vec<Arc<Prompt>>>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Models {
+    OfContext,
+    Own(Lm),
+    Escalating(Vec<Lm>),
+}
+
+/// Turns a reply's aligned JSON into the output, with the suggestions that it misses.
+pub(crate) type Judge<'a, T> = &'a (dyn Fn(&str) -> Result<(T, Vec<Failure>)> + Sync);
+
+impl Asker {
+    pub fn new(predictor: Predictor, typed: bool) -> Self {
+        let (models, limits) = (Models::OfContext, Limits::default());
+        Self {
+            predictor,
+            models,
+            max_reasks: DEFAULT_REASKS,
+            limits,
+            typed,
+            fault: None,
+            prompts: Arc::default(),
+        }
+    }
+
+    /// The model of the attempt with this number, if there is to be one.
+    pub fn model<'a>(&'a self, cx: &'a Context, attempt: usize) -> Option<&'a Lm> {
+        match &self.models {
+            Models::Escalating(models) => models.get(attempt),
+            _ if attempt > self.max_reasks as usize => None,
+            Models::Own(lm) => Some(lm),
+            Models::OfContext => Some(cx.lm()),
+        }
+    }
+
+    fn prompt(&self, cx: &Context, lm: &Lm) -> Result<Arc<Prompt>> {
+        let (shape, tuning) = (&self.predictor.shape, self.predictor.tuning_in(cx));
+        let offered = lm.enforcement(&shape.output);
+        let kept = lock(&self.prompts)
+            .iter()
+            .find(|it| Arc::ptr_eq(&it.tuning, tuning) && it.offered == offered)
+            .cloned();
+        if let Some(prompt) = kept {
+            return Ok(prompt);
+        }
+        let prompt = Arc::new(Prompt::new(shape, tuning, offered)?);
+        let mut prompts = lock(&self.prompts);
+        prompts.insert(0, Arc::clone(&prompt));
+        prompts.truncate(PROMPTS_KEPT);
+        Ok(prompt)
+    }
+
+    /// The first request that `lm` would get.
+    pub fn request(&self, cx: &Context, lm: &Lm, input: &str) -> Result<(Request, Arc<Prompt>)> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        let prompt = self.prompt(cx, lm)?;
+        let name = self.predictor.name_in(cx);
+        let advice =
+            cx.env().advice.iter().filter(|(to, _)| to.as_ref().is_none_or(|to| to == name));
+        let mut request = prompt.request(input, advice.map(|(_, text)| &text[..]))?;
+        cx.complete_request(lm, &mut request);
+        self.limits.bound_reply(&mut request);
+        Ok((request, prompt))
+    }
+
+    pub async fn ask<T: Send>(
+        &self,
+        cx: &Context,
+        input: String,
+        judge: Judge<'_, T>,
+    ) -> Result<T> {
+        let name = self.predictor.name_in(cx);
+        let step = self.limits.context(cx);
+        let mut passable = Passable(None);
+        let mut last: Option<Error> = None;
+        let mut number = 0;
+        while let Some(lm) = self.model(cx, number) {
+            number += 1;
+            let (request, prompt) = self.next_request(&step, lm, &input, last.as_ref())?;
+            let started = Instant::now();
+            let reply = self.send(&step, lm, request).await;
+            let mut attempt = begin_attempt(name, lm, &prompt, &reply, started);
+            let outcome = reply.and_then(|reply| {
+                let (json, (output, missed)) = self
+                    .decode(&prompt, &reply, judge)
+                    .map_err(|error| error.with_raw_reply(reply.text()))?;
+                passable.offer((output, json, reply.reasoning), &missed);
+                if missed.is_empty() {
+                    Ok(())
+                } else {
+                    attempt.status = AttemptStatus::MissedSuggestion;
+                    Err(Error::unfit(missed).with_raw_reply(reply.text))
+                }
+            });
+            last = outcome.err().map(|error| lm.redact(error));
+            cx.count_attempt(end_attempt(attempt, last.as_ref()));
+            // Only another model can do better after a refusal or a cut-off reply.
+            let escalates = matches!(self.models, Models::Escalating(_));
+            if !last
+                .as_ref()
+                .is_some_and(|error| error.is_misfit() || escalates && error.is_bad_answer())
+            {
+                break;
+            }
+        }
+        let Some(((output, json, thinking), missed_suggestions)) = passable.0 else {
+            step.forget_replies().await;
+            return Err(last
+                .or(self.fault.clone())
+                .unwrap_or_else(|| Error::other("no model was asked")));
+        };
+        let reasoning =
+            super::chain_of_thought::split_reasoning(&json).map(|(text, _)| text).or(thinking);
+        let call = TracedCall { predictor: name.into(), input, output: json, reasoning };
+        cx.adopt(&Trace { calls: vec![Arc::new(call)], steps: Vec::new(), missed_suggestions });
+        Ok(output)
+    }
+
+    fn next_request(
+        &self,
+        cx: &Context,
+        lm: &Lm,
+        input: &str,
+        last: Option<&Error>,
+    ) -> Result<(Request, Arc<Prompt>)> {
+        let (mut request, prompt) = self.request(cx, lm, input)?;
+        let Some(last) = last else { return Ok((request, prompt)) };
+        if let Some(reply) = last.raw_reply().filter(|_| last.is_misfit()) {
+            request.messages.extend(prompt.feedback(reply, last.failures()));
+        }
+        let predictor = Some(self.predictor.name_in(cx).into());
+        cx.report(|| Progress::Restart { predictor, failures: failures_of(last) });
+        Ok((request, prompt))
+    }
+
+    async fn send(&self, cx: &Context, lm: &Lm, request: Request) -> Result<Reply> {
+        self.limits.check(cx, lm, &request)?;
+        let live = cx.env().progress.is_some().then(|| Mutex::new(Live::new(cx, &self.predictor)));
+        let sink = live.as_ref().map(|live| |delta| lock(live).push(delta));
+        cx.call_model(lm, request, sink.as_ref().map(|sink| sink as Sink)).await
+    }
+
+    fn decode<T>(
+        &self,
+        prompt: &Prompt,
+        reply: &Reply,
+        judge: Judge<'_, T>,
+    ) -> Result<(String, (T, Vec<Failure>))> {
+        let schema = &self.predictor.shape.output;
+        let null_omits = !matches!(prompt.enforcement, Enforcement::Prompt { .. });
+        let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
+        match schema.align(reply.text(), mode) {
+            Ok(json) => judge(&json).map(|judged| (json, judged)),
+            // The value fits and only a type's own rule is broken, so the other rules can run too.
+            Err(mut error) if error.kind() == ErrorKind::Contract => {
+                let json = schema.align(reply.text(), Mode { skip_rules: true, ..mode })?;
+                error.0.failures.extend(
+                    judge(&json).map_or_else(|error| error.0.failures, |(_, missed)| missed),
+                );
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn begin_attempt(
+    predictor: &str,
+    lm: &Lm,
+    prompt: &Prompt,
+    reply: &Result<Reply>,
+    started: Instant,
+) -> Attempt {
+    let (usage, cost, cached) = match reply {
+        Ok(reply) => (reply.usage(), reply.cost(), reply.is_cached()),
+        Err(error) => (error.usage(), error.cost(), false),
+    };
+    Attempt {
+        predictor: predictor.into(),
+        model: lm.model().into(),
+        status: AttemptStatus::Ok,
+        failures: Vec::new(),
+        reply: None,
+        enforcement: prompt.enforcement.clone(),
+        usage,
+        cost,
+        latency: started.elapsed(),
+        cached,
+    }
+}
+
+fn end_attempt(attempt: Attempt, error: Option<&Error>) -> Attempt {
+    let Some(error) = error else { return attempt };
+    let status = match error.kind() {
+        _ if attempt.status == AttemptStatus::MissedSuggestion => attempt.status,
+        ErrorKind::Decode => AttemptStatus::Undecodable,
+        ErrorKind::Contract => AttemptStatus::BrokeRule,
+        kind => AttemptStatus::Failed(kind),
+    };
+    Attempt {
+        status,
+        failures: failures_of(error),
+        reply: error.raw_reply().map(str::to_owned),
+        ..attempt
+    }
+}
+
+fn failures_of(error: &Error) -> Vec<Failure> {
+    match error.failures() {
+        [] => vec![Failure::rule(error.to_string())],
+        failures => failures.to_vec(),
+    }
+}

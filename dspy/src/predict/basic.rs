@@ -1,0 +1,137 @@
+use std::any::TypeId;
+use std::fmt;
+
+use super::Dynamic;
+use super::ask::Asker;
+use super::chain_of_thought::split_reasoning;
+use super::options::predict_options;
+use crate::adapter::check_input;
+use crate::context::Context;
+use crate::error::Result;
+use crate::lm::{Lm, Request};
+use crate::program::rules::Rules;
+use crate::program::{Module, Parameters, Predictor, Shape, Signature};
+use crate::schema::{Schema, deserialize};
+
+/// Asks a model for a signature's outputs, and gives them only if they meet the contract.
+///
+/// A reply that does not is asked for once more, with what was wrong. Make one and reuse it: its
+/// schemas and prompt are built once.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(
+///     /// Summarize the article.
+///     Summarize: article -> tldr
+/// );
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([r#"{"tldr": "Tides rise."}"#]).context();
+/// let summarize = Predict::<Summarize>::new()
+///     .require("the summary is shorter than the article", |input, out| out.tldr.len() < input.article.len());
+/// let out = summarize.call(&cx, SummarizeInput::new("The tide rises twice a day.")).await?;
+/// assert_eq!(out.tldr, "Tides rise.");
+/// # Ok(()) }
+/// ```
+pub struct Predict<S: Signature> {
+    pub(super) asker: Asker,
+    pub(super) rules: Rules<S::Input, S::Output>,
+    /// Whether the model also writes a `reasoning` field that the output type lacks.
+    pub(super) adds_reasoning: bool,
+}
+
+impl<S: Signature> Predict<S> {
+    /// A predictor with the signature's instruction, no demos and the context's model.
+    pub fn new() -> Self {
+        let (input, output) = (Schema::of::<S::Input>(), Schema::of::<S::Output>());
+        Self::with_shape(
+            Shape { name: S::NAME.into(), input, output, template: S::PROMPT },
+            S::INSTRUCTION,
+        )
+    }
+
+    pub(super) fn with_shape(shape: Shape, instruction: &str) -> Self {
+        let typed = TypeId::of::<S>() != TypeId::of::<Dynamic>();
+        let mut rules = Rules::new();
+        rules.add(true, S::check);
+        Self {
+            asker: Asker::new(Predictor::new(shape, instruction), typed),
+            rules,
+            adds_reasoning: false,
+        }
+    }
+
+    predict_options!();
+
+    fn checked_input(&self, input: &S::Input) -> Result<String> {
+        check_input(
+            self.asker.predictor.input_schema(),
+            serde_json::to_string(input),
+            self.asker.typed,
+        )
+    }
+
+    pub(super) fn first_request<'a>(
+        &'a self,
+        cx: &'a Context,
+        input: &S::Input,
+    ) -> Result<(Request, &'a Lm)> {
+        let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
+        Ok((self.asker.request(cx, lm, &self.checked_input(input)?)?.0, lm))
+    }
+}
+
+impl<S: Signature> Module for Predict<S> {
+    type Input = S::Input;
+    type Output = S::Output;
+
+    async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        let judge = |json: &str| {
+            let own_fields = self
+                .adds_reasoning
+                .then(|| split_reasoning(json))
+                .flatten()
+                .map(|(_, rest)| format!("{{{rest}"));
+            let output = deserialize(own_fields.as_deref().unwrap_or(json))?;
+            self.rules.judge(&input, &output).map(|missed| (output, missed))
+        };
+        self.asker.ask(cx, self.checked_input(&input)?, &judge).await
+    }
+}
+
+impl<S: Signature> Parameters for Predict<S> {
+    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
+        self.asker.predictor.visit(path, visit);
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
+        self.asker.predictor.visit_mut(path, visit);
+    }
+}
+
+impl<S: Signature> Default for Predict<S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S: Signature> Clone for Predict<S> {
+    fn clone(&self) -> Self {
+        Self {
+            asker: self.asker.clone(),
+            rules: self.rules.clone(),
+            adds_reasoning: self.adds_reasoning,
+        }
+    }
+}
+
+impl<S: Signature> fmt::Debug for Predict<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Predict")
+            .field("signature", &self.asker.predictor.signature_name())
+            .field("tuning", self.asker.predictor.tuning())
+            .field("models", &self.asker.models)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,256 @@
+//! Follows a reply as it is written, to tell a stream of its text and its fields so far.
+//!
+//! This is a preview only. The answer comes from decoding the whole reply.
+
+use serde_json::{Map, Value};
+
+use crate::context::{Context, Progress};
+use crate::lm::Delta;
+use crate::program::Predictor;
+use crate::schema::MAX_DEPTH;
+use crate::schema::node::{Graph, Kind, TYPE_KEY};
+
+/// Up to this size, every piece of a reply gives a snapshot. Beyond it, a snapshot waits for the
+/// reply to grow by an eighth, which keeps the copying linear.
+const EAGER_BYTES: usize = 2048;
+const LONGEST_PATH_KEY: usize = 100;
+
+pub(super) struct Live<'a> {
+    cx: &'a Context,
+    predictor: &'a str,
+    graph: &'a Graph,
+    /// The containers that are open, outermost first.
+    open: Vec<Frame>,
+    token: Token,
+    /// The end of the text outside JSON, to see reasoning tags by.
+    prose: String,
+    is_thinking: bool,
+    finished: Option<Value>,
+    bytes: usize,
+    bytes_at_snapshot: usize,
+    has_news: bool,
+}
+
+#[derive(Clone)]
+enum Frame {
+    Object(Map<String, Value>, Option<String>),
+    List(Vec<Value>),
+}
+
+enum Token {
+    None,
+    Bare(String),
+    Quoted { quote: char, text: String, escape: String, reported: usize },
+}
+
+impl Frame {
+    fn add(&mut self, value: Value) {
+        match self {
+            Self::List(items) => items.push(value),
+            Self::Object(fields, key) => fields.extend(key.take().map(|key| (key, value))),
+        }
+    }
+
+    fn close(self) -> Value {
+        match self {
+            Self::Object(fields, _) => fields.into(),
+            Self::List(items) => items.into(),
+        }
+    }
+}
+
+impl<'a> Live<'a> {
+    pub fn new(cx: &'a Context, predictor: &'a Predictor) -> Self {
+        Self {
+            cx,
+            predictor: predictor.name_in(cx),
+            graph: predictor.output_schema().graph(),
+            open: Vec::new(),
+            token: Token::None,
+            prose: String::new(),
+            is_thinking: false,
+            finished: None,
+            bytes: 0,
+            bytes_at_snapshot: 0,
+            has_news: false,
+        }
+    }
+
+    pub fn push(&mut self, delta: Delta) {
+        let predictor = self.predictor.to_owned();
+        let text = match delta {
+            Delta::Text(text) => text,
+            Delta::Reasoning(text) => {
+                return self.cx.report(|| Progress::Reasoning { predictor, text });
+            }
+        };
+        text.chars().for_each(|c| self.step(c));
+        self.report_text();
+        self.bytes += text.len();
+        let is_due = self.bytes <= EAGER_BYTES
+            || self.bytes - self.bytes_at_snapshot >= self.bytes / 8
+            || self.finished.is_some();
+        if is_due
+            && self.has_news
+            && let Some(value) = self.snapshot()
+        {
+            (self.bytes_at_snapshot, self.has_news) = (self.bytes, false);
+            self.cx.report(|| Progress::Partial { predictor, value });
+        }
+    }
+
+    fn step(&mut self, c: char) {
+        match &mut self.token {
+            _ if self.finished.is_some() => {}
+            _ if self.open.is_empty() => self.step_in_prose(c),
+            Token::Quoted { text, escape, .. } if c == '\\' || !escape.is_empty() => {
+                escape.push(c);
+                if let Some(unescaped) = unescape(escape) {
+                    text.push_str(&unescaped);
+                    escape.clear();
+                }
+            }
+            Token::Quoted { quote, .. } if *quote == c => self.end_token(),
+            Token::Quoted { text, .. } => text.push(c),
+            Token::Bare(text) if !",:{}[]\"\n".contains(c) => text.push(c),
+            _ => {
+                self.end_token();
+                self.step_between_tokens(c);
+            }
+        }
+    }
+
+    fn step_in_prose(&mut self, c: char) {
+        if c == '<' || self.prose.len() > 16 {
+            self.prose.clear();
+        }
+        self.prose.push(c);
+        match &self.prose[..] {
+            "<think>" | "<thinking>" => self.is_thinking = true,
+            "</think>" | "</thinking>" => self.is_thinking = false,
+            _ if c == '{' && !self.is_thinking => self.step_between_tokens(c),
+            _ => {}
+        }
+    }
+
+    fn step_between_tokens(&mut self, c: char) {
+        match c {
+            '{' | '[' if self.open.len() >= MAX_DEPTH => self.finished = self.snapshot(),
+            '{' => self.open.push(Frame::Object(Map::new(), None)),
+            '[' => self.open.push(Frame::List(Vec::new())),
+            '}' | ']' => {
+                if let Some(frame) = self.open.pop() {
+                    self.add(frame.close());
+                }
+            }
+            '"' | '\'' => {
+                self.token = Token::Quoted {
+                    quote: c,
+                    text: String::new(),
+                    escape: String::new(),
+                    reported: 0,
+                }
+            }
+            ',' | ':' => {}
+            _ if c.is_whitespace() => {}
+            _ => self.token = Token::Bare(c.into()),
+        }
+    }
+
+    fn end_token(&mut self) {
+        self.report_text();
+        let (text, is_bare) = match std::mem::replace(&mut self.token, Token::None) {
+            Token::None => return,
+            Token::Bare(text) => (text.trim().to_owned(), true),
+            Token::Quoted { text, .. } => (text, false),
+        };
+        let field = self.field_named(&text).filter(|_| self.open.len() == 1);
+        match self.open.last_mut() {
+            Some(Frame::Object(_, key @ None)) => *key = Some(field.map_or(text, str::to_owned)),
+            _ if is_bare => self.add(serde_json::from_str(&text).unwrap_or(text.into())),
+            _ => self.add(text.into()),
+        }
+    }
+
+    /// The schema's spelling of a top-level key.
+    fn field_named(&self, key: &str) -> Option<&'a str> {
+        let Kind::Object(object) = &self.graph[self.graph.root].kind else { return None };
+        (key.len() <= LONGEST_PATH_KEY)
+            .then(|| object.names.find(key))?
+            .map(|at| &object.fields[at].name[..])
+    }
+
+    fn add(&mut self, value: Value) {
+        if let Some(frame) = self.open.last_mut() {
+            frame.add(value);
+        } else if value
+            .as_object()
+            .is_some_and(|it| it.keys().any(|key| self.field_named(key).is_some()))
+        {
+            self.finished = Some(value);
+        } else {
+            // Braces in prose. The answer is still to come.
+            return;
+        }
+        self.has_news = true;
+    }
+
+    fn report_text(&mut self) {
+        let Token::Quoted { text, reported, .. } = &mut self.token else { return };
+        if *reported == text.len() {
+            return;
+        }
+        let text = text[std::mem::replace(reported, text.len())..].to_owned();
+        if let Some(field) = self.path() {
+            self.has_news = true;
+            self.cx.report(|| Progress::Text { predictor: self.predictor.into(), field, text });
+        }
+    }
+
+    /// The path of the value being written. A key has none, and nor has a union's tag.
+    fn path(&self) -> Option<String> {
+        let mut path = String::new();
+        for frame in &self.open {
+            match frame {
+                Frame::List(items) => path += &format!("[{}]", items.len()),
+                Frame::Object(_, key) => {
+                    let key = key.as_deref().filter(|key| *key != TYPE_KEY)?;
+                    path.extend([
+                        if path.is_empty() { "" } else { "." },
+                        &key[..key.floor_char_boundary(LONGEST_PATH_KEY)],
+                    ]);
+                }
+            }
+        }
+        Some(path)
+    }
+
+    /// Everything so far, closed up. A number is left out until it ends, as it may yet change.
+    fn snapshot(&self) -> Option<Value> {
+        let unfinished = if let Token::Quoted { text, .. } = &self.token {
+            Some(text.clone().into())
+        } else {
+            None
+        };
+        let close = |inner: Option<Value>, mut frame: Frame| {
+            inner.into_iter().for_each(|value| frame.add(value));
+            Some(frame.close())
+        };
+        self.finished.clone().or_else(|| self.open.iter().rev().cloned().fold(unfinished, close))
+    }
+}
+
+/// The text of an escape, or `None` while more of it is to come.
+fn unescape(escape: &str) -> Option<String> {
+    let is_high_surrogate = escape
+        .get(2..4)
+        .is_some_and(|it| matches!(&it.to_lowercase()[..], "d8" | "d9" | "da" | "db"));
+    let len = match escape.as_bytes() {
+        [_, b'u', ..] if is_high_surrogate => 12,
+        [_, b'u', ..] => 6,
+        _ => 2,
+    };
+    let literal = || if escape == "\\'" { "'".into() } else { escape.into() };
+    (escape.len() >= len)
+        .then(|| serde_json::from_str(&format!("\"{escape}\"")).unwrap_or_else(|_| literal()))
+}

@@ -1,0 +1,110 @@
+//! The builder methods that [`Predict`](super::Predict) and its relatives share.
+
+/// Writes them for a type that has an `Asker` and `Rules` at `self.$predict`.
+macro_rules! predict_options {
+    ($($predict:ident)?) => {
+        $crate::program::rules::rule_methods!(S::Input, S::Output, $($predict.)?rules);
+
+        /// Replaces the signature's instruction.
+        #[must_use]
+        pub fn instruction(mut self, instruction: impl Into<String>) -> Self {
+            self.$($predict.)?asker.predictor.tuning_mut().instruction = instruction.into();
+            self
+        }
+
+        /// Adds a worked example.
+        #[must_use]
+        pub fn demo(mut self, input: S::Input, output: S::Output) -> Self {
+            let asker = &mut self.$($predict.)?asker;
+            match $crate::Demo::new(&input, &output) {
+                Ok(demo) => asker.predictor.tuning_mut().demos.push(demo),
+                Err(error) => asker.fault = Some(error),
+            }
+            self
+        }
+
+        /// Adds worked examples.
+        #[must_use]
+        pub fn demos(self, demos: impl IntoIterator<Item = (S::Input, S::Output)>) -> Self {
+            demos.into_iter().fold(self, |this, (input, output)| this.demo(input, output))
+        }
+
+        /// Sets what the prompt shows of the output schema.
+        #[must_use]
+        pub fn schema_format(mut self, format: $crate::SchemaFormat) -> Self {
+            self.$($predict.)?asker.predictor.tuning_mut().format.schema = format;
+            self
+        }
+
+        /// Sets how the inputs are written.
+        #[must_use]
+        pub fn data_format(mut self, format: $crate::DataFormat) -> Self {
+            self.$($predict.)?asker.predictor.tuning_mut().format.data = format;
+            self
+        }
+
+        /// Uses this model, whichever the context has.
+        #[must_use]
+        pub fn lm(mut self, lm: $crate::Lm) -> Self {
+            self.$($predict.)?asker.models = $crate::predict::ask::Models::Own(lm);
+            self
+        }
+
+        /// Makes one attempt with each model in turn, in place of the re-ask, until one gives an
+        /// answer that meets the contract. Each is told what was wrong with the one before.
+        ///
+        /// A refused, cut-off or empty reply escalates too. A failure of the network, the key or
+        /// a budget ends the call.
+        #[must_use]
+        pub fn escalate(mut self, models: impl IntoIterator<Item = $crate::Lm>) -> Self {
+            let asker = &mut self.$($predict.)?asker;
+            let models: Vec<_> = models.into_iter().collect();
+            if models.is_empty() {
+                asker.fault = Some($crate::Error::new($crate::ErrorKind::Config, "`escalate` needs at least one model"));
+            } else {
+                asker.models = $crate::predict::ask::Models::Escalating(models);
+            }
+            self
+        }
+
+        /// Sets how often an answer that misses the contract is asked for again. The default is 1.
+        #[must_use]
+        pub fn max_reasks(mut self, reasks: u32) -> Self {
+            self.$($predict.)?asker.max_reasks = reasks;
+            self
+        }
+
+        /// Limits the cost of one call in US dollars, over all its attempts. A model whose price
+        /// is unknown is refused.
+        #[must_use]
+        pub fn max_cost(mut self, usd: f64) -> Self {
+            self.$($predict.)?asker.limits.cost = Some(usd);
+            self
+        }
+
+        /// Refuses, before sending, a prompt estimated at more tokens than this.
+        #[must_use]
+        pub fn max_input(mut self, tokens: u64) -> Self {
+            self.$($predict.)?asker.limits.input = Some(tokens);
+            self
+        }
+
+        /// Limits each reply to this many tokens.
+        #[must_use]
+        pub fn max_output(mut self, tokens: u32) -> Self {
+            self.$($predict.)?asker.limits.output = Some(tokens);
+            self
+        }
+
+        /// The exact request of the first attempt, without a call.
+        pub fn render(&self, cx: &$crate::Context, input: &S::Input) -> $crate::Result<$crate::Request> {
+            self.$($predict.)?first_request(cx, input).map(|(request, _)| request)
+        }
+
+        /// The most that the first attempt is expected to use, without a call.
+        pub fn estimate(&self, cx: &$crate::Context, input: &S::Input) -> $crate::Result<$crate::Estimate> {
+            self.$($predict.)?first_request(cx, input).map(|(request, lm)| $crate::Estimate::of(lm, &request))
+        }
+    };
+}
+pub(crate) use predict_options;

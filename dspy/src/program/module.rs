@@ -1,0 +1,222 @@
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::hooks::{After, Around, Before};
+use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
+use crate::context::{ByPredictor, Context, Event, Tally, Updates};
+use crate::error::{Error, Result};
+
+/// A program: Rust control flow around typed model calls.
+///
+/// Implement [`forward`](Self::forward), and use the module through [`call`](Self::call),
+/// [`stream`](Self::stream) or [`batch`](Self::batch).
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Draft: topic -> text);
+/// sig!(Shorten: text -> summary);
+///
+/// #[derive(Parameters)]
+/// struct Brief {
+///     draft: ChainOfThought<Draft>,
+///     shorten: Predict<Shorten>,
+/// }
+///
+/// impl Module for Brief {
+///     type Input = DraftInput;
+///     type Output = String;
+///
+///     async fn forward(&self, cx: &Context, input: DraftInput) -> Result<String> {
+///         let text = self.draft.call(cx, input).await?.into_inner().text;
+///         if text.len() < 200 {
+///             return Ok(text);
+///         }
+///         Ok(self.shorten.call(cx, ShortenInput { text }).await?.into_inner().summary)
+///     }
+/// }
+/// ```
+pub trait Module: Parameters + Send + Sync {
+    /// What it takes.
+    type Input: Send + 'static;
+    /// What it gives.
+    type Output: Send + 'static;
+
+    /// The module's logic. Pass `cx` on to each call that it makes.
+    fn forward(
+        &self,
+        cx: &Context,
+        input: Self::Input,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// The module's name in events and errors: its type's, unless you give another.
+    fn module_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+
+    /// Runs the module, and gives its output with the usage, attempts and trace under it.
+    fn call(
+        &self,
+        cx: &Context,
+        input: Self::Input,
+    ) -> impl Future<Output = Result<Prediction<Self::Output>>> + Send {
+        async move {
+            let names = || {
+                ByPredictor(
+                    self.named_predictors()
+                        .into_iter()
+                        .map(|(name, it)| (it.key(), name))
+                        .collect(),
+                )
+            };
+            let inner = cx.enter(self.module_name(), names);
+            let started = Instant::now();
+            inner.emit_with(|path| Event::ModuleStart { path });
+            let mut result = self.forward(&inner, input).await;
+            let tally = finish(cx, &inner, started, result.as_mut().err());
+            result.map(|output| Prediction { output, tally })
+        }
+    }
+
+    /// Like [`call`](Self::call), but tells of each predictor's reply as it is written.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Qa: question -> answer);
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+    /// # let cx = dspy::testing::Scripted::replies([r#"{"answer": "Oslo"}"#]).context();
+    /// let qa = Predict::<Qa>::new();
+    /// let mut updates = qa.stream(&cx, QaInput::new("Capital of Norway?"));
+    /// while let Some(update) = updates.next().await {
+    ///     match update? {
+    ///         Update::Text { text, .. } => print!("{text}"),
+    ///         Update::Done(out) => assert_eq!(out.answer, "Oslo"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    fn stream<'a>(&'a self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>> {
+        Updates::new(|send| {
+            let cx = cx.derive(|env| {
+                env.progress = Some(Arc::new(move |progress| send(Update::of(progress))))
+            });
+            async move { self.call(&cx, input).await.map(Update::Done) }
+        })
+    }
+
+    /// Calls the module on many inputs, several at a time.
+    fn batch<'a, I>(&'a self, cx: &Context, inputs: I) -> Batch<'a, Self>
+    where
+        I: IntoIterator<Item = Self::Input, IntoIter: Send + 'a>,
+    {
+        Batch::new(self, cx.clone(), Box::new(inputs.into_iter()))
+    }
+
+    /// Hides the module's type, so that different modules fit in one list.
+    fn boxed(self) -> BoxModule<Self::Input, Self::Output>
+    where
+        Self: Sized + 'static,
+    {
+        BoxModule::new(self)
+    }
+
+    /// Feeds this module's output to `next`.
+    fn then<N>(self, next: N) -> Pipeline<Self::Input, N::Output>
+    where
+        Self: Sized + 'static,
+        Self::Output: Serialize,
+        N: Module<Input: From<Self::Output>, Output: Serialize> + 'static,
+    {
+        Pipeline::new(self).then(next)
+    }
+
+    /// Feeds this module's output through `convert` to `next`.
+    fn then_with<N>(
+        self,
+        convert: impl Fn(Self::Output) -> N::Input + Send + Sync + 'static,
+        next: N,
+    ) -> Pipeline<Self::Input, N::Output>
+    where
+        Self: Sized + 'static,
+        Self::Output: Serialize,
+        N: Module<Output: Serialize> + 'static,
+    {
+        Pipeline::new(self).then_with(convert, next)
+    }
+
+    /// Runs `hook` first. It may change the input, or stop the call with an error.
+    fn before<F>(self, hook: F) -> Before<Self, F>
+    where
+        Self: Sized,
+        F: Fn(&Context, &mut Self::Input) -> Result<()> + Send + Sync,
+    {
+        Before { module: self, hook }
+    }
+
+    /// Runs `hook` on a successful output. It may change the output, or fail the call.
+    fn after<F>(self, hook: F) -> After<Self, F>
+    where
+        Self: Sized,
+        F: Fn(&Context, &mut Self::Output) -> Result<()> + Send + Sync,
+    {
+        After { module: self, hook }
+    }
+
+    /// Runs `hook` in place of the module, which it may call any number of times.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Qa: question -> answer);
+    /// let capped = Predict::<Qa>::new().around(|cx, input, inner| {
+    ///     Box::pin(async move { inner.forward(&cx.with_budget(Budget::calls(2)), input).await })
+    /// });
+    /// ```
+    fn around<F>(self, hook: F) -> Around<Self, F>
+    where
+        Self: Sized,
+        F: for<'a> Fn(&'a Context, Self::Input, &'a Self) -> BoxFuture<'a, Result<Self::Output>>
+            + Send
+            + Sync,
+    {
+        Around { module: self, hook }
+    }
+
+    /// Lets rules span the whole module: see [`Checked`].
+    fn checked(self) -> Checked<Self>
+    where
+        Self: Sized,
+    {
+        Checked::new(self)
+    }
+}
+
+/// Closes a module call. Its tally goes to its error, or else is returned and its trace passed up.
+fn finish(
+    outer: &Context,
+    inner: &Context,
+    started: Instant,
+    mut error: Option<&mut Error>,
+) -> Tally {
+    let mut tally = inner.take_tally();
+    match &mut error {
+        Some(Error(error)) => {
+            (error.usage, error.cost) = (tally.usage, tally.cost);
+            error.attempts = std::mem::take(&mut tally.attempts);
+            // What the failed inner module did came after what this one had done.
+            tally.trace.extend(&error.trace);
+            error.trace = std::mem::take(&mut tally.trace);
+        }
+        None => outer.adopt(&tally.trace),
+    }
+    inner.emit_with(|path| Event::ModuleEnd {
+        path,
+        usage: tally.usage,
+        latency: started.elapsed(),
+        error: error.cloned(),
+    });
+    tally
+}

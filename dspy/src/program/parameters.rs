@@ -1,0 +1,101 @@
+use std::sync::Arc;
+
+use super::Predictor;
+use crate::context::{ByPredictor, Context, State};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Something that holds predictors, which can be listed, tuned and saved by name.
+///
+/// Derive it. Names are paths as in Python DSPy: `extract`, `respond.predict`, `steps[0]`,
+/// `routes['billing']`, and `self` for a bare predictor.
+#[diagnostic::on_unimplemented(
+    message = "cannot tell whether `{Self}` holds predictors",
+    label = "does not implement `Parameters`",
+    note = "if it is your own type, give it `#[derive(Parameters)]`",
+    note = "if it is a field that holds nothing to tune or save, mark it `#[parameters(skip)]`"
+)]
+pub trait Parameters {
+    /// Calls `visit` with each predictor and its name. `path` is the name of `self`.
+    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor));
+
+    /// Like [`visit`](Self::visit), to change the predictors.
+    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor));
+
+    /// Each predictor with its name, in declaration order.
+    fn named_predictors(&self) -> Vec<(String, &Predictor)> {
+        let mut named = Vec::new();
+        self.visit("", &mut |name, predictor| named.push((name.to_owned(), predictor)));
+        named
+    }
+
+    /// A copy of every predictor's instruction, demos and format.
+    fn state(&self) -> State {
+        self.named_predictors().into_iter().map(|(name, it)| (name, it.tuning().clone())).collect()
+    }
+
+    /// Gives each predictor that `state` names its tuning from there.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Load`] if it names a predictor that is not here. Then nothing changes.
+    fn set_state(&mut self, state: &State) -> Result<()> {
+        check_names(&self.named_predictors(), state)?;
+        self.visit_mut("", &mut |name, predictor| {
+            let tuning = predictor.tuning_mut();
+            if let Some(new) = state.get(name) {
+                tuning.clone_from(new);
+            }
+        });
+        Ok(())
+    }
+
+    /// A context in which these predictors use `state`, and are not changed. Many candidates can
+    /// run at once against one program this way.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Load`] if it names a predictor that is not here.
+    fn overlay(&self, cx: &Context, state: &State) -> Result<Context> {
+        let named = self.named_predictors();
+        check_names(&named, state)?;
+        let tunings = named.iter().map(|(name, predictor)| {
+            let tuning = state.get(name).map(|tuning| Arc::new(tuning.clone()));
+            (predictor.key(), tuning.unwrap_or_else(|| Arc::clone(predictor.tuning_in(cx))))
+        });
+        let outer = cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned());
+        let overlay = ByPredictor(tunings.chain(outer).collect());
+        Ok(cx.derive(|env| env.overlay = Some(Arc::new(overlay))))
+    }
+}
+
+fn check_names(named: &[(String, &Predictor)], state: &State) -> Result<()> {
+    let Some((unknown, _)) = state.iter().find(|(name, _)| named.iter().all(|it| it.0 != *name))
+    else {
+        return Ok(());
+    };
+    let names: Vec<_> = named.iter().map(|(name, _)| &name[..]).collect();
+    let message = format!("the program has no predictor `{unknown}`; it has: {}", names.join(", "));
+    Err(Error::new(ErrorKind::Load, message))
+}
+
+/// The name of `field` in something named `path`.
+pub(crate) fn field_path(path: &str, field: &str) -> String {
+    if path.is_empty() { field.into() } else { format!("{path}.{field}") }
+}
+
+/// Implements [`Parameters`] for a type whose predictors are all in one field, under `$name` or,
+/// without one, under the type's own name.
+macro_rules! delegate_parameters {
+    ([$($generics:tt)*] $type:ty, $field:ident $(as $name:literal)?) => {
+        impl<$($generics)*> $crate::Parameters for $type {
+            fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a $crate::Predictor)) {
+                $(let path = &$crate::program::field_path(path, $name);)?
+                self.$field.visit(path, visit);
+            }
+
+            fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut $crate::Predictor)) {
+                $(let path = &$crate::program::field_path(path, $name);)?
+                self.$field.visit_mut(path, visit);
+            }
+        }
+    };
+}
+pub(crate) use delegate_parameters;

@@ -1,0 +1,83 @@
+use std::fmt;
+use std::ops::Deref;
+
+use crate::context::Tally;
+use crate::record::{Attempt, Step, Trace, Usage};
+
+/// A module's validated output, with what it took to get it. It derefs to the output.
+///
+/// ```
+/// # use dspy::prelude::*;
+/// # sig!(Qa: question -> answer);
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([r#"{"answer": "Oslo"}"#]).context();
+/// let out = Predict::<Qa>::new().call(&cx, QaInput::new("Capital of Norway?")).await?;
+/// println!("{} ({} tokens)", out.answer, out.usage().total_tokens());
+/// let QaOutput { answer } = out.into_inner();
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Prediction<T> {
+    pub(super) output: T,
+    pub(super) tally: Tally,
+}
+
+impl<T> Prediction<T> {
+    /// The output alone.
+    pub fn into_inner(self) -> T {
+        self.output
+    }
+
+    /// The tokens of every model call under it, failed attempts included.
+    pub fn usage(&self) -> Usage {
+        self.tally.usage
+    }
+
+    /// What those calls cost in US dollars, or `None` if the cost of any is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        self.tally.cost
+    }
+
+    /// Every attempt of every predictor under it, in the order that they ended.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.tally.attempts
+    }
+
+    /// The last chain of thought, or the model's own thinking where the provider shows it.
+    pub fn reasoning(&self) -> Option<&str> {
+        self.trace().calls().rev().find_map(|call| call.reasoning())
+    }
+
+    /// The tool calls that an agent made.
+    pub fn trajectory(&self) -> &[Step] {
+        self.trace().steps()
+    }
+
+    /// The `suggest` rules that the output, or a step that led to it, still misses.
+    pub fn missed_suggestions(&self) -> &[crate::Failure] {
+        &self.trace().missed_suggestions
+    }
+
+    /// The inputs and outputs of the predictor calls that led to the output.
+    pub fn trace(&self) -> &Trace {
+        &self.tally.trace
+    }
+}
+
+impl<T> Deref for Prediction<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.output
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Prediction<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Prediction")
+            .field("output", &self.output)
+            .field("usage", &self.usage())
+            .field("cost", &self.cost())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::context::{Context, PredictorKey, Tuning};
+use crate::schema::Schema;
+
+/// The tunable part of a [`Predict`](crate::Predict), without its Rust types.
+///
+/// ```
+/// # use dspy::prelude::*;
+/// sig!(Qa: question -> answer);
+///
+/// let program = ChainOfThought::<Qa>::new().instruction("Be brief.");
+/// let (name, predictor) = &program.named_predictors()[0];
+/// assert_eq!((&name[..], &predictor.tuning().instruction[..]), ("predict", "Be brief."));
+/// ```
+#[derive(Debug, Clone)]
+pub struct Predictor {
+    id: u64,
+    pub(crate) shape: Arc<Shape>,
+    tuning: Arc<Tuning>,
+}
+
+/// What a signature fixes about its predictors.
+#[derive(Debug, Clone)]
+pub(crate) struct Shape {
+    pub name: String,
+    pub input: Schema,
+    pub output: Schema,
+    pub template: Option<&'static str>,
+}
+
+fn fresh_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Predictor {
+    pub(crate) fn new(shape: Shape, instruction: &str) -> Self {
+        let tuning = Tuning { instruction: instruction.into(), ..Tuning::default() };
+        Self { id: fresh_id(), shape: Arc::new(shape), tuning: Arc::new(tuning) }
+    }
+
+    /// The name of its signature.
+    pub fn signature_name(&self) -> &str {
+        &self.shape.name
+    }
+
+    /// The schema of its inputs.
+    pub fn input_schema(&self) -> &Schema {
+        &self.shape.input
+    }
+
+    /// The schema of its outputs, with `reasoning` first for a chain of thought.
+    pub fn output_schema(&self) -> &Schema {
+        &self.shape.output
+    }
+
+    /// Its instruction, demos and format.
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    /// Its instruction, demos and format, to change. From here on it is a predictor of its own,
+    /// apart from any that it was cloned from.
+    pub fn tuning_mut(&mut self) -> &mut Tuning {
+        self.id = fresh_id();
+        Arc::make_mut(&mut self.tuning)
+    }
+
+    pub(crate) fn key(&self) -> PredictorKey {
+        PredictorKey { id: self.id, address: std::ptr::from_ref(self).addr() }
+    }
+
+    /// The candidate that `cx` overlays on this predictor, or else its own tuning.
+    pub(crate) fn tuning_in<'a>(&'a self, cx: &'a Context) -> &'a Arc<Tuning> {
+        cx.env()
+            .overlay
+            .as_ref()
+            .and_then(|overlay| overlay.get(self.key()))
+            .unwrap_or(&self.tuning)
+    }
+
+    /// Its name in the program being called, or else its signature's.
+    pub(crate) fn name_in<'a>(&'a self, cx: &'a Context) -> &'a str {
+        cx.name_of(self.key()).unwrap_or(&self.shape.name)
+    }
+}

@@ -1,0 +1,104 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+
+/// The predictor calls and tool calls that led to one prediction, in the order that they ended.
+///
+/// ```
+/// # use dspy::prelude::*;
+/// # sig!(Qa: question -> answer);
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([r#"{"answer": "Oslo"}"#]).context();
+/// let out = Predict::<Qa>::new().call(&cx, QaInput::new("Capital of Norway?")).await?;
+/// assert_eq!(out.trace().last("self").unwrap().output()["answer"], "Oslo");
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Trace {
+    pub(crate) calls: Vec<Arc<TracedCall>>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) missed_suggestions: Vec<super::Failure>,
+}
+
+/// One successful call of a predictor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TracedCall {
+    pub(crate) predictor: String,
+    // JSON text, parsed only if someone looks.
+    pub(crate) input: String,
+    pub(crate) output: String,
+    pub(crate) reasoning: Option<String>,
+}
+
+/// One tool call of an agent.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// What the model said before the call.
+    pub thought: Option<String>,
+    /// The tool's name.
+    pub tool: String,
+    /// The arguments.
+    pub arguments: Value,
+    /// What the model was told in return.
+    pub observation: String,
+    /// Whether the observation describes a failure.
+    pub is_error: bool,
+}
+
+/// Where a [`Pipeline`](crate::Pipeline) stopped.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct FailedStep {
+    /// The step's position, from zero.
+    pub index: usize,
+    /// The name of the step's module.
+    pub module: String,
+    /// What each step before it returned.
+    pub earlier_outputs: Vec<Value>,
+}
+
+impl Trace {
+    /// Every predictor call.
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = &TracedCall> + ExactSizeIterator {
+        self.calls.iter().map(|call| &**call)
+    }
+
+    /// The last call of the predictor with this name.
+    pub fn last(&self, predictor: &str) -> Option<&TracedCall> {
+        self.calls().rfind(|call| call.predictor == predictor)
+    }
+
+    /// Every tool call.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    pub(crate) fn extend(&mut self, later: &Self) {
+        self.calls.extend_from_slice(&later.calls);
+        self.steps.extend_from_slice(&later.steps);
+        self.missed_suggestions.extend_from_slice(&later.missed_suggestions);
+    }
+}
+
+impl TracedCall {
+    /// The predictor's name in the program that was called.
+    pub fn predictor(&self) -> &str {
+        &self.predictor
+    }
+
+    /// The input fields.
+    pub fn input(&self) -> Value {
+        serde_json::from_str(&self.input).unwrap_or_default()
+    }
+
+    /// The output fields, with `reasoning` first for a chain of thought.
+    pub fn output(&self) -> Value {
+        serde_json::from_str(&self.output).unwrap_or_default()
+    }
+
+    /// The chain of thought, or else the model's own thinking where the provider shows it.
+    pub fn reasoning(&self) -> Option<&str> {
+        self.reasoning.as_deref()
+    }
+}
