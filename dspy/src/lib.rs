@@ -8,6 +8,8 @@ mod context;
 mod error;
 mod lm;
 mod macros;
+#[cfg(doctest)]
+mod manual;
 mod predict;
 mod program;
 mod record;
@@ -32,8 +34,9 @@ pub use lm::{
 pub use macros::{sig, signature};
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
-    After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, History,
-    Image, Module, Parameters, Pipeline, Prediction, Predictor, Signature, Update,
+    After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, Example,
+    ExampleOf, History, Image, Module, Parameters, Pipeline, Prediction, Predictor, Signature,
+    Update,
 };
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,

@@ -2,6 +2,6 @@
 
 pub use crate::{
     Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Error, ErrorKind,
-    Event, History, Image, Lm, Majority, Message, Module, Parameters, Predict, Prediction, Refine,
-    Result, Schema, SchemaFormat, Signature, Trace, Update, sig, signature,
+    Event, Example, ExampleOf, History, Image, Lm, Majority, Message, Module, Parameters, Predict,
+    Prediction, Refine, Result, Schema, SchemaFormat, Signature, Trace, Update, sig, signature,
 };

@@ -7,6 +7,7 @@ use crate::lm::{Delta, Reply, Request};
 /// An update of [`Context::chat_stream`].
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "updates are matched as they come, not stored")]
 pub enum ChatUpdate {
     /// More of the answer.
     Text(String),

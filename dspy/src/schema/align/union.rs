@@ -93,7 +93,7 @@ impl<'g> Aligner<'g> {
         let known: Vec<_> =
             entries.iter().filter(|(key, _)| objects().any(|it| knows(it, key))).collect();
         let is_candidate = |object: &Object| {
-            !(known.is_empty() && !entries.is_empty())
+            (entries.is_empty() || !known.is_empty())
                 && known.iter().all(|(key, _)| knows(object, key))
                 && (self.mode.partial || object.has_required(entries))
         };
