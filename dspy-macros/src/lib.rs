@@ -6,13 +6,14 @@ mod docs;
 mod errors;
 mod field;
 mod options;
+mod parameters;
 mod sig;
 mod signature;
 mod types;
 
 use proc_macro::TokenStream;
 
-// The two public macros are documented where `dspy` re-exports them, so that their examples run.
+// The public macros are documented where `dspy` re-exports them, so that their examples run.
 
 #[expect(missing_docs)]
 #[proc_macro_attribute]
@@ -24,6 +25,12 @@ pub fn signature(args: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn sig(input: TokenStream) -> TokenStream {
     sig::expand(input.into()).into()
+}
+
+#[expect(missing_docs)]
+#[proc_macro_derive(Parameters, attributes(parameters))]
+pub fn parameters(item: TokenStream) -> TokenStream {
+    parameters::derive(item.into()).into()
 }
 
 /// Removes an item, after the derives above it have read it.

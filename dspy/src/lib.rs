@@ -31,7 +31,7 @@ pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
-pub use macros::{sig, signature};
+pub use macros::{Parameters, sig, signature};
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, Example,

@@ -73,3 +73,27 @@ pub use dspy_macros::signature;
 /// assert!(input.context.is_empty());
 /// ```
 pub use dspy_macros::sig;
+
+/// Finds the predictors in a program, so that they can be tuned, saved and loaded.
+///
+/// It visits every field of a struct or an enum, and names each predictor by its path, such as
+/// `respond.predict`; a tuple's fields are named by position. A field that does not implement
+/// [`Parameters`](trait@crate::Parameters) is a compile error until you mark it
+/// `#[parameters(skip)]`. Scalars, strings, models and contract types need no mark.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Qa: question -> answer);
+///
+/// #[derive(Parameters)]
+/// struct Panel {
+///     experts: Vec<Predict<Qa>>,
+///     rounds: u32,
+///     #[parameters(skip)]
+///     started: std::time::Instant,
+/// }
+/// ```
+///
+/// `#[parameters(crate = path)]` on the type says where this crate is, when it is renamed.
+pub use dspy_macros::Parameters;

@@ -7,4 +7,6 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    signatures: "docs/signatures.md",
+}

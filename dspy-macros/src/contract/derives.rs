@@ -101,6 +101,21 @@ impl Contract<'_> {
         })
     }
 
+    /// A predictor cannot be serialized, so a type whose every field is has none to visit.
+    pub(super) fn parameters(&self) -> Option<TokenStream> {
+        if self.users_derive("Parameters").is_some() || self.fields.iter().any(|f| f.is_custom) {
+            return None;
+        }
+        let (name, krate) = (&self.item.ident, self.settings.krate);
+        let generics = types::bounded(&self.item.generics, &quote!(#krate::serde::Serialize));
+        let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
+        let methods = crate::parameters::methods(krate, &TokenStream::new(), &TokenStream::new());
+        Some(quote! {
+            #[diagnostic::do_not_recommend]
+            impl #impl_generics #krate::Parameters for #name #ty_generics #where_clause { #methods }
+        })
+    }
+
     pub(super) fn std_impls(&self) -> TokenStream {
         if !self.writes_std_traits() {
             return TokenStream::new();

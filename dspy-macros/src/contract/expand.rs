@@ -42,7 +42,10 @@ impl Contract<'_> {
 
         let (item, aliases) = (self.real_item(), self.aliases());
         let (std_traits, overlaps) = (self.std_impls(), self.overlap_checks());
-        let markers = (self.settings.role == Role::Type).then(|| self.markers());
+        let markers = (self.settings.role == Role::Type).then(|| {
+            let (markers, parameters) = (self.markers(), self.parameters());
+            quote!(#markers #parameters)
+        });
         quote! {
             #item
             #[allow(deprecated)]

@@ -9,28 +9,35 @@ pub fn parameters(item: &DeriveInput, program: &Program) -> TokenStream {
     let (name, krate) = (&item.ident, &program.krate);
     let generics = bounds(item, program);
     let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
-    let (visit, visit_mut) = (body(program, &quote!(visit)), body(program, &quote!(visit_mut)));
+    let methods =
+        methods(krate, &body(program, &quote!(visit)), &body(program, &quote!(visit_mut)));
     quote! {
         #[automatically_derived]
-        impl #impl_generics #krate::Parameters for #name #ty_generics #where_clause {
-            fn visit<'__a>(
-                &'__a self,
-                __path: &str,
-                __visit: &mut dyn ::core::ops::FnMut(&str, &'__a #krate::Predictor),
-            ) { #visit }
+        impl #impl_generics #krate::Parameters for #name #ty_generics #where_clause { #methods }
+    }
+}
 
-            fn visit_mut(
-                &mut self,
-                __path: &str,
-                __visit: &mut dyn ::core::ops::FnMut(&str, &mut #krate::Predictor),
-            ) { #visit_mut }
-        }
+/// The trait's two methods, with these bodies.
+pub fn methods(krate: &syn::Path, visit: &TokenStream, visit_mut: &TokenStream) -> TokenStream {
+    quote! {
+        fn visit<'__a>(
+            &'__a self,
+            __path: &str,
+            __visit: &mut dyn ::core::ops::FnMut(&str, &'__a #krate::Predictor),
+        ) { #visit }
+
+        fn visit_mut(
+            &mut self,
+            __path: &str,
+            __visit: &mut dyn ::core::ops::FnMut(&str, &mut #krate::Predictor),
+        ) { #visit_mut }
     }
 }
 
 fn body(Program { krate, forms }: &Program, method: &TokenStream) -> TokenStream {
     let arms = forms.iter().filter(|form| !form.fields.is_empty()).map(|form| {
-        let values: Vec<_> = (0..form.fields.len()).map(|at| format_ident!("__field{at}")).collect();
+        let values: Vec<_> =
+            (0..form.fields.len()).map(|at| format_ident!("__field{at}")).collect();
         let visits = form.fields.iter().zip(&values).map(|((member, ty), value)| {
             let name = match member {
                 Member::Named(name) => name.unraw().to_string(),
@@ -49,8 +56,11 @@ fn bounds(item: &DeriveInput, Program { krate, forms }: &Program) -> Generics {
     let mut generics = item.generics.clone();
     for (_, ty) in forms.iter().flat_map(|form| &form.fields) {
         // A bound on a type that contains the item would depend on itself.
-        let is_recursive = types::mentions(ty, &item.ident) || types::mentions(ty, &format_ident!("Self"));
-        if !is_recursive && item.generics.type_params().any(|param| types::mentions(ty, &param.ident)) {
+        let is_recursive =
+            types::mentions(ty, &item.ident) || types::mentions(ty, &format_ident!("Self"));
+        if !is_recursive
+            && item.generics.type_params().any(|param| types::mentions(ty, &param.ident))
+        {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: #krate::Parameters));
         }
     }

@@ -7,6 +7,8 @@ use crate::errors::Errors;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+pub use expand::methods;
+
 pub fn derive(item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let item = errors.ok(syn::parse2::<syn::DeriveInput>(item));

@@ -37,7 +37,8 @@ pub fn program<'a>(item: &'a DeriveInput, errors: &mut Errors) -> Program<'a> {
         Data::Struct(data) => forms.push(form(quote!(Self), &data.fields, errors)),
         Data::Enum(data) => {
             for variant in &data.variants {
-                let misplaced = variant.attrs.iter().find(|attr| attr.path().is_ident("parameters"));
+                let misplaced =
+                    variant.attrs.iter().find(|attr| attr.path().is_ident("parameters"));
                 let name = &variant.ident;
                 let mut form = form(quote!(Self::#name), &variant.fields, errors);
                 if let Some(attr) = misplaced {
@@ -48,7 +49,10 @@ pub fn program<'a>(item: &'a DeriveInput, errors: &mut Errors) -> Program<'a> {
             }
         }
         Data::Union(data) => {
-            errors.at(data.union_token, "`Parameters` cannot tell a union's fields apart; use an enum");
+            errors.at(
+                data.union_token,
+                "`Parameters` cannot tell a union's fields apart; use an enum",
+            );
             forms.push(Form { path: TokenStream::new(), fields: Vec::new() });
         }
     }

@@ -4,6 +4,7 @@ mod constraints;
 mod fields;
 mod names;
 mod object;
+mod parts;
 mod range;
 mod walk;
 
@@ -12,6 +13,7 @@ pub use dspy_macros::{Configured, KeepAttributes, erase};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use names::{Foreign, Names, NamesOf};
 pub use object::{Payload, Required, list_labels, no_type_name, type_name};
+pub use parts::part;
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};
 

@@ -1,0 +1,43 @@
+//! One field of a `#[derive(Parameters)]` type.
+
+use crate::program::{Parameters, Predictor, field_path};
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not implement `Parameters`, so a predictor in it would be missed",
+    label = "cannot be searched for predictors",
+    note = "if it holds no predictor, mark the field `#[parameters(skip)]`",
+    note = "if it is a type of yours that holds some, give it `#[derive(Parameters)]`"
+)]
+pub trait Searchable: Parameters {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Parameters + ?Sized> Searchable for T {}
+
+/// A field's name and its two walks. Both come from [`part`], so that rustc sees a field that has
+/// none fail in the same way twice, and reports it once.
+#[derive(Debug)]
+pub struct Part<T: ?Sized> {
+    name: &'static str,
+    visit: for<'a> fn(&'a T, &str, Visitor<'_, 'a>),
+    visit_mut: fn(&mut T, &str, VisitorMut<'_>),
+}
+
+type Visitor<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
+type VisitorMut<'v> = &'v mut dyn FnMut(&str, &mut Predictor);
+
+/// The field `name`, of type `T`.
+pub fn part<T: Searchable + ?Sized>(name: &'static str) -> Part<T> {
+    Part { name, visit: T::visit, visit_mut: T::visit_mut }
+}
+
+impl<T: ?Sized> Part<T> {
+    /// Visits the field's predictors, below `parent`.
+    pub fn visit<'a>(self, field: &'a T, parent: &str, visit: Visitor<'_, 'a>) {
+        (self.visit)(field, &field_path(parent, self.name), visit);
+    }
+
+    /// Visits the field's predictors mutably, below `parent`.
+    pub fn visit_mut(self, field: &mut T, parent: &str, visit: VisitorMut<'_>) {
+        (self.visit_mut)(field, &field_path(parent, self.name), visit);
+    }
+}
