@@ -6,6 +6,7 @@ extern crate self as dspy;
 mod adapter;
 mod context;
 mod error;
+mod files;
 mod lm;
 mod macros;
 #[cfg(doctest)]
