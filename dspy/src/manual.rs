@@ -8,5 +8,6 @@ macro_rules! pages {
 }
 
 pages! {
+    models: "docs/models.md",
     signatures: "docs/signatures.md",
 }

@@ -2,5 +2,6 @@
 
 mod decode;
 mod derive_parameters;
+mod providers;
 mod signatures;
 mod ui;

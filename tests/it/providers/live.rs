@@ -36,13 +36,17 @@ async fn round_trips(prefix: &str) {
         Message::assistant("It is rainy in Oslo."),
         Message::user("What is the weather in Paris?"),
     ]));
+    // It also rambles. The three APIs have two names for a stop sequence.
+    let brief =
+        lm.to_builder().extra_body("stop", vec!["."]).extra_body("stop_sequences", vec!["."]);
+    let brief = one_try(brief);
     for stream in [false, true] {
         request.tool_choice = ToolChoice::Required;
         let reply = ask(&lm, request.clone(), stream).await.unwrap();
         let [call] = reply.tool_calls() else { panic!("{reply:?}") };
         assert_eq!(city().decode(&call.arguments).unwrap()["city"], "Paris");
         request.tool_choice = ToolChoice::None;
-        let answer = ask(&lm, follow_up(request.clone(), &reply), stream).await.unwrap();
+        let answer = ask(&brief, follow_up(request.clone(), &reply), stream).await.unwrap();
         assert!(answer.text().contains("sunny"), "{answer:?}");
     }
 }
