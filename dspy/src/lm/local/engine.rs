@@ -19,8 +19,6 @@ use crate::lm::{Finish, Reply, Request};
 use crate::record::Usage;
 
 const DEFAULT_MAX_TOKENS: usize = 1024;
-/// A prompt is read this many tokens at a time, which bounds memory and the wait for a cancel.
-const BATCH: usize = 64;
 
 pub(super) struct Engine {
     model: Llama,
@@ -43,7 +41,6 @@ impl Engine {
     }
 
     pub fn answer(&mut self, request: &Request, caller: &Caller) -> Result<Reply> {
-        let sampler = Sampler::new(request)?;
         let prompt = self.prompt(request)?;
         let max_tokens = request.settings.max_tokens.map(|tokens| tokens as usize);
         let room = self.model.config.context - prompt.len();
@@ -57,7 +54,7 @@ impl Engine {
             model: &self.model,
             vocabulary: &self.vocabulary,
             caller,
-            sampler,
+            sampler: Sampler::new(request),
             constraint,
             unread: prompt[cache.tokens().len()..].to_vec(),
             cache,
@@ -138,9 +135,10 @@ impl Writer<'_> {
             return Ok(only);
         }
         let mut state = None;
-        for batch in std::mem::take(&mut self.unread).chunks(BATCH) {
+        while !self.unread.is_empty() {
             self.caller.still_waits()?;
-            state = Some(self.model.read(batch, &mut self.cache).map_err(fault)?);
+            let batch = self.unread.drain(..self.cache.rest_of_page().min(self.unread.len()));
+            state = Some(self.model.read(batch.as_slice(), &mut self.cache).map_err(fault)?);
         }
         let state = state.ok_or_else(|| fault("it has no token to continue from"))?;
         let logits = self.model.score(&state, &candidates).map_err(fault)?;

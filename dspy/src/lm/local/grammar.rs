@@ -7,7 +7,7 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, InferenceCapabilities, TokEnv};
 use llguidance::{JsonCompileOptions, Matcher, ParserFactory};
 use lru::LruCache;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::bounds::Bounds;
 use super::fault;
@@ -67,18 +67,16 @@ impl Grammars {
             .compiled
             .try_get_or_insert(json.to_string(), || compile(&self.factory, json))
             .map_err(|reason| unenforceable(&reason))?;
+        let bounds = Bounds::new(schema.json_schema(), has_token_limit);
         // A plain clone shares its lexer's states, which would pile up from call to call.
-        Ok(Constraint { matcher: fresh.deep_clone(), bounds: Bounds::new(json, has_token_limit) })
+        Ok(Constraint { matcher: fresh.deep_clone(), bounds })
     }
 }
 
 fn compile(factory: &ParserFactory, schema: &Value) -> Result<Matcher, String> {
-    let mut schema = match schema {
-        Value::Object(_) => schema.clone(),
-        boolean => json!({"anyOf": [boolean]}),
-    };
+    let mut schema = schema.clone();
     // Fixed whitespace cannot run on, and costs no model steps. `lenient` passes over unknown
-    // formats; the decoder checks every reply against the whole schema anyway.
+    // keywords; the decoder checks every reply against the whole schema anyway.
     let options = JsonCompileOptions {
         item_separator: ", ".into(),
         key_separator: ": ".into(),

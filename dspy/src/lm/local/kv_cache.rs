@@ -4,8 +4,9 @@ use candle_core::{DType, Device, Result, Tensor};
 
 use super::config::Config;
 
-/// Room is made for this many tokens at a time.
-const GROWTH: usize = 128;
+/// Tokens are read at most a page at a time, and attention spans whole pages. So a token's sums
+/// have the same terms in the same order however the text before it was split up or reused.
+pub(super) const PAGE: usize = 128;
 const MAX_KEPT: usize = 4;
 const MAX_KEPT_BYTES: usize = 1 << 30;
 /// A sequence that this many calls have not used is the first to go.
@@ -25,6 +26,11 @@ impl KvCache {
         &self.tokens
     }
 
+    /// How many more tokens the current page takes.
+    pub fn rest_of_page(&self) -> usize {
+        PAGE - self.tokens.len() % PAGE
+    }
+
     /// Makes room for `more` tokens.
     pub fn reserve(&mut self, config: &Config, more: usize) -> Result<()> {
         let needed = self.tokens.len() + more;
@@ -34,11 +40,11 @@ impl KvCache {
         Ok(())
     }
 
-    /// Stores a layer's keys and values for new tokens, and returns those of the whole sequence.
+    /// Stores a layer's keys and values for new tokens, and returns the pages now in use.
     pub fn write(&self, layer: usize, keys: &Tensor, values: &Tensor) -> Result<(Tensor, Tensor)> {
         let append = |buffer: &Tensor, new: &Tensor| {
             buffer.slice_set(new, 1, self.tokens.len())?;
-            buffer.narrow(1, 0, self.tokens.len() + new.dim(1)?)
+            buffer.narrow(1, 0, (self.tokens.len() + new.dim(1)?).next_multiple_of(PAGE))
         };
         Ok((append(&self.buffers[2 * layer], keys)?, append(&self.buffers[2 * layer + 1], values)?))
     }
@@ -50,7 +56,7 @@ impl KvCache {
 
     /// The first `length` tokens, with room for `needed`.
     fn copy(&self, config: &Config, length: usize, needed: usize) -> Result<Self> {
-        let capacity = (needed + needed / 8).next_multiple_of(GROWTH);
+        let capacity = (needed + needed / 8).next_multiple_of(PAGE);
         let shape = (config.kv_heads, capacity, config.head_width);
         let buffers =
             (0..2 * config.layers).map(|_| Tensor::zeros(shape, DType::F32, &Device::Cpu));

@@ -10,7 +10,7 @@ use candle_core::{D, Device, Module, Tensor};
 
 use super::config::Config;
 use super::fault;
-use super::kv_cache::KvCache;
+use super::kv_cache::{KvCache, PAGE};
 use super::weights::Weights;
 use crate::error::Result;
 
@@ -177,10 +177,10 @@ fn rms_norm(state: &Tensor, weight: &Tensor, config: &Config) -> Computed {
 
 impl Positions {
     fn new(config: &Config, start: usize, count: usize) -> Computed<Self> {
-        let end = start + count;
+        let span = (start + count).next_multiple_of(PAGE);
         let (mut cos, mut sin) = (Vec::new(), Vec::new());
-        let mut mask = vec![0.0; count * end];
-        for (position, row) in (start..end).zip(mask.chunks_mut(end)) {
+        let mut mask = vec![0.0; count * span];
+        for (position, row) in (start..).zip(mask.chunks_mut(span)) {
             row[position + 1..].fill(f32::NEG_INFINITY);
             for sign in [-1.0, 1.0] {
                 for frequency in &config.rope_frequencies {
@@ -192,7 +192,7 @@ impl Positions {
         }
         let table = |values, width| Tensor::from_vec(values, (count, width), &Device::Cpu);
         let width = config.head_width;
-        Ok(Self { cos: table(cos, width)?, sin: table(sin, width)?, mask: table(mask, end)? })
+        Ok(Self { cos: table(cos, width)?, sin: table(sin, width)?, mask: table(mask, span)? })
     }
 
     /// Rotary embedding of `[head, token, value]`.
@@ -223,7 +223,19 @@ fn attend(
     let scores = queries.reshape((kv_heads, (), head_width))?.matmul(&keys.t()?)?;
     let scores = scores.reshape((heads, count, seen))?.broadcast_add(&positions.mask)?;
     let shares = scores.broadcast_sub(&scores.max_keepdim(D::Minus1)?)?.exp()?;
-    let mixed = shares.reshape((kv_heads, (), seen))?.matmul(&values)?;
+    let mixed = mix(&shares.reshape((kv_heads, (), seen))?, &values)?;
     let mixed = mixed.reshape((heads, count, head_width))?;
     mixed.broadcast_div(&shares.sum_keepdim(D::Minus1)?)?.transpose(0, 1)?.reshape((count, ()))
+}
+
+/// `shares` times `values`, in runs that the matrix library does not split further: where it would
+/// split them depends on the number of rows, and changes the rounding.
+fn mix(shares: &Tensor, values: &Tensor) -> Computed {
+    const RUN: usize = 512;
+    let seen = values.dim(1)?;
+    let product = |start| {
+        let length = RUN.min(seen - start);
+        shares.narrow(2, start, length)?.matmul(&values.narrow(1, start, length)?)
+    };
+    (RUN..seen).step_by(RUN).try_fold(product(0)?, |sum, start| sum + product(start)?)
 }

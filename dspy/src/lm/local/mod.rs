@@ -47,7 +47,7 @@ enum Source {
 /// What the worker thread tells the call that waits for it.
 enum Progress {
     Text(String),
-    Done(Result<Reply>),
+    Done(Box<Result<Reply>>),
 }
 
 /// The worker thread's line to the call.
@@ -119,16 +119,17 @@ impl Provider for Local {
                 *slot = Some(engine);
                 reply
             }));
-            caller.tell(Progress::Done(outcome.unwrap_or_else(|panic| {
+            let reply = outcome.unwrap_or_else(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
-            })));
+            });
+            caller.tell(Progress::Done(Box::new(reply)));
         };
         std::thread::Builder::new().name("dspy-local".into()).spawn(work).map_err(fault)?;
         loop {
             match receiver.recv().await {
                 Some(Progress::Text(text)) => sink(Delta::Text(text)),
-                Some(Progress::Done(reply)) => return reply,
+                Some(Progress::Done(reply)) => return *reply,
                 None => return Err(fault("its thread ended without an answer")),
             }
         }

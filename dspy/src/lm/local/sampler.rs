@@ -1,7 +1,7 @@
 //! Picks the next token from the model's scores.
 
 use super::fault;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::lm::Request;
 
 /// Tokens this much less likely than the best are left out, which spares sorting them.
@@ -14,20 +14,13 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(request: &Request) -> Result<Self> {
+    pub fn new(request: &Request) -> Self {
         let settings = &request.settings;
-        let (temperature, top_p) =
-            (settings.temperature.unwrap_or(0.0), settings.top_p.unwrap_or(1.0));
-        if !(0.0..f64::INFINITY).contains(&temperature) || !(0.0..=1.0).contains(&top_p) {
-            let message = format!(
-                "the temperature must be 0 or more and top_p from 0 to 1, not {temperature} and {top_p}"
-            );
-            return Err(Error::new(ErrorKind::Config, message));
-        }
         // Mixed rather than added, so that the samples of one seed are not those of the next.
         let mix = |seed| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(request.sample);
         let random = fastrand::Rng::with_seed(settings.seed.map_or_else(|| fastrand::u64(..), mix));
-        Ok(Self { temperature, top_p, random })
+        let temperature = settings.temperature.unwrap_or(0.0);
+        Self { temperature, top_p: settings.top_p.unwrap_or(1.0), random }
     }
 
     /// The index of the chosen logit.
@@ -41,7 +34,7 @@ impl Sampler {
         if !highest.is_finite() {
             return Err(fault("its scores are not numbers, so the weights may be damaged"));
         }
-        if self.temperature == 0.0 {
+        if self.temperature <= 0.0 {
             return Ok(best);
         }
         let weigh = |&logit: &f32| (f64::from(logit - highest) / self.temperature).exp();
