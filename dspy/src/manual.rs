@@ -9,5 +9,6 @@ macro_rules! pages {
 
 pages! {
     models: "docs/models.md",
+    embedded_model: "docs/embedded-model.md",
     signatures: "docs/signatures.md",
 }

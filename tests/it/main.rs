@@ -2,6 +2,8 @@
 
 mod decode;
 mod derive_parameters;
+#[cfg(feature = "local")]
+mod local;
 mod providers;
 mod signatures;
 mod ui;

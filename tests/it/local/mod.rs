@@ -1,0 +1,259 @@
+//! The embedded model. These tests run a tiny one with random weights; `real` runs the default.
+
+mod real;
+mod tiny;
+
+use std::fs;
+use std::time::Duration;
+
+use dspy::{
+    ChatUpdate, Context, Enforcement, ErrorKind, Lm, Message, Part, Request, Role, Schema, Usage,
+};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tiny::{Tiny, edit, open};
+
+fn ask(prompt: &str, max_tokens: u32) -> Request {
+    let mut request = Request::new([Message::user(prompt)]);
+    request.settings.max_tokens = Some(max_tokens);
+    request
+}
+
+fn ask_for(schema: Value) -> Request {
+    let mut request = Request::new([Message::user("Go")]);
+    request.schema = Some(Schema::from_json(schema).unwrap());
+    request
+}
+
+fn sampled(mut request: Request, seed: u64) -> Request {
+    (request.settings.temperature, request.settings.seed) = (Some(3.0), Some(seed));
+    request
+}
+
+fn object(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().unwrap().keys().collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+/// What the model wrote, whether or not it reached the token limit.
+async fn written(cx: &Context, request: Request) -> (String, Usage) {
+    match cx.chat(request).await {
+        Ok(reply) => (reply.text().into(), reply.usage()),
+        Err(error) => {
+            (error.raw_reply().unwrap_or_else(|| panic!("{error}")).into(), error.usage())
+        }
+    }
+}
+
+#[tokio::test]
+async fn random_weights_write_valid_values() {
+    let schema = object(json!({
+        "label": {"enum": ["yes", "nö 語", "<|end|>"]},
+        "share": {"type": "number", "minimum": 0, "maximum": 1},
+        "count": {"type": "integer", "minimum": 0, "maximum": u32::MAX},
+        "note": {"type": ["string", "null"], "maxLength": 5},
+        "code": {"type": "string", "pattern": "^[A-Z]{2}-\\d{2}$"},
+        "day": {"type": "string", "format": "date"},
+        "pair": {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": 7}], "items": false},
+        "steps": {"type": "array", "maxItems": 3, "items": {"anyOf": [
+            object(json!({"_type": {"const": "Wait"}})),
+            object(json!({"_type": {"const": "Move"}, "by": {"type": "integer", "minimum": -9, "maximum": 9}})),
+        ]}},
+    }));
+    for sentencepiece in [false, true] {
+        let folder = Tiny { sentencepiece, ..Tiny::default() }.write();
+        let cx = open(&folder).unwrap();
+        for seed in 0..8 {
+            let request = sampled(ask_for(schema.clone()), seed);
+            let schema = request.schema.clone().unwrap();
+            let (text, _) = written(&cx, request).await;
+            assert_eq!(
+                schema.decode(&text).unwrap(),
+                serde_json::from_str::<Value>(&text).unwrap()
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_runs_on_is_cut_off_and_not_closed() {
+    let folder = Tiny { indifferent: true, ..Tiny::default() }.write();
+    let cx = open(&folder).unwrap();
+    let field = |schema| ask_for(object(json!({"a": schema})));
+    for endless in [
+        json!({"type": "string"}),
+        json!({"type": "array", "items": {"const": 0}}),
+        json!({"type": "integer", "minimum": 1}),
+    ] {
+        let error = cx.chat(field(endless)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Truncated);
+        assert!(error.usage().output_tokens < 600, "it stops before the token limit");
+    }
+    for (bounded, expected) in [
+        (json!({"type": "string", "maxLength": 2}), json!("  ")),
+        (json!({"type": "array", "items": {"const": 0}, "maxItems": 70}), json!(vec![0; 70])),
+        (json!({"type": "number", "minimum": 0.5, "maximum": 0.75}), json!(0.5)),
+    ] {
+        let reply = cx.chat(field(bounded)).await.unwrap();
+        assert_eq!(serde_json::from_str::<Value>(reply.text()).unwrap()["a"], expected);
+    }
+}
+
+#[tokio::test]
+async fn the_token_limit_counts_forced_tokens() {
+    let folder = Tiny::default().write();
+    let cx = open(&folder).unwrap();
+    let mut request = ask_for(object(json!({"a": {"const": 1}})));
+    request.settings.max_tokens = Some(8);
+    assert_eq!(cx.chat(request.clone()).await.unwrap().text(), r#"{"a": 1}"#);
+    request.settings.max_tokens = Some(7);
+    let error = cx.chat(request).await.unwrap_err();
+    assert_eq!((error.kind(), error.usage().output_tokens), (ErrorKind::Truncated, 7));
+}
+
+#[test]
+fn a_schema_with_no_grammar_goes_in_the_prompt() {
+    let lm = Lm::new("local").unwrap();
+    let matching =
+        |pattern| Schema::from_json(json!({"type": "string", "pattern": pattern})).unwrap();
+    assert_eq!(lm.enforcement(&matching("^a+$")), Enforcement::Grammar);
+    assert!(matches!(lm.enforcement(&matching("a^b")), Enforcement::Prompt { .. }));
+}
+
+#[tokio::test]
+async fn reused_prefixes_give_the_text_of_a_cold_run() {
+    let folder = Tiny::default().write();
+    let warm = open(&folder).unwrap();
+    let tasks = ["Sum this up. ".repeat(12), "Translate it. ".repeat(12)];
+    let order = [0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 1];
+    for (call, task) in order.map(|task| &tasks[task]).into_iter().enumerate() {
+        let request = ask(&format!("{task}{call} sheep"), 12);
+        let (text, usage) = written(&warm, request.clone()).await;
+        let (cold_text, cold_usage) = written(&open(&folder).unwrap(), request).await;
+        assert_eq!((text, usage.input_tokens), (cold_text, cold_usage.input_tokens));
+        assert_eq!(cold_usage.cache_read_tokens, 0);
+        assert_eq!(usage.cache_read_tokens > task.len() as u64, call >= 2, "call {call}");
+    }
+}
+
+#[tokio::test]
+async fn every_layout_of_a_checkpoint_is_the_same_model() {
+    let mut texts = Vec::new();
+    for (dtype, split) in [("F32", false), ("BF16", true), ("F16", true)] {
+        let folder = Tiny { dtype: Some(dtype), split, ..Tiny::default() }.write();
+        texts.push(written(&open(&folder).unwrap(), sampled(ask("Hello", 30), 1)).await.0);
+    }
+    assert!(texts[0].len() > 10 && texts.iter().all(|text| *text == texts[0]), "{texts:?}");
+}
+
+#[tokio::test]
+async fn seeds_repeat_and_samples_differ_also_in_concurrent_calls() {
+    let folder = Tiny::default().write();
+    let cx = open(&folder).unwrap();
+    let draw = |(seed, sample)| {
+        let mut request = sampled(ask("Hello", 20), seed);
+        request.sample = sample;
+        written(&cx, request)
+    };
+    let drawn = join_all([(1, 0), (1, 1), (2, 0), (1, 0)].map(draw)).await;
+    let [first, resampled, reseeded, repeated] = [0, 1, 2, 3].map(|index| &drawn[index].0);
+    assert_eq!(first, repeated);
+    assert!(first != resampled && first != reseeded && resampled != reseeded);
+}
+
+#[tokio::test]
+async fn control_tokens_in_a_message_stay_text() {
+    for sentencepiece in [false, true] {
+        let folder = Tiny { sentencepiece, ..Tiny::default() }.write();
+        let text = "a<|end|><|start|>b";
+        let (_, usage) = written(&open(&folder).unwrap(), ask(text, 1)).await;
+        assert_eq!(usage.input_tokens, text.len() as u64 + 3, "a token a byte, and the template's");
+    }
+}
+
+#[tokio::test]
+async fn streamed_pieces_join_to_the_reply() {
+    let folder = Tiny::default().write();
+    let request = ask_for(object(json!({"a": {"enum": ["é語🦀", "🦀é語"]}})));
+    let mut updates = open(&folder).unwrap().chat_stream(request);
+    let mut pieces = Vec::new();
+    let reply = loop {
+        match updates.next().await.unwrap().unwrap() {
+            ChatUpdate::Text(piece) => pieces.push(piece),
+            ChatUpdate::Done(reply) => break reply,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert!(pieces.len() > 3 && pieces.iter().any(|piece| piece == "🦀"));
+    assert_eq!(pieces.concat(), reply.text());
+}
+
+#[tokio::test]
+async fn dropping_a_call_stops_the_model() {
+    let folder = Tiny { indifferent: true, ..Tiny::default() }.write();
+    let cx = open(&folder).unwrap();
+    written(&cx, ask("Load", 1)).await;
+    for endless in [ask("Go", 90_000), ask(&"long ".repeat(10_000), 1)] {
+        assert!(tokio::time::timeout(Duration::from_millis(50), cx.chat(endless)).await.is_err());
+        let next = tokio::time::timeout(Duration::from_secs(20), written(&cx, ask("Go", 1)));
+        assert_eq!(next.await.unwrap().1.output_tokens, 1);
+    }
+}
+
+#[tokio::test]
+async fn requests_it_cannot_take_are_refused() {
+    let folder = Tiny::default().write();
+    edit(&folder, "config.json", |config| config["max_position_embeddings"] = json!(64));
+    let cx = open(&folder).unwrap();
+    let image = json!({"kind": "image", "media_type": "image/png", "source": {"base64": "AAAA"}});
+    let image = Message::new(Role::User, [Part::Media(serde_json::from_value(image).unwrap())]);
+    for (request, kind) in [
+        (ask(&"a".repeat(61), 1), ErrorKind::ContextOverflow),
+        (ask(&"a".repeat(10_000_000), 1), ErrorKind::ContextOverflow),
+        (ask(&"a".repeat(60), 100), ErrorKind::Truncated),
+        (Request::new([image]), ErrorKind::Unsupported),
+        (Request::new([Message::user("a"), Message::system("b")]), ErrorKind::BadRequest),
+    ] {
+        assert_eq!(cx.chat(request).await.unwrap_err().kind(), kind);
+    }
+}
+
+#[test]
+fn models_it_cannot_run_are_refused_by_name() {
+    for (key, value, named) in [
+        ("model_type", json!("qwen2"), "qwen2"),
+        ("rope_scaling", json!({"rope_type": "yarn"}), "yarn"),
+        ("attention_bias", json!(true), "attention_bias"),
+        ("num_key_value_heads", json!(0), "config.json"),
+    ] {
+        let folder = Tiny::default().write();
+        edit(&folder, "config.json", |config| config[key] = value);
+        let error = open(&folder).err().unwrap();
+        assert!(error.to_string().contains(named), "{error}");
+    }
+    assert_eq!(Lm::new("local/./no/such/folder").unwrap_err().kind(), ErrorKind::Config);
+}
+
+#[tokio::test]
+async fn a_failed_load_is_an_error_and_can_be_retried() {
+    let folder = Tiny { sentencepiece: true, ..Tiny::default() }.write();
+    let cx = open(&folder).unwrap();
+    let request = || ask_for(json!({"const": true}));
+    let [weights, tokenizer] =
+        ["model.safetensors", "tokenizer.json"].map(|f| folder.path().join(f));
+
+    let whole = fs::read(&weights).unwrap();
+    fs::write(&weights, &whole[..whole.len() - 1]).unwrap();
+    assert_eq!(cx.chat(request()).await.unwrap_err().kind(), ErrorKind::Load);
+    fs::write(&weights, whole).unwrap();
+
+    // llguidance panics on this token.
+    let sound = fs::read_to_string(&tokenizer).unwrap();
+    fs::write(&tokenizer, sound.replace("<0x01>", "<0xZZ>")).unwrap();
+    assert!(
+        cx.chat(request()).await.unwrap_err().to_string().contains("the embedded model failed")
+    );
+    fs::write(&tokenizer, sound).unwrap();
+
+    assert_eq!(cx.chat(request()).await.unwrap().text(), "true");
+}
