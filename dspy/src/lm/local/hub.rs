@@ -1,10 +1,11 @@
 //! Downloads a model from the Hugging Face hub, once.
 
 use std::fs::{self, File};
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Client, Response, StatusCode};
 
 use super::config::Config;
@@ -166,13 +167,10 @@ impl Download<'_> {
     async fn save(&self, name: &str, mut response: Response) -> Result<()> {
         let path = self.folder.join(name);
         let mut file = File::create(&path).map_err(io_error(&path))?;
-        let mut bar =
-            ProgressBar::start(&format!("{name} of {}", self.id), response.content_length());
+        let bar = progress_bar(&format!("{name} of {}", self.id), response.content_length());
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(name, error))? {
             file.write_all(&chunk).map_err(io_error(&path))?;
-            if let Some(bar) = &mut bar {
-                bar.advance(chunk.len() as u64);
-            }
+            bar.inc(chunk.len() as u64);
         }
         file.sync_all().map_err(io_error(&path))
     }
@@ -192,37 +190,15 @@ impl Download<'_> {
     }
 }
 
-/// A bar on a terminal's stderr. A log gets only the line that announces the download.
-struct ProgressBar {
-    done: u64,
-    total: u64,
-}
-
-// A closed stderr must not fail the download, so errors in writing to it are passed over.
-impl ProgressBar {
-    const WIDTH: u64 = 30;
-
-    fn start(what: &str, total: Option<u64>) -> Option<Self> {
-        let total = total.filter(|&bytes| bytes >= 20 * MEGABYTE)?;
-        let _ = writeln!(stderr(), "Downloading {what} ({} MB, once)", total / MEGABYTE);
-        stderr().is_terminal().then(|| Self { done: 0, total })
-    }
-
-    fn advance(&mut self, bytes: u64) {
-        let shown = self.done / MEGABYTE;
-        self.done = self.total.min(self.done + bytes);
-        if self.done / MEGABYTE > shown || self.done == self.total {
-            let filled = "=".repeat((self.done * Self::WIDTH / self.total) as usize);
-            let (width, megabytes) = (Self::WIDTH as usize, self.done / MEGABYTE);
-            let _ = write!(stderr(), "\r[{filled:width$}] {megabytes} MB");
-        }
-    }
-}
-
-impl Drop for ProgressBar {
-    fn drop(&mut self) {
-        let _ = writeln!(stderr());
-    }
+/// A bar for a large file, on a terminal. A log gets only the line that announces the download.
+fn progress_bar(what: &str, length: Option<u64>) -> ProgressBar {
+    let Some(length) = length.filter(|&bytes| bytes >= 20 * MEGABYTE) else {
+        return ProgressBar::hidden();
+    };
+    // A closed stderr must not fail the download.
+    let _ = writeln!(stderr(), "Downloading {what} ({} MB, once)", length / MEGABYTE);
+    let style = ProgressStyle::with_template("{bar:40} {decimal_bytes}, {eta} left");
+    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 #[cfg(test)]
