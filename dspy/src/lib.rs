@@ -15,6 +15,7 @@ mod predict;
 mod program;
 mod record;
 mod schema;
+mod tool;
 
 pub mod prelude;
 pub mod testing;
@@ -43,4 +44,5 @@ pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,
 };
 pub use schema::Schema;
+pub use tool::{IntoTools, Tool, Tools, Toolset};
 pub use {reqwest, schemars, serde, serde_json};

@@ -3,5 +3,6 @@
 pub use crate::{
     Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Error, ErrorKind,
     Event, Example, ExampleOf, History, Image, Lm, Majority, Message, Module, Parameters, Predict,
-    Prediction, Refine, Result, Schema, SchemaFormat, Signature, Trace, Update, sig, signature,
+    Prediction, Refine, Result, Schema, SchemaFormat, Signature, Tool, Tools, Trace, Update, sig,
+    signature,
 };

@@ -63,6 +63,11 @@ impl Context {
         self.nested(None, None)
     }
 
+    /// Like [`aside`](Self::aside), for predictors that the program knows only by their copies.
+    pub(crate) fn aside_with_names(&self, names: ByPredictor<String>) -> Self {
+        self.nested(None, Some(names))
+    }
+
     /// Ends the innermost scope.
     pub(crate) fn take_tally(&self) -> Tally {
         self.scope

@@ -1,0 +1,90 @@
+//! A module as a tool.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Tool;
+use crate::context::{ByPredictor, Context};
+use crate::program::{Module, Parameters, Prediction, Predictor};
+
+/// Stands for the tool's own name while its module's predictors are listed.
+const ROOT: &str = "_";
+
+/// The predictors of a tool's module.
+///
+/// Clones of the tool share the module, so it cannot be changed. Each clone has copies of the
+/// predictors instead, which are tuned in their place and overlaid on them for a call.
+#[derive(Clone)]
+pub(super) struct Inner {
+    module: Arc<dyn Parameters + Send + Sync>,
+    /// Each with what its name adds to the tool's.
+    copies: Vec<(String, Predictor)>,
+}
+
+impl Tool {
+    /// A module as a tool. Its input's fields are the arguments.
+    ///
+    /// What it spends counts for its caller, and its predictors are tuned and saved with the agent
+    /// that has it. If it is an agent itself, its steps stay out of its caller's trajectory.
+    ///
+    /// ```
+    /// use dspy::prelude::*;
+    ///
+    /// sig!(Translate: text, language -> translation);
+    ///
+    /// let tool = Tool::from_module("translate", "Translate a text.", Predict::<Translate>::new());
+    /// assert_eq!(tool.parameters().compact(), "{text: string, language: string}");
+    /// ```
+    pub fn from_module<M>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        module: M,
+    ) -> Self
+    where
+        M: Module<Input: DeserializeOwned + JsonSchema, Output: Serialize> + 'static,
+    {
+        let mut copies = Vec::new();
+        module.visit(ROOT, &mut |name, predictor| {
+            copies.push((name.strip_prefix(ROOT).unwrap_or(name).into(), predictor.clone()));
+        });
+        let module = Arc::new(module);
+        let inner = Inner { module: module.clone(), copies };
+        let mut tool = Self::new(name, description, move |cx, input| {
+            let module = Arc::clone(&module);
+            async move { module.call(&cx, input).await.map(Prediction::into_inner) }
+        });
+        tool.inner = Some(inner);
+        tool
+    }
+}
+
+impl Inner {
+    /// A context set aside from `cx`, in which the predictors have their copies' tunings and names.
+    pub fn context(&self, cx: &Context) -> Context {
+        let (mut tunings, mut names) = (Vec::new(), Vec::new());
+        for ((_, own), (_, copy)) in self.module.named_predictors().iter().zip(&self.copies) {
+            tunings.push((own.key(), Arc::clone(copy.tuning_in(cx))));
+            names.push((own.key(), copy.name_in(cx).to_owned()));
+        }
+        tunings.extend(cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned()));
+        cx.derive(|env| env.overlay = Some(Arc::new(ByPredictor(tunings))))
+            .aside_with_names(ByPredictor(names))
+    }
+}
+
+impl Parameters for Tool {
+    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
+        for (suffix, copy) in self.inner.iter().flat_map(|inner| &inner.copies) {
+            copy.visit(format!("{path}{suffix}").trim_start_matches('.'), visit);
+        }
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
+        for (suffix, copy) in self.inner.iter_mut().flat_map(|inner| &mut inner.copies) {
+            copy.visit_mut(format!("{path}{suffix}").trim_start_matches('.'), visit);
+        }
+    }
+}

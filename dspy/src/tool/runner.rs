@@ -1,0 +1,184 @@
+//! Runs a model's tool call within limits, and words what came of it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Tool, Tools};
+use crate::context::{Context, Event};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Step;
+
+type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+
+/// What every tool call of an agent is held to.
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub timeout: Duration,
+    /// In bytes.
+    pub max_observation: usize,
+    pub approve: Option<Arc<Approve>>,
+}
+
+/// What came of a call. The caller puts the step in its trace.
+pub(crate) struct Outcome {
+    pub step: Step,
+    /// The whole result, of which the step's observation may be only the start.
+    pub result: Result<Value>,
+}
+
+impl Outcome {
+    /// The error, if it is one that no model can work around, so that the run has to end.
+    pub fn fatal(&self) -> Option<&Error> {
+        use ErrorKind::{Auth, Budget, Config, Quota};
+        self.result.as_ref().err().filter(|it| matches!(it.kind(), Budget | Auth | Quota | Config))
+    }
+}
+
+impl Default for Runner {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(60), max_observation: 16_000, approve: None }
+    }
+}
+
+impl Runner {
+    /// Calls the tool `name`. Whatever goes wrong becomes the step's observation.
+    pub async fn run(
+        &self,
+        cx: &Context,
+        tools: &Tools,
+        name: &str,
+        arguments: &str,
+        thought: Option<&str>,
+    ) -> Outcome {
+        let tool = tools.get(name).ok_or_else(|| unknown(tools, name));
+        let aligned = tool.and_then(|tool| Ok((tool, tool.align(arguments)?)));
+        let shown = aligned.as_ref().map_or(arguments, |(_, json)| json);
+        let arguments: Value = serde_json::from_str(shown).unwrap_or_else(|_| shown.into());
+        let started = Instant::now();
+        cx.emit_with(|path| Event::ToolStart {
+            path,
+            tool: name.into(),
+            arguments: arguments.clone(),
+        });
+        let result = match aligned {
+            Ok((tool, json)) => self.in_budget(cx, tool, &json, &arguments).await,
+            Err(error) => Err(error),
+        };
+        let step = Step {
+            thought: thought.map(str::to_owned),
+            tool: name.into(),
+            arguments,
+            observation: self.observation(&result),
+            is_error: result.is_err(),
+        };
+        cx.emit_with(|path| Event::ToolEnd {
+            path,
+            step: step.clone(),
+            latency: started.elapsed(),
+        });
+        Outcome { step, result }
+    }
+
+    async fn in_budget(
+        &self,
+        cx: &Context,
+        tool: &Tool,
+        json: &str,
+        arguments: &Value,
+    ) -> Result<Value> {
+        let call = async {
+            self.approval(tool, arguments).await?;
+            tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
+                let message =
+                    format!("no result within {:?}; the call may still take effect", self.timeout);
+                Err(Error::new(ErrorKind::Timeout, message))
+            })
+        };
+        let out_of_time = || Err(Error::new(ErrorKind::Budget, "the time budget is used up"));
+        match cx.remaining().time {
+            None => call.await,
+            Some(Duration::ZERO) => out_of_time(),
+            Some(left) => tokio::time::timeout(left, call).await.unwrap_or_else(|_| out_of_time()),
+        }
+    }
+
+    async fn approval(&self, tool: &Tool, arguments: &Value) -> Result<()> {
+        let Some(approve) = &self.approve else { return Ok(()) };
+        let verdict = async { approve(tool.name().into(), arguments.clone()).await };
+        let verdict = AssertUnwindSafe(verdict).catch_unwind().await;
+        verdict
+            .unwrap_or_else(|_| Err("the approval hook panicked".into()))
+            .map_err(|reason| Error::other(format!("the call was refused: {reason}")))
+    }
+
+    fn observation(&self, result: &Result<Value>) -> String {
+        self.shorten(match result {
+            // Providers refuse an empty message, so an empty text keeps its quotes.
+            Ok(Value::String(text)) if !text.trim().is_empty() => text.clone(),
+            Ok(value) => value.to_string(),
+            Err(error) => Some(error.to_string())
+                .filter(|text| !text.trim().is_empty())
+                .unwrap_or_else(|| "the tool failed".into()),
+        })
+    }
+
+    /// Cuts a text to the size of an observation, and says so in it.
+    pub fn shorten(&self, text: String) -> String {
+        let end = text.floor_char_boundary(self.max_observation);
+        match text.len() - end {
+            0 => text,
+            cut => format!("{}\n[{cut} more bytes were cut]", &text[..end]),
+        }
+    }
+}
+
+fn unknown(tools: &Tools, name: &str) -> Error {
+    let names: Vec<_> = tools.iter().map(Tool::name).collect();
+    let message = format!("there is no tool {name:?}; the tools are: {}", names.join(", "));
+    Error::new(ErrorKind::Input, message)
+}
+
+/// Writes the builder methods for a type with a [`Runner`] at `self.$runner`.
+macro_rules! runner_options {
+    ($($runner:ident).+) => {
+        /// Limits the time of each tool call. The default is 60 seconds.
+        ///
+        /// An async tool is then cancelled. A sync one cannot be, and runs on unheard.
+        #[must_use]
+        pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
+            self.$($runner).+.timeout = timeout;
+            self
+        }
+
+        /// Limits how many bytes of each result the model is shown. The default is 16,000.
+        #[must_use]
+        pub fn max_observation(mut self, bytes: usize) -> Self {
+            self.$($runner).+.max_observation = bytes;
+            self
+        }
+
+        /// Asks `hook` before each tool call, with the tool's name and its decoded arguments. If it
+        /// gives a reason to refuse, the tool does not run and the model is told the reason.
+        ///
+        /// The wait for it does not count towards the tool's timeout.
+        #[must_use]
+        pub fn approve<F>(
+            mut self,
+            hook: impl Fn(String, ::serde_json::Value) -> F + Send + Sync + 'static,
+        ) -> Self
+        where
+            F: Future<Output = Result<(), String>> + Send + 'static,
+        {
+            self.$($runner).+.approve =
+                Some(::std::sync::Arc::new(move |tool, arguments| Box::pin(hook(tool, arguments))));
+            self
+        }
+    };
+}
+pub(crate) use runner_options;

@@ -1,0 +1,209 @@
+use std::any::Any;
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::module::Inner;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::ToolSpec;
+use crate::schema::node::Kind;
+use crate::schema::{Mode, Schema, deserialize};
+
+const LONGEST_NAME: usize = 64;
+
+/// Starts a call from arguments that fit the schema.
+type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<Value>>> + Send + Sync;
+
+/// A function that a model can call: a name, a description and the schema of its arguments.
+/// Cheap to clone.
+///
+/// `#[tool]` makes one from a function. These constructors make one at run time.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// #[signature]
+/// struct Pair { a: i32, b: i32 }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::new().context();
+/// let add = Tool::new("add", "Add two numbers.", |_, Pair { a, b }| async move {
+///     Ok(i64::from(a) + i64::from(b))
+/// });
+/// assert_eq!(add.call(&cx, r#"{"a": 2, "b": "3"}"#).await?, 5);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Tool {
+    spec: Arc<ToolSpec>,
+    /// False where the arguments stay JSON, so that the decoder has to fill in their defaults.
+    typed: bool,
+    start: Arc<Start>,
+    pub(super) inner: Option<Inner>,
+}
+
+impl Tool {
+    /// A tool from an async closure. Its arguments are the fields of the struct `A`.
+    pub fn new<A, T, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        run: impl Fn(Context, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        T: Serialize,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let start = move |cx, json: &str| {
+            let arguments = deserialize(json).map_err(bad_arguments)?;
+            Ok(run(cx, arguments).map(|result| to_json(&result?)).boxed())
+        };
+        let (name, description) = (name.into(), description.into());
+        let spec = Arc::new(ToolSpec { name, description, parameters: Schema::of::<A>() });
+        Self { spec, typed: true, start: Arc::new(start), inner: None }
+    }
+
+    /// A tool whose arguments are known only at run time. The closure gets a JSON object that
+    /// fits `parameters`, with its defaults filled in.
+    ///
+    /// ```
+    /// use dspy::prelude::*;
+    /// use dspy::serde_json::json;
+    ///
+    /// let parameters = Schema::from_json(json!({
+    ///     "type": "object",
+    ///     "properties": {"text": {"type": "string"}},
+    ///     "required": ["text"],
+    /// }))?;
+    /// let echo = Tool::from_schema("echo", "Repeat the text.", parameters, |_, arguments| async move {
+    ///     Ok(arguments["text"].clone())
+    /// });
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    pub fn from_schema<T, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        parameters: Schema,
+        run: impl Fn(Context, Value) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Serialize,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let mut tool = Self::new(name, description, run);
+        Arc::make_mut(&mut tool.spec).parameters = parameters;
+        Self { typed: false, ..tool }
+    }
+
+    /// The same tool under another name.
+    #[must_use]
+    pub fn renamed(mut self, name: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.spec).name = name.into();
+        self
+    }
+
+    /// The name that a model calls it by.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// What it does, in words for a model.
+    pub fn description(&self) -> &str {
+        &self.spec.description
+    }
+
+    /// The schema of its arguments.
+    pub fn parameters(&self) -> &Schema {
+        &self.spec.parameters
+    }
+
+    /// The tool as a [`Request`](crate::Request) lists it.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// Decodes `arguments` as a reply would be decoded, and runs the tool.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Input`] with each [`Failure`](crate::Failure) if the arguments do not fit.
+    /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics.
+    pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
+        self.run(cx, &self.align(arguments)?).await
+    }
+
+    /// The arguments' one reading, as JSON that fits the schema.
+    pub(super) fn align(&self, arguments: &str) -> Result<String> {
+        let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
+        // A strict dialect requires every argument, so there null is how one is left out.
+        let mode = Mode { typed: self.typed, null_omits: true, ..Mode::default() };
+        self.parameters().align(arguments, mode).map_err(bad_arguments)
+    }
+
+    /// Runs the tool on what [`align`](Self::align) gave.
+    pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<Value> {
+        let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
+        let call = async { (self.start)(aside.clone(), json)?.await };
+        let result = AssertUnwindSafe(call).catch_unwind().await;
+        // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
+        let calls = aside.take_tally().trace.calls;
+        cx.adopt(&crate::Trace { calls, ..Default::default() });
+        let mut result = result.unwrap_or_else(|panic| Err(panicked(&*panic)));
+        if let Err(error) = &mut result {
+            error.0.trace.steps.clear();
+        }
+        result
+    }
+
+    /// Refuses what a provider would.
+    pub(super) fn check(&self) -> Result<()> {
+        let (name, graph) = (self.name(), self.parameters().graph());
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+        let fault = if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            || name.len() > LONGEST_NAME
+            || !name.chars().all(is_allowed)
+        {
+            "has a name that providers reject; use up to 64 of `A-Z a-z 0-9 _ -`, starting with a \
+             letter or `_`"
+        } else if !matches!(graph[graph.root].kind, Kind::Object(_) | Kind::Map(_)) {
+            "must take an object of named arguments; put the value in a struct's field"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Config, format!("the tool {name:?} {fault}")))
+    }
+}
+
+fn bad_arguments(error: Error) -> Error {
+    match error.failures() {
+        [] => Error::new(ErrorKind::Input, "the arguments are too long or too deeply nested"),
+        failures => Error::new(ErrorKind::Input, "the arguments do not fit")
+            .with_failures(failures.to_vec()),
+    }
+}
+
+// By way of text, because `to_value` would widen the `f32` 0.1 to 0.10000000149011612.
+fn to_json(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_string(value)
+        .and_then(|json| serde_json::from_str(&json))
+        .map_err(|error| Error::other(format!("the tool's result is not JSON: {error}")))
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message");
+    Error::other(format!("the tool panicked: {text}"))
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({})", self.name(), self.parameters().without_descriptions().compact())
+    }
+}
