@@ -30,11 +30,11 @@ async fn round_trips(prefix: &str) {
     let arguments = r#"{"city": "Oslo"}"#.into();
     let example = ToolCall { id: "call_1".into(), name: "weather".into(), arguments };
     let mut request = with_tool(Request::new([
-        Message::user("What is the weather in Oslo?"),
+        Message::user("Make a tool_call for the weather in Oslo."),
         Message::new(Role::Assistant, [Part::ToolCall(example.clone())]),
         Message::tool_result(&example, "rainy"),
         Message::assistant("It is rainy in Oslo."),
-        Message::user("What is the weather in Paris?"),
+        Message::user("Make a tool_call for the weather in Paris."),
     ]));
     // It also rambles. The three APIs have two names for a stop sequence.
     let brief =
