@@ -17,6 +17,7 @@ mod record;
 mod schema;
 mod tool;
 
+pub mod eval;
 pub mod prelude;
 pub mod testing;
 
@@ -29,6 +30,7 @@ pub use context::{
     Remaining, SchemaFormat, State, Tuning, Updates,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use eval::{Evaluate, Judge, Metric, Score};
 pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,

@@ -2,7 +2,7 @@
 
 pub use crate::{
     Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Error, ErrorKind,
-    Event, Example, ExampleOf, History, Image, Lm, Majority, Message, Module, Parameters, Predict,
-    Prediction, Refine, Result, Schema, SchemaFormat, Signature, Tool, Tools, Trace, Update, sig,
-    signature,
+    Evaluate, Event, Example, ExampleOf, History, Image, Judge, Lm, Majority, Message, Metric,
+    Module, Parameters, Predict, Prediction, Refine, Result, Schema, SchemaFormat, Score,
+    Signature, Tool, Tools, Trace, Update, sig, signature,
 };

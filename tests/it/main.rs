@@ -2,6 +2,7 @@
 
 mod decode;
 mod derive_parameters;
+mod eval;
 #[cfg(feature = "local")]
 mod local;
 mod providers;

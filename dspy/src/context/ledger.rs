@@ -32,6 +32,8 @@ struct Account {
     /// Requests that have left, or are about to.
     calls: u64,
     open_reservations: usize,
+    /// Whether it has refused a request, or shortened its reply.
+    fell_short: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -70,6 +72,10 @@ impl Ledger {
                 .map(|it| it.saturating_duration_since(Instant::now()))
                 .or(self.limit.time),
         }
+    }
+
+    pub fn has_fallen_short(&self) -> bool {
+        lock(&self.account).fell_short || self.deadline.is_some_and(|it| it <= Instant::now())
     }
 
     fn covers(&self, amount: Amount) -> bool {
@@ -152,6 +158,9 @@ impl<'a> Reservation<'a> {
     pub async fn make(ledgers: &'a [Arc<Ledger>], lm: &Lm, request: &Request) -> Result<Self> {
         let limits_cost = ledgers.iter().any(|ledger| ledger.limit.usd.is_some());
         if limits_cost && lm.cost_of(Usage::new(1, 1)).is_none() {
+            for ledger in ledgers {
+                lock(&ledger.account).fell_short |= ledger.limit.usd.is_some();
+            }
             let message = format!(
                 "the price of {} is unknown, so a limit in dollars cannot hold; set it with `LmBuilder::price`",
                 lm.model()
@@ -186,8 +195,11 @@ impl<'a> Reservation<'a> {
     ) -> Result<Result<Self, &'a Ledger>> {
         let mut accounts: Vec<_> =
             ledgers.iter().map(|ledger| (&**ledger, lock(&ledger.account))).collect();
-        for (ledger, account) in &accounts {
+        for (ledger, account) in &mut accounts {
+            let most = quote.map(|quote| account.spent.plus(quote.at(quote.reply_tokens)));
+            account.fell_short |= most.is_some_and(|most| !ledger.covers(most));
             if let Some(limit) = ledger.limit.calls.filter(|limit| account.calls >= *limit) {
+                account.fell_short = true;
                 return Err(Error::unspent(
                     ErrorKind::Budget,
                     format!("the budget of {limit} calls is used up"),

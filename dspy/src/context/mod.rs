@@ -54,6 +54,8 @@ pub struct Context {
 #[derive(Clone)]
 pub(crate) struct Env {
     lm: Lm,
+    /// The model of every call, whichever a predictor or a derived context names.
+    pub forced_lm: Option<Lm>,
     cache: Option<Cache>,
     /// Outermost first, which is also the order in which they are locked.
     ledgers: Vec<Arc<Ledger>>,
@@ -80,6 +82,7 @@ impl Context {
     pub fn new(lm: Lm) -> Self {
         let env = Env {
             lm,
+            forced_lm: None,
             cache: None,
             ledgers: Vec::new(),
             subscribers: Vec::new(),
@@ -93,7 +96,7 @@ impl Context {
 
     /// The model of every predictor that has none of its own.
     pub fn lm(&self) -> &Lm {
-        &self.env.lm
+        self.env.forced_lm.as_ref().unwrap_or(&self.env.lm)
     }
 
     /// Uses another model.
@@ -143,6 +146,11 @@ impl Context {
 
     pub(crate) fn remaining_innermost(&self) -> Remaining {
         self.env.ledgers.last().map(|ledger| ledger.remaining()).unwrap_or_default()
+    }
+
+    /// Whether one of this context's own budgets, rather than one further in, has got in the way.
+    pub(crate) fn is_short_of_budget(&self) -> bool {
+        self.env.ledgers.iter().any(|ledger| ledger.has_fallen_short())
     }
 
     pub(crate) fn has_cache(&self) -> bool {

@@ -56,9 +56,13 @@ impl Asker {
         }
     }
 
+    fn models_in(&self, cx: &Context) -> &Models {
+        if cx.env().forced_lm.is_some() { &Models::OfContext } else { &self.models }
+    }
+
     /// The model of the attempt with this number, if there is to be one.
     pub fn model<'a>(&'a self, cx: &'a Context, attempt: usize) -> Option<&'a Lm> {
-        match &self.models {
+        match self.models_in(cx) {
             Models::Escalating(models) => models.get(attempt),
             _ if attempt > self.max_reasks as usize => None,
             Models::Own(lm) => Some(lm),
@@ -130,7 +134,7 @@ impl Asker {
             last = outcome.err().map(|error| lm.redact(error));
             cx.count_attempt(end_attempt(attempt, last.as_ref()));
             // Only another model can do better after a refusal or a cut-off reply.
-            let escalates = matches!(self.models, Models::Escalating(_));
+            let escalates = matches!(self.models_in(cx), Models::Escalating(_));
             if !last
                 .as_ref()
                 .is_some_and(|error| error.is_misfit() || escalates && error.is_bad_answer())

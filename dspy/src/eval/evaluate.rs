@@ -1,0 +1,221 @@
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+
+use super::outcome::run_and_score;
+use super::prompts::Room;
+use super::score::check_mark;
+use super::stop::Brake;
+use super::{BoxMetric, Metric, Report, Row, Score, Spend, Summary};
+use crate::context::{Context, lock, short_name};
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
+
+const DEFAULT_PROMPTS_KEPT: usize = 500;
+
+/// Runs a program on examples and scores each output with a [`Metric`].
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Qa: question -> answer);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::always(r#"{"answer": "Oslo"}"#).context();
+/// let test = [("Capital of Norway?", "Oslo"), ("Capital of Peru?", "Lima")]
+///     .map(|(question, answer)| Example::new(QaInput::new(question), answer));
+/// let metric = |example: &Example<QaInput, &str>, out: &QaOutput| example.expected == out.answer;
+/// let report = Evaluate::new(metric).concurrency(16).run(&cx, &Predict::<Qa>::new(), &test).await?;
+/// assert_eq!(report.score(), 0.5);
+/// # Ok(()) }
+/// ```
+#[must_use = "nothing is evaluated until `run` is awaited"]
+pub struct Evaluate<'m, I, L, O> {
+    pub(super) metric: BoxMetric<'m, I, L, O>,
+    pub(super) options: Options,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Options {
+    pub concurrency: usize,
+    pub max_errors: Option<usize>,
+    pub progress: bool,
+    pass_mark: Option<f64>,
+    prompts_kept: usize,
+}
+
+impl Options {
+    pub fn check(&self, examples: usize) -> Result<()> {
+        if examples == 0 {
+            return Err(Error::unspent(ErrorKind::Config, "there are no examples to evaluate"));
+        }
+        self.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))
+    }
+
+    pub fn marked(&self, score: Score) -> Score {
+        self.pass_mark.into_iter().fold(score, Score::pass_at)
+    }
+}
+
+/// Carries the rows of a run that ended early inside its error.
+struct Partial<I, L, O>(Report<I, L, O>);
+
+impl<'m, I, L, O> Evaluate<'m, I, L, O> {
+    /// An evaluation with this metric.
+    pub fn new<S: 'm>(metric: impl Metric<I, L, O, S> + 'm) -> Self {
+        let options = Options {
+            concurrency: DEFAULT_CONCURRENCY,
+            max_errors: None,
+            progress: true,
+            pass_mark: None,
+            prompts_kept: DEFAULT_PROMPTS_KEPT,
+        };
+        Self { metric: BoxMetric::new(metric), options }
+    }
+
+    /// Sets how many examples run at once. The default is 8, and the least is 1.
+    pub fn concurrency(mut self, examples: usize) -> Self {
+        self.options.concurrency = examples;
+        self
+    }
+
+    /// Stops once more than this many examples have ended in an error. A wrong answer is not one.
+    ///
+    /// Without it, errors stop a run only if none of the first 32 examples gets a reply.
+    pub fn max_errors(mut self, errors: usize) -> Self {
+        self.options.max_errors = Some(errors);
+        self
+    }
+
+    /// Sets the score at which an example passes, in place of the metric's own mark.
+    pub fn pass_at(mut self, mark: f64) -> Self {
+        self.options.pass_mark = Some(mark);
+        self
+    }
+
+    /// Sets whether a progress bar is shown when standard error is a terminal. By default it is.
+    pub fn progress(mut self, shown: bool) -> Self {
+        self.options.progress = shown;
+        self
+    }
+
+    /// Keeps the prompts and replies of this many failing rows, and as many passing ones. The
+    /// default is 500.
+    pub fn keep_prompts(mut self, rows: usize) -> Self {
+        self.options.prompts_kept = rows;
+        self
+    }
+}
+
+impl<I, L, O> Evaluate<'_, I, L, O>
+where
+    I: Clone + Send + Sync + 'static,
+    L: Clone + Send + Sync + 'static,
+    O: Send + Sync + 'static,
+{
+    /// Scores `program` on every example. One whose call fails scores 0.
+    ///
+    /// # Errors
+    ///
+    /// The run stops at a bad key or setting, a used-up quota or budget, a score that is not from
+    /// 0 to 1, or too many errors. Examples in flight finish, and [`partial`](Self::partial) gets
+    /// the rows so far from the error.
+    pub fn run<'a>(
+        &'a self,
+        cx: &'a Context,
+        program: &'a impl Module<Input = I, Output = O>,
+        examples: &'a [Example<I, L>],
+    ) -> BoxFuture<'a, Result<Report<I, L, O>>> {
+        Box::pin(self.run_apart(cx, program, cx, examples))
+    }
+
+    /// The rows that a run had scored when it stopped with `error`. Each form of this report says
+    /// that it is incomplete.
+    pub fn partial<'e>(&self, error: &'e Error) -> Option<&'e Report<I, L, O>> {
+        error.downcast_ref().map(|Partial(report)| report)
+    }
+
+    pub(super) async fn run_apart(
+        &self,
+        cx: &Context,
+        program: &impl Module<Input = I, Output = O>,
+        judge_cx: &Context,
+        examples: &[Example<I, L>],
+    ) -> Result<Report<I, L, O>> {
+        let Self { metric, options } = self;
+        options.check(examples.len())?;
+        let (brake, room) = (&Brake::new(options.max_errors), &Room::new(options.prompts_kept));
+        let uncounted = &Mutex::new((Spend::default(), Spend::default()));
+        let row = |index: usize| async move {
+            if brake.cause().is_some() {
+                return None;
+            }
+            let (example, (tapped, tap)) = (&examples[index], room.tap(cx));
+            let (output, mut outcome) =
+                run_and_score(&tapped, program, judge_cx, metric, example).await;
+            if !brake.counts(cx, outcome.error.as_ref()) {
+                let mut spends = lock(uncounted);
+                *spends = (spends.0 + outcome.spend, spends.1 + outcome.judge_spend);
+                return None;
+            }
+            outcome.score = options.marked(outcome.score);
+            let exchanges = room.keep(tap, outcome.score.passed());
+            Some(Row { index, example: example.clone(), output, outcome, exchanges })
+        };
+        let jobs = (0..examples.len()).take_while(|_| brake.cause().is_none()).map(row);
+        let jobs = InOrder::new(jobs).concurrency(options.concurrency).progress(options.progress);
+        let rows: Vec<_> = jobs.all().await.into_iter().flatten().collect();
+
+        let outcomes: Vec<_> = rows.iter().map(|row| &row.outcome).collect();
+        let summary = Summary::of(short_name(program.module_name()), examples.len(), &outcomes);
+        let report = Report { summary, rows };
+        match brake.cause() {
+            None => Ok(report),
+            Some(cause) => Err(Partial(report).into_error(cause.clone(), *lock(uncounted))),
+        }
+    }
+}
+
+impl<I, L, O> Partial<I, L, O>
+where
+    Self: Send + Sync + 'static,
+{
+    fn into_error(mut self, mut cause: Error, (spend, judge_spend): (Spend, Spend)) -> Error {
+        let summary = &mut self.0.summary;
+        summary.stopped = Some(cause.to_string());
+        summary.spend = summary.spend + spend;
+        summary.judge_spend = summary.judge_spend + judge_spend;
+        let total = summary.spend + summary.judge_spend;
+        cause.0.message.insert_str(0, &format!("{self}: "));
+        cause.0.wrapped = Some(Arc::new(self));
+        total.charge_to(cause)
+    }
+}
+
+impl<I, L, O> fmt::Display for Partial<I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Summary { scored, examples, .. } = self.0.summary;
+        write!(f, "the evaluation stopped after {scored} of {examples} examples")
+    }
+}
+
+impl<I, L, O> fmt::Debug for Partial<I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<I, L, O> std::error::Error for Partial<I, L, O> {}
+
+impl<I, L, O> Clone for Evaluate<'_, I, L, O> {
+    fn clone(&self) -> Self {
+        Self { metric: self.metric.clone(), options: self.options }
+    }
+}
+
+impl<I, L, O> fmt::Debug for Evaluate<'_, I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Evaluate").field("options", &self.options).finish_non_exhaustive()
+    }
+}

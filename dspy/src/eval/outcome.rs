@@ -1,0 +1,140 @@
+//! Runs a program on one example and scores its output.
+
+use std::iter::Sum;
+use std::ops::Add;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::{BoxMetric, Metric, Score};
+use crate::context::{Context, Event, Tally};
+use crate::error::{Error, Result};
+use crate::program::{Example, Module};
+use crate::record::{Attempt, Trace, Usage};
+
+/// Tokens and what they cost.
+///
+/// ```
+/// assert_eq!(dspy::eval::Spend::default().cost, Some(0.0));
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// The tokens.
+    pub usage: Usage,
+    /// US dollars, or `None` if the price of any call is unknown.
+    pub cost: Option<f64>,
+}
+
+impl Spend {
+    fn of(tally: &Tally) -> Self {
+        Self { usage: tally.usage, cost: tally.cost }
+    }
+
+    /// Makes an error that ends a whole run tell of this much.
+    pub(crate) fn charge_to(self, mut error: Error) -> Error {
+        (error.0.usage, error.0.cost) = (self.usage, self.cost);
+        error
+    }
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self::of(&Tally::default())
+    }
+}
+
+impl Add for Spend {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            usage: self.usage + other.usage,
+            cost: self.cost.zip(other.cost).map(|(a, b)| a + b),
+        }
+    }
+}
+
+impl Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(spends: I) -> Self {
+        spends.fold(Self::default(), Add::add)
+    }
+}
+
+/// How one example went. A [`Row`](super::Row) derefs to it.
+///
+/// ```
+/// fn was_asked_again(outcome: &dspy::eval::Outcome) -> bool {
+///     outcome.attempts.len() > outcome.trace.calls().len()
+/// }
+/// ```
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The score and feedback. It is 0 after an error.
+    pub score: Score,
+    /// Why the program gave no output, or else why the metric gave no score.
+    pub error: Option<Error>,
+    /// What the program spent.
+    pub spend: Spend,
+    /// What the metric spent.
+    pub judge_spend: Spend,
+    /// How long the program took.
+    pub latency: Duration,
+    /// The program's attempts.
+    pub attempts: Vec<Attempt>,
+    /// The program's successful predictor calls, and its tool calls.
+    pub trace: Trace,
+}
+
+/// Runs `program` under `cx` and `metric` under `judge_cx`, so that a candidate prompt or another
+/// model on the first leaves the judge as it is. Neither adds to the caller's trace.
+pub(crate) async fn run_and_score<M, L: Sync>(
+    cx: &Context,
+    program: &M,
+    judge_cx: &Context,
+    metric: &BoxMetric<'_, M::Input, L, M::Output>,
+    example: &Example<M::Input, L>,
+) -> (Option<M::Output>, Outcome)
+where
+    M: Module<Input: Clone + Sync, Output: Sync> + ?Sized,
+{
+    let (cx, started) = (cx.aside(), Instant::now());
+    let result = program.call(&cx, example.input.clone()).await.map(|it| it.into_inner());
+    let (latency, mut tally) = (started.elapsed(), cx.take_tally());
+    let (output, (score, judge_spend)) = match result {
+        Ok(output) => {
+            let scored = score_aside(judge_cx, metric, example, &output, &tally.trace).await;
+            (Some(output), scored)
+        }
+        Err(error) => {
+            tally.trace = error.trace().clone();
+            (None, (Err(error), Spend::default()))
+        }
+    };
+    let (score, error) = match score {
+        Ok(score) => (score, None),
+        Err(error) => (Score::new(0.0), Some(error)),
+    };
+    judge_cx.emit_with(|path| Event::Score { path, name: "metric".into(), value: score.value() });
+    tally.attempts.shrink_to_fit();
+    let (spend, attempts, trace) = (Spend::of(&tally), tally.attempts, tally.trace);
+    (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace })
+}
+
+/// Runs a metric, and tells what it spent.
+pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
+    cx: &Context,
+    metric: &BoxMetric<'_, I, L, O>,
+    example: &Example<I, L>,
+    output: &O,
+    trace: &Trace,
+) -> (Result<Score>, Spend) {
+    let cx = cx.aside();
+    let score = metric.score(&cx, example, output, trace).await.map_err(|mut error| {
+        error.0.message.insert_str(0, "while scoring: ");
+        error
+    });
+    (score, Spend::of(&cx.take_tally()))
+}

@@ -1,0 +1,166 @@
+use crate::error::{Error, ErrorKind, Result};
+
+const DEFAULT_PASS_MARK: f64 = 0.5;
+/// How far a sum of floats may miss a bound that it meets on paper.
+pub(crate) const ROUNDING: f64 = 1e-9;
+
+/// How good one output is, from 0 to 1, with feedback for people and optimizers.
+///
+/// It passes at 0.5 unless told otherwise, and zero never passes.
+///
+/// ```
+/// use dspy::Score;
+///
+/// let score = Score::new(0.5).pass_at(0.8).feedback_for("extract", "missed the date");
+/// assert!(!score.passed());
+/// assert_eq!(score.notes_for("extract").collect::<Vec<_>>(), ["missed the date"]);
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Score {
+    value: f64,
+    passed: bool,
+    /// Each text, with the predictor that it is meant for.
+    notes: Vec<(Option<String>, String)>,
+}
+
+impl Score {
+    /// A score with no feedback. NaN, or a value outside 0 to 1, stops the run with an error.
+    pub fn new(value: f64) -> Self {
+        Self { value, passed: false, notes: Vec::new() }.pass_at(DEFAULT_PASS_MARK)
+    }
+
+    /// Passes at this value or above.
+    #[must_use]
+    pub fn pass_at(self, mark: f64) -> Self {
+        Self { passed: meets(self.value, mark), ..self }
+    }
+
+    /// Adds feedback on the output as a whole.
+    #[must_use]
+    pub fn feedback(mut self, text: impl Into<String>) -> Self {
+        self.notes.push((None, text.into()));
+        self
+    }
+
+    /// Adds feedback for the predictor with this name.
+    #[must_use]
+    pub fn feedback_for(mut self, predictor: impl Into<String>, text: impl Into<String>) -> Self {
+        self.notes.push((Some(predictor.into()), text.into()));
+        self
+    }
+
+    /// The lowest of the scores, with the feedback of each. It passes only if all of them do.
+    pub fn all_of(scores: impl IntoIterator<Item = Self>) -> Self {
+        let both = |mut a: Self, b: Self| {
+            let value = if a.is_valid() && b.is_valid() { a.value.min(b.value) } else { f64::NAN };
+            a.notes.extend(b.notes);
+            Self { value, passed: a.passed && b.passed, notes: a.notes }
+        };
+        scores.into_iter().reduce(both).unwrap_or_else(|| Self::new(f64::NAN))
+    }
+
+    /// The weighted mean of the scores, with the feedback of each. No weight may be negative, and
+    /// one must be above zero.
+    pub fn weighted(scores: impl IntoIterator<Item = (f64, Self)>) -> Self {
+        let (mut sum, mut weights, mut notes) = (0.0, 0.0, Vec::new());
+        for (weight, score) in scores {
+            sum += if weight >= 0.0 && score.is_valid() { weight * score.value } else { f64::NAN };
+            weights += weight;
+            notes.extend(score.notes);
+        }
+        Self { notes, ..Self::new(sum / weights) }
+    }
+
+    /// The value, from 0 to 1.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// Whether the output is good enough.
+    pub fn passed(&self) -> bool {
+        self.passed
+    }
+
+    /// All the feedback, each text with the predictor that it is for, if any.
+    pub fn notes(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
+        self.notes.iter().map(|(predictor, text)| (predictor.as_deref(), &text[..]))
+    }
+
+    /// The feedback for this predictor and on the output as a whole.
+    pub fn notes_for(&self, predictor: &str) -> impl Iterator<Item = &str> {
+        self.notes().filter(move |(to, _)| to.is_none_or(|to| to == predictor)).map(|note| note.1)
+    }
+
+    fn is_valid(&self) -> bool {
+        (-ROUNDING..=1.0 + ROUNDING).contains(&self.value)
+    }
+
+    pub(super) fn checked(self) -> Result<Self> {
+        if self.is_valid() {
+            return Ok(Self { value: self.value.clamp(0.0, 1.0), ..self });
+        }
+        let message =
+            format!("the metric gave {}, but a score is a number from 0 to 1", self.value);
+        Err(Error::new(ErrorKind::Config, message))
+    }
+}
+
+/// Whether a score reaches a mark. Zero reaches none.
+pub(crate) fn meets(score: f64, mark: f64) -> bool {
+    score > 0.0 && score >= mark - ROUNDING
+}
+
+/// Refuses a mark that is not on the scale of scores, such as 90 for 0.9.
+pub(crate) fn check_mark(setting: &str, mark: f64) -> Result<()> {
+    if (0.0..=1.0).contains(&mark) {
+        return Ok(());
+    }
+    let message = format!("`{setting}` is {mark}, but a score is a number from 0 to 1");
+    Err(Error::unspent(ErrorKind::Config, message))
+}
+
+impl From<bool> for Score {
+    fn from(passed: bool) -> Self {
+        Self::new(passed.into())
+    }
+}
+
+impl From<f64> for Score {
+    fn from(value: f64) -> Self {
+        Self::new(value)
+    }
+}
+
+/// What a metric may return: `bool`, `f64`, [`Score`], or a `Result` of one of those.
+#[diagnostic::on_unimplemented(
+    message = "a metric cannot return `{Self}`",
+    note = "return `bool`, an `f64` from 0 to 1, `Score`, or a `dspy::Result` of one of those"
+)]
+pub trait IntoScore {
+    /// The score, or why there is none.
+    fn into_score(self) -> Result<Score>;
+}
+
+impl IntoScore for bool {
+    fn into_score(self) -> Result<Score> {
+        Ok(self.into())
+    }
+}
+
+impl IntoScore for f64 {
+    fn into_score(self) -> Result<Score> {
+        Ok(self.into())
+    }
+}
+
+impl IntoScore for Score {
+    fn into_score(self) -> Result<Score> {
+        Ok(self)
+    }
+}
+
+impl<T: IntoScore> IntoScore for Result<T> {
+    fn into_score(self) -> Result<Score> {
+        self?.into_score()
+    }
+}
