@@ -17,6 +17,7 @@ mod record;
 mod schema;
 mod tool;
 
+pub mod data;
 pub mod eval;
 pub mod prelude;
 pub mod testing;

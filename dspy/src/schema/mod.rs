@@ -30,6 +30,7 @@ pub(crate) use self::align::Mode;
 pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
 use self::dialect::DIALECTS;
 pub(crate) use self::dialect::Dialect;
+pub(crate) use self::names::{fold, is_misspelling};
 use self::node::Graph;
 use self::read::Raw;
 use self::rule::Rule;

@@ -72,3 +72,9 @@ pub(crate) fn fold(name: &str) -> String {
     }
     folded + &gap
 }
+
+pub(crate) fn is_misspelling(key: &str, name: &str) -> bool {
+    name.len() > 3
+        && key.len().abs_diff(name.len()) < 4
+        && strsim::osa_distance(&fold(key), &fold(name)) <= 1
+}

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Aligner;
 use crate::record::Failure;
 use crate::schema::describe::{count, expectation};
-use crate::schema::names::fold;
+use crate::schema::names::is_misspelling;
 use crate::schema::node::{Field, Object, Others, TYPE_KEY, Tagged};
 use crate::schema::read::{Entry, Raw, excerpt};
 
@@ -150,10 +150,4 @@ impl Aligner<'_> {
             self.failures.push(Failure::new(expected, format!("the key {:?}", excerpt(key))));
         }
     }
-}
-
-fn is_misspelling(key: &str, name: &str) -> bool {
-    name.len() > 3
-        && key.len().abs_diff(name.len()) < 4
-        && strsim::osa_distance(&fold(key), &fold(name)) <= 1
 }

@@ -1,0 +1,246 @@
+//! The options of loading, and the choice of a reader.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::columns::same_name;
+use super::fault::{Fault, Outcome};
+use super::json;
+use super::rows::{Keep, Rows};
+use super::side::{INPUT, LABEL, Side};
+use super::table::{self, DateOrder, DecimalMark};
+use super::text::decode;
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::Example;
+use crate::schema::{Schema, deserialize};
+
+/// How a data file is written.
+///
+/// ```
+/// use dspy::data::{FileFormat, Loader};
+///
+/// let loader = Loader::new().format(FileFormat::Csv); // whatever the extension
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// A list of objects, or one object a line: `.json`, `.jsonl`, `.ndjson`.
+    Json,
+    /// A table with a header, and commas, semicolons, tabs or bars between cells: `.csv`.
+    Csv,
+    /// The same, with tabs tried first: `.tsv`, `.tab`, `.txt`.
+    Tsv,
+    /// `.parquet`. Needs the feature `parquet`.
+    Parquet,
+}
+
+/// [`load`](super::load) with options. Column names match whatever their case and spacing.
+///
+/// ```
+/// use dspy::data::{FileFormat, Loader};
+/// use dspy::prelude::*;
+///
+/// sig!(Solve: question -> steps: Vec<String>, answer: f64);
+///
+/// let csv = "Task;Result\nHalf of 5?;2,5\n";
+/// let loader = Loader::new().rename("task", "question").label("result");
+/// let examples: Vec<Example<SolveInput, f64>> = loader.parse(csv, FileFormat::Csv)?;
+/// assert_eq!(examples, [Example::new(SolveInput::new("Half of 5?"), 2.5)]);
+/// # Ok::<(), dspy::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Loader {
+    pub(super) renames: Vec<(String, String)>,
+    pub(super) table: table::Options,
+    ignored: Vec<String>,
+    named: [Vec<String>; 2],
+    schemas: [Option<Schema>; 2],
+    format: Option<FileFormat>,
+}
+
+impl Loader {
+    /// A loader with no option set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads `column` as `field`, in place of any column that has that name already.
+    pub fn rename(mut self, column: impl Into<String>, field: impl Into<String>) -> Self {
+        self.renames.push((column.into(), field.into()));
+        self
+    }
+
+    /// Leaves a column out.
+    pub fn ignore(mut self, column: impl Into<String>) -> Self {
+        self.ignored.push(column.into());
+        self
+    }
+
+    /// Names the column that holds the input. For a `Value`, call it once for each key.
+    pub fn input(mut self, column: impl Into<String>) -> Self {
+        self.named[INPUT].push(column.into());
+        self
+    }
+
+    /// Names the column that holds the label. For a `Value`, call it once for each key.
+    pub fn label(mut self, column: impl Into<String>) -> Self {
+        self.named[LABEL].push(column.into());
+        self
+    }
+
+    /// Reads inputs by a run-time schema, in place of their type's own.
+    pub fn input_schema(mut self, schema: Schema) -> Self {
+        self.schemas[INPUT] = Some(schema);
+        self
+    }
+
+    /// Reads labels by a run-time schema, in place of their type's own.
+    pub fn label_schema(mut self, schema: Schema) -> Self {
+        self.schemas[LABEL] = Some(schema);
+        self
+    }
+
+    /// Sets the format, for a file whose extension does not give it.
+    pub fn format(mut self, format: FileFormat) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// Sets what stands between a table's cells, such as `b';'`. By default the header shows it.
+    pub fn separator(mut self, separator: u8) -> Self {
+        self.table.separator = Some(separator);
+        self
+    }
+
+    /// Sets the line of a table's header, counted from 1. Everything above it is skipped.
+    pub fn header_line(mut self, line: usize) -> Self {
+        self.table.header_line = Some(line);
+        self
+    }
+
+    /// Reads a table's quotation marks as text, as in tab-separated files that never quote a cell.
+    pub fn literal_quotes(mut self) -> Self {
+        self.table.literal_quotes = true;
+        self
+    }
+
+    /// Says how to read `1,234` and `1.234` in a table.
+    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
+        self.table.decimal_mark = Some(mark);
+        self
+    }
+
+    /// Says how to read `03/04/2026` in a table.
+    pub fn date_order(mut self, order: DateOrder) -> Self {
+        self.table.date_order = Some(order);
+        self
+    }
+
+    /// Reads a file. It blocks.
+    ///
+    /// # Errors
+    /// As for [`load`](super::load).
+    pub fn load<Input, Label>(&self, path: impl AsRef<Path>) -> Result<Vec<Example<Input, Label>>>
+    where
+        Input: DeserializeOwned + JsonSchema,
+        Label: DeserializeOwned + JsonSchema,
+    {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        let format = self.format_of(path).map_err(|fault| fault.into_error(&name))?;
+        let bytes = std::fs::read(path)
+            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot read {name}: {error}")))?;
+        self.examples(bytes, format).map_err(|fault| fault.into_error(&name))
+    }
+
+    /// Reads a file's content, such as that of `include_str!`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Load`], with the line, column and cause, if a row does not fit.
+    pub fn parse<Input, Label>(
+        &self,
+        content: impl Into<Vec<u8>>,
+        format: FileFormat,
+    ) -> Result<Vec<Example<Input, Label>>>
+    where
+        Input: DeserializeOwned + JsonSchema,
+        Label: DeserializeOwned + JsonSchema,
+    {
+        self.examples(content.into(), format).map_err(|fault| fault.into_error("the data"))
+    }
+
+    fn examples<Input, Label>(
+        &self,
+        bytes: Vec<u8>,
+        format: FileFormat,
+    ) -> Outcome<Vec<Example<Input, Label>>>
+    where
+        Input: DeserializeOwned + JsonSchema,
+        Label: DeserializeOwned + JsonSchema,
+    {
+        let mut examples = Vec::new();
+        let schemas = [Schema::of::<Input>, Schema::of::<Label>];
+        self.read(bytes, format, schemas, &mut |input, label| {
+            let input = deserialize(input).map_err(|error| (INPUT, error))?;
+            examples.push(Example::new(input, deserialize(label).map_err(|error| (LABEL, error))?));
+            Ok(())
+        })?;
+        Ok(examples)
+    }
+
+    fn read(
+        &self,
+        bytes: Vec<u8>,
+        format: FileFormat,
+        schemas: [fn() -> Schema; 2],
+        keep: Keep,
+    ) -> Outcome {
+        let sides = [(INPUT, "input", "input"), (LABEL, "expected", "label")];
+        let sides = sides.map(|(side, key, noun)| Side {
+            schema: self.schemas[side].clone().unwrap_or_else(schemas[side]),
+            typed: self.schemas[side].is_none(),
+            key,
+            noun,
+            named: &self.named[side],
+        });
+        let mut rows = Rows::new(self, sides, keep);
+        match format {
+            FileFormat::Json => json::read(&decode(bytes)?, &mut rows),
+            FileFormat::Csv => table::read(&decode(bytes)?, b',', &mut rows),
+            FileFormat::Tsv => table::read(&decode(bytes)?, b'\t', &mut rows),
+            FileFormat::Parquet => Err(Fault::new("turn on dspy's feature `parquet` to read it")),
+        }?;
+        rows.finish()
+    }
+
+    fn format_of(&self, path: &Path) -> Outcome<FileFormat> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match (self.format, &extension[..]) {
+            (Some(format), _) => Ok(format),
+            (_, "json" | "jsonl" | "ndjson") => Ok(FileFormat::Json),
+            (_, "csv") => Ok(FileFormat::Csv),
+            (_, "tsv" | "tab" | "txt") => Ok(FileFormat::Tsv),
+            (_, "parquet") => Ok(FileFormat::Parquet),
+            _ => Err(Fault::new(
+                "its extension is not .jsonl, .json, .csv, .tsv or .parquet; save it as one of \
+                 those, or say which it is with `Loader::format`",
+            )),
+        }
+    }
+
+    /// Each column's name after renaming, or `None` if it is left out.
+    pub(super) fn names_of<'a>(&'a self, columns: &[&'a str]) -> Vec<Option<&'a str>> {
+        let new_name = |column: &str| {
+            self.renames.iter().find(|(from, _)| same_name(from, column)).map(|(_, to)| &to[..])
+        };
+        let new_names: Vec<_> = columns.iter().filter_map(|column| new_name(column)).collect();
+        let is_kept = |column: &&str| {
+            let mut gone = self.ignored.iter().map(String::as_str).chain(new_names.iter().copied());
+            !column.trim().is_empty() && !gone.any(|name| same_name(name, column))
+        };
+        columns.iter().map(|&column| new_name(column).or(Some(column).filter(is_kept))).collect()
+    }
+}

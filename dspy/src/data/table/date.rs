@@ -1,0 +1,119 @@
+//! Dates as spreadsheets show them: `2026/3/4`, `04.03.2026`, `March 4, 2026 1:30 PM`.
+
+use crate::schema::read::excerpt;
+
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
+
+/// Which comes first in a date that ends with its year.
+///
+/// ```
+/// use dspy::data::{DateOrder, Loader};
+///
+/// let loader = Loader::new().date_order(DateOrder::DayFirst); // 03/04/2026 is in April
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DateOrder {
+    /// `31/12/2026`
+    DayFirst,
+    /// `12/31/2026`
+    MonthFirst,
+}
+
+pub(super) struct Date<'t> {
+    text: &'t str,
+    year: u32,
+    /// The month and the day, or perhaps the day and the month if `is_ordered` is false.
+    numbers: [u32; 2],
+    is_ordered: bool,
+    time: &'t str,
+}
+
+impl<'t> Date<'t> {
+    /// Reads a date with a year of four digits. Two would leave the century open.
+    pub fn parse(text: &'t str) -> Option<Self> {
+        let (date, time) = match text.find(':') {
+            Some(colon) => text.split_at(text[..colon].rfind([' ', 'T', 't'])?),
+            None => (text, " "),
+        };
+        let parts: Vec<_> =
+            date.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
+        let (year, numbers, is_ordered) = match parts[..] {
+            [year, month, day] if year.len() == 4 && number(year).is_some() => {
+                (year, [number(month).or_else(|| named_month(month))?, number(day)?], true)
+            }
+            [first, second, year] => match (named_month(first), named_month(second)) {
+                (Some(month), _) => (year, [month, number(second)?], true),
+                (_, Some(month)) => (year, [month, number(first)?], true),
+                _ => (year, [number(first)?, number(second)?], false),
+            },
+            _ => return None,
+        };
+        let year = number(year).filter(|_| year.len() == 4)?;
+        Some(Self { text, year, numbers, is_ordered, time: &time[1..] })
+    }
+
+    pub fn evident_order(&self) -> Option<DateOrder> {
+        match self.numbers {
+            _ if self.is_ordered => None,
+            [13..=31, 1..=12] => Some(DateOrder::DayFirst),
+            [1..=12, 13..=31] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+
+    /// The ISO 8601 form, or `None` if the text has more or less than the type holds.
+    pub fn to_iso(
+        &self,
+        order: Option<DateOrder>,
+        has_time: bool,
+    ) -> Result<Option<String>, String> {
+        let [first, second] = self.numbers;
+        let (month, day) = match self.evident_order().or(order) {
+            _ if self.is_ordered || first == second => (first, second),
+            Some(DateOrder::MonthFirst) => (first, second),
+            Some(DateOrder::DayFirst) => (second, first),
+            None if first > 12 || second > 12 => return Ok(None),
+            None => {
+                return Err(format!(
+                    "{:?} may have its day or its month first; say which with \
+                     `Loader::new().date_order(DateOrder::DayFirst)` or `DateOrder::MonthFirst`",
+                    excerpt(self.text)
+                ));
+            }
+        };
+        let date = format!("{:04}-{month:02}-{day:02}", self.year);
+        Ok(match (has_time, clock(self.time)) {
+            (true, time) => time.map(|time| format!("{date}T{time}")),
+            (false, Some(time)) => (time == "00:00:00").then_some(date),
+            (false, None) => self.time.is_empty().then_some(date),
+        })
+    }
+}
+
+fn number(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|_| !text.starts_with('+'))
+}
+
+fn named_month(text: &str) -> Option<u32> {
+    let text = Some(text).filter(|text| text.len() >= 3)?.to_ascii_lowercase();
+    (1..).zip(MONTHS.split(' ')).find(|(_, name)| name.starts_with(&text)).map(|(month, _)| month)
+}
+
+/// `1:30 PM` as `13:30:00`. A fraction and a zone stay as they are.
+fn clock(text: &str) -> Option<String> {
+    let (digits, rest) =
+        text.split_at(text.find(|c: char| c != ':' && !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (hour, minute, second) = match digits.split(':').map(number).collect::<Option<Vec<_>>>()?[..]
+    {
+        [hour, minute] if !rest.starts_with('.') => (hour, minute, 0),
+        [hour, minute, second] => (hour, minute, second),
+        _ => return None,
+    };
+    let (hour, rest) = match (&rest.trim().to_ascii_lowercase()[..], hour) {
+        ("am", 1..=12) => (hour % 12, ""),
+        ("pm", 1..=12) => (hour % 12 + 12, ""),
+        _ => (hour, rest),
+    };
+    Some(format!("{hour:02}:{minute:02}:{second:02}{rest}"))
+}

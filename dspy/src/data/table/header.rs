@@ -1,0 +1,102 @@
+//! Finds a table's header, and with it the separator.
+
+use std::cmp::Reverse;
+
+use super::records::{Record, Records, Table};
+use crate::data::columns::Plan;
+use crate::data::fault::{Fault, Outcome, line_of};
+use crate::data::rows::Rows;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows may be the header or stand above it.
+const SEARCHED_ROWS: usize = 20;
+
+pub(super) struct Header<'t> {
+    pub table: Table<'t>,
+    pub record: Record,
+    /// The number of columns up to the last that has a name.
+    pub named_width: usize,
+    /// Where the search began.
+    top: usize,
+}
+
+impl<'t> Header<'t> {
+    /// The header is the first row with the most names that are asked for.
+    pub fn find(text: &'t str, usual_separator: u8, rows: &Rows) -> Outcome<Option<Self>> {
+        let options = rows.loader.table;
+        let (declared, top) = declared_separator(text);
+        let separators = match options.separator.or(declared) {
+            Some(byte) if !byte.is_ascii() || b"\"\r\n".contains(&byte) => {
+                return Err(Fault::new("the separator must be ASCII, and no quote or line break"));
+            }
+            Some(separator) => vec![separator],
+            None => [usual_separator].into_iter().chain(SEPARATORS).collect(),
+        };
+        let (top, searched) = match options.header_line {
+            Some(line) => (start_of_line(text, line), 1),
+            None => (top, SEARCHED_ROWS),
+        };
+        let candidates = separators.into_iter().flat_map(|separator| {
+            let table = Table { text, separator, quoted: !options.literal_quotes };
+            table.records(top).take(searched).map(move |record| (table, record))
+        });
+        let best = candidates.min_by_key(|(table, record)| {
+            let known = record.cells.iter().filter(|cell| rows.knows(cell)).count();
+            // With no name to go by, a title is a lone cell above rows that all have several.
+            let is_lone = known == 0 && record.filled() == 1;
+            let is_ragged = known == 0 && !is_even(*table, record);
+            (Reverse(known), is_ragged, is_lone, record.start, Reverse(record.filled()))
+        });
+        let Some((table, record)) = best else { return Ok(None) };
+        let unnamed = record.cells.iter().rev().take_while(|name| name.trim().is_empty()).count();
+        Ok(Some(Self { table, named_width: record.cells.len() - unnamed, record, top }))
+    }
+
+    pub fn body(&self) -> Records<'t> {
+        self.table.records(self.record.end)
+    }
+
+    /// Rows above the header are skipped, unless one could be an example.
+    pub fn check_titles(&self, plan: &Plan) -> Outcome {
+        let (text, mut records) = (self.table.text, self.table.records(self.top));
+        while let Some(row) = records.next().filter(|row| row.start <= self.record.start) {
+            records.check_quotes(&row).map_err(|fault| fault.at_byte(text, row.start))?;
+            let has = |index: usize| row.cells.get(index).is_some_and(|it| !it.trim().is_empty());
+            if row.start < self.record.start
+                && row.filled() >= self.named_width.min(2)
+                && plan.iter().flatten().all(|slot| !slot.required || has(slot.index))
+            {
+                let line = line_of(text, self.record.start);
+                let cause = format!(
+                    "this row is above the header on line {line}, but may be an example; move it \
+                     down, or skip it with `Loader::new().header_line({line})`"
+                );
+                return Err(Fault::new(cause).at_byte(text, row.start));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether there are rows below this one, and the first few are as wide as it is.
+fn is_even(table: Table, record: &Record) -> bool {
+    let mut below = table.records(record.end).take(SEARCHED_ROWS).peekable();
+    below.peek().is_some() && below.all(|row| row.cells.len() == record.cells.len())
+}
+
+/// The separator that Excel's `sep=;` line gives, and the length of that line.
+fn declared_separator(text: &str) -> (Option<u8>, usize) {
+    let line = text.split(['\r', '\n']).next().unwrap_or_default();
+    match line.trim_start_matches('"').as_bytes() {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..] => {
+            (Some(*separator), line.len())
+        }
+        _ => (None, 0),
+    }
+}
+
+fn start_of_line(text: &str, line: usize) -> usize {
+    let ends = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+    let mut starts = [0].into_iter().chain(ends.map(|(at, _)| at + 1));
+    starts.nth(line.saturating_sub(1)).unwrap_or(text.len())
+}

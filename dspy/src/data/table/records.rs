@@ -1,0 +1,104 @@
+//! A table's rows of cells.
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+
+use crate::data::fault::{Fault, Outcome};
+use crate::schema::read::excerpt;
+
+/// A table's text, and how its cells are written.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'t> {
+    pub text: &'t str,
+    pub separator: u8,
+    pub quoted: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub cells: StringRecord,
+    /// Where the row is in the text, in bytes.
+    pub start: usize,
+    pub end: usize,
+}
+
+pub(super) struct Records<'t> {
+    table: Table<'t>,
+    from: usize,
+    reader: Reader<&'t [u8]>,
+}
+
+impl<'t> Table<'t> {
+    /// The rows from this byte on. The separator has to be ASCII.
+    pub fn records(self, from: usize) -> Records<'t> {
+        let reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(self.separator)
+            .quoting(self.quoted)
+            .from_reader(&self.text.as_bytes()[from..]);
+        Records { table: self, from, reader }
+    }
+}
+
+impl Record {
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+    }
+}
+
+impl Records<'_> {
+    /// Reads the next row that is not empty, if there is one.
+    pub fn read(&mut self, record: &mut Record) -> bool {
+        loop {
+            let rest = &self.table.text[self.offset()..];
+            record.start = self.table.text.len() - rest.trim_start_matches(['\r', '\n']).len();
+            // Text in memory, cut at ASCII bytes into rows of any width, cannot fail to be read.
+            if !self.reader.read_record(&mut record.cells).unwrap_or(false) {
+                return false;
+            }
+            record.end = self.offset();
+            if record.filled() > 0 {
+                return true;
+            }
+        }
+    }
+
+    fn offset(&self) -> usize {
+        self.from + self.reader.position().byte() as usize
+    }
+
+    /// The `csv` crate accepts any quoting: it drops stray marks, and lets an open one swallow the
+    /// rows below. So each quoted cell is compared with how it should have been written.
+    pub fn check_quotes(&self, record: &Record) -> Outcome {
+        let mut rest = &self.table.text[record.start..record.end];
+        if !self.table.quoted || !rest.contains('"') {
+            return Ok(());
+        }
+        for cell in &record.cells {
+            let mut len = cell.len();
+            if rest.starts_with('"') {
+                let written = format!("\"{}\"", cell.replace('"', "\"\""));
+                if !rest.starts_with(&written) {
+                    return Err(Fault::new(format!(
+                        "the quotation mark that opens {:?} does not close at the cell's end; \
+                         quote the whole cell and double the marks inside it, or use \
+                         `Loader::literal_quotes` if the file never quotes cells",
+                        excerpt(rest.lines().next().unwrap_or(rest))
+                    )));
+                }
+                len = written.len();
+            }
+            rest = rest.get(len + 1..).unwrap_or_default();
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = Record;
+
+    fn next(&mut self) -> Option<Record> {
+        let mut record = Record::default();
+        self.read(&mut record).then_some(record)
+    }
+}
