@@ -1,5 +1,6 @@
 //! The library as its users see it, one module a topic.
 
+mod data;
 mod decode;
 mod derive_parameters;
 mod eval;

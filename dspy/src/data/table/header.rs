@@ -56,20 +56,20 @@ impl<'t> Header<'t> {
         self.table.records(self.record.end)
     }
 
-    /// Rows above the header are skipped, unless one could be an example.
-    pub fn check_titles(&self, plan: &Plan) -> Outcome {
+    /// Rows above the header are skipped, unless one could be an example or the real header.
+    pub fn check_titles(&self, plan: &Plan, rows: &Rows) -> Outcome {
+        let is_certain = self.record.cells.iter().any(|name| rows.knows(name));
         let (text, mut records) = (self.table.text, self.table.records(self.top));
         while let Some(row) = records.next().filter(|row| row.start <= self.record.start) {
             records.check_quotes(&row).map_err(|fault| fault.at_byte(text, row.start))?;
             let has = |index: usize| row.cells.get(index).is_some_and(|it| !it.trim().is_empty());
-            if row.start < self.record.start
-                && row.filled() >= self.named_width.min(2)
-                && plan.iter().flatten().all(|slot| !slot.required || has(slot.index))
-            {
+            let may_be_example = row.filled() >= self.named_width.min(2)
+                && plan.iter().flatten().all(|slot| !slot.required || has(slot.index));
+            if row.start < self.record.start && (may_be_example || !is_certain) {
                 let line = line_of(text, self.record.start);
                 let cause = format!(
-                    "this row is above the header on line {line}, but may be an example; move it \
-                     down, or skip it with `Loader::new().header_line({line})`"
+                    "the header seems to be on line {line}, and this row above it may not be a \
+                     title; if it is one, skip it with `Loader::new().header_line({line})`"
                 );
                 return Err(Fault::new(cause).at_byte(text, row.start));
             }

@@ -29,7 +29,7 @@ pub(super) fn read(text: &str, usual_separator: u8, rows: &mut Rows) -> Outcome 
     let names: Vec<_> = header.record.cells.iter().collect();
     let plan = rows.plan(&names, [None; 2]);
     let plan = plan.map_err(|fault| fault.at_byte(text, header.record.start))?;
-    header.check_titles(&plan)?;
+    header.check_titles(&plan, rows)?;
     let habits = Habits::survey(&header, &plan, rows);
 
     let (mut records, mut record) = (header.body(), Record::default());

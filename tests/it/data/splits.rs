@@ -1,0 +1,48 @@
+//! Seeded and stratified splits.
+
+use dspy::data::{split, split_stratified};
+
+use super::assert_refused;
+
+#[test]
+fn a_seed_gives_the_same_parts_in_every_release() {
+    assert_eq!(
+        split(0..10, [0.6, 0.2, 0.2], 7).unwrap(),
+        [vec![1, 5, 0, 8, 9, 4], vec![2, 3], vec![7, 6]]
+    );
+    assert_eq!(
+        split_stratified(0..9, [2.0, 1.0], 7, |n| n % 3).unwrap(),
+        [vec![0, 2, 1, 6, 7, 5], vec![4, 3, 8]]
+    );
+    assert_ne!(split(0..10, [0.5, 0.5], 7).unwrap(), split(0..10, [0.5, 0.5], 8).unwrap());
+}
+
+#[test]
+fn parts_keep_every_example_once_and_every_class_share() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for seed in 0..300 {
+        let (total, classes) = (random.usize(40..200), random.usize(1..80));
+        let examples: Vec<_> = (0..total).map(|id| (id, random.usize(..classes))).collect();
+        let shares = [(); 4].map(|()| f64::from(random.u8(1..10)));
+        let parts = split_stratified(examples.clone(), shares, seed, |it| it.1).unwrap();
+        let mut all = parts.concat();
+        all.sort_unstable();
+        assert_eq!(all, examples);
+        for (part, share) in parts.iter().zip(shares) {
+            let size = share / shares.iter().sum::<f64>() * total as f64;
+            assert!((part.len() as f64 - size).abs() < 1.0);
+            for class in 0..classes {
+                let count = |of: &[(usize, usize)]| of.iter().filter(|it| it.1 == class).count();
+                assert!((count(part) * total).abs_diff(count(&all) * part.len()) <= total);
+            }
+        }
+    }
+}
+
+#[test]
+fn bad_shares_and_empty_parts_are_refused() {
+    for share in [0.0, -1.0, f64::NAN, f64::INFINITY] {
+        assert_refused(split(0..10, [1.0, share], 0), &["positive"]);
+    }
+    assert_refused(split(0..2, [0.9, 0.1], 0), &["too few"]);
+}

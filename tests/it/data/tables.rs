@@ -1,0 +1,186 @@
+//! CSV and TSV as spreadsheets save them.
+
+use dspy::data::{DateOrder, DecimalMark, FileFormat, Loader};
+use dspy::prelude::*;
+use serde_json::{Value, json};
+
+use super::{Classify, Intent, assert_refused, example};
+
+const CLEAN: &str = "text,intent,weight\n\" Café, \"\"5\"\"\",rate_book,1234.5\n007,play_music,2\n";
+
+fn read(content: impl Into<Vec<u8>>) -> Result<Vec<ExampleOf<Classify>>> {
+    Loader::new().parse(content, FileFormat::Csv)
+}
+
+/// Reads cells, parted by `|`, as one column of the given type.
+fn column(loader: Loader, schema: Value, separator: char, cells: &str) -> Result<Value> {
+    let rows: String = cells.split('|').map(|cell| format!("a{separator}\"{cell}\"\n")).collect();
+    let loader = loader.label_schema(Schema::from_json(schema)?);
+    let examples =
+        loader.parse::<(), Value>(format!("id{separator}label\n{rows}"), FileFormat::Csv)?;
+    Ok(examples.into_iter().map(|example| example.expected).collect())
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_examples() {
+    let expected =
+        [example(" Café, \"5\"", Intent::RateBook, 1234.5), example("007", Intent::PlayMusic, 2.0)];
+    let german =
+        "Text ;INTENT;Weight\r\n\" Café, \"\"5\"\"\";Rate Book;1.234,5\r\n007;PlayMusic; 2";
+    let tabs = german.replace(';', "\t");
+    for text in [
+        CLEAN.into(),
+        german.into(),
+        tabs.clone(),
+        german.replace(';', "|"),
+        format!("\u{FEFF}{CLEAN}"),
+        format!("sep=;\r\n{german}"),
+        format!("Intents, as of March;;\n;;\n{german}\n;;\n\n"),
+        format!("Intents\n\n{CLEAN}"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', ",,\n"),
+        CLEAN.replace('\n', "\n,,\n \n"),
+        CLEAN
+            .lines()
+            .enumerate()
+            .map(|(at, line)| format!("{},{line}\n", " 01".as_bytes()[at] as char))
+            .collect(),
+    ] {
+        assert_eq!(read(text.clone()).unwrap(), expected, "{text}");
+    }
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<u8> = format!("\u{FEFF}{tabs}").encode_utf16().flat_map(unit).collect();
+        assert_eq!(read(bytes).unwrap(), expected);
+    }
+    assert_refused(read(*b"text,intent,weight\nCaf\xE9,rate_book,1"), &["line 2", "UTF-8"]);
+}
+
+#[test]
+fn no_row_is_dropped_or_shifted() {
+    for (row, cause) in [
+        ("a,b,rate_book,1", "past the header"),
+        ("a,rate_book", "column `weight`"),
+        ("a,rate_book,1,", "4 cells"),
+        ("a,rate_book,", "column `weight`"),
+        ("a,dance,1", "column `intent`"),
+        ("\"a,rate_book,1", "quotation mark"),
+        ("\"a\" b,rate_book,1", "quotation mark"),
+        ("text,intent,weight", "repeats the header"),
+    ] {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = format!("{CLEAN}\"two\nlines\",rate_book,1\n\n{row}\nz,rate_book,1\n");
+            assert_refused(read(text.replace('\n', end)), &["line 7", cause]);
+        }
+    }
+    let sorted = format!("a,rate_book,1\n{CLEAN}");
+    assert_refused(read(sorted.clone()), &["line 1", "header_line(2)"]);
+    let skipped = Loader::new().header_line(2).parse(sorted, FileFormat::Csv);
+    assert_eq!(skipped.ok(), Some(read(CLEAN).unwrap()));
+}
+
+#[test]
+fn quotes_may_be_text() {
+    let tsv = "text\tintent\tweight\n\"Hi\" she said\trate_book\t1\n";
+    let examples = Loader::new().literal_quotes().parse(tsv, FileFormat::Tsv).ok();
+    assert_eq!(examples, Some(vec![example("\"Hi\" she said", Intent::RateBook, 1.0)]));
+}
+
+#[test]
+fn an_empty_cell_is_the_default_or_none_or_empty_text() {
+    #[signature]
+    struct Row {
+        text: String,
+        note: Option<String>,
+        count: Option<u8>,
+        #[field(default = 3)]
+        stars: u8,
+        #[field(default)]
+        tags: Vec<String>,
+    }
+    let csv = "id,text,note,count,stars,tags\n1,,, ,,\n2,null,None,0,5,\"['a', 'b']\"";
+    let rows = Loader::new().parse::<Row, ()>(csv, FileFormat::Csv).unwrap();
+    let expected = json!([
+        {"text": "", "note": null, "count": null, "stars": 3, "tags": []},
+        {"text": "null", "note": "None", "count": 0, "stars": 5, "tags": ["a", "b"]},
+    ]);
+    assert_eq!(json!([rows[0].input, rows[1].input]), expected);
+}
+
+#[test]
+fn a_table_with_no_known_name_loads_as_text() {
+    let read = |loader: Loader, csv| loader.parse::<Value, ()>(csv, FileFormat::Csv);
+    let expected = [Example::new(json!({"a": "007", "b": "x"}), ())];
+    assert_eq!(read(Loader::new(), "a;b\n007;x").unwrap(), expected);
+    let titled = "Title\n\na;b\n007;x";
+    assert_refused(read(Loader::new(), titled), &["line 1", "header_line(3)"]);
+    assert_eq!(read(Loader::new().header_line(3), titled).unwrap(), expected);
+    assert_eq!(read(Loader::new().separator(b','), titled).unwrap().len(), 2);
+}
+
+#[test]
+fn numbers_have_one_reading_or_are_refused() {
+    let floats =
+        |separator, cells| column(Loader::new(), json!({"type": "number"}), separator, cells);
+    assert_eq!(floats(',', "1.234|−2").unwrap(), json!([1.234, -2]));
+    assert_eq!(floats(',', "1,234|0.5|12,34,567").unwrap(), json!([1234, 0.5, 1_234_567]));
+    assert_eq!(floats(';', "1,234|1.234|1 000,5").unwrap(), json!([1.234, 1234, 1000.5]));
+    assert_eq!(floats(';', "1,5E-03").unwrap(), json!([0.0015]));
+    for (separator, cells) in
+        [(',', "1,234"), (';', "1.234"), (',', "1.234|0,5"), (';', "1,234|0,5|0.5")]
+    {
+        assert_refused(floats(separator, cells), &["line 2", "1234", "decimal_mark"]);
+    }
+    for cell in ["45%", "$5", "1,2,3", "1 2", "NaN", "-"] {
+        assert_refused(floats(',', cell), &["expected a number"]);
+    }
+    let integers = |loader, cells| column(loader, json!({"type": "integer"}), ',', cells);
+    assert_refused(integers(Loader::new(), "1.000"), &["decimal_mark"]);
+    assert_refused(integers(Loader::new(), "1.23457E+11"), &["rounded"]);
+    let stated = Loader::new().decimal_mark(DecimalMark::Comma);
+    assert_eq!(integers(stated, "1.000|3,0").unwrap(), json!([1000, 3]));
+}
+
+#[test]
+fn dates_have_one_reading_or_are_refused() {
+    let dates =
+        |loader, cells| column(loader, json!({"type": "string", "format": "date"}), ',', cells);
+    let spellings = "2026-03-04|2026/3/4|4 Mar 2026|March 4, 2026|04-MAR-2026|2026-03-04 00:00:00";
+    assert_eq!(dates(Loader::new(), spellings).unwrap(), json!(vec!["2026-03-04"; 6]));
+    assert_eq!(dates(Loader::new(), "03.04.2026|13.04.2026").unwrap()[0], "2026-04-03");
+    assert_eq!(dates(Loader::new(), "3/4/2026|4/13/2026").unwrap()[0], "2026-03-04");
+    let stated = Loader::new().date_order(DateOrder::DayFirst);
+    assert_eq!(dates(stated, "03/04/2026").unwrap()[0], "2026-04-03");
+    for cells in ["03/04/2026", "03/04/2026|13/04/2026|04/13/2026"] {
+        assert_refused(dates(Loader::new(), cells), &["line 2", "date_order"]);
+    }
+    for cell in ["3/4/26", "46085", "2026-02-30", "2026-03-04 12:30"] {
+        assert_refused(dates(Loader::new(), cell), &[cell]);
+    }
+    let moment = json!({"type": "string", "format": "partial-date-time"});
+    let moments = column(Loader::new(), moment, ',', "12/31/2026 1:30 PM|2026-12-31T13:30:00");
+    assert_eq!(moments.unwrap(), json!(vec!["2026-12-31T13:30:00"; 2]));
+}
+
+#[test]
+fn booleans_are_read_as_spreadsheets_write_them() {
+    let flags = |cells| column(Loader::new(), json!({"type": "boolean"}), ',', cells);
+    assert_eq!(flags("TRUE|False|yes|0|WAHR").unwrap(), json!([true, false, true, false, true]));
+    assert_refused(flags("2"), &["line 2", "\"2\""]);
+}
+
+#[test]
+fn any_text_survives_a_table_and_no_damage_panics() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let pieces = ["\"", ",", ";", "\t", "\n", "\r\n", " ", "é", "1", ".", "\u{FEFF}", "sep=", ":"];
+    for _ in 0..1000 {
+        let text: String = (0..random.usize(..7)).map(|_| random.choice(pieces).unwrap()).collect();
+        let cells = [&format!("\"{}\"", text.replace('"', "\"\"")), "rate_book", "1"];
+        let separator = random.choice([",", ";", "\t"]).unwrap();
+        let csv = "text,intent,weight\n".replace(',', separator) + &cells.join(separator);
+        assert_eq!(read(csv).unwrap(), [example(&text, Intent::RateBook, 1.0)]);
+
+        let mut damaged = CLEAN.to_owned();
+        damaged.insert_str(CLEAN.floor_char_boundary(random.usize(..CLEAN.len())), &text);
+        assert!(read(damaged.clone()).map_or(true, |examples| examples.len() == 2), "{damaged:?}");
+    }
+}
