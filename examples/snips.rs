@@ -1,0 +1,23 @@
+//! The intent task of the SNIPS benchmark (Coucke et al., 2018).
+
+use dspy::prelude::*;
+
+#[signature]
+pub enum Intent {
+    AddToPlaylist,
+    BookRestaurant,
+    GetWeather,
+    PlayMusic,
+    RateBook,
+    SearchCreativeWork,
+    SearchScreeningEvent,
+}
+
+/// Classify the intent of a request to a voice assistant.
+#[signature]
+pub struct ClassifyIntent {
+    #[input]
+    text: String,
+    #[output]
+    intent: Intent,
+}
