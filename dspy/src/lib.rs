@@ -15,6 +15,7 @@ mod predict;
 mod program;
 mod record;
 mod schema;
+mod stored;
 mod tool;
 
 pub mod data;
@@ -43,6 +44,7 @@ pub use program::{
     ExampleOf, History, Image, Module, Parameters, Pipeline, Prediction, Predictor, Signature,
     Update,
 };
+pub use program::{Change, Changed, Diff};
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,
 };

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 /// program.set_state(&state)?;
 /// # Ok::<(), dspy::Error>(())
 /// ```
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct State(BTreeMap<String, Tuning>);
 
 impl State {
@@ -43,16 +43,20 @@ impl FromIterator<(String, Tuning)> for State {
 }
 
 /// Everything about one predictor's prompt that can change without a rebuild.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Tuning {
     /// What the model is asked to do.
+    #[serde(with = "crate::stored::as_lines")]
     pub instruction: String,
     /// Worked examples, shown as earlier turns.
     pub demos: Vec<Demo>,
     /// Descriptions that replace those of the signature's fields, by field name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub descriptions: BTreeMap<String, String>,
     /// How the schema and the inputs are written.
+    #[serde(default)]
     pub format: Format,
 }
 

@@ -10,7 +10,7 @@ use super::limits::{Caps, Limits};
 use super::model::Model;
 use super::price::Pricing;
 use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
-use super::{Lm, Price, Reasoning, Settings};
+use super::{Lm, Price, Reasoning, Settings, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Enforcement;
 
@@ -37,7 +37,7 @@ pub struct LmBuilder {
     model: String,
     provider: Option<Arc<dyn DynProvider>>,
     http: HttpOptions,
-    policy: Policy,
+    pub(super) policy: Policy,
     limits: Limits,
 }
 
@@ -49,6 +49,11 @@ pub(super) struct Policy {
     pub max_retries: u32,
     pub enforcement: Option<Enforcement>,
     pub supports_tools: Option<bool>,
+    pub taps: Vec<Arc<dyn Tap>>,
+    /// Keeps the model apart, in a cache, from every other of its name.
+    pub cache_salt: Option<u64>,
+    /// A price that yields to the cost that a reply states.
+    pub quote: Option<Price>,
     price: Option<Price>,
     caps: Caps,
 }
@@ -209,12 +214,13 @@ impl LmBuilder {
             (None, Some(local)) => Backend::Provider(embedded(local)?),
             (None, None) => Backend::Http(Box::new(Endpoint::new(&name, http, &read_env)?)),
         };
-        let (identity, listing) = match &backend {
+        let (mut identity, listing) = match &backend {
             Backend::Http(endpoint) => (endpoint.identity(), endpoint.listing()),
             Backend::Provider(_) => (name.clone(), None),
         };
+        identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
-        let pricing = pricing.unwrap_or(Pricing::Unknown);
+        let pricing = pricing.or(policy.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown);
         let limits = limits.with_caps(policy.caps);
         Ok(Lm(Arc::new(Model { name, identity, backend, policy, pricing, limits })))
     }
@@ -249,7 +255,7 @@ impl Policy {
             let message = format!("`{option}` is zero, so no call could ever be made");
             return Err(Error::new(ErrorKind::Config, message));
         }
-        if self.price.is_some_and(|price| !price.is_valid()) {
+        if self.price.or(self.quote).is_some_and(|price| !price.is_valid()) {
             return Err(Error::new(
                 ErrorKind::Config,
                 "a price must be a finite number, 0 or more",

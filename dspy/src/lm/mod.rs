@@ -16,6 +16,7 @@ mod reply;
 mod request;
 mod retry;
 mod secrets;
+mod tap;
 mod verdict;
 mod watchdog;
 
@@ -27,4 +28,6 @@ pub use model::Lm;
 pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
 pub use reply::{Finish, Reply};
+pub(crate) use request::Origin;
 pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};
+pub(crate) use tap::{Profile, Tap};

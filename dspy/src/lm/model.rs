@@ -95,11 +95,13 @@ impl Lm {
 
     /// What the provider does with this output schema.
     pub fn enforcement(&self, schema: &Schema) -> Enforcement {
-        match (&self.0.backend, &self.0.policy.enforcement) {
+        let enforcement = match (&self.0.backend, &self.0.policy.enforcement) {
             (Backend::Http(endpoint), declared) => endpoint.enforcement(schema, declared.as_ref()),
             (Backend::Provider(_), Some(declared)) => declared.clone(),
             (Backend::Provider(provider), None) => provider.enforces(schema),
-        }
+        };
+        self.0.policy.taps.iter().for_each(|tap| tap.offered(schema, &enforcement));
+        enforcement
     }
 
     /// Whether the model takes [`Request::tools`].
@@ -160,7 +162,9 @@ impl Lm {
                 Err(error)
             }
         };
-        outcome.map_err(|error| self.report(error))
+        let outcome = outcome.map_err(|error| self.report(error));
+        policy.taps.iter().for_each(|tap| tap.answered(self, request, &outcome));
+        outcome
     }
 
     /// How long to wait before another try, or `None` to give up.

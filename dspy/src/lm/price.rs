@@ -73,6 +73,7 @@ fn is_amount(usd: f64) -> bool {
 pub(super) enum Pricing {
     Unknown,
     Own(Price),
+    Quoted(Price),
     Listed(Listing),
 }
 
@@ -80,7 +81,7 @@ impl Pricing {
     pub fn cost(&self, usage: Usage) -> Option<f64> {
         match self {
             Self::Unknown => None,
-            Self::Own(price) => Some(price.cost(usage)),
+            Self::Own(price) | Self::Quoted(price) => Some(price.cost(usage)),
             Self::Listed(listing) => listing.cost(usage),
         }
     }

@@ -1,3 +1,6 @@
+use std::any::TypeId;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Message;
@@ -25,6 +28,19 @@ pub struct Request {
     pub settings: Settings,
     /// Tells repeats of one request apart in the cache. It is not sent to a server.
     pub sample: u32,
+    #[serde(skip)]
+    pub(crate) origin: Option<Arc<Origin>>,
+}
+
+/// The predictor call behind a request, by which a scripted model chooses its reply.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    pub signature: Option<TypeId>,
+    pub signature_name: String,
+    pub predictor: String,
+    /// The input as JSON.
+    pub input: String,
+    pub output: Schema,
 }
 
 impl Request {

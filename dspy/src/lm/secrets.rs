@@ -49,8 +49,17 @@ impl Secrets {
         error
     }
 
+    /// Leaves short secrets alone: in a stored reply they are far likelier to be ordinary words.
+    pub fn mask_distinct(&self, text: &mut String) {
+        self.mask_from(DISTINCT_LEN, text);
+    }
+
     fn mask(&self, text: &mut String) {
-        for secret in &self.0 {
+        self.mask_from(0, text);
+    }
+
+    fn mask_from(&self, shortest: usize, text: &mut String) {
+        for secret in self.0.iter().filter(|secret| secret.len() >= shortest) {
             let mut masked = String::new();
             let mut copied = 0;
             for (start, _) in text.match_indices(secret) {

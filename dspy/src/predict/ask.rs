@@ -1,5 +1,6 @@
 //! The attempt loop: ask, judge, and ask again with feedback. It knows no Rust types.
 
+use std::any::TypeId;
 use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
@@ -9,7 +10,7 @@ use super::live::Live;
 use crate::adapter::Prompt;
 use crate::context::{Context, Progress, lock};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Reply, Request, Sink};
+use crate::lm::{Lm, Origin, Reply, Request, Sink};
 use crate::program::Predictor;
 use crate::program::rules::Passable;
 use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
@@ -27,6 +28,8 @@ pub(crate) struct Asker {
     pub limits: Limits,
     /// False for a run-time signature, whose values are JSON.
     pub typed: bool,
+    /// The signature whose input and output types it uses, if one does.
+    pub signature: Option<TypeId>,
     /// A mistake made while building, which each call reports.
     pub fault: Option<Error>,
     prompts: Arc<Mutex<Vec<Arc<Prompt>>>>,
@@ -51,6 +54,7 @@ impl Asker {
             max_reasks: DEFAULT_REASKS,
             limits,
             typed,
+            signature: None,
             fault: None,
             prompts: Arc::default(),
         }
@@ -99,6 +103,15 @@ impl Asker {
         let mut request = prompt.request(input, advice.map(|(_, text)| &text[..]))?;
         cx.complete_request(lm, &mut request);
         self.limits.bound_reply(&mut request);
+        if !lm.is_http() {
+            request.origin = Some(Arc::new(Origin {
+                signature: self.signature,
+                signature_name: self.predictor.signature_name().into(),
+                predictor: name.into(),
+                input: input.into(),
+                output: self.predictor.output_schema().clone(),
+            }));
+        }
         Ok((request, prompt))
     }
 

@@ -55,11 +55,9 @@ impl<S: Signature> Predict<S> {
         let typed = TypeId::of::<S>() != TypeId::of::<Dynamic>();
         let mut rules = Rules::new();
         rules.add(true, S::check);
-        Self {
-            asker: Asker::new(Predictor::new(shape, instruction), typed),
-            rules,
-            adds_reasoning: false,
-        }
+        let mut asker = Asker::new(Predictor::new(shape, instruction), typed);
+        asker.signature = Some(TypeId::of::<S>());
+        Self { asker, rules, adds_reasoning: false }
     }
 
     predict_options!();

@@ -1,6 +1,7 @@
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Predictor;
+use super::{Predictor, save};
 use crate::context::{ByPredictor, Context, State};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -46,6 +47,54 @@ pub trait Parameters {
             }
         });
         Ok(())
+    }
+
+    /// Writes the [`state`](Self::state), with each field's name and type, as versioned JSON.
+    ///
+    /// The file is replaced atomically. It holds no model, key or rule: those stay in the code.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Qa: question -> answer);
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("qa.json");
+    /// let tuned = Predict::<Qa>::new().instruction("Be brief.");
+    /// tuned.save(&path)?;
+    /// let mut served = Predict::<Qa>::new();
+    /// served.load(&path)?;
+    /// assert_eq!(served.state(), tuned.state());
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    fn save(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        save::save(self.named_predictors(), path.as_ref())
+    }
+
+    /// Takes the state in a file from [`save`](Self::save), or from Python DSPy's `save`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if it cannot be read. [`ErrorKind::Load`] if it does not fit, with each
+    /// renamed, missing or retyped part in [`Error::failures`]. Then nothing changes.
+    fn load(&mut self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        let state = save::load(self.named_predictors(), path.as_ref())?;
+        self.set_state(&state)
+    }
+
+    /// Writes a file that Python DSPy's `load` reads, into a program with the same predictor
+    /// names and the same fields in the same order.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unsupported`] for what Python cannot load, such as a demo with an attachment.
+    fn save_for_python(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        save::export(self.named_predictors(), path.as_ref())
     }
 
     /// A context in which these predictors use `state`, and are not changed. Many candidates can

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Failure, Usage};
 
 /// One try at an answer: a model call, with its retries, and the verdict on its reply.
@@ -56,7 +58,8 @@ pub enum AttemptStatus {
 }
 
 /// What a provider does with an output schema.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Enforcement {
     /// It enforces the schema and shows it to the model, as hosted APIs do.

@@ -1,17 +1,26 @@
+use std::any::TypeId;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use serde_json::{Map, Value};
+
+use super::stream_words;
 use crate::context::{Context, lock};
 use crate::error::{Error, Result};
-use crate::lm::{Delta, Lm, LmBuilder, Provider, Reply, Request, Sink};
+use crate::lm::{Lm, LmBuilder, Origin, Provider, Reply, Request, Sink};
+use crate::program::Signature;
 use crate::record::Usage;
 
 type Respond = Arc<dyn Fn(&Request) -> Result<Reply> + Send + Sync>;
+/// Gives nothing for a call that is not its own, or once it has run out.
+type Route = Arc<dyn Fn(&Origin) -> Option<Result<Reply>> + Send + Sync>;
 
 /// A model that gives the replies it was told to, and keeps the requests it got. Clones share both.
 ///
-/// Its replies go through the same decoding and rules as a real model's.
+/// Its replies go through the same decoding and rules as a real model's. A request gets the first
+/// stub or reply by signature that applies, or else the next reply in order, or else the result of
+/// [`otherwise`](Self::otherwise).
 ///
 /// ```
 /// use dspy::prelude::*;
@@ -33,7 +42,10 @@ pub struct Scripted(Arc<Mutex<Script>>);
 struct Script {
     queue: VecDeque<Result<Reply>>,
     otherwise: Option<Respond>,
-    requests: Vec<Request>,
+    routes: Arc<Vec<Route>>,
+    requests: VecDeque<Request>,
+    most_kept: Option<usize>,
+    calls: usize,
 }
 
 impl Scripted {
@@ -70,9 +82,93 @@ impl Scripted {
         self
     }
 
-    /// Every request so far, oldest first.
+    /// Gives these texts, in order, to the calls of the signature `S`.
+    #[must_use]
+    pub fn replies_for<S: Signature>(
+        self,
+        texts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.queue_for(is_for::<S>, texts)
+    }
+
+    /// Gives these texts, in order, to the predictor or the signature with this name, such as
+    /// `respond.predict` or `question -> answer`.
+    #[must_use]
+    pub fn replies_to(
+        self,
+        name: impl Into<String>,
+        texts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let name = name.into();
+        self.queue_for(move |it| it.predictor == name || it.signature_name == name, texts)
+    }
+
+    /// Answers every call of the signature `S` with this output.
+    #[must_use]
+    pub fn stub<S: Signature>(self, output: S::Output) -> Self {
+        self.stub_with::<S>(move |_| output.clone())
+    }
+
+    /// Answers every call of the signature `S` with an output computed from its input.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # use dspy::testing::Scripted;
+    /// sig!(Count: text -> letters: usize);
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+    /// let model = Scripted::new().stub_with::<Count>(|input| CountOutput { letters: input.text.len() });
+    /// let out = ChainOfThought::<Count>::new().call(&model.context(), CountInput::new("four")).await?;
+    /// assert_eq!(out.letters, 4);
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn stub_with<S: Signature>(
+        self,
+        answer: impl Fn(S::Input) -> S::Output + Send + Sync + 'static,
+    ) -> Self {
+        self.route(move |origin| {
+            let reply = is_for::<S>(origin).then(|| stubbed::<S>(origin, &answer))?;
+            let name = &origin.signature_name;
+            Some(
+                reply
+                    .map_err(|error| Error::other(format!("the stub of `{name}` failed: {error}"))),
+            )
+        })
+    }
+
+    fn queue_for(
+        self,
+        applies: impl Fn(&Origin) -> bool + Send + Sync + 'static,
+        texts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let queue = Mutex::new(texts.into_iter().map(Reply::new).collect::<VecDeque<_>>());
+        self.route(move |origin| applies(origin).then(|| lock(&queue).pop_front())?.map(Ok))
+    }
+
+    fn route(
+        self,
+        route: impl Fn(&Origin) -> Option<Result<Reply>> + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut lock(&self.0).routes).push(Arc::new(route));
+        self
+    }
+
+    /// Keeps only the latest requests, or none for 0, so that a long run does not grow.
+    #[must_use]
+    pub fn keep_requests(self, latest: usize) -> Self {
+        lock(&self.0).most_kept = Some(latest);
+        self
+    }
+
+    /// The requests so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        lock(&self.0).requests.clone()
+        lock(&self.0).requests.iter().cloned().collect()
+    }
+
+    /// How many requests it has had, kept or not.
+    pub fn calls(&self) -> usize {
+        lock(&self.0).calls
     }
 
     /// Starts on an [`Lm`] with this name, to give it a price or settings.
@@ -91,17 +187,52 @@ impl Scripted {
     }
 }
 
+fn is_for<S: Signature>(origin: &Origin) -> bool {
+    origin.signature == Some(TypeId::of::<S>())
+}
+
+fn stubbed<S: Signature>(
+    origin: &Origin,
+    answer: impl Fn(S::Input) -> S::Output,
+) -> serde_json::Result<Reply> {
+    let text = serde_json::to_string(&answer(serde_json::from_str(&origin.input)?))?;
+    // A chain of thought asks for a field that the output type lacks.
+    if origin.output.graph().fields().first().is_some_and(|field| field.name == "reasoning")
+        && !serde_json::from_str::<Map<String, Value>>(&text)?.contains_key("reasoning")
+        && let Some(fields) = text.strip_prefix('{')
+    {
+        return Ok(Reply::new(format!(r#"{{"reasoning":"A stub gave this answer.",{fields}"#)));
+    }
+    Ok(Reply::new(text))
+}
+
+impl Script {
+    fn count(&mut self, request: &Request) -> usize {
+        let most_kept = self.most_kept.unwrap_or(usize::MAX);
+        self.requests.extend((most_kept > 0).then(|| request.clone()));
+        self.requests.drain(..self.requests.len().saturating_sub(most_kept));
+        self.calls += 1;
+        self.calls
+    }
+}
+
 impl Provider for Scripted {
     async fn complete(&self, request: &Request) -> Result<Reply> {
-        let (next, otherwise, count) = {
+        // The user's closures run outside the lock, as they may be slow or use this script.
+        let (count, routes, otherwise) = {
             let mut script = lock(&self.0);
-            script.requests.push(request.clone());
-            (script.queue.pop_front(), script.otherwise.clone(), script.requests.len())
+            (script.count(request), Arc::clone(&script.routes), script.otherwise.clone())
         };
-        let exhausted =
-            || Err(Error::other(format!("the script has no reply for request {count}")));
-        let mut reply =
-            next.or_else(|| otherwise.map(|respond| respond(request))).unwrap_or_else(exhausted)?;
+        let origin = request.origin.as_deref();
+        let exhausted = || {
+            let from = origin.map(|it| format!(", from `{}`", it.predictor)).unwrap_or_default();
+            Err(Error::other(format!("the script has no reply for request {count}{from}")))
+        };
+        let mut reply = origin
+            .and_then(|origin| routes.iter().find_map(|route| route(origin)))
+            .or_else(|| lock(&self.0).queue.pop_front())
+            .or_else(|| otherwise.map(|respond| respond(request)))
+            .unwrap_or_else(exhausted)?;
         if reply.usage == Usage::default() {
             reply.usage =
                 Usage::new(request.estimate_tokens(), reply.text.len().div_ceil(4) as u64);
@@ -111,9 +242,7 @@ impl Provider for Scripted {
 
     /// Streams a word at a time.
     async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
-        let reply = self.complete(request).await?;
-        reply.text.split_inclusive(' ').for_each(|word| sink(Delta::Text(word.into())));
-        Ok(reply)
+        self.complete(request).await.inspect(|reply| stream_words(reply, sink))
     }
 }
 

@@ -1,0 +1,107 @@
+//! The versioned JSON files that are meant to be checked in and compared.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::{io_error, write_atomically};
+
+/// What a file says about itself in its first two keys.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Header {
+    pub format: &'static str,
+    pub version: u64,
+}
+
+impl Header {
+    pub fn write(self, path: &Path, body: &impl Serialize) -> Result<()> {
+        #[derive(Serialize)]
+        struct Headed<T> {
+            #[serde(flatten)]
+            header: Header,
+            #[serde(flatten)]
+            body: T,
+        }
+        write_json(path, &Headed { header: self, body })
+    }
+
+    /// The body of the file at `path`, whose contents are `json`.
+    pub fn open<T: DeserializeOwned>(self, path: &Path, mut json: Value) -> Result<T> {
+        let mut take = |key| json.as_object_mut()?.shift_remove(key);
+        if take("format").is_none_or(|format| format != self.format) {
+            return Err(refusal(path, format_args!("its `format` is not `{}`", self.format)));
+        }
+        match take("version").and_then(|version| version.as_u64()) {
+            Some(version) if version == self.version => parse(path, json),
+            Some(version) if version > self.version => {
+                let known = self.version;
+                let cause = format!(
+                    "it is in format version {version}, and this release reads up to {known}; upgrade the `dspy` crate"
+                );
+                Err(refusal(path, cause))
+            }
+            _ => Err(refusal(path, "it has no valid `version`")),
+        }
+    }
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, serde_json::to_string_pretty(value).map_err(Error::other)? + "\n")
+}
+
+pub(crate) fn read_json(path: &Path) -> Result<Value> {
+    let unreadable = |cause| io_error("read", path, cause);
+    let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
+    // Some editors on Windows add a byte order mark.
+    let mark = "\u{feff}".as_bytes();
+    if reader.fill_buf().map_err(unreadable)?.starts_with(mark) {
+        reader.consume(mark.len());
+    }
+    serde_json::from_reader(reader).map_err(|error| {
+        if error.is_io() {
+            unreadable(error.into())
+        } else {
+            refusal(path, format_args!("it is not JSON ({error})"))
+        }
+    })
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, json: Value) -> Result<T> {
+    serde_path_to_error::deserialize(json).map_err(|error| refusal(path, error))
+}
+
+pub(crate) fn refusal(path: &Path, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Load, format!("cannot load {}: {cause}", path.display()))
+}
+
+/// Stores text of several lines as a list of them, so that a diff shows the line that changed.
+pub(crate) mod as_lines {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+        if text.contains('\n') {
+            serializer.collect_seq(text.split('\n'))
+        } else {
+            serializer.serialize_str(text)
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a string or a list of lines")]
+        enum Text {
+            Whole(String),
+            Lines(Vec<String>),
+        }
+        Ok(match Text::deserialize(deserializer)? {
+            Text::Whole(text) => text,
+            Text::Lines(lines) => lines.join("\n"),
+        })
+    }
+}

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::recording::{Call, HEADER, Model, Outcome, Recording};
+use super::transcript;
+use crate::context::lock;
+use crate::error::Result;
+use crate::files::io_error;
+use crate::lm::{Lm, Reply, Request, Tap};
+use crate::record::Enforcement;
+use crate::schema::Schema;
+
+/// Writes down what real models answer, for a [`Replay`](super::Replay). Clones share the calls.
+///
+/// ```
+/// use dspy::prelude::*;
+/// use dspy::testing::{Recorder, Replay};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let (real, folder) = (dspy::testing::Scripted::always("Hi").lm(), tempfile::tempdir()?);
+/// # let path = folder.path().join("hello.json");
+/// let recorder = Recorder::new(&path);
+/// let live = Context::new(recorder.lm(&real)?).chat([Message::user("Hello")]).await?;
+/// recorder.save()?;
+///
+/// let replayed = Replay::open(&path)?.context().chat([Message::user("Hello")]).await?;
+/// assert_eq!((replayed.text(), replayed.usage()), (live.text(), live.usage()));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Recorder(Arc<Mutex<Tape>>);
+
+struct Tape {
+    path: PathBuf,
+    models: Vec<Model>,
+    calls: BTreeMap<(String, Option<String>), Vec<Outcome>>,
+    unsaved: bool,
+}
+
+struct Listener {
+    tape: Arc<Mutex<Tape>>,
+    model: usize,
+}
+
+impl Recorder {
+    /// An empty recording, which will replace any file at `path`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        let (models, calls) = Default::default();
+        Self(Arc::new(Mutex::new(Tape { path: path.into(), models, calls, unsaved: false })))
+    }
+
+    /// `real`, with each of its calls recorded. One recorder can take several models.
+    ///
+    /// A cache holds no earlier answers for it, so that every request reaches the recording.
+    pub fn lm(&self, real: &Lm) -> Result<Lm> {
+        let model = Model::of(real);
+        let mut tape = lock(&self.0);
+        let lm = real
+            .tapped(Arc::new(Listener { tape: Arc::clone(&self.0), model: tape.models.len() }))?;
+        tape.models.push(model);
+        Ok(lm)
+    }
+
+    /// Writes the calls so far, atomically, and makes the file's folder if need be.
+    ///
+    /// Calls that were paid for are not lost without it: they are written when the recorder and
+    /// its models are dropped, where a failure can only be printed.
+    pub fn save(&self) -> Result<()> {
+        lock(&self.0).save()
+    }
+}
+
+impl Tape {
+    fn save(&mut self) -> Result<()> {
+        if let Some(folder) = self.path.parent() {
+            std::fs::create_dir_all(folder).map_err(|cause| io_error("create", folder, cause))?;
+        }
+        let calls = self.calls.clone().into_iter();
+        let calls =
+            calls.map(|((request, unmasked), outcomes)| Call { request, unmasked, outcomes });
+        HEADER.write(
+            &self.path,
+            &Recording { models: self.models.clone(), calls: calls.collect() },
+        )?;
+        self.unsaved = false;
+        Ok(())
+    }
+}
+
+impl Drop for Tape {
+    fn drop(&mut self) {
+        if self.unsaved
+            && let Err(error) = self.save()
+        {
+            // Unlike `eprintln`, this cannot panic.
+            writeln!(std::io::stderr(), "the recording was lost: {error}").ok();
+        }
+    }
+}
+
+impl Tap for Listener {
+    fn offered(&self, schema: &Schema, enforcement: &Enforcement) {
+        lock(&self.tape).models[self.model].note(schema, enforcement);
+    }
+
+    fn answered(&self, lm: &Lm, request: &Request, outcome: &Result<Reply>) {
+        let sent = transcript::of(lm.model(), request);
+        let mut masked = sent.clone();
+        lm.mask_keys(&mut masked);
+        let unmasked = (masked != sent).then(|| transcript::digest(&sent));
+        let (answered, outcome) = (outcome.is_ok(), Outcome::of(lm, outcome));
+        let mut tape = lock(&self.tape);
+        tape.calls.entry((masked, unmasked)).or_default().push(outcome);
+        // A run that got no answer, as with a bad key, must not replace a good file unasked.
+        tape.unsaved |= answered;
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder").field("path", &lock(&self.0).path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! The file that a [`Recorder`](super::Recorder) writes and a [`Replay`](super::Replay) reads.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::transcript::digest;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Finish, Lm, Profile, Reply, ToolCall};
+use crate::record::{Enforcement, Usage};
+use crate::schema::Schema;
+use crate::stored::{Header, as_lines};
+
+pub(super) const HEADER: Header = Header { format: "dspy-recording", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Recording {
+    pub models: Vec<Model>,
+    /// In order of request, so that the file does not depend on which call finished first.
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Model {
+    pub name: String,
+    pub profile: Profile,
+    /// What it does with a plain schema, which decides what a prompt says.
+    enforcement: Enforcement,
+    /// The schemas that it treated otherwise, by digest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    exceptions: BTreeMap<String, Enforcement>,
+}
+
+impl Model {
+    pub fn of(lm: &Lm) -> Self {
+        #[derive(schemars::JsonSchema, Serialize)]
+        struct Plain {
+            text: String,
+        }
+        let enforcement = lm.enforcement(&Schema::of::<Plain>());
+        let exceptions = BTreeMap::new();
+        Self { name: lm.model().into(), profile: lm.profile(), enforcement, exceptions }
+    }
+
+    pub fn note(&mut self, schema: &Schema, enforcement: &Enforcement) {
+        if *enforcement != self.enforcement {
+            self.exceptions.insert(Self::key(schema), enforcement.clone());
+        }
+    }
+
+    pub fn enforcement(&self, schema: &Schema) -> Enforcement {
+        let exception =
+            (!self.exceptions.is_empty()).then(|| self.exceptions.get(&Self::key(schema)));
+        exception.flatten().unwrap_or(&self.enforcement).clone()
+    }
+
+    fn key(schema: &Schema) -> String {
+        digest(&schema.without_descriptions().compact())
+    }
+}
+
+/// A request, and what came of it each time that it was sent.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Call {
+    #[serde(with = "as_lines")]
+    pub request: String,
+    /// The digest of the request as it was sent, where a key in it has been masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmasked: Option<String>,
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Outcome {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Fault>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<String>,
+    #[serde(with = "as_lines")]
+    text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<ToolCall>,
+    usage: Usage,
+    cost: Option<f64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fault {
+    kind: ErrorKind,
+    message: String,
+    status: Option<u16>,
+    retryable: bool,
+}
+
+impl Outcome {
+    pub fn of(lm: &Lm, outcome: &Result<Reply>) -> Self {
+        let mut this = match outcome.clone() {
+            Ok(Reply { text, reasoning, tool_calls, usage, cost, .. }) => {
+                Self { error: None, reasoning, text, tool_calls, usage, cost }
+            }
+            Err(error) => {
+                // The stand-in puts the model's name in front again.
+                let message = &error.0.message;
+                let message = message.strip_prefix(&format!("{}: ", lm.model())).unwrap_or(message);
+                let fault = Fault {
+                    kind: error.kind(),
+                    message: message.into(),
+                    status: error.status(),
+                    retryable: lm.retry_delay(&error, 0).is_some(),
+                };
+                let text = error.raw_reply().unwrap_or_default().into();
+                let (usage, cost) = (error.usage(), error.cost());
+                Self { error: Some(fault), text, usage, cost, ..Self::default() }
+            }
+        };
+        let calls = this.tool_calls.iter_mut();
+        let texts = calls.flat_map(|it| [&mut it.id, &mut it.name, &mut it.arguments]);
+        texts.chain(&mut this.reasoning).chain([&mut this.text]).for_each(|it| lm.mask_keys(it));
+        this
+    }
+
+    /// A failure is retried at once, and only if the recording has the retry.
+    pub fn replay(self, is_last: bool) -> Result<Reply> {
+        let Self { error, reasoning, text, tool_calls, usage, cost } = self;
+        let Some(fault) = error else {
+            let finish = Finish::Stop;
+            return Ok(Reply {
+                text,
+                reasoning,
+                tool_calls,
+                finish,
+                usage,
+                cost,
+                ..Reply::default()
+            });
+        };
+        let mut error = Error::new(fault.kind, fault.message);
+        let details = &mut *error.0;
+        details.retryable = fault.retryable && !is_last;
+        details.retry_after = details.retryable.then_some(Duration::ZERO);
+        details.raw_reply = Some(text).filter(|text| !text.is_empty());
+        (details.status, details.usage, details.cost) = (fault.status, usage, cost);
+        Err(error)
+    }
+}
