@@ -11,4 +11,6 @@ pages! {
     models: "docs/models.md",
     embedded_model: "docs/embedded-model.md",
     signatures: "docs/signatures.md",
+    saving: "docs/saving.md",
+    testing: "docs/testing.md",
 }

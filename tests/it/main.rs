@@ -7,5 +7,7 @@ mod eval;
 #[cfg(feature = "local")]
 mod local;
 mod providers;
+mod save;
 mod signatures;
+mod testing;
 mod ui;
