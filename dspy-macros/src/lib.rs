@@ -9,6 +9,9 @@ mod options;
 mod parameters;
 mod sig;
 mod signature;
+mod tool;
+mod tools;
+mod toolset;
 mod types;
 
 use proc_macro::TokenStream;
@@ -31,6 +34,25 @@ pub fn sig(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Parameters, attributes(parameters))]
 pub fn parameters(item: TokenStream) -> TokenStream {
     parameters::derive(item.into()).into()
+}
+
+#[expect(missing_docs)]
+#[proc_macro_attribute]
+pub fn tool(args: TokenStream, item: TokenStream) -> TokenStream {
+    tool::attribute(args.into(), item.into()).into()
+}
+
+#[expect(missing_docs)]
+#[proc_macro_attribute]
+pub fn toolset(args: TokenStream, item: TokenStream) -> TokenStream {
+    toolset::attribute(args.into(), item.into()).into()
+}
+
+/// The body of `tools![]`, which first passes the path of its crate.
+#[doc(hidden)]
+#[proc_macro]
+pub fn list_tools(input: TokenStream) -> TokenStream {
+    tools::expand(input.into()).into()
 }
 
 /// Removes an item, after the derives above it have read it.

@@ -59,6 +59,8 @@ pub enum ErrorKind {
     TooLarge,
     /// A budget or a per-step limit does not allow the call.
     Budget,
+    /// An agent used all its steps, and gave no answer when told to. [`Error::trajectory`] has them.
+    StepLimit,
     /// A file could not be read or written.
     Io,
     /// A stored file does not fit the program or the format.
@@ -234,6 +236,7 @@ impl Error {
                 self.0.kind,
                 Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge
             )
+            || self.0.kind == ErrorKind::StepLimit
     }
 
     /// The error given to [`Error::other`], if it is an `E`.

@@ -4,6 +4,7 @@
 extern crate self as dspy;
 
 mod adapter;
+mod agent;
 mod context;
 mod error;
 mod files;
@@ -27,6 +28,7 @@ pub mod testing;
 #[path = "private/mod.rs"]
 pub mod __private;
 
+pub use agent::ReAct;
 pub use context::{
     Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
     Remaining, SchemaFormat, State, Tuning, Updates,
@@ -37,7 +39,7 @@ pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
-pub use macros::{Parameters, sig, signature};
+pub use macros::{Parameters, sig, signature, tool, toolset};
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, Example,
@@ -49,5 +51,5 @@ pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,
 };
 pub use schema::Schema;
-pub use tool::{IntoTools, Tool, Tools, Toolset};
+pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};
 pub use {reqwest, schemars, serde, serde_json};

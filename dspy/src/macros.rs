@@ -97,3 +97,95 @@ pub use dspy_macros::sig;
 ///
 /// `#[parameters(crate = path)]` on the type says where this crate is, when it is renamed.
 pub use dspy_macros::Parameters;
+
+/// Makes a function a tool. It stays an ordinary function too.
+///
+/// The doc comment is the description. Parameters take doc comments and the
+/// [field options](macro@signature#field-options), and may be of any type that a field may, or a
+/// reference to one. A `&Context` parameter is the caller's context, not an argument.
+///
+/// It returns a value that serializes, or a `Result` of one whose error implements `Display`. A
+/// sync function runs on a thread where it may block.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// /// Search the catalogue.
+/// #[tool]
+/// async fn search(
+///     /// Words to look for.
+///     query: &str,
+///     #[field(default = 5, max = 50)] limit: usize,
+/// ) -> Result<Vec<String>, String> {
+///     Ok(vec![format!("{query} (1 of {limit})")])
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::new().context();
+/// let found = search::tool().call(&cx, r#"{"query": "mug"}"#).await?;
+/// assert_eq!(found[0], "mug (1 of 5)");
+/// # Ok(()) }
+/// ```
+///
+/// `#[tool(name = "..")]` renames it, and `crate = path` says where this crate is. List it in
+/// [`tools!`](crate::tools), or get its [`Tool`](crate::Tool) as `function::tool()`.
+pub use dspy_macros::tool;
+
+/// Makes the `#[tool]` methods of an `impl` block a [`Toolset`](crate::Toolset) that shares one
+/// value.
+///
+/// The tools are named `<toolset>_<method>`, unless `#[tool(name = "..")]` gives a whole name. The
+/// toolset's name is `name`, or else its type's in snake case, less any `Toolset` at the end.
+/// Calls may overlap, so methods take `&self` and state that changes goes in a `Mutex`.
+///
+/// ```
+/// use dspy::prelude::*;
+/// use std::sync::{Arc, Mutex};
+///
+/// #[derive(Default)]
+/// struct Notes(Mutex<Vec<String>>);
+///
+/// #[toolset]
+/// impl Notes {
+///     /// Store a note.
+///     #[tool]
+///     fn add(&self, text: String) {
+///         self.0.lock().unwrap().push(text);
+///     }
+/// }
+///
+/// let notes = Arc::new(Notes::default());
+/// assert!(tools![notes.clone()].get("notes_add").is_some());
+/// ```
+pub use dspy_macros::toolset;
+
+/// Lists [`Tools`](crate::Tools).
+///
+/// | Entry | Meaning |
+/// |---|---|
+/// | `search` | A [`#[tool]`](macro@crate::tool) function. |
+/// | `Notes::default()` | Any other expression that is [`IntoTools`](crate::IntoTools). |
+/// | `..more` | A variable that is. |
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// /// Give the time.
+/// #[tool]
+/// fn clock() -> &'static str { "noon" }
+///
+/// let text = tools![dspy::TextToolset];
+/// assert_eq!(tools![clock, ..text].len(), 9);
+/// ```
+///
+/// Two functions or toolsets with a name in common do not build:
+///
+/// ```compile_fail,E0080
+/// let twice = dspy::tools![dspy::TextToolset, dspy::TextToolset::default()];
+/// ```
+#[macro_export]
+macro_rules! tools {
+    ($($entries:tt)*) => {
+        $crate::__private::list_tools!($crate; $($entries)*)
+    };
+}

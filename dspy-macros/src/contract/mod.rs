@@ -24,6 +24,7 @@ use serde_derive_internals::{Ctxt, Derive};
 use syn::{DeriveInput, Expr, Type};
 
 pub use derives::{DERIVED, is_known_derive};
+pub use parse::snake_case;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {

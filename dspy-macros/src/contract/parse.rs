@@ -102,7 +102,7 @@ fn name_labels(item: &mut DeriveInput) {
 }
 
 /// Keeps acronyms whole, where serde's own rule turns `USD` into `u_s_d`.
-fn snake_case(ident: &Ident) -> String {
+pub fn snake_case(ident: &Ident) -> String {
     let letters: Vec<char> = ident.unraw().to_string().chars().collect();
     let mut name = String::new();
     for (at, letter) in letters.iter().enumerate() {

@@ -36,7 +36,14 @@ pub(crate) struct Prompt {
     prefix: Vec<Message>,
     enforced: Option<Schema>,
     shows_type: bool,
+    /// `None` where an answer is a JSON reply.
+    write_answer: Option<WriteAnswer>,
 }
+
+/// Follows the input of an earlier turn with how an agent came to its output fields. The flag
+/// tells a demo from a turn of history.
+pub(crate) type WriteAnswer =
+    Box<dyn Fn(&Demo, Map<String, Value>, bool, &mut Vec<Message>) + Send + Sync>;
 
 impl Prompt {
     pub fn new(shape: &Arc<Shape>, tuning: &Arc<Tuning>, offered: Enforcement) -> Result<Self> {
@@ -79,12 +86,39 @@ impl Prompt {
 
         let (shape, tuning, shows_type) =
             (Arc::clone(shape), Arc::clone(tuning), matches!(format, Compact | JsonSchema));
-        let mut prompt =
-            Self { shape, tuning, offered, enforcement, prefix: Vec::new(), enforced, shows_type };
-        let mut prefix = vec![Message::system(lines.join("\n"))];
-        prompt.push_turns(&prompt.tuning.demos, &mut prefix)?;
-        prompt.prefix = prefix;
-        Ok(prompt)
+        let (prefix, write_answer) = (Vec::new(), None);
+        Self { shape, tuning, offered, enforcement, prefix, enforced, shows_type, write_answer }
+            .with_prefix(&lines)
+    }
+
+    /// The prompt of an agent, whose `guide` says how to reply and which sends its own schemas.
+    pub fn of_agent(
+        shape: &Arc<Shape>,
+        tuning: &Arc<Tuning>,
+        enforcement: Enforcement,
+        guide: String,
+        write_answer: WriteAnswer,
+    ) -> Result<Self> {
+        let mut lines = vec![instruction(shape, tuning)];
+        lines.extend(described(&shape.input, tuning).notes(false));
+        lines.push(guide);
+        Self {
+            shape: Arc::clone(shape),
+            tuning: Arc::clone(tuning),
+            offered: enforcement.clone(),
+            enforcement,
+            prefix: Vec::new(),
+            enforced: None,
+            shows_type: true,
+            write_answer: Some(write_answer),
+        }
+        .with_prefix(&lines)
+    }
+
+    fn with_prefix(self, system: &[String]) -> Result<Self> {
+        let mut prefix = vec![Message::system(system.join("\n"))];
+        self.push_turns(&self.tuning.demos, true, &mut prefix)?;
+        Ok(Self { prefix, ..self })
     }
 
     /// The request for an input that [`check_input`] has passed.
@@ -100,7 +134,7 @@ impl Prompt {
                 fields.shift_remove(name).map(serde_json::from_value::<Option<crate::History>>);
             let history =
                 history.transpose().map_err(input::invalid)?.flatten().unwrap_or_default();
-            self.push_turns(&history.turns, &mut request.messages)?;
+            self.push_turns(&history.turns, false, &mut request.messages)?;
         }
         let mut message = user_message(&self.shape, self.tuning.format.data, fields)?;
         for advice in advice {
@@ -126,10 +160,7 @@ impl Prompt {
         } else {
             text.push('.');
         }
-        [
-            Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)]),
-            Message::user(text),
-        ]
+        [quote(reply), Message::user(text)]
     }
 
     fn history_fields(&self) -> impl Iterator<Item = &String> {
@@ -142,18 +173,31 @@ impl Prompt {
     }
 
     /// A turn with none of this signature's inputs, or none of its outputs, teaches nothing.
-    fn push_turns(&self, turns: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
+    fn push_turns(
+        &self,
+        turns: &[Demo],
+        are_demos: bool,
+        messages: &mut Vec<Message>,
+    ) -> Result<()> {
         for turn in turns {
             let mut input = own_fields(&self.shape.input, &turn.input);
             input.retain(|name, _| self.history_fields().all(|history| history != name));
             let output = own_fields(&self.shape.output, &turn.output);
             if !input.is_empty() && !output.is_empty() {
                 messages.push(user_message(&self.shape, self.tuning.format.data, input)?);
-                messages.push(Message::assistant(Value::from(output).to_string()));
+                match &self.write_answer {
+                    Some(write) => write(turn, output, are_demos, messages),
+                    None => messages.push(Message::assistant(Value::from(output).to_string())),
+                }
             }
         }
         Ok(())
     }
+}
+
+/// A rejected reply as the model's own turn.
+pub(crate) fn quote(reply: &str) -> Message {
+    Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)])
 }
 
 /// The entries that are fields of the schema, in its order.
@@ -178,7 +222,7 @@ fn instruction(shape: &Shape, tuning: &Tuning) -> String {
     }
 }
 
-fn described(schema: &Schema, tuning: &Tuning) -> Schema {
+pub(crate) fn described(schema: &Schema, tuning: &Tuning) -> Schema {
     if tuning.descriptions.is_empty() {
         return schema.clone();
     }

@@ -29,7 +29,7 @@ use self::event::Subscriber;
 use self::ledger::Ledger;
 use self::scope::Scope;
 use crate::lm::Lm;
-use crate::record::Failure;
+use crate::record::{Failure, Step};
 
 /// What a call runs with: a model, budgets, a cache and subscribers.
 ///
@@ -75,6 +75,7 @@ pub(crate) enum Progress {
     Reasoning { predictor: String, text: String },
     Partial { predictor: String, value: serde_json::Value },
     Restart { predictor: Option<String>, failures: Vec<Failure> },
+    Step { predictor: String, step: Step },
 }
 
 impl Context {

@@ -112,6 +112,14 @@ impl Lm {
         })
     }
 
+    /// Whether the model can be relied on to take [`ToolChoice::Required`].
+    pub(crate) fn forces_tools(&self) -> bool {
+        match &self.0.backend {
+            Backend::Http(endpoint) => endpoint.forces_tools(),
+            Backend::Provider(_) => true,
+        }
+    }
+
     /// Everything outside a request that decides its answer. It holds no credential.
     pub(crate) fn identity(&self) -> &str {
         &self.0.identity

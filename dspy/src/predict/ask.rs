@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
+use super::Recent;
 use super::limits::Limits;
 use super::live::Live;
 use crate::adapter::Prompt;
@@ -14,11 +15,9 @@ use crate::lm::{Lm, Origin, Reply, Request, Sink};
 use crate::program::Predictor;
 use crate::program::rules::Passable;
 use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
-use crate::schema::Mode;
+use crate::schema::{Mode, Schema};
 
 const DEFAULT_REASKS: u32 = 1;
-/// Enough for an escalation across providers, or a few candidates that run at once.
-const PROMPTS_KEPT: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Asker {
@@ -32,7 +31,7 @@ pub(crate) struct Asker {
     pub signature: Option<TypeId>,
     /// A mistake made while building, which each call reports.
     pub fault: Option<Error>,
-    prompts: Arc<Mutex<Vec<Arc<Prompt>>>>,
+    prompts: Recent<Prompt>,
 }
 
 #[derive(Debug, Clone)]
@@ -56,11 +55,11 @@ impl Asker {
             typed,
             signature: None,
             fault: None,
-            prompts: Arc::default(),
+            prompts: Recent::default(),
         }
     }
 
-    fn models_in(&self, cx: &Context) -> &Models {
+    pub fn models_in(&self, cx: &Context) -> &Models {
         if cx.env().forced_lm.is_some() { &Models::OfContext } else { &self.models }
     }
 
@@ -77,26 +76,28 @@ impl Asker {
     fn prompt(&self, cx: &Context, lm: &Lm) -> Result<Arc<Prompt>> {
         let (shape, tuning) = (&self.predictor.shape, self.predictor.tuning_in(cx));
         let offered = lm.enforcement(&shape.output);
-        let kept = lock(&self.prompts)
-            .iter()
-            .find(|it| Arc::ptr_eq(&it.tuning, tuning) && it.offered == offered)
-            .cloned();
-        if let Some(prompt) = kept {
-            return Ok(prompt);
-        }
-        let prompt = Arc::new(Prompt::new(shape, tuning, offered)?);
-        let mut prompts = lock(&self.prompts);
-        prompts.insert(0, Arc::clone(&prompt));
-        prompts.truncate(PROMPTS_KEPT);
-        Ok(prompt)
+        self.prompts.find_or_make(
+            |it| Arc::ptr_eq(&it.tuning, tuning) && it.offered == offered,
+            || Prompt::new(shape, tuning, offered.clone()),
+        )
     }
 
     /// The first request that `lm` would get.
     pub fn request(&self, cx: &Context, lm: &Lm, input: &str) -> Result<(Request, Arc<Prompt>)> {
+        let prompt = self.prompt(cx, lm)?;
+        Ok((self.request_with(cx, lm, &prompt, input)?, prompt))
+    }
+
+    pub fn request_with(
+        &self,
+        cx: &Context,
+        lm: &Lm,
+        prompt: &Prompt,
+        input: &str,
+    ) -> Result<Request> {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
         }
-        let prompt = self.prompt(cx, lm)?;
         let name = self.predictor.name_in(cx);
         let advice =
             cx.env().advice.iter().filter(|(to, _)| to.as_ref().is_none_or(|to| to == name));
@@ -112,7 +113,7 @@ impl Asker {
                 output: self.predictor.output_schema().clone(),
             }));
         }
-        Ok((request, prompt))
+        Ok(request)
     }
 
     pub async fn ask<T: Send>(
@@ -164,7 +165,7 @@ impl Asker {
         let reasoning =
             super::chain_of_thought::split_reasoning(&json).map(|(text, _)| text).or(thinking);
         let call = TracedCall { predictor: name.into(), input, output: json, reasoning };
-        cx.adopt(&Trace { calls: vec![Arc::new(call)], steps: Vec::new(), missed_suggestions });
+        cx.adopt(&Trace { calls: vec![Arc::new(call)], missed_suggestions, ..Trace::default() });
         Ok(output)
     }
 
@@ -201,22 +202,33 @@ impl Asker {
         let schema = &self.predictor.shape.output;
         let null_omits = !matches!(prompt.enforcement, Enforcement::Prompt { .. });
         let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
-        match schema.align(reply.text(), mode) {
-            Ok(json) => judge(&json).map(|judged| (json, judged)),
-            // The value fits and only a type's own rule is broken, so the other rules can run too.
-            Err(mut error) if error.kind() == ErrorKind::Contract => {
-                let json = schema.align(reply.text(), Mode { skip_rules: true, ..mode })?;
-                error.0.failures.extend(
-                    judge(&json).map_or_else(|error| error.0.failures, |(_, missed)| missed),
-                );
-                Err(error)
-            }
-            Err(error) => Err(error),
-        }
+        decode(schema, mode, reply.text(), judge)
     }
 }
 
-fn begin_attempt(
+/// A text's one reading, as JSON and as the judge gives it.
+pub(crate) fn decode<T>(
+    schema: &Schema,
+    mode: Mode,
+    text: &str,
+    judge: Judge<'_, T>,
+) -> Result<(String, (T, Vec<Failure>))> {
+    match schema.align(text, mode) {
+        Ok(json) => judge(&json).map(|judged| (json, judged)),
+        // The value fits and only a type's own rule is broken, so the other rules can run too.
+        Err(mut error) if error.kind() == ErrorKind::Contract => {
+            let json = schema.align(text, Mode { skip_rules: true, ..mode })?;
+            error
+                .0
+                .failures
+                .extend(judge(&json).map_or_else(|error| error.0.failures, |(_, missed)| missed));
+            Err(error)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(crate) fn begin_attempt(
     predictor: &str,
     lm: &Lm,
     prompt: &Prompt,
@@ -241,7 +253,7 @@ fn begin_attempt(
     }
 }
 
-fn end_attempt(attempt: Attempt, error: Option<&Error>) -> Attempt {
+pub(crate) fn end_attempt(attempt: Attempt, error: Option<&Error>) -> Attempt {
     let Some(error) = error else { return attempt };
     let status = match error.kind() {
         _ if attempt.status == AttemptStatus::MissedSuggestion => attempt.status,

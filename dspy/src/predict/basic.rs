@@ -35,8 +35,8 @@ use crate::schema::{Schema, deserialize};
 /// # Ok(()) }
 /// ```
 pub struct Predict<S: Signature> {
-    pub(super) asker: Asker,
-    pub(super) rules: Rules<S::Input, S::Output>,
+    pub(crate) asker: Asker,
+    pub(crate) rules: Rules<S::Input, S::Output>,
     /// Whether the model also writes a `reasoning` field that the output type lacks.
     pub(super) adds_reasoning: bool,
 }

@@ -43,7 +43,8 @@ impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
             old.output_schema().graph().fields().iter().all(|field| field.name != FIELD);
         let output = old.output_schema().edited(|schema| {
             if predict.adds_reasoning {
-                *schema = with_reasoning(schema.take());
+                let field = json!({ "type": "string", "description": "Think step by step." });
+                *schema = with_leading_field(schema.take(), FIELD, field, true);
             } else if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut)
                 && let Some(own) = fields.shift_remove(FIELD)
             {
@@ -57,7 +58,12 @@ impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
     }
 }
 
-fn with_reasoning(schema: Value) -> Value {
+pub(crate) fn with_leading_field(
+    schema: Value,
+    name: &str,
+    field: Value,
+    is_required: bool,
+) -> Value {
     let mut schema = match schema {
         Value::Object(schema) => schema,
         _ => Map::new(),
@@ -70,12 +76,11 @@ fn with_reasoning(schema: Value) -> Value {
         repointed.shift_remove("$defs");
         schema.entry("$defs").or_insert(json!({}))["Self"] = itself;
     }
-    let field = json!({ "type": "string", "description": "Think step by step." });
     if let Value::Object(fields) = schema.entry("properties").or_insert(json!({})) {
-        fields.shift_insert(0, FIELD.into(), field);
+        fields.shift_insert(0, name.into(), field);
     }
-    if let Value::Array(required) = schema.entry("required").or_insert(json!([])) {
-        required.insert(0, FIELD.into());
+    if is_required && let Value::Array(required) = schema.entry("required").or_insert(json!([])) {
+        required.insert(0, name.into());
     }
     schema.into()
 }

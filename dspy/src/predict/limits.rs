@@ -18,7 +18,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub(super) fn of(lm: &Lm, request: &Request) -> Self {
+    pub(crate) fn of(lm: &Lm, request: &Request) -> Self {
         let input_tokens = request.estimate_tokens();
         let output_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).into();
         Self {

@@ -15,7 +15,7 @@ use crate::schema::node::{Graph, Kind, TYPE_KEY};
 const EAGER_BYTES: usize = 2048;
 const LONGEST_PATH_KEY: usize = 100;
 
-pub(super) struct Live<'a> {
+pub(crate) struct Live<'a> {
     cx: &'a Context,
     predictor: &'a str,
     graph: &'a Graph,

@@ -9,7 +9,7 @@ mod range;
 mod walk;
 
 pub use constraints::{length, pattern, unique};
-pub use dspy_macros::{Configured, KeepAttributes, erase};
+pub use dspy_macros::{Configured, KeepAttributes, erase, list_tools};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use names::{Foreign, Names, NamesOf};
 pub use object::{Payload, Required, list_labels, no_type_name, type_name};
@@ -18,3 +18,6 @@ pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;
+pub use crate::tool::glue::{
+    blocking, distinct, have_common_name, listed, probe, result_json, sendable,
+};

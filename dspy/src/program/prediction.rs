@@ -53,6 +53,12 @@ impl<T> Prediction<T> {
         self.trace().steps()
     }
 
+    /// Whether an agent was stopped and told to answer, as it is at its step limit. The output
+    /// meets its contract, but may rest on unfinished work.
+    pub fn was_forced(&self) -> bool {
+        self.trace().was_forced
+    }
+
     /// The `suggest` rules that the output, or a step that led to it, still misses.
     pub fn missed_suggestions(&self) -> &[crate::Failure] {
         &self.trace().missed_suggestions

@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::Prediction;
 use crate::context::Progress;
-use crate::record::Failure;
+use crate::record::{Failure, Step};
 
 /// An update of [`Module::stream`](super::Module::stream). Only `Done` has been validated.
 #[derive(Debug, Clone)]
@@ -17,7 +17,7 @@ pub enum Update<T> {
         /// The new text.
         text: String,
     },
-    /// More of a model's own thinking, where the provider shows it.
+    /// More of a model's own thinking, where the provider shows it, or of an agent's thought.
     Reasoning {
         /// The predictor's name.
         predictor: String,
@@ -38,6 +38,13 @@ pub enum Update<T> {
         /// What was wrong with the last answer.
         failures: Vec<Failure>,
     },
+    /// An agent has made a tool call.
+    Step {
+        /// The name of the agent's predictor.
+        predictor: String,
+        /// The call and its observation.
+        step: Step,
+    },
     /// The module's result.
     Done(Prediction<T>),
 }
@@ -49,6 +56,7 @@ impl<T> Update<T> {
             Progress::Reasoning { predictor, text } => Self::Reasoning { predictor, text },
             Progress::Partial { predictor, value } => Self::Partial { predictor, value },
             Progress::Restart { predictor, failures } => Self::Restart { predictor, failures },
+            Progress::Step { predictor, step } => Self::Step { predictor, step },
         }
     }
 }

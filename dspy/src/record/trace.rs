@@ -18,6 +18,8 @@ pub struct Trace {
     pub(crate) calls: Vec<Arc<TracedCall>>,
     pub(crate) steps: Vec<Step>,
     pub(crate) missed_suggestions: Vec<super::Failure>,
+    /// Whether an agent had to be told to answer.
+    pub(crate) was_forced: bool,
 }
 
 /// One successful call of a predictor.
@@ -78,6 +80,7 @@ impl Trace {
         self.calls.extend_from_slice(&later.calls);
         self.steps.extend_from_slice(&later.steps);
         self.missed_suggestions.extend_from_slice(&later.missed_suggestions);
+        self.was_forced |= later.was_forced;
     }
 }
 

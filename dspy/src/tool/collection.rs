@@ -5,7 +5,7 @@ use super::Tool;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Parameters, Predictor};
 
-/// The tools of an agent, in the order that a model sees them. `tools![]` makes one.
+/// The tools of an agent, in the order that a model sees them. [`tools!`](crate::tools) makes one.
 ///
 /// ```
 /// use dspy::prelude::*;
@@ -114,8 +114,13 @@ fn tool_path(path: &str, tool: &Tool) -> String {
     format!("{path}['{}']", tool.name())
 }
 
-/// A value whose methods are tools that share it. `#[toolset]` implements this.
+/// A value whose methods are tools that share it. [`#[toolset]`](macro@crate::toolset)
+/// implements this.
 pub trait Toolset: Send + Sync + 'static {
+    /// The names of its tools, for `tools![]` to compare while compiling.
+    #[doc(hidden)]
+    const NAMES: &'static [&'static str] = &[];
+
     /// Its tools.
     fn tools(self: Arc<Self>) -> Tools;
 }
@@ -128,6 +133,10 @@ pub trait Toolset: Send + Sync + 'static {
     note = "to use a closure or a module, wrap it with `Tool::new` or `Tool::from_module`"
 )]
 pub trait IntoTools {
+    /// Those of the names that are known while compiling.
+    #[doc(hidden)]
+    const NAMES: &'static [&'static str] = &[];
+
     /// The tools.
     fn into_tools(self) -> Tools;
 }
@@ -146,6 +155,8 @@ impl IntoTools for Tool {
 
 #[diagnostic::do_not_recommend]
 impl<T: Toolset> IntoTools for T {
+    const NAMES: &'static [&'static str] = <T as Toolset>::NAMES;
+
     fn into_tools(self) -> Tools {
         Arc::new(self).tools()
     }
@@ -153,6 +164,8 @@ impl<T: Toolset> IntoTools for T {
 
 #[diagnostic::do_not_recommend]
 impl<T: Toolset> IntoTools for Arc<T> {
+    const NAMES: &'static [&'static str] = <T as Toolset>::NAMES;
+
     fn into_tools(self) -> Tools {
         self.tools()
     }

@@ -25,7 +25,7 @@ type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<Value>>> 
 /// A function that a model can call: a name, a description and the schema of its arguments.
 /// Cheap to clone.
 ///
-/// `#[tool]` makes one from a function. These constructors make one at run time.
+/// [`#[tool]`](macro@crate::tool) makes one from a function. These constructors make one at run time.
 ///
 /// ```
 /// use dspy::prelude::*;
@@ -190,7 +190,7 @@ fn bad_arguments(error: Error) -> Error {
 }
 
 // By way of text, because `to_value` would widen the `f32` 0.1 to 0.10000000149011612.
-fn to_json(value: &impl Serialize) -> Result<Value> {
+pub(super) fn to_json(value: &impl Serialize) -> Result<Value> {
     serde_json::to_string(value)
         .and_then(|json| serde_json::from_str(&json))
         .map_err(|error| Error::other(format!("the tool's result is not JSON: {error}")))

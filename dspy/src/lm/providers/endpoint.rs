@@ -128,6 +128,12 @@ impl Endpoint {
         }
     }
 
+    /// Claude refuses to be forced while it thinks, and its newest models always do.
+    pub fn forces_tools(&self) -> bool {
+        let is_claude = self.vendor.prefix == "anthropic" || self.model.contains("claude");
+        self.vendor.api.forces_tools && !is_claude
+    }
+
     pub fn check(&self, request: &Request) -> Result<()> {
         Call { endpoint: self, request, stream: false }.schema()?;
         if request.messages.is_empty() {

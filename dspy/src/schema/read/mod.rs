@@ -8,7 +8,8 @@ mod string;
 use std::borrow::Cow;
 
 pub(crate) use json::{Fault, read_whole};
-pub(super) use scan::{Found, Wanted, scan, unfenced};
+pub(crate) use scan::unfenced;
+pub(super) use scan::{Found, Wanted, scan};
 pub(super) use sections::xml_children;
 
 use super::number;

@@ -46,7 +46,7 @@ pub(in crate::schema) fn scan<'a>(text: &'a str, wanted: &dyn Wanted) -> Result<
 }
 
 /// The text inside a code fence, where `text` is one.
-pub(in crate::schema) fn unfenced(text: &str) -> &str {
+pub(crate) fn unfenced(text: &str) -> &str {
     let text = text.trim();
     match text.strip_prefix("```").and_then(|it| it.split_once('\n')) {
         Some((language, code)) if language.trim().chars().all(char::is_alphanumeric) => {

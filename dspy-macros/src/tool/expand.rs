@@ -1,0 +1,69 @@
+//! The expression that makes a function's `Tool`.
+
+use super::ToolFn;
+use crate::contract::{self, DERIVED, Role, Settings};
+use crate::errors::Errors;
+use crate::types::ends;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Path, parse_quote};
+
+impl ToolFn {
+    /// In a toolset it uses `__this: Arc<Self>`.
+    pub fn expand(&self, krate: &Path, errors: &mut Errors) -> TokenStream {
+        if self.is_broken {
+            return quote!(::core::unreachable!());
+        }
+        let fields = self.parameters.iter().filter_map(|parameter| parameter.field.as_ref());
+        let no_derive = DERIVED.map(|name| Ident::new(name, Span::call_site()));
+        let settings = Settings { role: Role::Output, krate, no_derive: &no_derive, check: None };
+        let item = parse_quote!(struct __Arguments { #(#fields),* });
+        let arguments = contract::expand(item, &settings, errors).tokens;
+
+        let (name, description, call) = (&self.name, &self.description, self.call(krate));
+        let share = self.receiver.as_ref().map(|_| quote!(let __this = __this.clone();));
+        let private = quote!(#krate::__private);
+        // An error about `Send` points at this block.
+        let run = if self.is_async {
+            let future = quote_spanned!(self.ident.span()=> async move { #call });
+            let private = crate::types::located_at(private, self.ident.span());
+            quote_spanned!(self.ident.span()=> #private::sendable(#future))
+        } else {
+            quote!(#private::blocking(move || { #call }))
+        };
+        quote!({
+            #arguments
+            #share
+            #krate::Tool::new(#name, #description, move |__cx, __arguments: __Arguments| {
+                #share
+                #run
+            })
+        })
+    }
+
+    fn call(&self, krate: &Path) -> TokenStream {
+        let (callee, private) = (&self.callee, quote!(#krate::__private));
+        let values = self.receiver.iter().chain(self.parameters.iter().map(|it| &it.value));
+        let wait = self.is_async.then(|| quote!(.await));
+        // Errors about the result point at these, which span the user's return type.
+        let (first, last) = ends(&self.result);
+        let spanning = |name: &str| {
+            let name = Ident::new(name, first);
+            quote_spanned!(last=> #name.0)
+        };
+        let (value, error) = (spanning("__value"), spanning("__error"));
+        quote! {
+            let __returned = (#callee(#(#values),*) #wait,);
+            match #private::probe(&__returned.0).result(__returned.0) {
+                ::core::result::Result::Ok(__value) => {
+                    let __value = (__value,);
+                    #private::result_json(#value)
+                }
+                ::core::result::Result::Err(__error) => {
+                    let __error = (__error,);
+                    ::core::result::Result::Err(#private::probe(&__error.0).error(#error))
+                }
+            }
+        }
+    }
+}

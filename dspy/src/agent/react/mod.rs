@@ -1,0 +1,183 @@
+//! The agent that calls tools until it submits an answer.
+
+mod demo;
+mod protocol;
+mod run;
+mod turn;
+mod union;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::protocol::Protocol;
+use self::run::Run;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Request};
+use crate::predict::ask::Asker;
+use crate::predict::options::predict_options;
+use crate::predict::{Predict, Recent};
+use crate::program::rules::Rules;
+use crate::program::{Module, Parameters, Predictor, Shape, Signature, field_path};
+use crate::schema::deserialize;
+use crate::tool::{IntoTools, Runner, Tools, runner_options};
+
+/// The tool that ends a run. Its arguments are the output's fields.
+const SUBMIT: &str = "submit";
+const DEFAULT_MAX_ITERS: usize = 10;
+
+/// An agent: the model calls tools, reads what they return, and submits the signature's outputs.
+///
+/// It takes every option of [`Predict`]. The submission is held to the same contract as a reply,
+/// and `max_cost` covers the whole run.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Qa: question -> answer);
+///
+/// /// Return how many of an item are in the warehouse.
+/// #[tool]
+/// fn check_stock(item: &str) -> u32 {
+///     if item == "mug" { 12 } else { 0 }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([
+/// #     r#"{"calls": [{"_type": "check_stock", "item": "mug"}]}"#,
+/// #     r#"{"calls": [{"_type": "submit", "answer": "12"}]}"#,
+/// # ]).context();
+/// let agent = ReAct::<Qa>::new(tools![check_stock])?.max_iters(5);
+/// let out = agent.call(&cx, QaInput::new("How many mugs are left?")).await?;
+/// assert_eq!(out.answer, "12");
+/// assert_eq!(out.trajectory()[0].tool, "check_stock");
+/// # Ok(()) }
+/// ```
+pub struct ReAct<S: Signature> {
+    asker: Asker,
+    rules: Rules<S::Input, S::Output>,
+    kit: Kit,
+}
+
+/// What an agent has that a predictor does not.
+#[derive(Clone)]
+struct Kit {
+    /// The signature's own shape. The predictor's output has the trajectory too.
+    shape: Arc<Shape>,
+    tools: Tools,
+    runner: Runner,
+    max_iters: usize,
+    protocols: Recent<Protocol>,
+}
+
+impl<S: Signature> ReAct<S> {
+    /// An agent with the signature's instruction, these tools and the context's model.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if [`Tools::check`] fails, or a tool is named `submit`.
+    pub fn new(tools: impl IntoTools) -> Result<Self> {
+        Self::from_predict(Predict::new(), tools)
+    }
+
+    /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
+    /// signature may be one made at run time.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// let predict = Predict::parse("log -> errors: int")?;
+    /// let agent = ReAct::from_predict(predict, tools![dspy::TextToolset])?;
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
+        let (Predict { mut asker, rules, .. }, tools) = (predict, tools.into_tools());
+        tools.check()?;
+        let shape = Arc::clone(&asker.predictor.shape);
+        if tools.get(SUBMIT).is_some() {
+            let message =
+                "an agent gives its answer through `submit`; rename the tool of that name";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        if shape.output.graph().fields().is_empty() {
+            let message = "an agent's output must be an object with named fields";
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let output = demo::with_trajectory(&shape.output, &tools);
+        let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
+        predictor.tuning_mut().clone_from(asker.predictor.tuning());
+        asker.predictor = predictor;
+        let (runner, protocols) = Default::default();
+        let kit = Kit { shape, tools, runner, max_iters: DEFAULT_MAX_ITERS, protocols };
+        Ok(Self { asker, rules, kit })
+    }
+
+    /// Limits the turns in which the model may call tools. The default is 10.
+    ///
+    /// After them it gets one more, in which it can only submit: see
+    /// [`Prediction::was_forced`](crate::Prediction::was_forced). If it does not, the call fails
+    /// with [`ErrorKind::StepLimit`].
+    #[must_use]
+    pub fn max_iters(mut self, turns: usize) -> Self {
+        self.kit.max_iters = turns;
+        self
+    }
+
+    /// Its tools.
+    pub fn tools(&self) -> &Tools {
+        &self.kit.tools
+    }
+
+    runner_options!(kit.runner);
+    predict_options!();
+
+    fn checked_input(&self, input: &S::Input) -> Result<String> {
+        let json = serde_json::to_string(input);
+        crate::adapter::check_input(&self.kit.shape.input, json, self.asker.typed)
+    }
+
+    fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {
+        let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
+        let run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
+        Ok((run.request(lm)?.0, lm))
+    }
+}
+
+impl<S: Signature> Module for ReAct<S> {
+    type Input = S::Input;
+    type Output = S::Output;
+
+    async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        let judge = |json: &str| {
+            let output = deserialize(json)?;
+            self.rules.judge(&input, &output).map(|missed| (output, missed))
+        };
+        Run::new(&self.asker, &self.kit, cx, self.checked_input(&input)?).finish(&judge).await
+    }
+}
+
+impl<S: Signature> Parameters for ReAct<S> {
+    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
+        self.asker.predictor.visit(&field_path(path, "react"), visit);
+        self.kit.tools.visit(&field_path(path, "tools"), visit);
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
+        self.asker.predictor.visit_mut(&field_path(path, "react"), visit);
+        self.kit.tools.visit_mut(&field_path(path, "tools"), visit);
+    }
+}
+
+impl<S: Signature> Clone for ReAct<S> {
+    fn clone(&self) -> Self {
+        Self { asker: self.asker.clone(), rules: self.rules.clone(), kit: self.kit.clone() }
+    }
+}
+
+impl<S: Signature> fmt::Debug for ReAct<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReAct")
+            .field("signature", &self.kit.shape.name)
+            .field("tools", &self.kit.tools)
+            .field("max_iters", &self.kit.max_iters)
+            .finish_non_exhaustive()
+    }
+}

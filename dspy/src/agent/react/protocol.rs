@@ -1,0 +1,166 @@
+//! How a model is told of the tools, and how its reply is read.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::turn::{self, Style, Turn};
+use super::{Kit, SUBMIT, demo, union};
+use crate::adapter::{Prompt, described, quote};
+use crate::context::{SchemaFormat, Tuning};
+use crate::error::{Error, Result};
+use crate::lm::{Lm, Reply, Request, ToolChoice, ToolSpec};
+use crate::program::rules::list_failures;
+use crate::record::{Enforcement, Failure};
+use crate::schema::Schema;
+use crate::schema::read::unfenced;
+
+const NATIVE_GUIDE: &str = "Use the tools as needed, then call `submit`.";
+const UNION_FORM: &str =
+    r#"{"thought": string, "calls": [{"_type": the tool's name, ...its arguments}]}"#;
+
+/// What is the same in every turn of an agent, for one tuning and one model.
+pub(super) struct Protocol {
+    pub prompt: Prompt,
+    pub style: Style,
+    /// The model that it was made for.
+    model: String,
+    /// The tools, with `submit` last.
+    specs: Vec<ToolSpec>,
+    /// What a reply in the union style is held to, in any turn and in a forced one.
+    schemas: [Option<Schema>; 2],
+    output: Schema,
+}
+
+impl Protocol {
+    pub fn get(kit: &Kit, tuning: &Arc<Tuning>, lm: &Lm) -> Result<Arc<Self>> {
+        let style = if lm.supports_tools() { Style::Native } else { Style::Union };
+        // Two models of one name may have been declared to enforce differently.
+        let model = format!("{} {:?}", lm.identity(), lm.enforcement(&kit.shape.output));
+        kit.protocols.find_or_make(
+            |it| Arc::ptr_eq(&it.prompt.tuning, tuning) && it.style == style && it.model == model,
+            || Self::new(kit, tuning, lm, style, model.clone()),
+        )
+    }
+
+    fn new(kit: &Kit, tuning: &Arc<Tuning>, lm: &Lm, style: Style, model: String) -> Result<Self> {
+        let output = described(&kit.shape.output, tuning);
+        let (name, description) = (SUBMIT.into(), "Give the final answer.".into());
+        let submit = ToolSpec { name, description, parameters: output.clone() };
+        let specs: Vec<_> = kit.tools.iter().map(|it| it.spec().clone()).chain([submit]).collect();
+        let (guide, enforcement, schemas) = match style {
+            Style::Native => (NATIVE_GUIDE.into(), Enforcement::Native, [None, None]),
+            Style::Union => {
+                let calls = union::schema(&specs)?;
+                let enforcement = lm.enforcement(&calls);
+                let enforced = |schema: &Schema| match lm.enforcement(schema) {
+                    Enforcement::Prompt { .. } => None,
+                    Enforcement::Native => Some(schema.clone()),
+                    _ => Some(schema.without_descriptions()),
+                };
+                let guide = match enforcement {
+                    Enforcement::Native => NATIVE_GUIDE.into(),
+                    _ => union_guide(&specs, tuning.format.schema),
+                };
+                // A union of one needs no `_type`, so with no tools the answer comes bare.
+                let any_turn = if kit.tools.is_empty() { &output } else { &calls };
+                (guide, enforcement, [enforced(any_turn), enforced(&output)])
+            }
+        };
+        let write = demo::writer(style, &kit.shape.output, &kit.tools);
+        let prompt = Prompt::of_agent(&kit.shape, tuning, enforcement, guide, write)?;
+        Ok(Self { prompt, style, model, specs, schemas, output })
+    }
+
+    /// Adds the tools to a request, or in a forced turn only `submit`.
+    pub fn offer_tools(&self, request: &mut Request, is_forced: bool, requires_call: bool) {
+        if is_forced {
+            let how = match self.style {
+                Style::Native => "Call `submit` now".into(),
+                Style::Union => {
+                    format!("Reply only in JSON {}", self.output.without_descriptions().compact())
+                }
+            };
+            let line = format!("No more tools can be used. {how}, with your best answer.");
+            turn::say(&mut request.messages, &line);
+        }
+        if self.style == Style::Union {
+            return request.schema.clone_from(&self.schemas[usize::from(is_forced)]);
+        }
+        // Not every server honours a named tool, but none can call one that it is not given.
+        request.tools = self.specs[if is_forced { self.specs.len() - 1 } else { 0 }..].to_vec();
+        if requires_call {
+            request.tool_choice = ToolChoice::Required;
+        }
+    }
+
+    /// A reply as a turn, and what is wrong with it if it has no calls.
+    pub fn read(&self, reply: &Reply, number: usize) -> (Turn, Option<Error>) {
+        let text = reply.text().trim();
+        let calls = match self.style {
+            Style::Native if !reply.tool_calls().is_empty() => {
+                let verbatim = Some((self.style, reply.message()));
+                let thought = Some(text.to_owned()).filter(|it| !it.is_empty());
+                let calls = reply.tool_calls().to_vec();
+                return (Turn { verbatim, thought, calls, ..Turn::default() }, None);
+            }
+            Style::Native => Err(Error::unfit(vec![Failure::new("a tool call", "only text")])),
+            Style::Union => union::read(text),
+        };
+        let is_bare = calls.is_err() && self.is_bare_answer(text);
+        let calls = if is_bare { Ok((None, vec![(SUBMIT.into(), text.into())])) } else { calls };
+        match calls {
+            Ok((thought, calls)) => {
+                let calls = calls.into_iter().enumerate();
+                let calls = calls.map(|(index, (name, it))| turn::call(number, index, &name, it));
+                let turn = Turn {
+                    // A native result has to follow a native call.
+                    verbatim: (self.style == Style::Union).then(|| (self.style, reply.message())),
+                    thought: thought.filter(|it| !it.trim().is_empty()),
+                    calls: calls.collect(),
+                    ..Turn::default()
+                };
+                (turn, None)
+            }
+            Err(error) => {
+                let verbatim = Some((self.style, quote(text)));
+                (Turn { verbatim, ..Turn::default() }, Some(error.with_raw_reply(reply.text())))
+            }
+        }
+    }
+
+    /// Whether the text is the output's fields and nothing else. The decoder would also find them
+    /// inside a tool call that the server failed to parse.
+    fn is_bare_answer(&self, text: &str) -> bool {
+        let fields = self.output.graph().fields();
+        serde_json::from_str::<Map<String, Value>>(unfenced(text)).is_ok_and(|object| {
+            !object.is_empty() && object.keys().all(|key| fields.iter().any(|it| it.name == *key))
+        })
+    }
+
+    /// What to tell a model whose reply had no calls.
+    pub fn reminder(&self, error: &Error) -> String {
+        match self.style {
+            Style::Native => "Call a tool, or call `submit` with the final answer.".into(),
+            Style::Union => {
+                let failures = list_failures(error.failures());
+                format!("That reply was rejected:\n{failures}Reply in JSON: {UNION_FORM}")
+            }
+        }
+    }
+}
+
+fn union_guide(specs: &[ToolSpec], format: SchemaFormat) -> String {
+    let tools = specs.iter().map(|ToolSpec { name, description, parameters }| {
+        let parameters = match format {
+            SchemaFormat::JsonSchema => union::plain(parameters).to_string(),
+            _ => parameters.compact(),
+        };
+        format!("- {name}: {description} {parameters}\n")
+    });
+    format!(
+        "Tools:\n{}Call tools and read their results, then call `submit` by itself. Reply in JSON: \
+         {UNION_FORM}",
+        String::from_iter(tools)
+    )
+}

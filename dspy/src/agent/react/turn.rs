@@ -1,0 +1,87 @@
+//! One turn of a run, kept so that it can be written for any model: an escalation may go from one
+//! without native tool calls to one with them.
+
+use serde_json::{Map, Value, json};
+
+use super::union;
+use crate::lm::{Message, Part, Role, ToolCall};
+
+/// How a model calls tools.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    /// Through its provider's API.
+    Native,
+    /// By replying with a `_type` union of them.
+    Union,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Turn {
+    /// The turn as the model wrote it, with any signed reasoning, and the style that it is in.
+    pub verbatim: Option<(Style, Message)>,
+    pub thought: Option<String>,
+    pub calls: Vec<ToolCall>,
+    /// One for each call.
+    pub observations: Vec<Observation>,
+    /// What the model is told after a turn without calls.
+    pub note: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Observation {
+    pub text: String,
+    pub is_error: bool,
+}
+
+/// A call that no provider gave an id. Mistral takes only ids of nine letters and digits.
+pub(super) fn call(turn: usize, index: usize, name: &str, arguments: String) -> ToolCall {
+    ToolCall { id: format!("c{turn:05}{index:03}"), name: name.into(), arguments }
+}
+
+impl Turn {
+    pub fn write(&self, style: Style, messages: &mut Vec<Message>) {
+        match &self.verbatim {
+            Some((own, message)) if *own == style => messages.push(message.clone()),
+            _ if self.calls.is_empty() => {}
+            _ => messages.push(self.rewritten(style)),
+        }
+        let answered = self.calls.iter().zip(&self.observations);
+        match style {
+            Style::Native => messages.extend(answered.map(|(call, it)| {
+                let write = if it.is_error { Message::tool_error } else { Message::tool_result };
+                write(call, it.text.as_str())
+            })),
+            // As JSON on one line, a result cannot pose as another, or as the user's own words.
+            Style::Union => answered.for_each(|(call, it)| {
+                let verb = if it.is_error { "failed" } else { "returned" };
+                let value = serde_json::from_str::<Value>(&it.text).ok();
+                let value = value.filter(|value| value.to_string().eq(&it.text));
+                let (name, value) = (call.name.escape_debug(), value.unwrap_or(json!(it.text)));
+                say(messages, &format!("{name} {verb}: {value}"));
+            }),
+        }
+        self.note.iter().for_each(|note| say(messages, note));
+    }
+
+    fn rewritten(&self, style: Style) -> Message {
+        if style == Style::Native {
+            let thought = self.thought.iter().cloned().map(Part::Text);
+            let calls = self.calls.iter().cloned().map(Part::ToolCall);
+            return Message::new(Role::Assistant, thought.chain(calls));
+        }
+        let calls = self.calls.iter().map(|call| {
+            let arguments: Map<_, _> = serde_json::from_str(&call.arguments).unwrap_or_default();
+            (&call.name[..], arguments)
+        });
+        Message::assistant(union::write(self.thought.as_deref(), calls))
+    }
+}
+
+/// Adds a line to the user's turn. Many chat templates refuse two such turns in a row.
+pub(super) fn say(messages: &mut Vec<Message>, line: &str) {
+    let open = messages.last_mut().filter(|message| message.role == Role::User);
+    match open.and_then(|message| message.parts.last_mut()) {
+        Some(Part::Text(text)) => text.extend(["\n", line]),
+        _ => messages.push(Message::user(line)),
+    }
+}

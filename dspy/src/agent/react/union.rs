@@ -1,0 +1,112 @@
+//! Tool calls as a typed reply, for a model without native ones:
+//! `{"thought": "..", "calls": [{"_type": "check_stock", "item": "mug"}]}`.
+
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::error::{Error, Result};
+use crate::lm::ToolSpec;
+use crate::record::Failure;
+use crate::schema::node::TYPE_KEY;
+use crate::schema::{Dialect, Schema};
+
+// Under a grammar, a small model may go on until something stops it.
+const LONGEST_THOUGHT: usize = 300;
+const MOST_CALLS: usize = 8;
+
+/// A reply with its calls not yet checked. Each goes to its tool's own schema, as a native call
+/// does, so that one bad call is an observation and spares the others.
+#[derive(Deserialize, JsonSchema)]
+struct Envelope {
+    thought: Option<String>,
+    #[schemars(length(min = 1))]
+    calls: Vec<Map<String, Value>>,
+}
+
+/// Each call's tool and arguments.
+pub(super) type Calls = Vec<(String, String)>;
+
+/// The schema that a reply is held to.
+pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
+    let mut definitions = Map::new();
+    let mut members = Vec::new();
+    for (index, tool) in tools.iter().enumerate() {
+        let mut member = plain(&tool.parameters).clone();
+        let prefix = format!("t{index}_");
+        prefix_references(&mut member, &prefix);
+        if let Some(Value::Object(own)) = member.as_object_mut().and_then(|it| it.remove("$defs")) {
+            definitions.extend(own.into_iter().map(|(name, it)| (format!("{prefix}{name}"), it)));
+        }
+        let mut properties = Map::from_iter([(TYPE_KEY.into(), json!({ "const": tool.name }))]);
+        let own = member["properties"].as_object().cloned().unwrap_or_default();
+        properties.extend(own.into_iter().filter(|(name, _)| name != TYPE_KEY));
+        let mut required = member["required"].as_array().cloned().unwrap_or_default();
+        required.insert(0, TYPE_KEY.into());
+        (member["properties"], member["required"]) = (properties.into(), required.into());
+        member["description"] = tool.description[..].into();
+        members.push(member);
+    }
+    Schema::from_json(json!({
+        "type": "object",
+        "properties": {
+            "thought": { "type": "string", "maxLength": LONGEST_THOUGHT },
+            "calls": {
+                "type": "array",
+                "items": { "anyOf": members },
+                "minItems": 1,
+                "maxItems": MOST_CALLS,
+            },
+        },
+        "required": ["thought", "calls"],
+        "$defs": definitions,
+    }))
+}
+
+/// The schema written out afresh, with every reference in the form `#/$defs/Name`.
+pub(super) fn plain(schema: &Schema) -> &Value {
+    schema.translate(Dialect::Plain).unwrap_or(schema.json_schema())
+}
+
+/// Two tools may each have a type of the same name.
+fn prefix_references(schema: &mut Value, prefix: &str) {
+    match schema {
+        Value::Object(keywords) => {
+            if let Some(Value::String(target)) = keywords.get_mut("$ref") {
+                *target = target.replacen("#/$defs/", &format!("#/$defs/{prefix}"), 1);
+            }
+            keywords.values_mut().for_each(|it| prefix_references(it, prefix));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| prefix_references(it, prefix)),
+        _ => {}
+    }
+}
+
+/// A reply's thought and calls.
+pub(super) fn read(reply: &str) -> Result<(Option<String>, Calls)> {
+    static ENVELOPE: LazyLock<Schema> = LazyLock::new(Schema::of::<Envelope>);
+    let Envelope { thought, calls } = ENVELOPE.decode_as(reply)?;
+    let calls = calls.into_iter().enumerate().map(|(index, mut call)| {
+        let Some(Value::String(tool)) = call.shift_remove(TYPE_KEY) else {
+            let failure = Failure::new("a tool's name", "none");
+            let path = format!("calls[{index}].{TYPE_KEY}");
+            return Err(Error::unfit(vec![Failure { path, ..failure }]));
+        };
+        Ok((tool, Value::from(call).to_string()))
+    });
+    Ok((thought, calls.collect::<Result<_>>()?))
+}
+
+/// The reply that makes these calls.
+pub(super) fn write<'a>(
+    thought: Option<&str>,
+    calls: impl Iterator<Item = (&'a str, Map<String, Value>)>,
+) -> String {
+    let calls = calls.map(|(tool, arguments)| {
+        let arguments = arguments.into_iter().filter(|(name, _)| name != TYPE_KEY);
+        Value::from_iter([(TYPE_KEY.to_owned(), tool.into())].into_iter().chain(arguments))
+    });
+    json!({ "thought": thought.unwrap_or_default(), "calls": Vec::from_iter(calls) }).to_string()
+}
