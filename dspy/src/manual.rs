@@ -13,4 +13,5 @@ pages! {
     signatures: "docs/signatures.md",
     saving: "docs/saving.md",
     testing: "docs/testing.md",
+    data: "docs/data.md",
 }

@@ -28,16 +28,20 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Outcome {
     }
 }
 
-/// Adds a row, given as valid JSON.
-pub(super) fn push(json: &str, rows: &mut Rows) -> Outcome {
-    let cause = match read_whole(json) {
-        Ok(Raw::Object(entries)) => return rows.push_object(entries, json.len()),
-        Ok(other) => format!("expected a row as a JSON object, found {}", other.summary()),
-        Err(read::Fault::Expected(what)) => format!("expected {what}"),
-        Err(read::Fault::TooDeep) => format!("the row is nested past {MAX_DEPTH} levels"),
-        Err(read::Fault::CutOff) => "the row is cut off".into(),
-    };
-    Err(Fault::new(cause))
+fn push(json: &str, rows: &mut Rows) -> Outcome {
+    match parse(json)? {
+        Raw::Object(entries) => rows.push_object(entries, json.len()),
+        other => Err(Fault::new(format!("expected a JSON object, found {}", other.summary()))),
+    }
+}
+
+/// Reads text that is known to be valid JSON.
+pub(super) fn parse(json: &str) -> Outcome<Raw<'_>> {
+    read_whole(json).map_err(|fault| match fault {
+        read::Fault::Expected(what) => Fault::new(format!("expected {what}")),
+        read::Fault::TooDeep => Fault::new(format!("the row is nested past {MAX_DEPTH} levels")),
+        read::Fault::CutOff => Fault::new("the row is cut off"),
+    })
 }
 
 /// A row that lacks its end is noticed only on a later line, so both places are given.

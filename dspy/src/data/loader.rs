@@ -12,7 +12,8 @@ use super::rows::{Keep, Rows};
 use super::side::{INPUT, LABEL, Side};
 use super::table::{self, DateOrder, DecimalMark};
 use super::text::decode;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::files::io_error;
 use crate::program::Example;
 use crate::schema::{Schema, deserialize};
 
@@ -151,15 +152,14 @@ impl Loader {
         let path = path.as_ref();
         let name = path.display().to_string();
         let format = self.format_of(path).map_err(|fault| fault.into_error(&name))?;
-        let bytes = std::fs::read(path)
-            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot read {name}: {error}")))?;
+        let bytes = std::fs::read(path).map_err(|cause| io_error("read", path, cause))?;
         self.examples(bytes, format).map_err(|fault| fault.into_error(&name))
     }
 
     /// Reads a file's content, such as that of `include_str!`.
     ///
     /// # Errors
-    /// [`ErrorKind::Load`], with the line, column and cause, if a row does not fit.
+    /// [`Load`](crate::ErrorKind::Load), with the line, column and cause, if a row does not fit.
     pub fn parse<Input, Label>(
         &self,
         content: impl Into<Vec<u8>>,
@@ -211,6 +211,9 @@ impl Loader {
             FileFormat::Json => json::read(&decode(bytes)?, &mut rows),
             FileFormat::Csv => table::read(&decode(bytes)?, b',', &mut rows),
             FileFormat::Tsv => table::read(&decode(bytes)?, b'\t', &mut rows),
+            #[cfg(feature = "parquet")]
+            FileFormat::Parquet => super::parquet::read(bytes, &mut rows),
+            #[cfg(not(feature = "parquet"))]
             FileFormat::Parquet => Err(Fault::new("turn on dspy's feature `parquet` to read it")),
         }?;
         rows.finish()

@@ -5,8 +5,11 @@
 
 mod columns;
 mod fault;
+mod hub;
 mod json;
 mod loader;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod rows;
 mod side;
 mod split;
@@ -18,6 +21,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub use self::hub::HubFile;
 pub use self::loader::{FileFormat, Loader};
 pub use self::split::{split, split_stratified};
 pub use self::table::{DateOrder, DecimalMark};

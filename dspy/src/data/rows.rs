@@ -62,6 +62,12 @@ impl<'a> Rows<'a> {
         Ok(plan)
     }
 
+    /// Plans rows that all have this one's keys and nesting.
+    #[cfg(feature = "parquet")]
+    pub fn plan_like(&mut self, entries: &[Entry]) -> Outcome<Plan> {
+        self.layout(entries).map(|layout| layout.plan)
+    }
+
     /// Adds a row that names its own columns, and was read from `len` bytes.
     pub fn push_object(&mut self, mut entries: Vec<Entry>, len: usize) -> Outcome {
         let layout = self.layout(&entries)?;

@@ -3,6 +3,7 @@
 mod backend;
 mod builder;
 mod estimate;
+pub(crate) mod hub;
 mod limits;
 #[cfg(feature = "local")]
 mod local;

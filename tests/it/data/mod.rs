@@ -1,5 +1,8 @@
 //! Loading and splitting data sets.
 
+mod hub;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod rows;
 mod splits;
 mod tables;

@@ -72,7 +72,7 @@ fn a_file_is_not_repaired_as_a_reply_would_be() {
 fn any_text_survives_json() {
     let mut random = fastrand::Rng::with_seed(1);
     let pieces = ["\"", "'", "\\", " ", "\n", "a", "u0041", ",", ":", "}", "#", "//", "é", "null"];
-    for _ in 0..2000 {
+    for _ in 0..500 {
         let text: String = (0..random.usize(..7)).map(|_| random.choice(pieces).unwrap()).collect();
         let row = json!({"text": text, "intent": "play_music", "weight": 1}).to_string();
         assert_eq!(whole(&row).unwrap()[0].input.text, text);

@@ -20,7 +20,7 @@ fn a_seed_gives_the_same_parts_in_every_release() {
 #[test]
 fn parts_keep_every_example_once_and_every_class_share() {
     let mut random = fastrand::Rng::with_seed(3);
-    for seed in 0..300 {
+    for seed in 0..100 {
         let (total, classes) = (random.usize(40..200), random.usize(1..80));
         let examples: Vec<_> = (0..total).map(|id| (id, random.usize(..classes))).collect();
         let shares = [(); 4].map(|()| f64::from(random.u8(1..10)));

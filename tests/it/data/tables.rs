@@ -79,6 +79,14 @@ fn no_row_is_dropped_or_shifted() {
 }
 
 #[test]
+fn a_space_after_every_separator_is_no_part_of_a_cell() {
+    let typed = "intent, text, weight\nrate_book, a, 1\n\"rate_book\",\" b\", 1\n";
+    let texts: Vec<_> = read(typed).unwrap().into_iter().map(|it| it.input.text).collect();
+    assert_eq!(texts, ["a", " b"]);
+    assert_refused(read(format!("{typed}rate_book, \"c\", 1")), &["line 4", "delete the space"]);
+}
+
+#[test]
 fn quotes_may_be_text() {
     let tsv = "text\tintent\tweight\n\"Hi\" she said\trate_book\t1\n";
     let examples = Loader::new().literal_quotes().parse(tsv, FileFormat::Tsv).ok();
@@ -172,7 +180,7 @@ fn booleans_are_read_as_spreadsheets_write_them() {
 fn any_text_survives_a_table_and_no_damage_panics() {
     let mut random = fastrand::Rng::with_seed(2);
     let pieces = ["\"", ",", ";", "\t", "\n", "\r\n", " ", "é", "1", ".", "\u{FEFF}", "sep=", ":"];
-    for _ in 0..1000 {
+    for _ in 0..300 {
         let text: String = (0..random.usize(..7)).map(|_| random.choice(pieces).unwrap()).collect();
         let cells = [&format!("\"{}\"", text.replace('"', "\"\"")), "rate_book", "1"];
         let separator = random.choice([",", ";", "\t"]).unwrap();

@@ -52,6 +52,12 @@ impl<'t> Header<'t> {
         Ok(Some(Self { table, named_width: record.cells.len() - unnamed, record, top }))
     }
 
+    /// Whether a space follows every separator, so that it is no part of the cells below.
+    pub fn is_padded(&self) -> bool {
+        let mut names = self.record.cells.iter().take(self.named_width).skip(1);
+        self.named_width > 1 && names.all(|name| name.starts_with(' '))
+    }
+
     pub fn body(&self) -> Records<'t> {
         self.table.records(self.record.end)
     }

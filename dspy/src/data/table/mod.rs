@@ -33,12 +33,15 @@ pub(super) fn read(text: &str, usual_separator: u8, rows: &mut Rows) -> Outcome 
     let habits = Habits::survey(&header, &plan, rows);
 
     let (mut records, mut record) = (header.body(), Record::default());
-    let mut first_width = None;
+    let (is_padded, mut first_width) = (header.is_padded(), None);
     while records.read(&mut record) {
         let first_width = *first_width.get_or_insert(record.cells.len());
         let mut add = || {
             records.check_quotes(&record)?;
             check_shape(&record, &header, first_width)?;
+            if is_padded {
+                header.table.unpad(&mut record)?;
+            }
             rows.push(&plan, record.end - record.start, |graph, slot| {
                 let value = habits.read(graph, slot, &record.cells[slot.index]);
                 value.map_err(|cause| Fault::new(cause).in_column(&slot.column))

@@ -38,6 +38,29 @@ impl<'t> Table<'t> {
             .from_reader(&self.text.as_bytes()[from..]);
         Records { table: self, from, reader }
     }
+
+    /// Takes off the space that follows each separator, in a file typed as `a, b`. The row's
+    /// quoting has to be sound.
+    pub fn unpad(self, record: &mut Record) -> Outcome {
+        let mut rest = &self.text[record.start..record.end];
+        let mut cells = StringRecord::new();
+        for cell in &record.cells {
+            let is_quoted = self.quoted && rest.starts_with('"');
+            let text = cell.strip_prefix(' ').filter(|_| !is_quoted && !cells.is_empty());
+            if self.quoted && text.is_some_and(|text| text.starts_with('"')) {
+                return Err(Fault::new(format!(
+                    "{:?} has a space before its quotation mark, so it may be quoted or not; \
+                     delete the space",
+                    excerpt(cell)
+                )));
+            }
+            cells.push_field(text.unwrap_or(cell));
+            let marks = if is_quoted { 2 + cell.matches('"').count() } else { 0 };
+            rest = rest.get(cell.len() + marks + 1..).unwrap_or_default();
+        }
+        record.cells = cells;
+        Ok(())
+    }
 }
 
 impl Record {

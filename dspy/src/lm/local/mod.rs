@@ -23,7 +23,8 @@ use tokio::sync::{Mutex, mpsc};
 use self::config::Config;
 use self::engine::Engine;
 use self::grammar::Verdicts;
-use self::hub::Hub;
+use self::hub::Models;
+use super::hub::is_repo_id;
 use super::{Delta, Part, Provider, Reply, Request, Sink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Enforcement;
@@ -80,7 +81,7 @@ impl Source {
             let folder = std::path::absolute(name).map_err(files::io_error(Path::new(name)))?;
             Config::read(&folder)?;
             Ok(Self::Folder(folder))
-        } else if hub::is_model_id(name) {
+        } else if is_repo_id(name) {
             Ok(Self::Hub(name.into()))
         } else {
             let message = format!(
@@ -94,7 +95,7 @@ impl Source {
     fn load(&self) -> Result<Engine> {
         match self {
             Self::Folder(folder) => Engine::load(folder),
-            Self::Hub(id) => Engine::load(&Hub::from_env()?.folder(id)?),
+            Self::Hub(id) => Engine::load(&Models::from_env()?.folder(id)?),
         }
     }
 }

@@ -44,7 +44,7 @@ pub(super) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
     }
     let names: BTreeSet<_> = files::read_json::<Index>(&path)?.weight_map.into_values().collect();
     // A downloaded index chooses the paths that are written to.
-    match names.iter().find(|name| !super::hub::is_plain_name(name)) {
+    match names.iter().find(|name| !crate::lm::hub::is_plain_name(name)) {
         Some(name) => Err(malformed(&path, format!("`{name}` is not a plain file name"))),
         None => Ok(names),
     }

@@ -236,7 +236,7 @@ fn join(base: &Url, suffix: &str) -> Url {
     url
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(in crate::lm) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost"
         || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())

@@ -37,7 +37,7 @@ pub(super) fn from_network(endpoint: &Endpoint, error: reqwest::Error) -> Error 
 }
 
 /// The whole chain of an error, since reqwest's own text says little. The URL may hold a key.
-pub(super) fn causes(error: reqwest::Error) -> String {
+pub(in crate::lm) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(error.source(), |&cause| cause.source());
     chain.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))

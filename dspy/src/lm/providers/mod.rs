@@ -14,5 +14,6 @@ mod responses;
 mod transport;
 mod vendor;
 
-pub(super) use endpoint::{Endpoint, HttpOptions, finish_client};
+pub(super) use endpoint::{Endpoint, HttpOptions, finish_client, is_loopback};
+pub(super) use failure::causes;
 pub(super) use vendor::read_env;
