@@ -34,7 +34,7 @@ pub use context::{
     Remaining, SchemaFormat, State, Tuning, Updates,
 };
 pub use error::{Error, ErrorKind, Result};
-pub use eval::{Evaluate, Judge, Metric, Score};
+pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
 pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,

@@ -2,7 +2,7 @@
 
 pub use crate::{
     Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Error, ErrorKind,
-    Evaluate, Event, Example, ExampleOf, History, Image, Judge, Lm, Majority, Message, Metric,
-    Module, Parameters, Predict, Prediction, ReAct, Refine, Result, Schema, SchemaFormat, Score,
-    Signature, Tool, Tools, Trace, Update, sig, signature, tool, tools, toolset,
+    Evaluate, Event, Example, ExampleOf, Gate, History, Image, Judge, Lm, Majority, Message,
+    Metric, Module, Parameters, Predict, Prediction, ReAct, Refine, Result, Schema, SchemaFormat,
+    Score, Signature, Tool, Tools, Trace, Update, sig, signature, tool, tools, toolset,
 };

@@ -21,6 +21,11 @@ pub(crate) struct Header {
 
 impl Header {
     pub fn write(self, path: &Path, body: &impl Serialize) -> Result<()> {
+        write_json(path, &self.above(body))
+    }
+
+    /// One object with these two keys and then those of `body`.
+    pub fn above(self, body: impl Serialize) -> impl Serialize {
         #[derive(Serialize)]
         struct Headed<T> {
             #[serde(flatten)]
@@ -28,7 +33,7 @@ impl Header {
             #[serde(flatten)]
             body: T,
         }
-        write_json(path, &Headed { header: self, body })
+        Headed { header: self, body }
     }
 
     /// The body of the file at `path`, whose contents are `json`.

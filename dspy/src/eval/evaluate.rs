@@ -1,9 +1,11 @@
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 
+use super::confusion::choices_of;
 use super::outcome::run_and_score;
+use super::partial::Partial;
 use super::prompts::Room;
 use super::score::check_mark;
 use super::stop::Brake;
@@ -57,9 +59,6 @@ impl Options {
         self.pass_mark.into_iter().fold(score, Score::pass_at)
     }
 }
-
-/// Carries the rows of a run that ended early inside its error.
-struct Partial<I, L, O>(Report<I, L, O>);
 
 impl<'m, I, L, O> Evaluate<'m, I, L, O> {
     /// An evaluation with this metric.
@@ -118,30 +117,37 @@ where
     ///
     /// # Errors
     ///
-    /// The run stops at a bad key or setting, a used-up quota or budget, a score that is not from
-    /// 0 to 1, or too many errors. Examples in flight finish, and [`partial`](Self::partial) gets
-    /// the rows so far from the error.
+    /// The run stops at a bad key or setting, a used-up quota or budget, a request that a
+    /// recording lacks, a score that is not from 0 to 1, or too many errors. Examples in flight
+    /// finish, and [`partial`](Self::partial) gets the rows so far from the error.
     pub fn run<'a>(
         &'a self,
         cx: &'a Context,
         program: &'a impl Module<Input = I, Output = O>,
         examples: &'a [Example<I, L>],
     ) -> BoxFuture<'a, Result<Report<I, L, O>>> {
-        Box::pin(self.run_apart(cx, program, cx, examples))
+        Box::pin(async move { self.run_apart(cx, program, cx, examples, &mut Vec::new()).await })
     }
 
     /// The rows that a run had scored when it stopped with `error`. Each form of this report says
     /// that it is incomplete.
     pub fn partial<'e>(&self, error: &'e Error) -> Option<&'e Report<I, L, O>> {
-        error.downcast_ref().map(|Partial(report)| report)
+        error.downcast_ref().map(|partial: &Partial<I, L, O>| &partial.report)
     }
 
+    /// The whole runs that a comparison had made before it stopped with `error`.
+    pub fn finished<'e>(&self, error: &'e Error) -> &'e [Report<I, L, O>] {
+        error.downcast_ref().map_or(&[], |partial: &Partial<I, L, O>| &partial.finished)
+    }
+
+    /// Runs with the metric under a context of its own. An error takes the `finished` runs along.
     pub(super) async fn run_apart(
         &self,
         cx: &Context,
         program: &impl Module<Input = I, Output = O>,
         judge_cx: &Context,
         examples: &[Example<I, L>],
+        finished: &mut Vec<Report<I, L, O>>,
     ) -> Result<Report<I, L, O>> {
         let Self { metric, options } = self;
         options.check(examples.len())?;
@@ -169,44 +175,15 @@ where
 
         let outcomes: Vec<_> = rows.iter().map(|row| &row.outcome).collect();
         let summary = Summary::of(short_name(program.module_name()), examples.len(), &outcomes);
-        let report = Report { summary, rows };
-        match brake.cause() {
-            None => Ok(report),
-            Some(cause) => Err(Partial(report).into_error(cause.clone(), *lock(uncounted))),
-        }
-    }
-}
-
-impl<I, L, O> Partial<I, L, O>
-where
-    Self: Send + Sync + 'static,
-{
-    fn into_error(mut self, mut cause: Error, (spend, judge_spend): (Spend, Spend)) -> Error {
-        let summary = &mut self.0.summary;
+        let mut report = Report { summary, rows, choices: choices_of(program) };
+        let Some(cause) = brake.cause() else { return Ok(report) };
+        let (summary, (spend, judge_spend)) = (&mut report.summary, *lock(uncounted));
         summary.stopped = Some(cause.to_string());
         summary.spend = summary.spend + spend;
         summary.judge_spend = summary.judge_spend + judge_spend;
-        let total = summary.spend + summary.judge_spend;
-        cause.0.message.insert_str(0, &format!("{self}: "));
-        cause.0.wrapped = Some(Arc::new(self));
-        total.charge_to(cause)
+        Err(Partial { report, finished: std::mem::take(finished) }.into_error(cause.clone()))
     }
 }
-
-impl<I, L, O> fmt::Display for Partial<I, L, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { scored, examples, .. } = self.0.summary;
-        write!(f, "the evaluation stopped after {scored} of {examples} examples")
-    }
-}
-
-impl<I, L, O> fmt::Debug for Partial<I, L, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<I, L, O> std::error::Error for Partial<I, L, O> {}
 
 impl<I, L, O> Clone for Evaluate<'_, I, L, O> {
     fn clone(&self) -> Self {

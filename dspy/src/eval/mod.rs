@@ -2,18 +2,36 @@
 //!
 //! Start with [`Evaluate`].
 
+mod ab_test;
+mod agreement;
+mod chain;
+mod comparison;
+mod confusion;
 mod evaluate;
+mod export;
+mod gate;
+pub(crate) mod html;
 mod judge;
 mod metric;
+pub mod metrics;
 pub(crate) mod outcome;
+mod page;
+mod partial;
+mod print;
 mod prompts;
 mod report;
-mod score;
+pub(crate) mod score;
 pub(crate) mod stats;
 pub(crate) mod stop;
 mod summary;
+pub(crate) mod text;
 
+pub use ab_test::AbTest;
+pub use agreement::Agreement;
+pub use chain::Recommendation;
+pub use comparison::{Comparison, ModelRun};
 pub use evaluate::Evaluate;
+pub use gate::{Drift, Gate, GateMode, Passed, PastRun};
 pub use judge::Judge;
 pub use metric::{BoxMetric, Metric, shape};
 pub use outcome::{Outcome, Spend};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::stop::is_unanswered;
 use super::{BoxMetric, Metric, Score};
 use crate::context::{Context, Event, Tally};
 use crate::error::{Error, Result};
@@ -86,6 +87,29 @@ pub struct Outcome {
     pub attempts: Vec<Attempt>,
     /// The program's successful predictor calls, and its tool calls.
     pub trace: Trace,
+}
+
+impl Outcome {
+    pub(super) fn status(&self) -> &'static str {
+        match (&self.error, self.score.passed()) {
+            (Some(_), _) => "error",
+            (None, true) => "pass",
+            (None, false) => "fail",
+        }
+    }
+
+    /// The error, or else all the feedback, one text a line.
+    pub(super) fn remarks(&self) -> String {
+        let notes = self.score.notes().map(|(predictor, text)| match predictor {
+            Some(predictor) => format!("{predictor}: {text}"),
+            None => text.into(),
+        });
+        self.error.iter().map(Error::to_string).chain(notes).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(super) fn is_unanswered(&self) -> bool {
+        self.error.as_ref().is_some_and(is_unanswered)
+    }
 }
 
 /// Runs `program` under `cx` and `metric` under `judge_cx`, so that a candidate prompt or another

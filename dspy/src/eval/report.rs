@@ -6,6 +6,8 @@ use crate::program::Example;
 
 /// What [`Evaluate`](super::Evaluate) found: the totals, and one row for each example, in order.
 ///
+/// It prints as a table, and [`save`](Self::save) writes it as JSON, CSV or an HTML page.
+///
 /// ```
 /// # use dspy::prelude::*;
 /// # sig!(Qa: question -> answer);
@@ -19,6 +21,8 @@ use crate::program::Example;
 pub struct Report<I, L, O> {
     pub(super) summary: Summary,
     pub(super) rows: Vec<Row<I, L, O>>,
+    /// The names in the enums that the program's predictors answer with.
+    pub(super) choices: Vec<String>,
 }
 
 /// One example in a [`Report`]. It derefs to its [`Outcome`].

@@ -9,12 +9,14 @@ use crate::error::{Error, ErrorKind};
 /// After this many examples without one reply, the server is down or the model's name is wrong.
 const MOST_UNANSWERED: usize = 32;
 
-/// Whether every later example under `cx` would fail as well.
+/// Whether every later example under `cx` would fail as well, or the score would mislead.
 ///
 /// A limit that the program sets on one of its own calls fails only that example.
 pub(crate) fn ends_run(cx: &Context, error: &Error) -> bool {
     match error.kind() {
         ErrorKind::Auth | ErrorKind::Quota | ErrorKind::Config | ErrorKind::Schema => true,
+        // A recording that lacks a request is out of date, and a score of 0 would hide that.
+        ErrorKind::Load => true,
         ErrorKind::Budget => cx.is_short_of_budget(),
         _ => false,
     }

@@ -95,7 +95,7 @@ impl Replay {
     }
 
     /// The error of the first request that had no recorded answer. Check it after code that goes
-    /// on past a failed call, such as an evaluation.
+    /// on past a failed call, such as a batch.
     pub fn first_miss(&self) -> Option<&Error> {
         self.tape.first_miss.get()
     }

@@ -1,10 +1,15 @@
 //! Metrics, `Evaluate`, its reports, gates and decisions, on scripted models.
 
+mod decisions;
+mod gates;
+mod metrics;
+mod reports;
+mod runs;
 mod shapes;
 
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{Reply, Request};
+use dspy::{Price, Reply, Request};
 
 #[signature]
 enum Parity {
@@ -20,6 +25,8 @@ struct Classify {
     #[output]
     parity: Parity,
 }
+
+sig!(Grade: answer -> correct: bool);
 
 type Ex = ExampleOf<Classify>;
 
@@ -53,4 +60,44 @@ fn model(reply: impl Fn(usize) -> Result<Reply> + Send + Sync + 'static) -> Scri
 /// A model that is wrong on these examples.
 fn wrong_on(numbers: &'static [usize]) -> Scripted {
     model(|number| answer(number + usize::from(numbers.contains(&number))))
+}
+
+/// Each reply has 100 tokens, so a call costs `usd`.
+fn priced(script: &Scripted, name: &str, usd: f64) -> Lm {
+    script.builder(name).price(Price::new(usd * 1e4, usd * 1e4)).max_retries(0).build().unwrap()
+}
+
+fn program() -> Predict<Classify> {
+    Predict::new()
+}
+
+fn nonsense() -> Result<Reply> {
+    Ok(Reply::new("no idea").with_usage(dspy::Usage::new(90, 10)))
+}
+
+fn failure(kind: ErrorKind) -> Result<Reply> {
+    Err(Error::new(kind, "it went wrong"))
+}
+
+/// A judge that asks the context's model.
+fn judge() -> Judge<'static, ClassifyInput, ClassifyOutput, ClassifyOutput> {
+    let ask = |ex: &Ex, _: &ClassifyOutput| GradeInput::new(&ex.input.text);
+    Judge::new(Predict::<Grade>::new(), ask, |verdict| verdict.correct)
+}
+
+fn verdict(correct: bool) -> Result<Reply> {
+    Ok(Reply::new(format!(r#"{{"correct": {correct}}}"#)).with_usage(dspy::Usage::new(90, 10)))
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64) {
+    assert!((actual - expected).abs() < 1e-9, "{actual} is not {expected}");
+}
+
+#[track_caller]
+fn assert_has(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }

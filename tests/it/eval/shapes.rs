@@ -2,8 +2,6 @@
 
 use super::*;
 
-sig!(Grade: answer -> correct: bool);
-
 async fn by_async_fn(_: &Context, example: &Ex, out: &ClassifyOutput) -> Result<bool> {
     tokio::task::yield_now().await;
     Ok(is_right(example, out))

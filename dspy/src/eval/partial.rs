@@ -1,0 +1,42 @@
+//! Carries the rows of a run that ended early inside its error.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Report, Spend, Summary};
+use crate::error::Error;
+
+pub(super) struct Partial<I, L, O> {
+    pub report: Report<I, L, O>,
+    /// The earlier runs of the same comparison.
+    pub finished: Vec<Report<I, L, O>>,
+}
+
+impl<I, L, O> Partial<I, L, O>
+where
+    Self: Send + Sync + 'static,
+{
+    /// The error keeps the kind of its cause, and tells of all that was spent.
+    pub fn into_error(self, mut cause: Error) -> Error {
+        let reports = self.finished.iter().chain([&self.report]);
+        let total: Spend = reports.map(|it| it.summary.spend + it.summary.judge_spend).sum();
+        cause.0.message.insert_str(0, &format!("{self}: "));
+        cause.0.wrapped = Some(Arc::new(self));
+        total.charge_to(cause)
+    }
+}
+
+impl<I, L, O> fmt::Display for Partial<I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Summary { scored, examples, .. } = self.report.summary;
+        write!(f, "the evaluation stopped after {scored} of {examples} examples")
+    }
+}
+
+impl<I, L, O> fmt::Debug for Partial<I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.report.fmt(f)
+    }
+}
+
+impl<I, L, O> std::error::Error for Partial<I, L, O> {}

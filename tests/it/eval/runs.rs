@@ -1,0 +1,161 @@
+//! What a run counts, and when it stops.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use super::*;
+
+/// Takes as many milliseconds as 100 less the example's number, and notes the most calls at once.
+#[derive(Default)]
+struct Slow {
+    running: AtomicUsize,
+    most: Arc<AtomicUsize>,
+}
+
+impl dspy::Provider for Slow {
+    async fn complete(&self, request: &Request) -> Result<Reply> {
+        self.most.fetch_max(self.running.fetch_add(1, SeqCst) + 1, SeqCst);
+        tokio::time::sleep(Duration::from_millis(100 - number_in(request) as u64)).await;
+        self.running.fetch_sub(1, SeqCst);
+        answer(number_in(request))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_keep_their_order_under_bounded_concurrency() {
+    let slow = Slow::default();
+    let (most, test) = (Arc::clone(&slow.most), examples(100));
+    let cx = Context::new(Lm::custom("slow", slow).build().unwrap());
+    let report = Evaluate::new(is_right).concurrency(5).run(&cx, &program(), &test).await.unwrap();
+    assert_eq!(most.load(SeqCst), 5);
+    assert!(report.rows().iter().map(|row| &row.example).eq(&test));
+    let latency = report.summary().latency;
+    let millis = [latency.p50, latency.p95, latency.p99, latency.max].map(|it| it.as_millis());
+    assert_eq!(millis, [50, 95, 99, 100]);
+}
+
+#[tokio::test]
+async fn a_failed_call_scores_zero_and_its_tokens_count() {
+    let script = model(|n| if n == 0 { nonsense() } else { answer(n + usize::from(n == 1)) });
+    let cx = Context::new(priced(&script, "m", 0.01));
+    let report = Evaluate::new(is_right).run(&cx, &program(), &examples(4)).await.unwrap();
+    let summary = report.summary();
+    assert_eq!((report.score(), summary.passed, summary.errors), (0.5, 2, 1));
+    assert_eq!(summary.spend.usage.total_tokens(), 500);
+    assert_near(summary.spend.cost.unwrap(), 0.05);
+    let failed = &report.rows()[0];
+    assert_eq!(failed.error.as_ref().unwrap().kind(), ErrorKind::Decode);
+    assert_eq!((failed.attempts.len(), failed.exchanges.len()), (2, 2));
+}
+
+#[tokio::test]
+async fn a_judge_is_counted_apart_and_stays_out_of_the_trace() {
+    let grader = model(|n| if n == 2 { nonsense() } else { verdict(true) });
+    let evaluate = Evaluate::new(judge().lm(priced(&grader, "judge", 1.0)));
+    let cx = Context::new(priced(&model(answer), "m", 0.01));
+    let report = evaluate.run(&cx, &program(), &examples(4)).await.unwrap();
+    assert_near(report.summary().spend.cost.unwrap(), 0.04);
+    assert_near(report.summary().judge_spend.cost.unwrap(), 5.0);
+    assert_eq!((report.score(), &report.summary().models[..]), (0.75, &["m".to_owned()][..]));
+    assert!(
+        report.rows().iter().all(|row| row.trace.calls().len() == 1 && row.exchanges.len() == 1)
+    );
+    assert!(report.rows()[2].output.is_some());
+    assert_has(report.rows()[2].error.as_ref().unwrap(), &["while scoring"]);
+}
+
+#[tokio::test]
+async fn max_errors_counts_errors_and_not_wrong_answers() {
+    let evaluate = Evaluate::new(is_right).concurrency(1).max_errors(1);
+    let (all_wrong, test) = (model(|n| answer(n + 1)), examples(10));
+    assert_eq!(evaluate.run(&all_wrong.context(), &program(), &test).await.unwrap().score(), 0.0);
+
+    let flaky = model(|n| if n % 3 == 2 { nonsense() } else { answer(n) });
+    let error = evaluate.run(&flaky.context(), &program(), &test).await.unwrap_err();
+    assert_has(&error, &["stopped after 6 of 10", "max_errors(1)"]);
+    let partial = evaluate.partial(&error).unwrap();
+    assert_eq!((partial.rows().len(), partial.summary().errors), (6, 2));
+    for form in [Ok(partial.to_string()), partial.to_csv(), partial.to_html()] {
+        assert_has(form.unwrap(), &["INCOMPLETE: stopped after 6 of 10"]);
+    }
+    assert_has(partial.to_json().unwrap(), &[r#""complete":false"#]);
+}
+
+#[tokio::test]
+async fn a_bad_key_or_quota_stops_at_once() {
+    for kind in [ErrorKind::Auth, ErrorKind::Quota] {
+        let script = model(move |_| failure(kind));
+        let (cx, evaluate) = (script.context(), Evaluate::new(is_right));
+        let error = evaluate.run(&cx, &program(), &examples(5000)).await.unwrap_err();
+        assert_eq!(error.kind(), kind);
+        assert!(script.requests().len() <= 8);
+        assert!(evaluate.partial(&error).unwrap().rows().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_never_replies_stops_the_run() {
+    let down = model(|_| failure(ErrorKind::Connection));
+    let (cx, evaluate) = (Context::new(priced(&down, "m", 0.0)), Evaluate::new(is_right));
+    let error = evaluate.run(&cx, &program(), &examples(500)).await.unwrap_err();
+    assert_has(error, &["none of the first 32 examples got a reply"]);
+
+    let report = evaluate.run(&model(|_| nonsense()).context(), &program(), &examples(50)).await;
+    assert_eq!(report.unwrap().summary().errors, 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_kind_of_budget_stops_the_run_and_keeps_the_rows_paid_for() {
+    let budgets = [
+        Budget::calls(7),
+        Budget::tokens(800),
+        Budget::usd(0.08),
+        Budget::time(Duration::from_millis(250)),
+    ];
+    for budget in budgets {
+        let lm = Lm::custom("slow", Slow::default()).price(Price::new(100.0, 100.0));
+        let cx = Context::new(lm.build().unwrap()).with_budget(budget);
+        let evaluate = Evaluate::new(is_right).concurrency(4);
+        let error = evaluate.run(&cx, &program(), &examples(50)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Budget);
+        let partial = evaluate.partial(&error).unwrap();
+        assert_eq!(partial.score(), 1.0, "{budget:?}");
+        assert_eq!(error.usage().total_tokens(), 100 * partial.rows().len() as u64);
+    }
+}
+
+#[tokio::test]
+async fn a_limit_on_one_step_fails_only_its_example() {
+    let mut test = examples(4);
+    test[1].input.text += &" padding".repeat(2000);
+    let cx = Context::new(priced(&model(answer), "m", 0.01)).with_budget(Budget::usd(100.0));
+    for program in [program().max_input(500), program().max_cost(0.05)] {
+        let report = Evaluate::new(is_right).run(&cx, &program, &test).await.unwrap();
+        assert_eq!((report.score(), report.summary().errors), (0.75, 1));
+    }
+}
+
+#[tokio::test]
+async fn what_is_not_a_score_is_an_error_and_zero_never_passes() {
+    let (cx, test) = (model(answer).context(), examples(2));
+    let constant = |value: f64| Evaluate::new(move |_: &Ex, _: &ClassifyOutput| value);
+    for value in [f64::NAN, f64::INFINITY, -0.1, 85.0] {
+        let error = constant(value).run(&cx, &program(), &test).await.unwrap_err();
+        assert_has(error, &[&format!("the metric gave {value}")]);
+    }
+    for (value, mark, rate) in [(0.0, 0.0, 0.0), (0.1, 0.0, 1.0), (0.7, 0.8, 0.0)] {
+        let report = constant(value).pass_at(mark).run(&cx, &program(), &test).await.unwrap();
+        assert_eq!(report.pass_rate(), rate);
+    }
+    assert!(constant(1.0).pass_at(80.0).run(&cx, &program(), &test).await.is_err());
+    assert!(constant(1.0).run(&cx, &program(), &[]).await.is_err());
+}
+
+#[tokio::test]
+async fn late_failures_keep_their_prompts() {
+    let (cx, evaluate) = (wrong_on(&[6, 7, 8]).context(), Evaluate::new(is_right).keep_prompts(2));
+    let report = evaluate.concurrency(1).run(&cx, &program(), &examples(10)).await.unwrap();
+    let kept = report.rows().iter().filter(|row| !row.exchanges.is_empty());
+    assert_eq!(kept.map(|row| row.index).collect::<Vec<_>>(), [0, 1, 6, 7]);
+}
