@@ -6,8 +6,10 @@ mod derive_parameters;
 mod eval;
 #[cfg(feature = "local")]
 mod local;
+mod programs;
 mod providers;
 mod save;
+mod runtime;
 mod signatures;
 mod testing;
 mod ui;

@@ -23,6 +23,7 @@ use crate::schema::Schema;
 #[derive(Debug, Clone, Copy)]
 pub struct Dynamic;
 
+#[diagnostic::do_not_recommend]
 impl Signature for Dynamic {
     type Input = Value;
     type Output = Value;

@@ -1,6 +1,10 @@
 //! The decoder: one reading or an error, never a wrong value.
 
 mod cases;
+mod limits;
+mod properties;
+mod repairs;
+mod schemas;
 
 use serde_json::Value;
 

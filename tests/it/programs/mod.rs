@@ -1,0 +1,5 @@
+//! Modules made of several calls.
+
+mod built_in;
+mod composition;
+mod dynamic;

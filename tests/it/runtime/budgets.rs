@@ -1,0 +1,199 @@
+use std::time::Duration;
+
+use dspy::prelude::*;
+use dspy::testing::Scripted;
+use dspy::{Finish, Price, Provider, Reply, Request, Usage};
+use dspy_tests::{MockServer, Response};
+use futures_util::future::join_all;
+
+use super::{Qa, answer, question};
+
+/// Takes a second, and uses every token that it is allowed.
+struct Greedy;
+
+impl Provider for Greedy {
+    async fn complete(&self, request: &Request) -> Result<Reply> {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let usage = Usage::new(
+            request.estimate_tokens(),
+            request.settings.max_tokens.unwrap_or(1_000_000).into(),
+        );
+        Ok(Reply::new(answer("Oslo")).with_usage(usage))
+    }
+}
+
+fn greedy() -> Context {
+    Context::new(
+        Lm::custom("greedy", Greedy).price(Price::new(1.0, 4.0)).max_tokens(300).build().unwrap(),
+    )
+}
+
+async fn spawn_calls(cx: &Context, count: usize) -> Vec<Result<Prediction<super::QaOutput>>> {
+    let tasks = (0..count).map(|_| {
+        let cx = cx.clone();
+        tokio::spawn(async move { Predict::<Qa>::new().call(&cx, question()).await })
+    });
+    join_all(tasks).await.into_iter().map(Result::unwrap).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn fifty_tasks_share_five_calls() {
+    let server = MockServer::answering(|_| Response::chat(&answer("Oslo"))).await;
+    let cx = Context::new(server.lm().build().unwrap()).with_budget(Budget::calls(5));
+    let results = spawn_calls(&cx, 50).await;
+    assert_eq!((server.requests().len(), results.iter().flatten().count()), (5, 5));
+    assert!(
+        results
+            .iter()
+            .filter_map(|it| it.as_ref().err())
+            .all(|error| error.kind() == ErrorKind::Budget)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn concurrent_calls_never_pass_a_limit_on_tokens_or_cost() {
+    let tokens: u64 = spawn_calls(&greedy().with_budget(Budget::tokens(2000)), 50)
+        .await
+        .iter()
+        .flatten()
+        .map(|it| it.usage().total_tokens())
+        .sum();
+    assert!((1900..=2000).contains(&tokens), "{tokens}");
+    let usd: f64 = spawn_calls(&greedy().with_budget(Budget::usd(0.01)), 50)
+        .await
+        .iter()
+        .flatten()
+        .filter_map(Prediction::cost)
+        .sum();
+    assert!((0.0098..=0.01).contains(&usd), "{usd}");
+}
+
+#[tokio::test]
+async fn calls_wait_for_reservations_that_will_come_back() {
+    let server = MockServer::answering(|_| Response::chat(&answer("Oslo"))).await;
+    let cx = Context::new(server.lm().build().unwrap()).with_budget(Budget::tokens(1000));
+    assert!(spawn_calls(&cx, 20).await.iter().all(Result::is_ok));
+    assert_eq!(cx.remaining().tokens, Some(1000 - 20 * 15));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_and_reasks_count() {
+    let busy = Scripted::new().otherwise(|_| Err(Error::new(ErrorKind::Server, "busy")));
+    let error = Predict::<Qa>::new()
+        .call(&busy.context().with_budget(Budget::calls(2)), question())
+        .await
+        .unwrap_err();
+    assert_eq!((error.kind(), busy.requests().len()), (ErrorKind::Budget, 2));
+    assert!(error.to_string().contains("busy"));
+
+    let wrong = Scripted::always("no");
+    let error = Predict::<Qa>::new()
+        .call(&wrong.context().with_budget(Budget::calls(1)), question())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.attempts().len(), wrong.requests().len()),
+        (ErrorKind::Budget, 2, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn budgets_nest() {
+    let outer = greedy().with_budget(Budget::calls(3));
+    let inner = outer.with_budget(Budget::calls(2).and(Budget::tokens(100_000)));
+    assert_eq!(spawn_calls(&inner, 5).await.iter().flatten().count(), 2);
+    assert_eq!(
+        (inner.remaining().calls, outer.remaining().calls, outer.remaining().tokens),
+        (Some(0), Some(1), None)
+    );
+    assert_eq!(
+        spawn_calls(&outer.with_budget(Budget::calls(9)), 5).await.iter().flatten().count(),
+        1
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_call_is_charged_what_was_set_aside() {
+    let (cx, qa) = (greedy().with_budget(Budget::tokens(1000)), Predict::<Qa>::new());
+    let estimate = qa.estimate(&cx, &question()).unwrap();
+    assert!(
+        tokio::time::timeout(Duration::from_millis(10), qa.call(&cx, question())).await.is_err()
+    );
+    assert_eq!(cx.remaining().tokens, Some(1000 - estimate.input_tokens - 300));
+}
+
+#[tokio::test]
+async fn a_request_that_never_arrived_is_not_charged() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let lm = Lm::builder("openai-compatible/gone")
+        .base_url(format!("http://127.0.0.1:{port}/v1"))
+        .max_retries(0);
+    let cx = Context::new(lm.build().unwrap()).with_budget(Budget::tokens(1000));
+    assert_eq!(cx.chat([Message::user("Hi")]).await.unwrap_err().kind(), ErrorKind::Connection);
+    assert_eq!(cx.remaining().tokens, Some(1000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_budget_cancels_the_call_in_flight() {
+    let (cx, qa) =
+        (greedy().with_budget(Budget::time(Duration::from_millis(1500))), Predict::<Qa>::new());
+    qa.call(&cx, question()).await.unwrap();
+    assert_eq!(cx.remaining().time, Some(Duration::from_millis(500)));
+    assert_eq!(qa.call(&cx, question()).await.unwrap_err().kind(), ErrorKind::Budget);
+    assert_eq!(cx.remaining().time, Some(Duration::ZERO));
+}
+
+#[tokio::test]
+async fn a_reply_cut_short_by_the_budget_is_a_budget_error() {
+    let model =
+        Scripted::new().then(Ok(Reply::new("{\"answer\": \"Os").with_finish(Finish::Length)));
+    let error = Predict::<Qa>::new()
+        .call(&model.context().with_budget(Budget::tokens(200)), question())
+        .await
+        .unwrap_err();
+    let sent = &model.requests()[0];
+    assert_eq!(u64::from(sent.settings.max_tokens.unwrap()) + sent.estimate_tokens(), 200);
+    assert_eq!((error.kind(), error.raw_reply()), (ErrorKind::Budget, Some("{\"answer\": \"Os")));
+}
+
+#[tokio::test]
+async fn what_cannot_be_bounded_is_refused_before_sending() {
+    sig!(Describe: image: Image -> answer);
+    let model = Scripted::always(answer("a cat"));
+    let cx = model.context();
+    let priced =
+        Context::new(model.builder("priced").price(Price::new(1.0, 1000.0)).build().unwrap());
+    let image = Image::from_url("https://example.com/cat.png").unwrap();
+    let describe = Predict::<Describe>::new();
+    let refusals = [
+        Predict::<Qa>::new().call(&cx.with_budget(Budget::usd(1.0)), question()).await.unwrap_err(),
+        Predict::<Qa>::new().max_cost(1.0).call(&cx, question()).await.unwrap_err(),
+        Predict::<Qa>::new().max_input(5).call(&cx, question()).await.unwrap_err(),
+        Predict::<Qa>::new()
+            .max_cost(0.05)
+            .max_output(100)
+            .call(&priced, question())
+            .await
+            .unwrap_err(),
+        describe
+            .call(&cx.with_budget(Budget::tokens(100_000)), DescribeInput::new(image.clone()))
+            .await
+            .unwrap_err(),
+    ];
+    assert_eq!(refusals.map(|error| error.kind()), [ErrorKind::Budget; 5]);
+    assert!(model.requests().is_empty());
+    describe
+        .call(&cx.with_budget(Budget::tokens(100_000)), DescribeInput::new(image.with_tokens(800)))
+        .await
+        .unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn max_cost_spans_all_attempts_of_a_call() {
+    let never = Predict::<Qa>::new().require("never", |_, _| false).max_reasks(100).max_cost(0.004);
+    for _ in 0..2 {
+        let error = never.call(&greedy(), question()).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Budget);
+        assert!((0.003..=0.004).contains(&error.cost().unwrap()));
+    }
+}
