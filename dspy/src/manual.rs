@@ -8,6 +8,11 @@ macro_rules! pages {
 }
 
 pages! {
+    context: "docs/context.md",
+    contracts: "docs/contracts.md",
+    decoding: "docs/decoding.md",
+    programs: "docs/programs.md",
+    prompts: "docs/prompts.md",
     models: "docs/models.md",
     embedded_model: "docs/embedded-model.md",
     signatures: "docs/signatures.md",

@@ -216,7 +216,7 @@ impl LmBuilder {
         };
         let (mut identity, listing) = match &backend {
             Backend::Http(endpoint) => (endpoint.identity(), endpoint.listing()),
-            Backend::Provider(_) => (name.clone(), None),
+            Backend::Provider(_) => (format!("{name}{}", folder_stamp(&name)), None),
         };
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
@@ -229,6 +229,21 @@ impl LmBuilder {
 /// What follows the `local` prefix. The prefix alone stands for the default model.
 fn embedded_name(model: &str) -> Option<&str> {
     if model == "local" { Some("") } else { model.strip_prefix("local/") }
+}
+
+/// The sizes and times of a local model's files, so that new weights get no old cached replies.
+fn folder_stamp(model: &str) -> String {
+    let files = embedded_name(model)
+        .and_then(|folder| std::fs::read_dir(folder).ok())
+        .into_iter()
+        .flatten();
+    let files = files.filter_map(|file| file.and_then(|it| it.path().metadata()).ok());
+    let mut stamps: Vec<_> = files
+        .filter(|it| it.is_file())
+        .map(|it| format!(" {} {:?}", it.len(), it.modified().ok()))
+        .collect();
+    stamps.sort();
+    stamps.concat()
 }
 
 #[cfg(feature = "local")]

@@ -202,7 +202,11 @@ impl Asker {
         let schema = &self.predictor.shape.output;
         let null_omits = !matches!(prompt.enforcement, Enforcement::Prompt { .. });
         let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
-        decode(schema, mode, reply.text(), judge)
+        let (json, (output, mut missed)) = decode(schema, mode, reply.text(), judge)?;
+        if prompt.enforcement == Enforcement::Grammar {
+            missed.extend(schema.clipped_strings(&json));
+        }
+        Ok((json, (output, missed)))
     }
 }
 

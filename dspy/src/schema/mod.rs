@@ -172,6 +172,19 @@ impl Schema {
         decode::decode(self.graph(), reply, mode).map(into_string)
     }
 
+    /// The strings in aligned JSON that a grammar seems to have shut at their `max_len`.
+    pub(crate) fn clipped_strings(&self, json: &str) -> Vec<Failure> {
+        let is_limited =
+            |it: &node::Node| matches!(&it.kind, node::Kind::Text(text) if text.len.max.is_some());
+        if !self.graph().nodes.iter().any(is_limited) {
+            return Vec::new();
+        }
+        let mode = Mode { skip_rules: true, flag_clipped: true, ..Mode::default() };
+        let error =
+            self.align(json, mode).err().filter(|error| error.kind() == ErrorKind::Contract);
+        error.map(|error| error.0.failures).unwrap_or_default()
+    }
+
     /// Fits a value that has been read from `len` bytes of text.
     pub(crate) fn fit(&self, raw: &Raw, len: usize, mode: Mode) -> Result<String, Vec<Failure>> {
         Aligner::new(self.graph(), mode, len).run(raw).map(into_string)

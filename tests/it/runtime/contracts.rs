@@ -124,6 +124,23 @@ async fn a_missed_suggestion_is_asked_again_then_recorded() {
 }
 
 #[tokio::test]
+async fn a_sentence_that_a_grammar_cut_at_its_limit_is_asked_for_again() {
+    #[signature]
+    struct Brief {
+        #[input]
+        question: String,
+        #[output(max_len = 40)]
+        answer: String,
+    }
+    let model = Scripted::replies(["The capital of Norway has long been, and", "Oslo"].map(answer));
+    let cx = Context::new(
+        model.builder("grammar").enforcement(dspy::Enforcement::Grammar).build().unwrap(),
+    );
+    let out = Predict::<Brief>::new().call(&cx, BriefInput::new("Capital?")).await.unwrap();
+    assert_eq!((&out.answer[..], &out.attempts()[0].failures[0].path[..]), ("Oslo", "answer"));
+}
+
+#[tokio::test]
 async fn escalation_makes_one_attempt_a_model_and_passes_on_the_feedback() {
     let reply = |text| Reply::new(answer(text)).with_usage(Usage::new(1000, 0));
     let scripts =

@@ -19,7 +19,9 @@ impl Sampler {
         // Mixed rather than added, so that the samples of one seed are not those of the next.
         let mix = |seed| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(request.sample);
         let random = fastrand::Rng::with_seed(settings.seed.map_or_else(|| fastrand::u64(..), mix));
-        let temperature = settings.temperature.unwrap_or(0.0);
+        // Greedy by default, except where a different answer to the same request is wanted.
+        let temperature =
+            settings.temperature.unwrap_or(if request.sample == 0 { 0.0 } else { 1.0 });
         Self { temperature, top_p: settings.top_p.unwrap_or(1.0), random }
     }
 

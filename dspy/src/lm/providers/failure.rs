@@ -33,7 +33,8 @@ const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "
 pub(super) fn from_network(endpoint: &Endpoint, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };
     let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-    Error::new(kind, format!("{what} {}: {}", endpoint.address(), causes(error)))
+    let make = if error.is_connect() { Error::unspent } else { Error::new };
+    make(kind, format!("{what} {}: {}", endpoint.address(), causes(error)))
 }
 
 /// The whole chain of an error, since reqwest's own text says little. The URL may hold a key.

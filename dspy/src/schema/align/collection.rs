@@ -128,6 +128,7 @@ impl Aligner<'_> {
         entries: impl Iterator<Item = (&'r str, &'r Raw<'r>)>,
     ) -> usize {
         let mut written: HashMap<Vec<u8>, Range<usize>> = HashMap::new();
+        let known = self.failures.len();
         for (key, value) in entries {
             self.under(
                 || format!("[{:?}]", excerpt(key)),
@@ -137,7 +138,7 @@ impl Aligner<'_> {
                     match written.entry(this.out[start..].to_vec()) {
                         Slot::Occupied(first) => {
                             this.out.truncate(start);
-                            this.repeat(value_node, value, first.get().clone());
+                            this.repeat(value_node, value, first.get().clone(), known);
                         }
                         Slot::Vacant(slot) => {
                             this.out.push(b':');
@@ -153,11 +154,12 @@ impl Aligner<'_> {
         written.len()
     }
 
-    /// Checks that a key's second value equals the one already written at `first`.
-    pub(super) fn repeat(&mut self, id: Id, raw: &Raw, first: Range<usize>) {
+    /// Checks that a key's second value equals the one already written at `first`. A failure since
+    /// the first `known` may have left either unwritten, and then there is nothing to compare.
+    pub(super) fn repeat(&mut self, id: Id, raw: &Raw, first: Range<usize>, known: usize) {
         let start = self.out.len();
         self.align(id, raw);
-        if self.fits_since(0) && !same_json(&self.out[first], &self.out[start..]) {
+        if self.fits_since(known) && !same_json(&self.out[first], &self.out[start..]) {
             let found = format!("a second, different value: {}", raw.summary());
             self.failures.push(Failure::new("one value", found));
         }

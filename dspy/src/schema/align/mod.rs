@@ -31,6 +31,8 @@ pub(crate) struct Mode {
     pub partial: bool,
     /// The types' own rules are not run.
     pub skip_rules: bool,
+    /// Prose that stops at its greatest length in mid-sentence counts as a broken rule.
+    pub flag_clipped: bool,
 }
 
 pub(super) struct Aligner<'g> {

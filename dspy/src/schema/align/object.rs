@@ -95,12 +95,12 @@ impl Aligner<'_> {
 
     fn field(&mut self, field: &Field, values: &[(usize, &Raw)]) {
         self.key(&field.name);
-        let start = self.out.len();
+        let (start, known) = (self.out.len(), self.failures.len());
         self.align(field.node, values[0].1);
         let first = start..self.out.len();
         for (_, value) in &values[1..] {
-            if self.fits_since(0) {
-                self.repeat(field.node, value, first.clone());
+            if self.fits_since(known) {
+                self.repeat(field.node, value, first.clone(), known);
             }
         }
         self.out.push(b',');

@@ -81,6 +81,10 @@ impl Aligner<'_> {
             && text.format.as_deref().is_none_or(|name| format::fits(name, value))
         {
             self.write(value);
+            if self.mode.flag_clipped && looks_clipped(text.len, value) {
+                let feedback = "the text must end before its length limit cuts it off, so say less";
+                self.failures.push(Failure::rule(feedback));
+            }
         } else {
             self.fail(id, raw);
         }
@@ -138,6 +142,13 @@ impl Aligner<'_> {
             }
         }
     }
+}
+
+/// A short or fixed length is more likely a code than a sentence.
+fn looks_clipped(len: Length, text: &str) -> bool {
+    len.max.is_some_and(|max| max >= 32 && len.min < max && text.chars().count() == max)
+        && text.contains(' ')
+        && !text.ends_with(['.', '!', '?', '。'])
 }
 
 fn is_multiple(value: f64, step: f64) -> bool {
