@@ -153,6 +153,17 @@ impl Error {
         error.with_failures(failures)
     }
 
+    /// Puts `name` before the message, and shortens it: a server's can be a whole web page.
+    /// Redact first, as half a key would no longer be recognised.
+    pub(crate) fn attributed_to(mut self, name: &str) -> Self {
+        const LONGEST_MESSAGE: usize = 2000;
+        let message = &self.0.message;
+        let kept = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
+        let more = if kept.len() < message.len() { "..." } else { "" };
+        self.0.message = format!("{name}: {kept}{more}");
+        self
+    }
+
     pub(crate) fn with_failures(mut self, failures: Vec<Failure>) -> Self {
         self.0.failures = failures;
         self

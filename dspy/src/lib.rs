@@ -36,8 +36,9 @@ pub use context::{
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
 pub use lm::{
-    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
-    Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
+    Delta, Embedder, EmbedderBuilder, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource,
+    Message, Part, Price, Provider, Reasoning, Reply, Request, Role, Settings, Sink, ToolCall,
+    ToolChoice, ToolResult, ToolSpec,
 };
 pub use macros::{Parameters, sig, signature, tool, toolset};
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
@@ -48,7 +49,8 @@ pub use program::{
 };
 pub use program::{Change, Changed, Diff};
 pub use record::{
-    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Step, Trace, TracedCall, Usage,
+    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, SectionStatus,
+    Step, Trace, TracedCall, Usage,
 };
 pub use schema::Schema;
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};

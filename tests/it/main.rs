@@ -3,6 +3,7 @@
 mod data;
 mod decode;
 mod derive_parameters;
+mod embed;
 mod eval;
 #[cfg(feature = "local")]
 mod local;

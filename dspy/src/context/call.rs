@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::cache::Key;
 use super::ledger::Reservation;
 use super::{Context, Event};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink};
 
 /// Below this, a model gives much the same answer each time.
@@ -44,15 +44,7 @@ impl Context {
             request: Arc::clone(&request),
         });
         // Boxed, so that the futures of nested modules stay small.
-        let call = Box::pin(self.through_cache(lm, &request, sink));
-        let out_of_time = || Error::new(ErrorKind::Budget, "the time budget is used up");
-        let result = match self.env.ledgers.iter().filter_map(|ledger| ledger.deadline).min() {
-            Some(deadline) if deadline <= started => Err(out_of_time()),
-            Some(deadline) => {
-                tokio::time::timeout_at(deadline, call).await.unwrap_or_else(|_| Err(out_of_time()))
-            }
-            None => call.await,
-        };
+        let result = self.in_time(Box::pin(self.through_cache(lm, &request, sink))).await;
         self.emit_with(|path| Event::ModelEnd {
             path,
             model: model(),
@@ -98,25 +90,14 @@ impl Context {
             }
         });
         let sink = watched.as_ref().map(|sink| sink as Sink);
-        let mut retries = 0;
-        let mut reservation = Reservation::make(&self.env.ledgers, lm, request).await?;
-        loop {
-            let error = match self.send(lm, request, reservation, sink).await {
-                Err(error) if !has_streamed.load(Ordering::Relaxed) => error,
-                result => return result,
-            };
-            let Some(delay) = lm.retry_delay(&error, retries) else { return Err(error) };
-            self.emit_with(|path| Event::Retry { path, error: error.clone(), delay });
-            tokio::time::sleep(delay).await;
-            retries += 1;
-            reservation =
-                Reservation::make(&self.env.ledgers, lm, request).await.map_err(|refusal| {
-                    Error::new(
-                        ErrorKind::Budget,
-                        format!("{refusal}, so this failure was not retried: {error}"),
-                    )
-                })?;
-        }
+        self.retrying(
+            || Reservation::make(&self.env.ledgers, lm, request),
+            |reservation| self.send(lm, request, reservation, sink),
+            |error, retries| {
+                lm.retry_delay(error, retries).filter(|_| !has_streamed.load(Ordering::Relaxed))
+            },
+        )
+        .await
     }
 
     async fn send(
@@ -146,23 +127,9 @@ impl Context {
                 error.0.message =
                     format!("the budget left room for {limit} tokens, and the reply needed more");
             }
-            // A request that was turned away cost nothing. One that broke off may be billed.
-            if error.status().is_some_and(|status| status >= 300) {
-                error.0.cost = Some(0.0);
-            }
         }
-        let (usage, cost) = match &result {
-            Ok(reply) => (reply.usage, reply.cost),
-            Err(error) => (error.usage(), error.cost()),
-        };
-        permit.settle(usage);
-        if usage.total_tokens() > 0 || result.is_err() && cost == Some(0.0) {
-            reservation.settle(usage, cost);
-        }
-        self.count_spending(usage, cost);
-        if usage.total_tokens() > 0 {
-            self.emit_with(|path| Event::Tokens { path, model: lm.model().into(), usage, cost });
-        }
+        let outcome = result.as_mut().map(|reply| (reply.usage, reply.cost));
+        self.account(lm.model(), outcome, permit, reservation);
         result
     }
 }

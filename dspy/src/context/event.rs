@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Context;
 use crate::error::Error;
 use crate::lm::{Reply, Request};
-use crate::record::{Attempt, Step, Usage};
+use crate::record::{Attempt, Passage, ResearchStep, Step, Usage};
 
 pub(super) type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -113,6 +113,45 @@ pub enum Event {
         /// How long it took.
         latency: Duration,
     },
+    /// Texts were embedded, after any retries.
+    Embedding {
+        /// Where.
+        path: String,
+        /// The model, as `provider/name`.
+        model: String,
+        /// How many texts were given.
+        texts: usize,
+        /// How many distinct ones the cache answered for.
+        cached: usize,
+        /// The tokens used.
+        usage: Usage,
+        /// Their cost in US dollars, or `None` where it is unknown.
+        cost: Option<f64>,
+        /// How long it took.
+        latency: Duration,
+        /// Why it failed, if it did.
+        error: Option<Error>,
+    },
+    /// A retriever answered a query.
+    Retrieval {
+        /// Where.
+        path: String,
+        /// The retriever's type, such as `Bm25`.
+        retriever: String,
+        /// What it was asked.
+        query: String,
+        /// What came of it, best first.
+        result: Result<Vec<Passage>, Error>,
+        /// How long it took.
+        latency: Duration,
+    },
+    /// A deep search or deep research made progress.
+    Research {
+        /// Where.
+        path: String,
+        /// What it did.
+        step: ResearchStep,
+    },
     /// An output was scored.
     Score {
         /// Where.
@@ -150,6 +189,9 @@ impl Event {
             | Self::Attempt { path, .. }
             | Self::ToolStart { path, .. }
             | Self::ToolEnd { path, .. }
+            | Self::Embedding { path, .. }
+            | Self::Retrieval { path, .. }
+            | Self::Research { path, .. }
             | Self::Score { path, .. }
             | Self::OptimizerStep { path, .. } => path,
         }

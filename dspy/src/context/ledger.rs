@@ -105,9 +105,16 @@ impl Ledger {
     }
 }
 
+/// Who charges for a request, and the most that a given usage can cost.
+#[derive(Clone, Copy)]
+pub(crate) struct Tariff<'a> {
+    pub seller: &'a str,
+    pub cost_of: &'a (dyn Fn(Usage) -> Option<f64> + Sync),
+}
+
 /// The most that a request can use, as a function of its reply's length.
 struct Quote<'a> {
-    lm: &'a Lm,
+    tariff: Tariff<'a>,
     input_tokens: u64,
     reply_tokens: u32,
 }
@@ -117,7 +124,7 @@ impl Quote<'_> {
         let usage = Usage::new(self.input_tokens, reply_tokens.into());
         Amount {
             tokens: usage.total_tokens(),
-            usd: self.lm.worst_cost_of(usage).unwrap_or_default(),
+            usd: (self.tariff.cost_of)(usage).unwrap_or_default(),
         }
     }
 }
@@ -154,23 +161,33 @@ pub(super) struct Reservation<'a> {
 }
 
 impl<'a> Reservation<'a> {
-    /// Waits while only other calls' reservations are in the way, as most of those come back.
     pub async fn make(ledgers: &'a [Arc<Ledger>], lm: &Lm, request: &Request) -> Result<Self> {
+        let tariff = Tariff { seller: lm.model(), cost_of: &|usage| lm.worst_cost_of(usage) };
+        let reply_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS);
+        Self::make_for(ledgers, tariff, || bounded_estimate(request), reply_tokens).await
+    }
+
+    /// Waits while only other calls' reservations are in the way, as most of those come back.
+    pub async fn make_for(
+        ledgers: &'a [Arc<Ledger>],
+        tariff: Tariff<'_>,
+        input_tokens: impl FnOnce() -> Result<u64>,
+        reply_tokens: u32,
+    ) -> Result<Self> {
         let limits_cost = ledgers.iter().any(|ledger| ledger.limit.usd.is_some());
-        if limits_cost && lm.cost_of(Usage::new(1, 1)).is_none() {
+        if limits_cost && (tariff.cost_of)(Usage::new(1, 1)).is_none() {
             for ledger in ledgers {
                 lock(&ledger.account).fell_short |= ledger.limit.usd.is_some();
             }
             let message = format!(
-                "the price of {} is unknown, so a limit in dollars cannot hold; set it with `LmBuilder::price`",
-                lm.model()
+                "the price of {} is unknown, so a limit in dollars cannot hold; set it with its builder's `price`",
+                tariff.seller
             );
             return Err(Error::unspent(ErrorKind::Budget, message));
         }
         let is_metered = limits_cost || ledgers.iter().any(|ledger| ledger.limit.tokens.is_some());
-        let reply_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS);
-        let input_tokens = is_metered.then(|| bounded_estimate(request)).transpose()?;
-        let quote = input_tokens.map(|input_tokens| Quote { lm, input_tokens, reply_tokens });
+        let input_tokens = is_metered.then(input_tokens).transpose()?;
+        let quote = input_tokens.map(|input_tokens| Quote { tariff, input_tokens, reply_tokens });
 
         let mut place: Option<(&Ledger, _)> = None;
         loop {
@@ -239,6 +256,11 @@ impl<'a> Reservation<'a> {
 
     pub fn mark_sent(&mut self) {
         self.charge = Some(self.amount);
+    }
+
+    /// Settles a request that stated its cost but no tokens.
+    pub fn settle_cost(mut self, usd: f64) {
+        self.charge = Some(Amount { usd, ..self.amount });
     }
 
     pub fn settle(mut self, usage: Usage, cost: Option<f64>) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::backend::{Backend, DynProvider};
 use super::limits::{Caps, Limits};
 use super::model::Model;
-use super::price::Pricing;
+use super::price::{Listing, Pricing};
 use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
 use super::{Lm, Price, Reasoning, Settings, Tap};
 use crate::error::{Error, ErrorKind, Result};
@@ -34,9 +34,9 @@ const DEFAULT_RETRIES: u32 = 2;
 #[derive(Clone)]
 #[must_use]
 pub struct LmBuilder {
-    model: String,
+    pub(super) model: String,
     provider: Option<Arc<dyn DynProvider>>,
-    http: HttpOptions,
+    pub(super) http: HttpOptions,
     pub(super) policy: Policy,
     limits: Limits,
 }
@@ -54,8 +54,8 @@ pub(super) struct Policy {
     pub cache_salt: Option<u64>,
     /// A price that yields to the cost that a reply states.
     pub quote: Option<Price>,
-    price: Option<Price>,
-    caps: Caps,
+    pub price: Option<Price>,
+    pub caps: Caps,
 }
 
 impl LmBuilder {
@@ -72,7 +72,7 @@ impl LmBuilder {
 
     pub(super) fn varying(model: &Model) -> Self {
         let (provider, http) = match &model.backend {
-            Backend::Http(endpoint) => (None, endpoint.options.clone()),
+            Backend::Http(endpoint) => (None, endpoint.link.options.clone()),
             Backend::Provider(provider) => (Some(Arc::clone(provider)), HttpOptions::default()),
         };
         let (policy, limits) = (model.policy.clone(), model.limits.clone());
@@ -219,20 +219,19 @@ impl LmBuilder {
             Backend::Provider(_) => (format!("{name}{}", folder_stamp(&name)), None),
         };
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
-        let pricing = policy.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
-        let pricing = pricing.or(policy.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown);
+        let pricing = policy.pricing(listing);
         let limits = limits.with_caps(policy.caps);
         Ok(Lm(Arc::new(Model { name, identity, backend, policy, pricing, limits })))
     }
 }
 
 /// What follows the `local` prefix. The prefix alone stands for the default model.
-fn embedded_name(model: &str) -> Option<&str> {
+pub(super) fn embedded_name(model: &str) -> Option<&str> {
     if model == "local" { Some("") } else { model.strip_prefix("local/") }
 }
 
 /// The sizes and times of a local model's files, so that new weights get no old cached replies.
-fn folder_stamp(model: &str) -> String {
+pub(super) fn folder_stamp(model: &str) -> String {
     let files = embedded_name(model)
         .and_then(|folder| std::fs::read_dir(folder).ok())
         .into_iter()
@@ -253,12 +252,22 @@ fn embedded(name: &str) -> Result<Arc<dyn DynProvider>> {
 
 #[cfg(not(feature = "local"))]
 fn embedded(_name: &str) -> Result<Arc<dyn DynProvider>> {
+    Err(missing_local_feature())
+}
+
+#[cfg(not(feature = "local"))]
+pub(super) fn missing_local_feature() -> Error {
     let message = "`local` models need the crate's `local` feature: `cargo add dspy -F local`";
-    Err(Error::new(ErrorKind::Config, message))
+    Error::new(ErrorKind::Config, message)
 }
 
 impl Policy {
-    fn check(&self) -> Result<()> {
+    pub fn pricing(&self, listing: Option<Listing>) -> Pricing {
+        let pricing = self.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
+        pricing.or(self.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
+    }
+
+    pub fn check(&self) -> Result<()> {
         self.settings.check()?;
         let zeros = [
             ("timeout", self.timeout == Some(Duration::ZERO)),

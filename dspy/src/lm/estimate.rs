@@ -60,7 +60,7 @@ fn media_tokens(media: &Media) -> u64 {
     })
 }
 
-fn text_tokens(text: &str) -> u64 {
+pub(crate) fn text_tokens(text: &str) -> u64 {
     shares(text.as_bytes()).div_ceil(SHARES)
 }
 

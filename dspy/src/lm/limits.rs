@@ -29,6 +29,7 @@ pub(super) struct Limits {
 }
 
 /// The right to make one try. Dropping it frees the slot.
+#[derive(Default)]
 pub(crate) struct Permit {
     _slot: Option<OwnedSemaphorePermit>,
     ticket: Option<(Arc<Rate>, u64)>,
@@ -49,15 +50,18 @@ impl Limits {
     }
 
     pub async fn admit(&self, request: &Request) -> Permit {
+        let output = request.settings.max_tokens.map_or(0, u64::from);
+        self.admit_tokens(|| request.estimate_tokens().saturating_add(output)).await
+    }
+
+    pub async fn admit_tokens(&self, estimate: impl FnOnce() -> u64) -> Permit {
         // The slot comes first, so that a request is counted in the minute in which it is sent.
         let slot = match &self.slots {
             Some(slots) => Arc::clone(slots).acquire_owned().await.ok(),
             None => None,
         };
         let Some(rate) = &self.rate else { return Permit { _slot: slot, ticket: None } };
-        let output = request.settings.max_tokens.map_or(0, u64::from);
-        let counted = self.caps.tokens_per_minute.is_some();
-        let tokens = if counted { request.estimate_tokens().saturating_add(output) } else { 0 };
+        let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
         let number = rate.enter(tokens, self.caps).await;
         Permit { _slot: slot, ticket: Some((Arc::clone(rate), number)) }
     }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod builder;
+mod embedder;
 mod estimate;
 pub(crate) mod hub;
 mod limits;
@@ -22,13 +23,17 @@ mod verdict;
 mod watchdog;
 
 pub use builder::LmBuilder;
+pub use embedder::{Embedder, EmbedderBuilder};
+pub(crate) use estimate::text_tokens;
 pub(crate) use limits::Permit;
 pub use media::{Media, MediaKind, MediaSource};
 pub use message::{Message, Part, Role, ToolCall, ToolResult};
 pub use model::Lm;
 pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
+pub(crate) use providers::{Access, HttpOptions, Link};
 pub use reply::{Finish, Reply};
 pub(crate) use request::Origin;
 pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};
+pub(crate) use retry::delay as retry_delay;
 pub(crate) use tap::{Profile, Tap};

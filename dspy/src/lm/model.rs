@@ -14,9 +14,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 
-/// A server's error text can be a whole web page.
-const LONGEST_MESSAGE: usize = 2000;
-
 /// A language model with its settings, price and limits. Clones are cheap and share the limits.
 ///
 /// ```
@@ -188,19 +185,13 @@ impl Lm {
     /// Masks this model's keys in an error that quotes one of its replies.
     pub(crate) fn redact(&self, error: Error) -> Error {
         match &self.0.backend {
-            Backend::Http(endpoint) => endpoint.secrets.redact(error),
+            Backend::Http(endpoint) => endpoint.link.secrets.redact(error),
             Backend::Provider(_) => error,
         }
     }
 
     fn report(&self, error: Error) -> Error {
-        // Shortening first could leave half a key, which would no longer be recognised.
-        let mut error = self.redact(error);
-        let message = &error.0.message;
-        let kept = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
-        let more = if kept.len() < message.len() { "..." } else { "" };
-        error.0.message = format!("{}: {kept}{more}", self.0.name);
-        error
+        self.redact(error).attributed_to(&self.0.name)
     }
 }
 

@@ -9,7 +9,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// A server that asks for more than this gets no retry: the caller is told, and can decide.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-pub(super) fn delay(error: &Error, retries_so_far: u32, max_retries: u32) -> Option<Duration> {
+pub(crate) fn delay(error: &Error, retries_so_far: u32, max_retries: u32) -> Option<Duration> {
     if !error.is_retryable() || retries_so_far >= max_retries {
         return None;
     }

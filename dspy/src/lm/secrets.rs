@@ -10,7 +10,7 @@ const DISTINCT_LEN: usize = 8;
 
 /// The texts that must not be shown, longest first.
 #[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Adds a secret, with the spellings in which a server may echo it.

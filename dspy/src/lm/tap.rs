@@ -59,7 +59,7 @@ impl Lm {
     /// Masks this model's keys in text that is to be stored.
     pub(crate) fn mask_keys(&self, text: &mut String) {
         if let Backend::Http(endpoint) = &self.0.backend {
-            endpoint.secrets.mask_distinct(text);
+            endpoint.link.secrets.mask_distinct(text);
         }
     }
 

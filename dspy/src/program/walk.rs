@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{Parameters, Predictor};
 use crate::context::Budget;
-use crate::lm::Lm;
+use crate::lm::{Embedder, Lm};
 use crate::schema::Schema;
 
 type Visit<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
@@ -130,6 +130,7 @@ hold_none!(
     Duration,
     serde_json::Value,
     Lm,
+    Embedder,
     Budget,
     Schema
 );

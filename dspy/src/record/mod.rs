@@ -2,10 +2,15 @@
 
 mod attempt;
 mod failure;
+mod passage;
+mod research;
 mod trace;
 mod usage;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
+pub use passage::Passage;
+pub use research::{ResearchStep, SectionStatus};
 pub use trace::{FailedStep, Step, Trace, TracedCall};
+pub(crate) use usage::Bill;
 pub use usage::Usage;

@@ -3,6 +3,9 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
+/// The tokens that a request used, and its cost in US dollars where that is known.
+pub(crate) type Bill = (Usage, Option<f64>);
+
 /// Token counts, with the same meaning on every provider.
 ///
 /// ```

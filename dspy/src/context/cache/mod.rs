@@ -9,12 +9,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::lock;
 use crate::error::{ErrorKind, Result};
-use crate::lm::{Lm, Reply, Request};
+use crate::lm::{Embedder, Lm, Reply, Request};
 use crate::record::Usage;
 
 /// Part of every key, so that entries in another format are never read.
@@ -126,14 +127,15 @@ impl Cache {
         // If the caller who is paying gives up or runs out of budget, the next one takes over.
         let outcome = flight.outcome.get_or_try_init(|| async {
             let name = key.to_string();
-            if let Some(reply) = self.store.read(&name).await.and_then(|entry| unseal(key, &entry))
-            {
+            let read = |entry: Vec<u8>| serde_json::from_slice(unseal(key, &entry)?).ok();
+            if let Some(reply) = self.store.read(&name).await.and_then(read) {
                 return Ok(Ok(reply));
             }
             paid = true;
             let result = call.await;
             if let Ok(reply) = &result {
-                self.store.write(&name, seal(key, reply)).await;
+                let entry = serde_json::to_vec(reply).ok().map(|json| seal(key, json));
+                self.store.write(&name, entry).await;
             }
             lock(&self.flights).remove(&key);
             match result {
@@ -157,6 +159,16 @@ impl Cache {
             Err(error) => (error.0.usage, error.0.cost) = (Usage::default(), Some(0.0)),
         }
         result
+    }
+
+    pub(super) async fn vector(&self, key: Key) -> Option<Vec<f32>> {
+        let entry = self.store.read(&key.to_string()).await?;
+        Some(unseal(key, &entry)?.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    pub(super) async fn keep_vector(&self, key: Key, vector: &[f32]) {
+        let bytes = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
+        self.store.write(&key.to_string(), Some(seal(key, bytes))).await;
     }
 
     fn join(&self, key: Key) -> Arc<Flight> {
@@ -190,10 +202,16 @@ pub(super) struct Key([u8; 32]);
 
 impl Key {
     pub fn of(lm: &Lm, request: &Request) -> Self {
-        // A request is strings, numbers and JSON values, which always serialize.
-        let json =
-            serde_json::to_vec(&(FORMAT_VERSION, lm.identity(), request)).unwrap_or_default();
-        Self(Sha256::digest(json).into())
+        Self::digest(&(FORMAT_VERSION, lm.identity(), request))
+    }
+
+    pub fn of_text(embedder: &Embedder, text: &str) -> Self {
+        Self::digest(&(FORMAT_VERSION, "embedding", embedder.identity(), text))
+    }
+
+    fn digest(parts: &impl Serialize) -> Self {
+        // The parts are strings, numbers and JSON values, which always serialize.
+        Self(Sha256::digest(serde_json::to_vec(parts).unwrap_or_default()).into())
     }
 }
 
@@ -203,18 +221,17 @@ impl fmt::Display for Key {
     }
 }
 
-fn checksum(key: Key, json: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(key.0).chain_update(json).finalize().into()
+fn checksum(key: Key, body: &[u8]) -> [u8; 32] {
+    Sha256::new().chain_update(key.0).chain_update(body).finalize().into()
 }
 
-/// The reply's JSON and then a checksum, so that damage that leaves valid JSON is still a miss.
-fn seal(key: Key, reply: &Reply) -> Option<Vec<u8>> {
-    let mut entry = serde_json::to_vec(reply).ok()?;
-    entry.extend(checksum(key, &entry));
-    Some(entry)
+/// The body and then a checksum, so that damage that leaves it readable is still a miss.
+fn seal(key: Key, mut body: Vec<u8>) -> Vec<u8> {
+    body.extend(checksum(key, &body));
+    body
 }
 
-fn unseal(key: Key, entry: &[u8]) -> Option<Reply> {
-    let (json, sum) = entry.split_last_chunk()?;
-    (checksum(key, json) == *sum).then(|| serde_json::from_slice(json).ok())?
+fn unseal(key: Key, entry: &[u8]) -> Option<&[u8]> {
+    let (body, sum) = entry.split_last_chunk()?;
+    (checksum(key, body) == *sum).then_some(body)
 }

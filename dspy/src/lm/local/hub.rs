@@ -24,7 +24,7 @@ impl Models {
     /// The folder that holds the model, downloaded if need be. It blocks.
     ///
     /// The folder gets its name only once every file is whole, so one that exists can be trusted.
-    pub fn folder(&self, id: &str) -> Result<PathBuf> {
+    pub fn folder(&self, id: &str, fill: impl AsyncFn(&Download) -> Result<()>) -> Result<PathBuf> {
         let folder = self.cache.join(id);
         if folder.is_dir() {
             return Ok(folder);
@@ -46,7 +46,7 @@ impl Models {
         fs::create_dir(&staging).map_err(io_error(&staging))?;
         let download = Download { repo, id, folder: &staging };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        if let Err(error) = runtime.map_err(fault)?.block_on(download.run()) {
+        if let Err(error) = runtime.map_err(fault)?.block_on(fill(&download)) {
             // Only to free the space: the next try clears it too.
             let _ = fs::remove_dir_all(&staging);
             return Err(error);
@@ -56,36 +56,37 @@ impl Models {
     }
 }
 
-struct Download<'a> {
+pub(super) struct Download<'a> {
     repo: Repo<'a>,
     id: &'a str,
-    folder: &'a Path,
+    pub folder: &'a Path,
+}
+
+/// Fetches what a language model needs.
+pub(super) async fn language_model(download: &Download<'_>) -> Result<()> {
+    let folder = download.folder;
+    // A model that cannot run is refused before its weights are fetched.
+    download.require(files::CONFIG).await?;
+    Config::read(folder)?;
+    for name in [files::TOKENIZER_CONFIG, files::CHAT_TEMPLATE] {
+        download.fetch(name).await?;
+    }
+    Template::load(folder)?;
+    download.require(files::TOKENIZER).await?;
+    for name in [files::GENERATION_CONFIG, files::WEIGHTS_INDEX] {
+        download.fetch(name).await?;
+    }
+    for name in weights::shard_names(folder)? {
+        download.require(&name).await?;
+    }
+    // A body with no stated length can end early and look whole.
+    Config::read(folder)?;
+    files::read_json::<serde::de::IgnoredAny>(&folder.join(files::TOKENIZER))?;
+    Weights::open(folder).map(drop)
 }
 
 impl Download<'_> {
-    async fn run(&self) -> Result<()> {
-        let folder = self.folder;
-        // A model that cannot run is refused before its weights are fetched.
-        self.require(files::CONFIG).await?;
-        Config::read(folder)?;
-        for name in [files::TOKENIZER_CONFIG, files::CHAT_TEMPLATE] {
-            self.fetch(name).await?;
-        }
-        Template::load(folder)?;
-        self.require(files::TOKENIZER).await?;
-        for name in [files::GENERATION_CONFIG, files::WEIGHTS_INDEX] {
-            self.fetch(name).await?;
-        }
-        for name in weights::shard_names(folder)? {
-            self.require(&name).await?;
-        }
-        // A body with no stated length can end early and look whole.
-        Config::read(folder)?;
-        files::read_json::<serde::de::IgnoredAny>(&folder.join(files::TOKENIZER))?;
-        Weights::open(folder).map(drop)
-    }
-
-    async fn require(&self, name: &str) -> Result<()> {
+    pub async fn require(&self, name: &str) -> Result<()> {
         if self.fetch(name).await? {
             return Ok(());
         }
@@ -151,22 +152,25 @@ mod tests {
         let mut models =
             hub(cache.path(), CONFIG, vec![ok(&length, cut), ok("", cut), ok(&length, &whole)]);
         for kind in [ErrorKind::Connection, ErrorKind::Load] {
-            assert_eq!(models.folder("a/b").unwrap_err().kind(), kind);
+            assert_eq!(models.folder("a/b", language_model).unwrap_err().kind(), kind);
             assert!(!cache.path().join("a/b").exists());
         }
-        let folder = models.folder("a/b").unwrap();
+        let folder = models.folder("a/b", language_model).unwrap();
         assert_eq!(fs::read(folder.join(files::WEIGHTS)).unwrap(), whole);
 
         models.hub.offline = true;
-        assert_eq!(models.folder("a/b").unwrap(), folder);
-        assert_eq!(models.folder("a/c").unwrap_err().kind(), ErrorKind::Config);
+        assert_eq!(models.folder("a/b", language_model).unwrap(), folder);
+        assert_eq!(models.folder("a/c", language_model).unwrap_err().kind(), ErrorKind::Config);
     }
 
     #[test]
     fn another_architecture_is_refused_before_its_weights_are_fetched() {
         let cache = tempfile::tempdir().unwrap();
         let models = hub(cache.path(), r#"{"model_type": "gpt2"}"#, Vec::new());
-        assert_eq!(models.folder("a/b").unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(
+            models.folder("a/b", language_model).unwrap_err().kind(),
+            ErrorKind::Unsupported
+        );
     }
 
     #[test]

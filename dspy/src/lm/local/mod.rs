@@ -1,7 +1,9 @@
 //! The embedded model: a Llama-architecture checkpoint on candle, held to schemas by llguidance.
 
+mod bert;
 mod bounds;
 mod config;
+mod embedder;
 mod engine;
 mod files;
 mod grammar;
@@ -21,9 +23,10 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc};
 
 use self::config::Config;
+pub(crate) use self::embedder::LocalEmbedder;
 use self::engine::Engine;
 use self::grammar::Verdicts;
-use self::hub::Models;
+use self::hub::{Download, Models};
 use super::hub::is_repo_id;
 use super::{Delta, Part, Provider, Reply, Request, Sink};
 use crate::error::{Error, ErrorKind, Result};
@@ -68,18 +71,25 @@ impl Caller {
 impl Local {
     /// A model from a folder or a hub id. An empty name or `default` is the default model.
     pub(crate) fn new(name: &str) -> Result<Self> {
-        Ok(Self { source: Source::new(name)?, engine: Arc::default(), verdicts: Verdicts::new() })
+        let source = Source::new(name, DEFAULT_MODEL)?;
+        if let Source::Folder(folder) = &source {
+            Config::read(folder)?;
+        }
+        Ok(Self { source, engine: Arc::default(), verdicts: Verdicts::new() })
     }
 }
 
 impl Source {
-    fn new(name: &str) -> Result<Self> {
-        if matches!(name, "" | "default") {
-            Ok(Self::Hub(DEFAULT_MODEL.into()))
+    fn or_default<'a>(name: &'a str, default: &'a str) -> &'a str {
+        if matches!(name, "" | "default") { default } else { name }
+    }
+
+    fn new(name: &str, default: &str) -> Result<Self> {
+        if Self::or_default(name, default) != name {
+            Ok(Self::Hub(default.into()))
         } else if Path::new(name).is_dir() {
             // Absolute, because the working directory may change before the first call.
             let folder = std::path::absolute(name).map_err(files::io_error(Path::new(name)))?;
-            Config::read(&folder)?;
             Ok(Self::Folder(folder))
         } else if is_repo_id(name) {
             Ok(Self::Hub(name.into()))
@@ -92,12 +102,26 @@ impl Source {
         }
     }
 
-    fn load(&self) -> Result<Engine> {
+    /// The model's folder, which `fill` downloads if need be. It blocks.
+    fn folder(&self, fill: impl AsyncFn(&Download) -> Result<()>) -> Result<PathBuf> {
         match self {
-            Self::Folder(folder) => Engine::load(folder),
-            Self::Hub(id) => Engine::load(&Models::from_env()?.folder(id)?),
+            Self::Folder(folder) => Ok(folder.clone()),
+            Self::Hub(id) => Models::from_env()?.folder(id, fill),
         }
     }
+}
+
+/// A thread of its own, not the runtime's blocking pool: a load goes on after its call has timed
+/// out, so that the next call gains from it, and must not hold up a shutdown.
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    std::thread::Builder::new().name("dspy-local".into()).spawn(work).map(drop).map_err(fault)
+}
+
+fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
+    })
 }
 
 impl Provider for Local {
@@ -110,23 +134,17 @@ impl Provider for Local {
         let mut slot = Arc::clone(&self.engine).lock_owned().await;
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let (source, request, caller) = (self.source.clone(), request.clone(), Caller(sender));
-        // A thread of its own, not the runtime's blocking pool: a load goes on after its call has
-        // timed out, so that the next call gains from it, and must not hold up a shutdown.
-        let work = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| {
+        spawn(move || {
+            let reply = catching_panics(|| {
+                let load = || Engine::load(&source.folder(hub::language_model)?);
                 // Out of its slot, so that a panic discards the engine and the next call reloads.
-                let mut engine = slot.take().map_or_else(|| source.load(), Ok)?;
+                let mut engine = slot.take().map_or_else(load, Ok)?;
                 let reply = engine.answer(&request, &caller);
                 *slot = Some(engine);
                 reply
-            }));
-            let reply = outcome.unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
             });
             caller.tell(Progress::Done(Box::new(reply)));
-        };
-        std::thread::Builder::new().name("dspy-local".into()).spawn(work).map_err(fault)?;
+        })?;
         loop {
             match receiver.recv().await {
                 Some(Progress::Text(text)) => sink(Delta::Text(text)),

@@ -3,11 +3,11 @@
 use std::error::Error as _;
 use std::time::{Duration, SystemTime};
 
-use reqwest::Response;
 use reqwest::header::HeaderMap;
+use reqwest::{Response, Url};
 use serde_json::Value;
 
-use super::Endpoint;
+use super::link::{Access, address};
 use crate::error::{Error, ErrorKind};
 
 const OVERFLOW: &[&str] = &[
@@ -30,11 +30,11 @@ const QUOTA: &[&str] = &[
 ];
 const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "was flagged"];
 
-pub(super) fn from_network(endpoint: &Endpoint, error: reqwest::Error) -> Error {
+pub(super) fn from_network(url: &Url, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };
     let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
     let make = if error.is_connect() { Error::unspent } else { Error::new };
-    make(kind, format!("{what} {}: {}", endpoint.address(), causes(error)))
+    make(kind, format!("{what} {}: {}", address(url), causes(error)))
 }
 
 /// The whole chain of an error, since reqwest's own text says little. The URL may hold a key.
@@ -45,7 +45,7 @@ pub(in crate::lm) fn causes(error: reqwest::Error) -> String {
 }
 
 /// The error for a response whose status is not a success.
-pub(super) fn from_response(endpoint: &Endpoint, response: &Response, body: &[u8]) -> Error {
+pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) -> Error {
     let status = response.status().as_u16();
     let json = serde_json::from_slice(body)
         .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body).trim()));
@@ -57,8 +57,10 @@ pub(super) fn from_response(endpoint: &Endpoint, response: &Response, body: &[u8
         (_, 300..400) => {
             "; redirects are not followed, so set `base_url` to the final address".into()
         }
-        (_, 404) => format!("; check the model's name and the address {}", endpoint.address()),
-        (ErrorKind::Auth, _) => match endpoint.vendor.key_variables {
+        (_, 404) => {
+            format!("; check {} and the address {}", access.subject, address(response.url()))
+        }
+        (ErrorKind::Auth, _) => match access.key_variables {
             [] => "; check `api_key`".into(),
             variables => format!("; check `api_key` or {}", variables.join(" or ")),
         },

@@ -3,17 +3,22 @@
 mod anthropic;
 mod api;
 mod chat;
+mod embeddings;
 mod endpoint;
 mod failure;
 mod framing;
 mod gemini;
 mod json;
+mod link;
 mod ollama;
 mod prompt_cache;
 mod responses;
 mod transport;
 mod vendor;
 
-pub(super) use endpoint::{Endpoint, HttpOptions, finish_client, is_loopback};
+pub(super) use embeddings::EmbeddingEndpoint;
+pub(super) use endpoint::Endpoint;
 pub(super) use failure::causes;
+pub(crate) use link::{Access, HttpOptions, Link};
+pub(super) use link::{finish_client, is_loopback};
 pub(super) use vendor::read_env;

@@ -13,7 +13,7 @@ const SHORTEST_PREFIX: u64 = 1024;
 
 /// The messages that end a prefix which later requests are likely to repeat.
 pub(super) fn breakpoints(call: &Call<'_>) -> Vec<usize> {
-    if !call.endpoint.options.prompt_caching {
+    if !call.endpoint.link.options.prompt_caching {
         return Vec::new();
     }
     let (messages, tools) = (&call.request.messages, &call.request.tools);

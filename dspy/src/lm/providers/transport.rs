@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use reqwest::Response;
 use reqwest::header::CONNECTION;
+use reqwest::{Method, Response};
 
+use super::Endpoint;
 use super::api::{Call, Live, Reader};
 use super::framing::Framer;
-use super::{Endpoint, failure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::watchdog::Watchdog;
 use crate::lm::{Reply, Request, Sink};
 
-const LONGEST_ERROR_BODY: usize = 64 << 10;
 /// How long the end of the body may lag behind the closing event.
 const LINGER: Duration = Duration::from_millis(50);
 
@@ -41,26 +40,16 @@ impl Endpoint {
     }
 
     async fn post(&self, call: &Call<'_>) -> Result<Response> {
+        let Self { link, vendor, .. } = self;
         let body =
-            (self.vendor.api.body)(call)?.encode(&self.options.extra_body).map_err(Error::other)?;
+            (vendor.api.body)(call)?.encode(&link.options.extra_body).map_err(Error::other)?;
         let url = if call.stream { &self.stream_url } else { &self.url };
-        let mut request = self.client.post(url.clone()).headers(self.headers.clone()).body(body);
+        let mut request = link.request(Method::POST, url).body(body);
         if call.stream && url.scheme() == "http" {
             // llama.cpp hangs up after a stream without saying so, which would fail the next call.
             request = request.header(CONNECTION, "close");
         }
-        let mut response =
-            request.send().await.map_err(|error| failure::from_network(self, error))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let mut body = Vec::new();
-        while body.len() < LONGEST_ERROR_BODY
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            body.extend_from_slice(&chunk);
-        }
-        Err(failure::from_response(self, &response, &body))
+        link.open(url, request).await
     }
 
     async fn receive(
@@ -76,13 +65,8 @@ impl Endpoint {
             (true, false) => Framer::Undecided,
             (true, true) => Framer::Lines(Vec::new()),
         };
-        self.check_size(response.content_length().unwrap_or(0))?;
         let mut size = 0;
-        while let Some(chunk) =
-            response.chunk().await.map_err(|error| failure::from_network(self, error))?
-        {
-            size += chunk.len() as u64;
-            self.check_size(size)?;
+        while let Some(chunk) = self.link.next_chunk(&mut response, &mut size).await? {
             if stream {
                 watchdog.feed();
             }
@@ -104,15 +88,6 @@ impl Endpoint {
                 Err(Error::new(ErrorKind::Connection, "the stream ended before its closing event"))
             }
         }
-    }
-
-    fn check_size(&self, bytes: u64) -> Result<()> {
-        let limit = self.options.max_reply_bytes;
-        if bytes <= limit as u64 {
-            return Ok(());
-        }
-        let message = format!("the response is larger than {limit} bytes; raise `max_reply_bytes`");
-        Err(Error::new(ErrorKind::TooLarge, message))
     }
 }
 

@@ -1,16 +1,17 @@
 //! What each model prefix stands for.
 
 use super::api::Api;
+use super::link::Access;
 use super::{anthropic, chat, gemini, ollama, responses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Enforcement;
 use crate::schema::Dialect;
 
 /// Reads an environment variable.
-pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An empty variable counts as unset.
-pub(in crate::lm) fn read_env(name: &str) -> Option<String> {
+pub(crate) fn read_env(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
@@ -30,6 +31,13 @@ pub(super) struct Vendor {
     pub enforcement: Enforcement,
     /// Its id in the price list.
     pub seller: Option<&'static str>,
+}
+
+impl Vendor {
+    pub fn access(&self) -> Access {
+        let Self { key_variables, needs_key, key_header, headers, .. } = *self;
+        Access { subject: "the model's name", key_variables, needs_key, key_header, headers }
+    }
 }
 
 const COMPATIBLE: Vendor = Vendor {
@@ -95,7 +103,7 @@ const AZURE: Vendor = Vendor {
     seller: Some("azure"),
 };
 
-const ANTHROPIC: Vendor = Vendor {
+pub(super) const ANTHROPIC: Vendor = Vendor {
     prefix: "anthropic",
     api: &anthropic::API,
     base_url: |env| {
@@ -113,7 +121,7 @@ const ANTHROPIC: Vendor = Vendor {
     seller: Some("anthropic"),
 };
 
-const GEMINI: Vendor = Vendor {
+pub(super) const GEMINI: Vendor = Vendor {
     prefix: "gemini",
     api: &gemini::API,
     base_url: |env| {
@@ -222,7 +230,7 @@ mod tests {
         ] {
             let endpoint = endpoint(model, HttpOptions::default(), KEYS).unwrap();
             assert_eq!(
-                (endpoint.url.as_str(), endpoint.headers[header].to_str().unwrap()),
+                (endpoint.url.as_str(), endpoint.link.headers[header].to_str().unwrap()),
                 (url, value)
             );
         }
@@ -231,7 +239,7 @@ mod tests {
     #[test]
     fn a_compatible_server_gets_no_vendors_key() {
         let endpoint = endpoint("openai-compatible/m", at("http://127.0.0.1:1/v1"), KEYS).unwrap();
-        assert!(!endpoint.headers.contains_key("authorization"));
+        assert!(!endpoint.link.headers.contains_key("authorization"));
     }
 
     #[test]

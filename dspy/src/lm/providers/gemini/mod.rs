@@ -9,11 +9,16 @@ use super::api::Api;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// The model as the API names it, fit for a URL's path.
+pub(super) fn resource(model: &str) -> String {
+    let name = model.strip_prefix("models/").unwrap_or(model);
+    format!("models/{}", utf8_percent_encode(name, ESCAPED))
+}
+
 pub(super) static API: Api = Api {
     path: |model, stream| {
-        let model = utf8_percent_encode(model.strip_prefix("models/").unwrap_or(model), ESCAPED);
         let method = if stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        format!("models/{model}:{method}")
+        format!("{}:{method}", resource(model))
     },
     streams_lines: false,
     forces_tools: true,

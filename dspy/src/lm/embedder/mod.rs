@@ -1,0 +1,217 @@
+//! Models that turn texts into vectors.
+
+mod builder;
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+pub use self::builder::EmbedderBuilder;
+use super::builder::Policy;
+use super::limits::Limits;
+use super::price::Pricing;
+use super::providers::EmbeddingEndpoint;
+use super::watchdog::Watchdog;
+use super::{Permit, text_tokens};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::{Bill, Usage};
+
+/// OpenAI's limit on one request. The estimate that is held to it leans high.
+const MOST_BATCH_TOKENS: u64 = 300_000;
+
+/// An embedding model with its settings, price and limits. Clones are cheap and share the limits.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::new().context();
+/// // Or `Embedder::new("openai/text-embedding-3-small")?`, or `Embedder::new("local")?`.
+/// let count = |text: &String| vec![text.matches('a').count() as f32, text.matches('b').count() as f32];
+/// let embedder = Embedder::custom("letters", move |texts| async move {
+///     Ok(texts.iter().map(count).collect())
+/// })
+/// .build()?;
+/// assert_eq!(embedder.embed(&cx, ["aaa", "b"]).await?, [[1.0, 0.0], [0.0, 1.0]]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Embedder(Arc<Model>);
+
+struct Model {
+    name: String,
+    identity: String,
+    backend: Backend,
+    shaping: Shaping,
+    batch_size: usize,
+    policy: Policy,
+    pricing: Pricing,
+    limits: Limits,
+}
+
+type Vectors = Vec<Vec<f32>>;
+type Function =
+    Arc<dyn Fn(Vec<String>) -> BoxFuture<'static, Result<(Vectors, Usage)>> + Send + Sync>;
+
+enum Backend {
+    Http(Box<EmbeddingEndpoint>),
+    Function(Function),
+}
+
+/// The options that change a model's vectors.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shaping {
+    pub dimensions: Option<u32>,
+    pub truncate: bool,
+    pub query_prefix: String,
+    pub passage_prefix: String,
+}
+
+impl Embedder {
+    /// The model `prefix/name` with default settings, and its key from the provider's usual
+    /// environment variable.
+    ///
+    /// The prefixes are those of [`Lm::new`](super::Lm::new), but for `anthropic`. `local` alone is
+    /// `sentence-transformers/all-MiniLM-L6-v2`.
+    pub fn new(model: impl Into<String>) -> Result<Self> {
+        Self::builder(model).build()
+    }
+
+    /// Starts on the model `prefix/name`.
+    pub fn builder(model: impl Into<String>) -> EmbedderBuilder {
+        EmbedderBuilder::new(model.into(), None)
+    }
+
+    /// Starts on a model behind your own function, which gives one vector for each text.
+    ///
+    /// The name stands for the model in cache keys and saved indexes, so give each its own.
+    pub fn custom<F>(
+        name: impl Into<String>,
+        embed: impl Fn(Vec<String>) -> F + Send + Sync + 'static,
+    ) -> EmbedderBuilder
+    where
+        F: Future<Output = Result<Vec<Vec<f32>>>> + Send + 'static,
+    {
+        let function: Function = Arc::new(move |texts| {
+            let vectors = embed(texts);
+            Box::pin(async { Ok((vectors.await?, Usage::default())) })
+        });
+        EmbedderBuilder::new(name.into(), Some(function))
+    }
+
+    /// The model as `prefix/name`, or the name given to [`Embedder::custom`].
+    pub fn model(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Everything outside a text that decides its vector. It holds no credential.
+    pub(crate) fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    pub(crate) fn shaping(&self) -> &Shaping {
+        &self.0.shaping
+    }
+
+    pub(crate) fn passage_input(&self, place: usize, text: &str) -> Result<String> {
+        input(&self.0.shaping.passage_prefix, text, format_args!("texts[{place}]"))
+    }
+
+    pub(crate) fn query_input(&self, query: &str) -> Result<String> {
+        input(&self.0.shaping.query_prefix, query, format_args!("the query"))
+    }
+
+    /// As many of the first texts as one request takes, and about how many tokens they have.
+    pub(crate) fn first_batch<'a>(&self, texts: &'a [&'a str]) -> (&'a [&'a str], u64) {
+        /// The markers that some models put around each text.
+        const FRAME_TOKENS: u64 = 2;
+        let per_minute = self.0.policy.caps.tokens_per_minute.unwrap_or(u64::MAX);
+        let (mut count, mut total) = (0, 0);
+        for text in texts.iter().take(self.0.batch_size) {
+            let with_text = total + text_tokens(text) + FRAME_TOKENS;
+            if count > 0 && with_text > MOST_BATCH_TOKENS.min(per_minute) {
+                break;
+            }
+            (count, total) = (count + 1, with_text);
+        }
+        (&texts[..count], total)
+    }
+
+    pub(crate) async fn admit(&self, tokens: u64) -> Permit {
+        self.0.limits.admit_tokens(|| tokens).await
+    }
+
+    pub(crate) fn max_retries(&self) -> u32 {
+        self.0.policy.max_retries
+    }
+
+    pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
+        self.0.pricing.cost(usage)
+    }
+
+    /// Makes exactly one try.
+    pub(crate) async fn send(&self, texts: &[&str]) -> Result<(Vectors, Bill)> {
+        let Model { name, backend, shaping, policy, pricing, .. } = &*self.0;
+        let answer = async {
+            let (mut vectors, (usage, stated)) = match backend {
+                Backend::Http(api) => api.embed(texts, shaping).await?,
+                Backend::Function(embed) => {
+                    let (vectors, usage) =
+                        embed(texts.iter().map(|&it| it.into()).collect()).await?;
+                    (vectors, (usage, None))
+                }
+            };
+            let cost = pricing.charge(usage, stated);
+            if let Some(fault) = fault_in(&vectors, texts.len(), shaping.dimensions) {
+                let mut error = Error::new(ErrorKind::Protocol, fault);
+                (error.0.usage, error.0.cost) = (usage, cost);
+                return Err(error);
+            }
+            vectors.iter_mut().for_each(|vector| normalize(vector));
+            Ok((vectors, (usage, cost)))
+        };
+        Watchdog::start().guard(policy.timeout, answer).await.map_err(|error| match backend {
+            Backend::Http(api) => api.endpoint.link.secrets.redact(error).attributed_to(name),
+            Backend::Function(_) => error.attributed_to(name),
+        })
+    }
+}
+
+fn input(prefix: &str, text: &str, what: fmt::Arguments) -> Result<String> {
+    if text.trim().is_empty() {
+        let message = format!("{what} is blank, so it cannot be embedded");
+        return Err(Error::unspent(ErrorKind::Input, message));
+    }
+    Ok([prefix, text].concat())
+}
+
+fn fault_in(vectors: &Vectors, texts: usize, dimensions: Option<u32>) -> Option<String> {
+    if vectors.len() != texts {
+        return Some(format!("it gave {} vectors for {texts} texts", vectors.len()));
+    }
+    let expected = dimensions.map_or(vectors.first()?.len(), |asked| asked as usize);
+    vectors.iter().find_map(|vector| match vector.len() {
+        0 => Some("it gave an empty vector".into()),
+        found if found != expected => {
+            Some(format!("it gave a vector of {found} dimensions, not {expected}"))
+        }
+        _ if vector.iter().all(|number| number.is_finite()) => None,
+        _ => Some("it gave a vector with a number that is not finite".into()),
+    })
+}
+
+/// A vector of zeros has no direction, and stays as it is.
+fn normalize(vector: &mut [f32]) {
+    let length = vector.iter().map(|&number| f64::from(number).powi(2)).sum::<f64>().sqrt();
+    if length > 0.0 {
+        vector.iter_mut().for_each(|number| *number = (f64::from(*number) / length) as f32);
+    }
+}
+
+impl fmt::Debug for Embedder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedder").field("model", &self.model()).finish_non_exhaustive()
+    }
+}

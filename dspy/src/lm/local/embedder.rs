@@ -1,0 +1,188 @@
+//! The embedded embedder: a sentence-transformers checkpoint on candle.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokenizers::Tokenizer;
+use tokio::sync::{Mutex, oneshot};
+
+use super::bert::{Bert, BertConfig, unsupported};
+use super::files::{self, io_error, malformed};
+use super::hub::Download;
+use super::weights::Weights;
+use super::{Source, catching_panics, fault, spawn};
+use crate::error::Result;
+use crate::record::Usage;
+
+const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+const MODULES: &str = "modules.json";
+const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
+const POOLING_FOLDER: &str = "1_Pooling";
+const POOLING_CONFIG: &str = "1_Pooling/config.json";
+
+/// It loads on first use, and embeds one batch at a time.
+#[derive(Clone)]
+pub(crate) struct LocalEmbedder {
+    source: Source,
+    truncate: bool,
+    encoder: Arc<Mutex<Option<Encoder>>>,
+}
+
+impl LocalEmbedder {
+    /// A model from a folder or a hub id. An empty name or `default` is the default model.
+    pub fn new(name: &str, truncate: bool) -> Result<Self> {
+        let source = Source::new(name, DEFAULT_MODEL)?;
+        if let Source::Folder(folder) = &source {
+            Recipe::read(folder)?;
+        }
+        Ok(Self { source, truncate, encoder: Arc::default() })
+    }
+
+    /// The name with the default model spelt out, so that both spellings fit one saved index.
+    pub fn full_name(name: &str) -> String {
+        format!("local/{}", Source::or_default(name, DEFAULT_MODEL))
+    }
+
+    pub async fn embed(self, texts: Vec<String>) -> Result<(Vec<Vec<f32>>, Usage)> {
+        let Self { source, truncate, encoder } = self;
+        let mut slot = encoder.lock_owned().await;
+        let (sender, receiver) = oneshot::channel();
+        spawn(move || {
+            let outcome = catching_panics(|| {
+                let encoder = match &mut *slot {
+                    Some(encoder) => encoder,
+                    empty => empty.insert(Encoder::load(&source.folder(download)?)?),
+                };
+                let (mut vectors, mut usage) = (Vec::new(), Usage::default());
+                for text in &texts {
+                    let (vector, tokens) = encoder.embed(text, truncate, || sender.is_closed())?;
+                    vectors.push(vector);
+                    usage.input_tokens += tokens as u64;
+                }
+                Ok((vectors, usage))
+            });
+            // The caller may have gone.
+            let _ = sender.send(outcome);
+        })?;
+        receiver.await.map_err(fault)?
+    }
+}
+
+async fn download(download: &Download<'_>) -> Result<()> {
+    let folder = download.folder;
+    std::fs::create_dir(folder.join(POOLING_FOLDER)).map_err(io_error(folder))?;
+    // A model that cannot run is refused before its weights are fetched.
+    download.require(files::CONFIG).await?;
+    BertConfig::read(folder)?;
+    for name in [MODULES, SENTENCE_CONFIG, POOLING_CONFIG] {
+        download.require(name).await?;
+    }
+    Recipe::read(folder)?;
+    for name in [files::TOKENIZER, files::WEIGHTS] {
+        download.require(name).await?;
+    }
+    // A body with no stated length can end early and look whole.
+    Encoder::load(folder).map(drop)
+}
+
+/// What a checkpoint says about getting from a text to one vector.
+struct Recipe {
+    config: BertConfig,
+    /// The most tokens that it reads at once, besides the two markers around them.
+    window: usize,
+    lowercases: bool,
+    /// Whether the first token's vector stands for the text, rather than the mean of all.
+    pools_first: bool,
+}
+
+impl Recipe {
+    fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct SentenceConfig {
+            max_seq_length: usize,
+            #[serde(default)]
+            do_lower_case: bool,
+        }
+
+        let config = BertConfig::read(folder)?;
+        for module in files::read_json::<Vec<Value>>(&folder.join(MODULES))? {
+            let kind = module["type"].as_str().and_then(|path| path.rsplit('.').next());
+            if !matches!(kind, Some("Transformer" | "Pooling" | "Normalize")) {
+                return Err(unsupported(format_args!("the module {}", module["type"])));
+            }
+        }
+        let pooling: Map<String, Value> = files::read_json(&folder.join(POOLING_CONFIG))?;
+        let chosen = pooling.iter().filter(|(_, is_on)| **is_on == true);
+        let modes: Vec<_> =
+            chosen.filter_map(|(name, _)| name.strip_prefix("pooling_mode_")).collect();
+        let pools_first = match modes[..] {
+            ["mean_tokens"] => false,
+            ["cls_token"] => true,
+            _ => return Err(unsupported(format_args!("the pooling modes {modes:?}"))),
+        };
+        let path = folder.join(SENTENCE_CONFIG);
+        let sentence: SentenceConfig = files::read_json(&path)?;
+        match sentence.max_seq_length.min(config.max_position_embeddings).saturating_sub(2) {
+            0 => Err(malformed(&path, "`max_seq_length` leaves no room for text")),
+            window => Ok(Self { config, window, lowercases: sentence.do_lower_case, pools_first }),
+        }
+    }
+}
+
+struct Encoder {
+    recipe: Recipe,
+    tokenizer: Tokenizer,
+    /// The tokens before and after each window.
+    markers: [u32; 2],
+    bert: Bert,
+}
+
+impl Encoder {
+    fn load(folder: &Path) -> Result<Self> {
+        let recipe = Recipe::read(folder)?;
+        let path = folder.join(files::TOKENIZER);
+        let unfit = |error| malformed(&path, error);
+        let mut tokenizer = Tokenizer::from_file(&path).map_err(unfit)?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(unfit)?;
+        let markers = tokenizer.encode_fast("", true).map_err(unfit)?.get_ids().try_into();
+        let markers =
+            markers.map_err(|_| malformed(&path, "it does not put a text between two markers"))?;
+        let bert = Bert::load(&recipe.config, &Weights::open(folder)?)?;
+        Ok(Self { recipe, tokenizer, markers, bert })
+    }
+
+    /// The text's vector, not normalized, and its tokens. Each window weighs as much as its length.
+    fn embed(
+        &self,
+        text: &str,
+        truncate: bool,
+        is_dropped: impl Fn() -> bool,
+    ) -> Result<(Vec<f32>, usize)> {
+        let Recipe { config, window, lowercases, pools_first } = &self.recipe;
+        let text = if *lowercases { &text.trim().to_lowercase() } else { text.trim() };
+        let encoding = self.tokenizer.encode_fast(text, false).map_err(fault)?;
+        let tokens = encoding.get_ids();
+        let count = if truncate { 1 } else { tokens.len().div_ceil(*window).max(1) };
+        // Windows of equal length, since a last one of a few tokens would have no context.
+        let length = tokens.len().div_ceil(count).min(*window);
+        let (mut sum, mut read) = (vec![0.0; config.hidden_size], 0);
+        for number in 0..count {
+            if is_dropped() {
+                return Err(fault("the call was dropped"));
+            }
+            let piece = tokens.iter().skip(number * length).take(length).copied();
+            let piece: Vec<_> =
+                [self.markers[0]].into_iter().chain(piece).chain([self.markers[1]]).collect();
+            let states = self.bert.encode(&piece).map_err(fault)?;
+            let pooled = if *pools_first { states.get(0) } else { states.mean(0) };
+            let pooled: Vec<f32> = pooled.and_then(|it| it.to_vec1()).map_err(fault)?;
+            sum.iter_mut()
+                .zip(pooled)
+                .for_each(|(sum, number)| *sum += number * piece.len() as f32);
+            read += piece.len();
+        }
+        Ok((sum, read))
+    }
+}
