@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Attempt, FailedStep, Failure, Step, Trace, Usage};
+use crate::record::{Attempt, FailedStep, Failure, SpanId, Step, Trace, Usage};
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -94,6 +94,7 @@ pub(crate) struct Details {
     pub cost: Option<f64>,
     pub attempts: Vec<Attempt>,
     pub trace: Trace,
+    pub span: Option<SpanId>,
     pub failed_step: Option<FailedStep>,
     pub wrapped: Option<Arc<dyn StdError + Send + Sync>>,
 }
@@ -116,6 +117,7 @@ impl Error {
             cost: None,
             attempts: Vec::new(),
             trace: Trace::default(),
+            span: None,
             failed_step: None,
             wrapped: None,
         }))
@@ -222,6 +224,11 @@ impl Error {
     /// The predictor calls that succeeded before the failure.
     pub fn trace(&self) -> &Trace {
         &self.0.trace
+    }
+
+    /// The span of the module call that failed, if it was exported.
+    pub fn span_id(&self) -> Option<SpanId> {
+        self.0.span
     }
 
     /// The tool calls that an agent made before the failure.

@@ -21,6 +21,8 @@ mod tool;
 
 pub mod data;
 pub mod eval;
+#[cfg(feature = "otel")]
+pub mod observe;
 pub mod prelude;
 pub mod testing;
 
@@ -31,10 +33,12 @@ pub mod __private;
 pub use agent::ReAct;
 pub use context::{
     Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
-    Remaining, SchemaFormat, State, Tuning, Updates,
+    Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
+#[cfg(feature = "redis")]
+pub use lm::Redis;
 pub use lm::{
     Delta, Embedder, EmbedderBuilder, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource,
     Message, Part, Price, Provider, Reasoning, Reply, Request, Role, Settings, Sink, ToolCall,
@@ -50,7 +54,7 @@ pub use program::{
 pub use program::{Change, Changed, Diff};
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, SectionStatus,
-    Step, Trace, TracedCall, Usage,
+    SpanId, Step, Trace, TracedCall, Usage,
 };
 pub use schema::Schema;
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};

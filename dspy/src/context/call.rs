@@ -43,8 +43,11 @@ impl Context {
             model: model(),
             request: Arc::clone(&request),
         });
+        let (cx, span) = self.open_model(lm, &request);
         // Boxed, so that the futures of nested modules stay small.
-        let result = self.in_time(Box::pin(self.through_cache(lm, &request, sink))).await;
+        let result = span.over(self.in_time(Box::pin(cx.through_cache(lm, &request, sink)))).await;
+        span.end_model(&cx, lm, &result);
+        self.report_cache_health();
         self.emit_with(|path| Event::ModelEnd {
             path,
             model: model(),
@@ -66,7 +69,8 @@ impl Context {
         };
         let key = Key::of(lm, request);
         self.count_cache_key(key);
-        let reply = cache.get_or_call(key, self.with_retries(lm, request, sink)).await?;
+        let reply =
+            cache.get_or_call(key, lm.patience(), self.with_retries(lm, request, sink)).await?;
         if let Some(sink) = sink.filter(|_| reply.cached) {
             reply.reasoning.iter().for_each(|thought| sink(Delta::Reasoning(thought.clone())));
             sink(Delta::Text(reply.text.clone()));
@@ -120,13 +124,14 @@ impl Context {
         reservation.mark_sent();
         let mut result = lm.send(request, sink).await;
 
-        if let Err(error) = &mut result {
-            if error.kind() == ErrorKind::Truncated && reservation.is_squeezed {
-                let limit = reservation.reply_tokens.unwrap_or_default();
-                error.0.kind = ErrorKind::Budget;
-                error.0.message =
-                    format!("the budget left room for {limit} tokens, and the reply needed more");
-            }
+        if let Err(error) = &mut result
+            && error.kind() == ErrorKind::Truncated
+            && reservation.is_squeezed
+        {
+            let limit = reservation.reply_tokens.unwrap_or_default();
+            error.0.kind = ErrorKind::Budget;
+            error.0.message =
+                format!("the budget left room for {limit} tokens, and the reply needed more");
         }
         let outcome = result.as_mut().map(|reply| (reply.usage, reply.cost));
         self.account(lm.model(), outcome, permit, reservation);

@@ -48,9 +48,13 @@ impl Context {
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>> {
         let (started, cx, mut cached) = (Instant::now(), self.aside(), 0);
+        let (cx, span) = cx.open_embedding(embedder.model());
         // Boxed, so that the futures of nested modules stay small.
-        let mut result = Box::pin(cx.embed_distinct(embedder, texts, &mut cached)).await;
+        let mut result = span.over(Box::pin(cx.embed_distinct(embedder, texts, &mut cached))).await;
         let tally = cx.take_tally();
+        span.set_usage(&tally);
+        span.end(result.as_ref().err());
+        self.report_cache_health();
         if let Err(error) = &mut result {
             (error.0.usage, error.0.cost) = (tally.usage, tally.cost);
         }

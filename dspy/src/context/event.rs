@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Context;
+use super::{Context, ScoreValue};
 use crate::error::Error;
 use crate::lm::{Reply, Request};
-use crate::record::{Attempt, Passage, ResearchStep, Step, Usage};
+use crate::record::{Attempt, Passage, ResearchStep, SpanId, Step, Usage};
 
 pub(super) type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -152,6 +152,19 @@ pub enum Event {
         /// What it did.
         step: ResearchStep,
     },
+    /// Redis has gone away. Until it is back, calls go on with no cache and under local limits.
+    /// One call tells of each outage.
+    RedisDown {
+        /// Where.
+        path: String,
+        /// What went wrong.
+        error: Error,
+    },
+    /// Redis is back.
+    RedisUp {
+        /// Where.
+        path: String,
+    },
     /// An output was scored.
     Score {
         /// Where.
@@ -159,7 +172,11 @@ pub enum Event {
         /// What was measured.
         name: String,
         /// The score.
-        value: f64,
+        value: ScoreValue,
+        /// Why, if that was said.
+        comment: Option<String>,
+        /// The span that was scored, if it is being exported.
+        span: Option<SpanId>,
     },
     /// An optimizer scored a candidate.
     OptimizerStep {
@@ -192,6 +209,8 @@ impl Event {
             | Self::Embedding { path, .. }
             | Self::Retrieval { path, .. }
             | Self::Research { path, .. }
+            | Self::RedisDown { path, .. }
+            | Self::RedisUp { path }
             | Self::Score { path, .. }
             | Self::OptimizerStep { path, .. } => path,
         }

@@ -8,7 +8,9 @@ mod chat;
 mod embed;
 mod event;
 mod ledger;
+mod rating;
 mod scope;
+mod span;
 mod spend;
 mod state;
 mod updates;
@@ -22,7 +24,11 @@ pub use call_log::CallLog;
 pub use chat::ChatUpdate;
 pub use event::Event;
 pub(crate) use ledger::{DEFAULT_REPLY_TOKENS, Tariff, bounded_estimate};
+#[cfg(feature = "otel")]
+pub(crate) use rating::SCORE_TARGET;
+pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
+pub(crate) use span::{Kind, Span};
 pub(crate) use state::{ByPredictor, PredictorKey};
 pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
 pub use updates::Updates;
@@ -51,6 +57,8 @@ pub struct Context {
     env: Arc<Env>,
     /// The innermost module call in progress.
     scope: Option<Arc<Scope>>,
+    /// The parent of the spans made under this context.
+    span: tracing::Span,
 }
 
 #[derive(Clone)]
@@ -62,6 +70,7 @@ pub(crate) struct Env {
     /// Outermost first, which is also the order in which they are locked.
     ledgers: Vec<Arc<Ledger>>,
     subscribers: Vec<Subscriber>,
+    labels: span::Labels,
     sample: u32,
     /// Candidate instructions and demos, which predictors use in place of their own.
     pub overlay: Option<Arc<ByPredictor<Arc<Tuning>>>>,
@@ -89,12 +98,13 @@ impl Context {
             cache: None,
             ledgers: Vec::new(),
             subscribers: Vec::new(),
+            labels: span::Labels::default(),
             sample: 0,
             overlay: None,
             advice: Vec::new(),
             progress: None,
         };
-        Self { env: Arc::new(env), scope: None }
+        Self { env: Arc::new(env), scope: None, span: tracing::Span::none() }
     }
 
     /// The model of every predictor that has none of its own.
@@ -167,7 +177,7 @@ impl Context {
     pub(crate) fn derive(&self, change: impl FnOnce(&mut Env)) -> Self {
         let mut env = Env::clone(&self.env);
         change(&mut env);
-        Self { env: Arc::new(env), scope: self.scope.clone() }
+        Self { env: Arc::new(env), scope: self.scope.clone(), span: self.span.clone() }
     }
 
     pub(crate) fn report(&self, progress: impl FnOnce() -> Progress) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::cache::Key;
 use super::{ByPredictor, Context, PredictorKey, lock};
-use crate::record::{Attempt, Trace, Usage};
+use crate::record::{Attempt, SpanId, Trace, Usage};
 
 pub(super) struct Scope {
     /// `None` for a scope that only keeps a tally apart.
@@ -22,6 +22,7 @@ pub(crate) struct Tally {
     pub cost: Option<f64>,
     pub attempts: Vec<Attempt>,
     pub trace: Trace,
+    pub span: Option<SpanId>,
     cache_keys: Vec<Key>,
 }
 
@@ -32,6 +33,7 @@ impl Default for Tally {
             cost: Some(0.0),
             attempts: Vec::new(),
             trace: Trace::default(),
+            span: None,
             cache_keys: Vec::new(),
         }
     }
@@ -44,7 +46,7 @@ impl Context {
 
     fn nested(&self, module: Option<&'static str>, names: Option<ByPredictor<String>>) -> Self {
         let scope = Scope { module, parent: self.scope.clone(), names, tally: Mutex::default() };
-        Self { env: Arc::clone(&self.env), scope: Some(Arc::new(scope)) }
+        Self { env: Arc::clone(&self.env), scope: Some(Arc::new(scope)), span: self.span.clone() }
     }
 
     /// The context for a call of a module. Only the outermost one is asked for its names.

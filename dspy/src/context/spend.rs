@@ -43,6 +43,7 @@ impl Context {
             };
             let Some(delay) = delay(&error, retries) else { return Err(error) };
             self.emit_with(|path| Event::Retry { path, error: error.clone(), delay });
+            self.log_retry(&error, delay);
             tokio::time::sleep(delay).await;
             retries += 1;
             reservation = reserve().await.map_err(|refusal| {
@@ -96,6 +97,8 @@ impl Context {
             }
             (error.usage(), error.cost())
         });
+        #[cfg(feature = "redis")]
+        self.report_outages(permit.redis());
         permit.settle(usage);
         if usage.total_tokens() > 0 || failed && cost == Some(0.0) {
             reservation.settle(usage, cost);

@@ -10,7 +10,7 @@ use super::prompts::Room;
 use super::score::check_mark;
 use super::stop::Brake;
 use super::{BoxMetric, Metric, Report, Row, Score, Spend, Summary};
-use crate::context::{Context, lock, short_name};
+use crate::context::{Context, Kind, lock, short_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
 
@@ -151,6 +151,9 @@ where
     ) -> Result<Report<I, L, O>> {
         let Self { metric, options } = self;
         options.check(examples.len())?;
+        let name = short_name(program.module_name());
+        let (cx, span) = cx.clone().open(Kind::Evaluation, || format!("evaluate {name}"));
+        let cx = &cx;
         let (brake, room) = (&Brake::new(options.max_errors), &Room::new(options.prompts_kept));
         let uncounted = &Mutex::new((Spend::default(), Spend::default()));
         let row = |index: usize| async move {
@@ -174,8 +177,11 @@ where
         let rows: Vec<_> = jobs.all().await.into_iter().flatten().collect();
 
         let outcomes: Vec<_> = rows.iter().map(|row| &row.outcome).collect();
-        let summary = Summary::of(short_name(program.module_name()), examples.len(), &outcomes);
+        let summary = Summary::of(name, examples.len(), &outcomes);
         let mut report = Report { summary, rows, choices: choices_of(program) };
+        span.set_count("dspy.examples", report.rows.len());
+        span.set("dspy.score", brake.cause().is_none().then(|| report.score()));
+        span.end(brake.cause());
         let Some(cause) = brake.cause() else { return Ok(report) };
         let (summary, (spend, judge_spend)) = (&mut report.summary, *lock(uncounted));
         summary.stopped = Some(cause.to_string());

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::stop::is_unanswered;
 use super::{BoxMetric, Metric, Score};
-use crate::context::{Context, Event, Tally};
+use crate::context::{Context, Kind, Tally};
 use crate::error::{Error, Result};
 use crate::program::{Example, Module};
-use crate::record::{Attempt, Trace, Usage};
+use crate::record::{Attempt, SpanId, Trace, Usage};
 
 /// Tokens and what they cost.
 ///
@@ -87,6 +87,8 @@ pub struct Outcome {
     pub attempts: Vec<Attempt>,
     /// The program's successful predictor calls, and its tool calls.
     pub trace: Trace,
+    /// The root of the example's own exported trace, if there is one.
+    pub span_id: Option<SpanId>,
 }
 
 impl Outcome {
@@ -124,7 +126,8 @@ pub(crate) async fn run_and_score<M, L: Sync>(
 where
     M: Module<Input: Clone + Sync, Output: Sync> + ?Sized,
 {
-    let (cx, started) = (cx.aside(), Instant::now());
+    let (cx, span) = cx.aside().open(Kind::Example, || "example".into());
+    let (judge_cx, started) = (&judge_cx.under(&cx), Instant::now());
     let result = program.call(&cx, example.input.clone()).await.map(|it| it.into_inner());
     let (latency, mut tally) = (started.elapsed(), cx.take_tally());
     let (output, (score, judge_spend)) = match result {
@@ -141,10 +144,14 @@ where
         Ok(score) => (score, None),
         Err(error) => (Score::new(0.0), Some(error)),
     };
-    judge_cx.emit_with(|path| Event::Score { path, name: "metric".into(), value: score.value() });
+    let feedback = || score.notes().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
+    judge_cx.score_metric(score.value(), feedback);
+    let span_id = span.id();
+    span.set("dspy.score", score.value());
+    span.end(error.as_ref());
     tally.attempts.shrink_to_fit();
     let (spend, attempts, trace) = (Spend::of(&tally), tally.attempts, tally.trace);
-    (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace })
+    (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace, span_id })
 }
 
 /// Runs a metric, and tells what it spent.
@@ -155,10 +162,11 @@ pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
     output: &O,
     trace: &Trace,
 ) -> (Result<Score>, Spend) {
-    let cx = cx.aside();
-    let score = metric.score(&cx, example, output, trace).await.map_err(|mut error| {
+    let (cx, span) = cx.aside().open(Kind::Metric, || "metric".into());
+    let score = span.over(metric.score(&cx, example, output, trace)).await.map_err(|mut error| {
         error.0.message.insert_str(0, "while scoring: ");
         error
     });
+    span.end(score.as_ref().err());
     (score, Spend::of(&cx.take_tally()))
 }

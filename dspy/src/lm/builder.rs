@@ -56,6 +56,8 @@ pub(super) struct Policy {
     pub quote: Option<Price>,
     pub price: Option<Price>,
     pub caps: Caps,
+    #[cfg(feature = "redis")]
+    pub quota: Option<super::redis::Quota>,
 }
 
 impl LmBuilder {
@@ -220,7 +222,7 @@ impl LmBuilder {
         };
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.pricing(listing);
-        let limits = limits.with_caps(policy.caps);
+        let limits = policy.limits(&limits);
         Ok(Lm(Arc::new(Model { name, identity, backend, policy, pricing, limits })))
     }
 }
@@ -267,8 +269,24 @@ impl Policy {
         pricing.or(self.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
     }
 
+    /// The limits, which go on counting with `earlier` ones wherever a cap is unchanged.
+    pub fn limits(&self, earlier: &Limits) -> Limits {
+        let limits = earlier.with_caps(self.caps);
+        #[cfg(feature = "redis")]
+        let limits = limits.sharing(self.quota.clone());
+        limits
+    }
+
     pub fn check(&self) -> Result<()> {
         self.settings.check()?;
+        #[cfg(feature = "redis")]
+        if self.quota.is_some()
+            && self.caps.requests_per_minute.is_none()
+            && self.caps.tokens_per_minute.is_none()
+        {
+            let message = "`shared_limits` needs `requests_per_minute` or `tokens_per_minute`";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         let zeros = [
             ("timeout", self.timeout == Some(Duration::ZERO)),
             ("max_concurrency", self.caps.concurrency == Some(0)),

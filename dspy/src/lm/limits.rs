@@ -8,6 +8,8 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::Request;
+#[cfg(feature = "redis")]
+use super::redis::{Entry, Quota, Redis};
 use crate::record::Usage;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -26,6 +28,8 @@ pub(super) struct Limits {
     caps: Caps,
     slots: Option<Arc<Semaphore>>,
     rate: Option<Arc<Rate>>,
+    #[cfg(feature = "redis")]
+    quota: Option<Quota>,
 }
 
 /// The right to make one try. Dropping it frees the slot.
@@ -33,6 +37,8 @@ pub(super) struct Limits {
 pub(crate) struct Permit {
     _slot: Option<OwnedSemaphorePermit>,
     ticket: Option<(Arc<Rate>, u64)>,
+    #[cfg(feature = "redis")]
+    shared: Option<Entry>,
 }
 
 impl Limits {
@@ -49,6 +55,11 @@ impl Limits {
         limits
     }
 
+    #[cfg(feature = "redis")]
+    pub fn sharing(self, quota: Option<Quota>) -> Self {
+        Self { quota, ..self }
+    }
+
     pub async fn admit(&self, request: &Request) -> Permit {
         let output = request.settings.max_tokens.map_or(0, u64::from);
         self.admit_tokens(|| request.estimate_tokens().saturating_add(output)).await
@@ -60,10 +71,18 @@ impl Limits {
             Some(slots) => Arc::clone(slots).acquire_owned().await.ok(),
             None => None,
         };
-        let Some(rate) = &self.rate else { return Permit { _slot: slot, ticket: None } };
+        let mut permit = Permit { _slot: slot, ..Permit::default() };
+        let Some(rate) = &self.rate else { return permit };
         let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
-        let number = rate.enter(tokens, self.caps).await;
-        Permit { _slot: slot, ticket: Some((Arc::clone(rate), number)) }
+        let _turn = rate.queue.lock().await;
+        // The local count is kept beside a shared one, so that it is right when Redis goes away.
+        rate.room_for(tokens, self.caps).await;
+        #[cfg(feature = "redis")]
+        if let Some(quota) = &self.quota {
+            permit.shared = Some(Box::pin(quota.enter(tokens, self.caps)).await);
+        }
+        permit.ticket = Some((Arc::clone(rate), rate.window().enter(tokens)));
+        permit
     }
 }
 
@@ -75,7 +94,14 @@ impl Permit {
         {
             rate.window().correct(*number, usage.total_tokens());
             rate.corrected.notify_one();
+            #[cfg(feature = "redis")]
+            self.shared.iter().for_each(|entry| entry.correct(usage.total_tokens()));
         }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn redis(&self) -> Option<&Redis> {
+        self.shared.as_ref().map(|entry| &entry.quota.redis)
     }
 }
 
@@ -92,13 +118,9 @@ impl Rate {
         self.window.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn enter(&self, tokens: u64, caps: Caps) -> u64 {
-        let _turn = self.queue.lock().await;
+    async fn room_for(&self, tokens: u64, caps: Caps) {
         loop {
-            let next_expiry = match self.window().try_enter(tokens, caps) {
-                Ok(number) => return number,
-                Err(next_expiry) => next_expiry,
-            };
+            let Some(next_expiry) = self.window().full_until(tokens, caps) else { return };
             // Either way there may be room now.
             let _ = timeout_at(next_expiry, self.corrected.notified()).await;
         }
@@ -115,8 +137,8 @@ struct Window {
 }
 
 impl Window {
-    /// The request's serial number, or when to try again.
-    fn try_enter(&mut self, tokens: u64, caps: Caps) -> Result<u64, Instant> {
+    /// When to look again, if there is no room for the request now.
+    fn full_until(&mut self, tokens: u64, caps: Caps) -> Option<Instant> {
         let now = Instant::now();
         while let Some((_, freed)) = self.entries.pop_front_if(|(expiry, _)| *expiry <= now) {
             self.tokens -= u128::from(freed);
@@ -126,15 +148,15 @@ impl Window {
         let total = self.tokens + u128::from(tokens);
         let full = caps.requests_per_minute.is_some_and(|most| requests >= most.into())
             || caps.tokens_per_minute.is_some_and(|most| total > most.into());
-        match self.entries.front() {
-            Some(&(expiry, _)) if full => Err(expiry),
-            // A request estimated above the whole limit goes alone rather than never.
-            _ => {
-                self.entries.push_back((now + MINUTE, tokens));
-                self.tokens = total;
-                Ok(self.expired + requests)
-            }
-        }
+        // A request estimated above the whole limit goes alone rather than never.
+        self.entries.front().filter(|_| full).map(|(expiry, _)| *expiry)
+    }
+
+    /// Gives the request's serial number.
+    fn enter(&mut self, tokens: u64) -> u64 {
+        self.entries.push_back((Instant::now() + MINUTE, tokens));
+        self.tokens += u128::from(tokens);
+        self.expired + self.entries.len() as u64 - 1
     }
 
     fn correct(&mut self, number: u64, tokens: u64) {

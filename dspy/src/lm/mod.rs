@@ -14,6 +14,8 @@ mod model;
 mod price;
 mod provider;
 mod providers;
+#[cfg(feature = "redis")]
+mod redis;
 mod reply;
 mod request;
 mod retry;
@@ -32,6 +34,12 @@ pub use model::Lm;
 pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
 pub(crate) use providers::{Access, HttpOptions, Link};
+#[cfg(feature = "otel")]
+pub(crate) use providers::{causes, default_client, header_delay, read_env};
+#[cfg(feature = "redis")]
+pub use redis::Redis;
+#[cfg(feature = "redis")]
+pub(crate) use redis::{eval, unique_name};
 pub use reply::{Finish, Reply};
 pub(crate) use request::Origin;
 pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};

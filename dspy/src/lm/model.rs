@@ -172,6 +172,11 @@ impl Lm {
         outcome
     }
 
+    /// How long it is worth waiting for another caller's reply to the same request.
+    pub(crate) fn patience(&self) -> Duration {
+        self.0.policy.timeout.unwrap_or(Duration::MAX)
+    }
+
     /// How long to wait before another try, or `None` to give up.
     pub(crate) fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
         retry::delay(error, retries_so_far, self.0.policy.max_retries)

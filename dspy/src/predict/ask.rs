@@ -131,7 +131,8 @@ impl Asker {
             number += 1;
             let (request, prompt) = self.next_request(&step, lm, &input, last.as_ref())?;
             let started = Instant::now();
-            let reply = self.send(&step, lm, request).await;
+            let (spanned, span) = step.open_attempt(name, &input);
+            let reply = span.over(self.send(&spanned, lm, request)).await;
             let mut attempt = begin_attempt(name, lm, &prompt, &reply, started);
             let outcome = reply.and_then(|reply| {
                 let (json, (output, missed)) = self
@@ -146,7 +147,9 @@ impl Asker {
                 }
             });
             last = outcome.err().map(|error| lm.redact(error));
-            cx.count_attempt(end_attempt(attempt, last.as_ref()));
+            let attempt = end_attempt(attempt, last.as_ref());
+            span.end_attempt(&attempt, last.as_ref());
+            cx.count_attempt(attempt);
             // Only another model can do better after a refusal or a cut-off reply.
             let escalates = matches!(self.models_in(cx), Models::Escalating(_));
             if !last

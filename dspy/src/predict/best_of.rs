@@ -91,7 +91,9 @@ impl<M: Module<Input: Clone>> BestOfN<M> {
                     cx.emit_with(|path| Event::Score {
                         path,
                         name: "reward".into(),
-                        value: reward,
+                        value: reward.into(),
+                        comment: None,
+                        span: cx.span_id(),
                     });
                     let trace = tried.trace.clone();
                     if best.as_ref().is_none_or(|(best, _)| reward > *best) {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::hooks::{After, Around, Before};
 use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
-use crate::context::{ByPredictor, Context, Event, Tally, Updates};
+use crate::context::{ByPredictor, Context, Event, Span, Tally, Updates};
 use crate::error::{Error, Result};
 
 /// A program: Rust control flow around typed model calls.
@@ -72,11 +72,12 @@ pub trait Module: Parameters + Send + Sync {
                         .collect(),
                 )
             };
-            let inner = cx.enter(self.module_name(), names);
+            let name = self.module_name();
+            let (inner, span) = cx.enter(name, names).open_module(name);
             let started = Instant::now();
             inner.emit_with(|path| Event::ModuleStart { path });
-            let mut result = self.forward(&inner, input).await;
-            let tally = finish(cx, &inner, started, result.as_mut().err());
+            let mut result = span.over(self.forward(&inner, input)).await;
+            let tally = finish(cx, &inner, span, started, result.as_mut().err());
             result.map(|output| Prediction { output, tally })
         }
     }
@@ -198,13 +199,17 @@ pub trait Module: Parameters + Send + Sync {
 fn finish(
     outer: &Context,
     inner: &Context,
+    span: Span,
     started: Instant,
     mut error: Option<&mut Error>,
 ) -> Tally {
     let mut tally = inner.take_tally();
+    tally.span = span.id();
+    span.set_spending(tally.usage, tally.cost);
+    span.end(error.as_deref());
     match &mut error {
         Some(Error(error)) => {
-            (error.usage, error.cost) = (tally.usage, tally.cost);
+            (error.usage, error.cost, error.span) = (tally.usage, tally.cost, tally.span);
             error.attempts = std::mem::take(&mut tally.attempts);
             // What the failed inner module did came after what this one had done.
             tally.trace.extend(&error.trace);

@@ -68,6 +68,11 @@ impl<T> Prediction<T> {
     pub fn trace(&self) -> &Trace {
         &self.tally.trace
     }
+
+    /// The call's span, if it was exported: what a [`Rating`](crate::Rating) is tied to.
+    pub fn span_id(&self) -> Option<crate::SpanId> {
+        self.tally.span
+    }
 }
 
 impl<T> Deref for Prediction<T> {

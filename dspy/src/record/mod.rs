@@ -4,6 +4,7 @@ mod attempt;
 mod failure;
 mod passage;
 mod research;
+mod span_id;
 mod trace;
 mod usage;
 
@@ -11,6 +12,7 @@ pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
 pub use passage::Passage;
 pub use research::{ResearchStep, SectionStatus};
+pub use span_id::SpanId;
 pub use trace::{FailedStep, Step, Trace, TracedCall};
 pub(crate) use usage::Bill;
 pub use usage::Usage;

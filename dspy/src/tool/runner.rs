@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Tool, Tools};
-use crate::context::{Context, Event};
+use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Step;
 
@@ -66,8 +66,13 @@ impl Runner {
             tool: name.into(),
             arguments: arguments.clone(),
         });
+        // The name of a tool that does not exist is the model's own text.
+        let known = if tools.get(name).is_some() { name } else { "unknown" };
+        let (spanned, span) = cx.clone().open(Kind::Tool, || format!("execute_tool {known}"));
+        span.set("gen_ai.tool.name", known);
+        span.set_text("gen_ai.tool.call.arguments", || arguments.to_string());
         let result = match aligned {
-            Ok((tool, json)) => self.in_budget(cx, tool, &json, &arguments).await,
+            Ok((tool, json)) => span.over(self.in_budget(&spanned, tool, &json, &arguments)).await,
             Err(error) => Err(error),
         };
         let step = Step {
@@ -77,6 +82,8 @@ impl Runner {
             observation: self.observation(&result),
             is_error: result.is_err(),
         };
+        span.set_text("gen_ai.tool.call.result", || step.observation.clone());
+        span.end(result.as_ref().err());
         cx.emit_with(|path| Event::ToolEnd {
             path,
             step: step.clone(),

@@ -161,7 +161,8 @@ impl<'a, T: Send + Sync> Run<'a, T> {
         judge: Judge<'_, T>,
     ) -> Verdict {
         let started = Instant::now();
-        let reply = self.send(lm, request, protocol.style).await;
+        let (spanned, span) = self.limited.open_attempt(self.name(), &self.input);
+        let reply = span.over(self.send(&spanned, lm, request, protocol.style)).await;
         let mut attempt = begin_attempt(self.name(), lm, &protocol.prompt, &reply, started);
         let mut verdict = match reply {
             Ok(reply) => self.read(&reply, protocol, judge),
@@ -181,12 +182,20 @@ impl<'a, T: Send + Sync> Run<'a, T> {
                 Some(&*error)
             }
         };
-        self.cx.count_attempt(end_attempt(attempt, error));
+        let attempt = end_attempt(attempt, error);
+        span.end_attempt(&attempt, error);
+        self.cx.count_attempt(attempt);
         verdict
     }
 
-    async fn send(&self, lm: &Lm, request: Request, style: Style) -> Result<Reply> {
-        self.asker.limits.check(&self.limited, lm, &request)?;
+    async fn send(
+        &self,
+        limited: &Context,
+        lm: &Lm,
+        request: Request,
+        style: Style,
+    ) -> Result<Reply> {
+        self.asker.limits.check(limited, lm, &request)?;
         let (cx, name) = (self.cx, self.name());
         let think = |text| cx.report(|| Progress::Reasoning { predictor: name.into(), text });
         let sink = |delta| match delta {
@@ -195,7 +204,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             _ => {}
         };
         let sink = cx.env().progress.is_some().then_some(&sink as Sink);
-        self.limited.call_model(lm, request, sink).await
+        limited.call_model(lm, request, sink).await
     }
 
     fn read(&mut self, reply: &Reply, protocol: &Protocol, judge: Judge<'_, T>) -> Verdict {

@@ -2,18 +2,22 @@
 
 mod disk;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
-use super::lock;
+use super::{Context, lock};
 use crate::error::{ErrorKind, Result};
 use crate::lm::{Embedder, Lm, Reply, Request};
 use crate::record::Usage;
@@ -39,6 +43,26 @@ pub trait CacheStore: Send + Sync + 'static {
 trait DynStore: Send + Sync {
     fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>>;
     fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()>;
+
+    /// Like `read`, but may wait for up to `patience` for another process to write the entry.
+    fn claim<'a>(&'a self, key: &'a str, _patience: Duration) -> BoxFuture<'a, Claim> {
+        Box::pin(async { Claim::Entry(self.read(key).await) })
+    }
+
+    fn report_to(&self, _cx: &Context) {}
+}
+
+enum Claim {
+    Entry(Option<Vec<u8>>),
+    /// There is no entry, and other processes wait for ours for as long as this is polled.
+    #[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only Redis has leases"))]
+    Lease(BoxFuture<'static, Infallible>),
+}
+
+impl Context {
+    pub(super) fn report_cache_health(&self) {
+        self.env.cache.iter().for_each(|cache| cache.store.report_to(self));
+    }
 }
 
 impl<S: CacheStore> DynStore for S {
@@ -114,12 +138,17 @@ impl Cache {
 
     /// A cache in a store of your own.
     pub fn new(store: impl CacheStore) -> Self {
+        Self::of(store)
+    }
+
+    fn of(store: impl DynStore + 'static) -> Self {
         Self { store: Arc::new(store), flights: Arc::default() }
     }
 
     pub(super) async fn get_or_call(
         &self,
         key: Key,
+        patience: Duration,
         call: impl Future<Output = Result<Reply>>,
     ) -> Result<Reply> {
         let flight = self.join(key);
@@ -128,11 +157,19 @@ impl Cache {
         let outcome = flight.outcome.get_or_try_init(|| async {
             let name = key.to_string();
             let read = |entry: Vec<u8>| serde_json::from_slice(unseal(key, &entry)?).ok();
-            if let Some(reply) = self.store.read(&name).await.and_then(read) {
-                return Ok(Ok(reply));
-            }
+            let mut lease = match self.store.claim(&name, patience).await {
+                Claim::Entry(entry) => match entry.and_then(read) {
+                    Some(reply) => return Ok(Ok(reply)),
+                    None => Box::pin(std::future::pending()),
+                },
+                Claim::Lease(lease) => lease,
+            };
             paid = true;
-            let result = call.await;
+            let result = tokio::select! {
+                biased;
+                result = call => result,
+                never = &mut lease => match never {},
+            };
             if let Ok(reply) = &result {
                 let entry = serde_json::to_vec(reply).ok().map(|json| seal(key, json));
                 self.store.write(&name, entry).await;

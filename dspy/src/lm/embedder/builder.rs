@@ -27,7 +27,7 @@ const IN_PROCESS_BATCH_SIZE: usize = 256;
 #[must_use]
 pub struct EmbedderBuilder {
     /// Holds the options that embedders share with language models.
-    shared: LmBuilder,
+    pub(in crate::lm) shared: LmBuilder,
     function: Option<Function>,
     shaping: Shaping,
     batch_size: Option<usize>,
@@ -122,7 +122,7 @@ impl EmbedderBuilder {
             shaping,
             batch_size: batch_size.unwrap_or(usual_size),
             pricing: policy.pricing(listing),
-            limits: Limits::default().with_caps(policy.caps),
+            limits: policy.limits(&Limits::default()),
             policy,
         })))
     }

@@ -38,7 +38,7 @@ pub(super) fn from_network(url: &Url, error: reqwest::Error) -> Error {
 }
 
 /// The whole chain of an error, since reqwest's own text says little. The URL may hold a key.
-pub(in crate::lm) fn causes(error: reqwest::Error) -> String {
+pub(crate) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(error.source(), |&cause| cause.source());
     chain.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
@@ -139,7 +139,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
-fn header_delay(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn header_delay(headers: &HeaderMap) -> Option<Duration> {
     if let Some(thousandfold) = header(headers, "retry-after-ms").and_then(seconds) {
         return Some(thousandfold / 1000);
     }

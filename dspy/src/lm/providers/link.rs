@@ -250,7 +250,7 @@ pub(in crate::lm) fn is_loopback(url: &Url) -> bool {
         || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }
 
-fn default_client(url: &Url) -> Result<Client> {
+pub(crate) fn default_client(url: &Url) -> Result<Client> {
     let mut client = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT);
     if is_loopback(url) {
         client = client.no_proxy();

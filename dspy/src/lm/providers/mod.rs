@@ -18,7 +18,9 @@ mod vendor;
 
 pub(super) use embeddings::EmbeddingEndpoint;
 pub(super) use endpoint::Endpoint;
-pub(super) use failure::causes;
+pub(crate) use failure::causes;
 pub(crate) use link::{Access, HttpOptions, Link};
 pub(super) use link::{finish_client, is_loopback};
-pub(super) use vendor::read_env;
+pub(crate) use vendor::read_env;
+#[cfg(feature = "otel")]
+pub(crate) use {failure::header_delay, link::default_client};
