@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::stop::ends_run;
 use super::stop::is_unanswered;
 use super::{BoxMetric, Metric, Score};
 use crate::context::{Context, Kind, Tally};
@@ -145,9 +146,12 @@ where
         Err(error) => (Score::new(0.0), Some(error)),
     };
     let feedback = || score.notes().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
-    judge_cx.score_metric(score.value(), feedback);
+    // An example that a bad key or a used-up budget cut short has not earned its zero.
+    if !error.as_ref().is_some_and(|error| ends_run(&cx, error)) {
+        judge_cx.score_metric(score.value(), feedback);
+        span.set("dspy.score", score.value());
+    }
     let span_id = span.id();
-    span.set("dspy.score", score.value());
     span.end(error.as_ref());
     tally.attempts.shrink_to_fit();
     let (spend, attempts, trace) = (Spend::of(&tally), tally.attempts, tally.trace);
