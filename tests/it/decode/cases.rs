@@ -18,7 +18,8 @@ fn run(cases: &str) -> usize {
             _ => false,
         };
         if !is_right {
-            wrong.push(format!("{}: {decoded:?}", case["id"]));
+            let decoded = decoded.map(|value| value.to_string()).map_err(|error| error.to_string());
+            wrong.push(format!("{} {reply:?}: {decoded:?}", case["id"]));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -28,4 +29,9 @@ fn run(cases: &str) -> usize {
 #[test]
 fn every_labelled_reply_gives_its_value_or_an_error() {
     assert_eq!(run(include_str!("../../fixtures/replies.jsonl")), 138);
+}
+
+#[test]
+fn replies_written_without_sight_of_the_decoder_do_too() {
+    assert_eq!(run(include_str!("../../fixtures/replies_blind.jsonl")), 230);
 }
