@@ -1,13 +1,12 @@
 //! Picks the one answer out of everything that a reply holds.
 
-use super::align::{Aligner, Mode, canonical, same_json};
-use super::describe::expectation;
-use super::echo::{has_placeholder, is_broken_template, is_schema, is_template};
-use super::node::{Graph, Id, Kind, Object};
-use super::read::{Entry, Fault, Found, Raw, Wanted, excerpt, read_whole, scan, unfenced};
-use super::{MAX_DEPTH, MAX_REPLY_BYTES};
-use crate::error::{Error, ErrorKind, Result};
+use super::root::{Likeness, Root};
 use crate::record::Failure;
+use crate::schema::align::{Aligner, Mode, canonical, same_json};
+use crate::schema::describe::expectation;
+use crate::schema::echo::{has_placeholder, is_broken_template, is_schema, is_template};
+use crate::schema::node::{Graph, Kind};
+use crate::schema::read::{Entry, Fault, Found, Raw, Wanted, excerpt, read_whole, unfenced};
 
 /// How many wrappers, such as `{"result": ..}`, may be around an answer.
 const MAX_WRAPPERS: usize = 3;
@@ -28,116 +27,9 @@ const NOT_ANSWERS: [&str; 12] = [
     "$defs",
 ];
 
-/// The reply's one reading, as JSON.
-pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> {
-    if reply.len() > MAX_REPLY_BYTES {
-        let message =
-            format!("the reply has {} bytes; at most {MAX_REPLY_BYTES} are read", reply.len());
-        return Err(Error::new(ErrorKind::TooLarge, message));
-    }
-    let text = reply.trim_start_matches('\u{feff}').trim();
-    let root = Root::new(graph);
-    let mut choice = Choice::new(graph, &root, mode, text.len());
-    let result = if root.is_scalar() {
-        choice.scalar(text)
-    } else {
-        scan(text, &root).map(|found| choice.among(&found))
-    };
-    let failures = match result {
-        Ok(Ok(json)) => return Ok(json),
-        Ok(Err(failures)) => failures,
-        Err(Fault::CutOff) => vec![Failure::new("a complete answer", "one that is cut off")],
-        Err(Fault::Expected(expected)) => vec![Failure::new(expected, "text that cannot be read")],
-        Err(Fault::TooDeep) => {
-            let message = format!("the reply nests more than {MAX_DEPTH} levels deep");
-            return Err(Error::new(ErrorKind::TooLarge, message).with_raw_reply(reply));
-        }
-    };
-    Err(Error::unfit(failures).with_raw_reply(reply))
-}
-
-/// The shapes that the answer may have.
-struct Root<'g> {
-    kinds: Vec<&'g Kind>,
-}
-
-/// How much a value looks like an attempt at the answer.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
-enum Likeness {
-    None,
-    /// It has some of the fields.
-    Part,
-    /// It has every required field.
-    Whole,
-}
-
-impl<'g> Root<'g> {
-    fn new(graph: &'g Graph) -> Self {
-        let (mut ids, mut kinds): (Vec<Id>, _) = (vec![graph.root], Vec::new());
-        while let Some(&id) = ids.get(kinds.len()) {
-            let kind = &graph[id].kind;
-            if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
-                let fresh: Vec<_> =
-                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
-                ids.extend(fresh);
-            }
-            kinds.push(kind);
-        }
-        Self { kinds }
-    }
-
-    fn is_scalar(&self) -> bool {
-        !self.kinds.iter().any(|kind| kind.is_container() || matches!(kind, Kind::Any))
-    }
-
-    fn likeness(&self, raw: &Raw) -> Likeness {
-        let of_kind = |kind: &&Kind| match (kind, raw) {
-            (Kind::Object(object), Raw::Object(entries))
-                if entries.iter().any(|(key, _)| object.names.find(key).is_some()) =>
-            {
-                if object.has_required(entries) { Likeness::Whole } else { Likeness::Part }
-            }
-            (Kind::Tagged(union), Raw::Object(entries))
-                if entries.iter().any(|it| it.0 == union.key) =>
-            {
-                Likeness::Whole
-            }
-            (Kind::Map(_) | Kind::Any, Raw::Object(_))
-            | (Kind::List(_) | Kind::Tuple(_) | Kind::Any, Raw::List(_)) => Likeness::Whole,
-            _ => Likeness::None,
-        };
-        self.kinds.iter().map(of_kind).max().unwrap_or(Likeness::None)
-    }
-
-    fn object(&self) -> Option<&'g Object> {
-        if let [Kind::Object(object)] = self.kinds[..] { Some(object) } else { None }
-    }
-
-    fn is_mentioned_in(&self, text: &str) -> bool {
-        let keys =
-            text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
-        let mut keys = keys.map(|key| key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
-        self.is_list() || keys.any(|key| self.has_field(key))
-    }
-}
-
-impl Wanted for Root<'_> {
-    fn has_field(&self, name: &str) -> bool {
-        self.kinds.iter().any(|kind| match kind {
-            Kind::Object(object) => object.names.find(name).is_some(),
-            Kind::Tagged(union) => union.key == name,
-            _ => false,
-        })
-    }
-
-    fn is_list(&self) -> bool {
-        self.kinds.iter().any(|kind| matches!(kind, Kind::List(_) | Kind::Tuple(_)))
-    }
-}
-
 type Reading = Result<Vec<u8>, Vec<Failure>>;
 
-struct Choice<'g> {
+pub(super) struct Choice<'g> {
     graph: &'g Graph,
     root: &'g Root<'g>,
     aligner: Aligner<'g>,
@@ -152,13 +44,13 @@ struct Choice<'g> {
 }
 
 impl<'g> Choice<'g> {
-    fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
+    pub fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
         let aligner = Aligner::new(graph, mode, len);
         Self { graph, root, aligner, answer: None, asides: Vec::new(), conflict: None, miss: None }
     }
 
     /// With no brackets to mark where it starts and ends, the answer has to be the whole reply.
-    fn scalar(&mut self, text: &str) -> Result<Reading, Fault> {
+    pub fn scalar(&mut self, text: &str) -> Result<Reading, Fault> {
         let text = match text.strip_prefix("<think>") {
             Some(rest) => rest.split_once("</think>").ok_or(Fault::CutOff)?.1,
             None => text,
@@ -166,7 +58,7 @@ impl<'g> Choice<'g> {
         Ok(self.aligner.run(&read_whole(unfenced(text))?))
     }
 
-    fn among(&mut self, found: &Found) -> Reading {
+    pub fn among(&mut self, found: &Found) -> Reading {
         for value in &found.values {
             self.consider(value, 0);
         }

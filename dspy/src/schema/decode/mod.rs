@@ -1,0 +1,41 @@
+//! From a reply's text to its one reading, or to an error.
+
+mod choice;
+mod root;
+
+use self::choice::Choice;
+use self::root::Root;
+use super::align::Mode;
+use super::node::Graph;
+use super::read::{Fault, scan};
+use super::{MAX_DEPTH, MAX_REPLY_BYTES};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Failure;
+
+/// The reply's one reading, as JSON.
+pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> {
+    if reply.len() > MAX_REPLY_BYTES {
+        let message =
+            format!("the reply has {} bytes; at most {MAX_REPLY_BYTES} are read", reply.len());
+        return Err(Error::new(ErrorKind::TooLarge, message));
+    }
+    let text = reply.trim_start_matches('\u{feff}').trim();
+    let root = Root::new(graph);
+    let mut choice = Choice::new(graph, &root, mode, text.len());
+    let result = if root.is_scalar() {
+        choice.scalar(text)
+    } else {
+        scan(text, &root).map(|found| choice.among(&found))
+    };
+    let failures = match result {
+        Ok(Ok(json)) => return Ok(json),
+        Ok(Err(failures)) => failures,
+        Err(Fault::CutOff) => vec![Failure::new("a complete answer", "one that is cut off")],
+        Err(Fault::Expected(expected)) => vec![Failure::new(expected, "text that cannot be read")],
+        Err(Fault::TooDeep) => {
+            let message = format!("the reply nests more than {MAX_DEPTH} levels deep");
+            return Err(Error::new(ErrorKind::TooLarge, message).with_raw_reply(reply));
+        }
+    };
+    Err(Error::unfit(failures).with_raw_reply(reply))
+}

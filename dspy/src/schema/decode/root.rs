@@ -1,0 +1,83 @@
+//! What the root of a schema may be, and how much a value looks like it.
+
+use crate::schema::node::{Graph, Id, Kind, Object};
+use crate::schema::read::{Raw, Wanted};
+
+/// The shapes that the answer may have.
+pub(super) struct Root<'g> {
+    kinds: Vec<&'g Kind>,
+}
+
+/// How much a value looks like an attempt at the answer.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
+pub(super) enum Likeness {
+    None,
+    /// It has some of the fields.
+    Part,
+    /// It has every required field.
+    Whole,
+}
+
+impl<'g> Root<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
+        let (mut ids, mut kinds): (Vec<Id>, _) = (vec![graph.root], Vec::new());
+        while let Some(&id) = ids.get(kinds.len()) {
+            let kind = &graph[id].kind;
+            if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
+                let fresh: Vec<_> =
+                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
+                ids.extend(fresh);
+            }
+            kinds.push(kind);
+        }
+        Self { kinds }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        !self.kinds.iter().any(|kind| kind.is_container() || matches!(kind, Kind::Any))
+    }
+
+    pub fn likeness(&self, raw: &Raw) -> Likeness {
+        let of_kind = |kind: &&Kind| match (kind, raw) {
+            (Kind::Object(object), Raw::Object(entries))
+                if entries.iter().any(|(key, _)| object.names.find(key).is_some()) =>
+            {
+                if object.has_required(entries) { Likeness::Whole } else { Likeness::Part }
+            }
+            (Kind::Tagged(union), Raw::Object(entries))
+                if entries.iter().any(|it| it.0 == union.key) =>
+            {
+                Likeness::Whole
+            }
+            (Kind::Map(_) | Kind::Any, Raw::Object(_))
+            | (Kind::List(_) | Kind::Tuple(_) | Kind::Any, Raw::List(_)) => Likeness::Whole,
+            _ => Likeness::None,
+        };
+        self.kinds.iter().map(of_kind).max().unwrap_or(Likeness::None)
+    }
+
+    pub fn object(&self) -> Option<&'g Object> {
+        if let [Kind::Object(object)] = self.kinds[..] { Some(object) } else { None }
+    }
+
+    pub fn is_mentioned_in(&self, text: &str) -> bool {
+        let keys =
+            text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
+        let mut keys = keys.map(|key| key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
+        self.is_list() || keys.any(|key| self.has_field(key))
+    }
+}
+
+impl Wanted for Root<'_> {
+    fn has_field(&self, name: &str) -> bool {
+        self.kinds.iter().any(|kind| match kind {
+            Kind::Object(object) => object.names.find(name).is_some(),
+            Kind::Tagged(union) => union.key == name,
+            _ => false,
+        })
+    }
+
+    fn is_list(&self) -> bool {
+        self.kinds.iter().any(|kind| matches!(kind, Kind::List(_) | Kind::Tuple(_)))
+    }
+}
