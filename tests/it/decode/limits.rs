@@ -62,3 +62,20 @@ fn only_the_first_failures_are_listed() {
     let reply = format!("[{}]", "true,".repeat(1000));
     assert_eq!(Schema::of::<Vec<u8>>().decode(&reply).unwrap_err().failures().len(), 10);
 }
+
+#[test]
+fn a_small_schema_cannot_take_all_the_memory_or_stack() {
+    let doubling = (0..40).fold(
+        json!({"anyOf": [true, true]}),
+        |inner, _| json!({"allOf": [{"anyOf": [{"minimum": 1}, {"maximum": 0}]}, inner]}),
+    );
+    let link = |at: usize| {
+        let before = json!({"$ref": format!("#/properties/{}", at - 1)});
+        (at.to_string(), json!({"anyOf": [before, {"type": "null"}]}))
+    };
+    let mut chain: serde_json::Map<_, _> = (1..3000).map(link).collect();
+    chain.insert("0".into(), json!({"type": "integer"}));
+    for schema in [doubling, json!({"properties": chain})] {
+        assert_eq!(Schema::from_json(schema).err().unwrap().kind(), ErrorKind::Schema);
+    }
+}

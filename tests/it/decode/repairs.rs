@@ -223,3 +223,69 @@ fn failures_name_the_path_and_both_sides() {
     );
     assert_eq!(error.raw_reply(), Some(reply));
 }
+
+#[test]
+fn markup_around_markers_is_no_part_of_a_field() {
+    let hello = |reply| (reply, json!("hello"));
+    reads::<Note>(
+        &[
+            "**[[ ## text ## ]]**\nhello\n\n**[[ ## completed ## ]]**",
+            "### [[ ## text ## ]]\nhello\n\n### [[ ## count ## ]]\n2",
+            "- `[[ ## text ## ]]`: hello\n- `[[ ## count ## ]]`: 2",
+            "```text\n[[ ## text ## ]]\nhello\n```\nAnything else?",
+        ]
+        .map(hello),
+        "/text",
+    );
+    reads::<Note>(&[("[[ ## text ## ]]\n**a**[[ ## completed ## ]]", json!("**a**"))], "/text");
+    refuses::<Note>(&[
+        "[[ ## text ## ]]\nhello\n\n[[ #",
+        "[[ ## text ## ]]\nEnd with [[ ## completed ## ]] always.\n[[ ## completed ## ]]",
+        "[[ ## text ## ]]\n{text}        # note: the value must be a string",
+        "<text>{text}</text>",
+    ]);
+}
+
+#[test]
+fn a_comment_never_swallows_items() {
+    refuses::<Note>(&[
+        "{\"text\": \"a\", \"tags\": [\n#ff0000,\n#00ff00\n]}",
+        "{\"text\": \"a\", \"tags\": [\"b\",\n// ... and 20 more\n]}",
+        "{\"text\": \"a\", \"tags\": [\"b\", /* … */ \"z\"]}",
+    ]);
+    let schema = Schema::from_json(json!({"properties": {"in": {"enum": ["C", "C#"]}}})).unwrap();
+    assert_eq!(schema.decode("{in: C#\n}").unwrap()["in"], "C#");
+    assert_eq!(schema.decode("{in: C # plain\n}").unwrap()["in"], "C");
+}
+
+#[test]
+fn text_that_only_looks_like_an_escape_or_a_closing_quote_is_refused() {
+    refuses::<Note>(&[
+        r"{'text': 'D:\xdata'}",
+        r"{'text': '\Maps\xfer'}",
+        r#"{"text": "caf\xe9"}"#,
+        r#"{"text": "a “b”, "count": 1}"#,
+    ]);
+}
+
+#[test]
+fn a_tag_never_overrules_another_members_fields() {
+    #[signature]
+    enum Step {
+        Wait {
+            #[field(default)]
+            seconds: u32,
+        },
+        Read {
+            path: String,
+        },
+    }
+    refuses::<Answer<Step>>(&[
+        "{answer: {_type: 'Wait', path: 'a'}}",
+        "{answer: {Wait: {_type: 'Read', path: 'a'}}}",
+    ]);
+    reads::<Answer<Step>>(
+        &[("{answer: {_type: 'Wait', path: null}}", json!(0))],
+        "/answer/seconds",
+    );
+}

@@ -128,3 +128,29 @@ fn a_computed_default_is_computed_for_each_value() {
         schema.decode_as::<Ticket>("{}").unwrap()
     );
 }
+
+#[test]
+fn a_reference_wrapped_in_all_of_may_recur() {
+    let next = json!({"allOf": [{"$ref": "#"}], "description": "The rest."});
+    let schema = Schema::from_json(json!({"properties": {"n": {"type": "integer"}, "next": next}}));
+    assert_eq!(schema.unwrap().decode("{n: 1, next: {n: '2'}}").unwrap()["next"]["n"], 2);
+}
+
+#[test]
+fn a_name_that_is_required_twice_is_one_field() {
+    let schema =
+        Schema::from_json(json!({"allOf": [{"required": ["a"]}, {"required": ["a", "b"]}]}));
+    assert_eq!(schema.unwrap().decode("{b: 2, a: 1}").unwrap(), json!({"a": 1, "b": 2}));
+}
+
+#[test]
+fn no_constraint_is_passed_over_in_silence() {
+    for schema in [
+        json!({"properties": {"a": true}, "patternProperties": {"^x": true}, "additionalProperties": false}),
+        json!({"prefixItems": [true, true], "uniqueItems": true}),
+        json!({"allOf": {"minimum": 1}}),
+    ] {
+        assert!(Schema::from_json(schema.clone()).is_err(), "{schema}");
+    }
+    assert!(Schema::from_json(json!({"minProperties": 1})).unwrap().decode("{}").is_err());
+}

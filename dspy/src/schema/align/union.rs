@@ -4,7 +4,7 @@ use super::{Aligner, same_json};
 use crate::record::Failure;
 use crate::schema::describe::one_of;
 use crate::schema::names::fold;
-use crate::schema::node::{Id, Kind, Object, Tagged};
+use crate::schema::node::{Id, Kind, Object, Others, Tagged};
 use crate::schema::read::{Entry, Raw};
 
 /// What became of trying one member.
@@ -27,7 +27,10 @@ impl<'g> Aligner<'g> {
                 None => self.fail(id, raw),
             };
         };
-        let mut named = None;
+        let (mut named, raw, entries) = match self.under_its_name(union, entries) {
+            Some((index, inner @ Raw::Object(entries))) => (Some(index), inner, entries),
+            _ => (None, raw, entries),
+        };
         for (_, tag) in entries.iter().filter(|(key, _)| self.is_tag_key(union, key)) {
             let index = tag.text().and_then(|name| union.tags.names.find(name));
             if index.is_none() || named.is_some_and(|first| Some(first) != index) {
@@ -37,6 +40,10 @@ impl<'g> Aligner<'g> {
             named = index;
         }
         if let Some(index) = named {
+            if self.has_anothers_fields(union, index, entries) {
+                let found = format!("{} with another's fields", union.tags.list[index].value);
+                return self.wrong_tag(union, found);
+            }
             return self.member(union, index, raw);
         }
         let candidates =
@@ -61,14 +68,42 @@ impl<'g> Aligner<'g> {
         if let Kind::Object(object) = &self.graph[id].kind { Some(object) } else { None }
     }
 
+    fn is_field_of_any(&self, union: &Tagged, key: &str) -> bool {
+        let mut objects = union.members.iter().filter_map(|&id| self.as_object(id));
+        objects.any(|it| it.names.find(key).is_some())
+    }
+
+    /// The member and its payload in `{"Refund": {"amount": 3}}`.
+    fn under_its_name<'r>(
+        &self,
+        union: &Tagged,
+        entries: &'r [Entry],
+    ) -> Option<(usize, &'r Raw<'r>)> {
+        let [(key, inner @ Raw::Object(_))] = entries else { return None };
+        let index = union.tags.names.find(key)?;
+        (!self.mode.exact && !self.is_field_of_any(union, key)).then_some((index, inner))
+    }
+
+    /// Whether the named member would be all defaults, while what was written is another's.
+    fn has_anothers_fields(&self, union: &Tagged, index: usize, entries: &[Entry]) -> bool {
+        self.as_object(union.members[index]).is_some_and(|own| {
+            !own.fields.is_empty()
+                && !matches!(own.others, Others::Kept(_))
+                && own.fields.iter().all(|field| !field.required)
+                && entries.iter().all(|(key, _)| own.names.find(key).is_none())
+                && entries
+                    .iter()
+                    .any(|(key, it)| *it != Raw::Null && self.is_field_of_any(union, key))
+        })
+    }
+
     /// `type` counts as `_type`, unless it is a field.
     fn is_tag_key(&self, union: &Tagged, key: &str) -> bool {
         let bare = |key: &str| fold(key.trim_start_matches('_'));
-        let is_field = |id: &Id| self.as_object(*id).is_some_and(|it| it.names.find(key).is_some());
         key == union.key
             || key.len().abs_diff(union.key.len()) < 2
                 && bare(key) == bare(&union.key)
-                && !union.members.iter().any(is_field)
+                && !self.is_field_of_any(union, key)
     }
 
     fn wrong_tag(&mut self, union: &Tagged, found: String) {

@@ -8,13 +8,16 @@ use crate::schema::node::{
     Choice, Choices, Field, Graph, Id, Kind, Node, Object, TYPE_KEY, Tagged,
 };
 
+/// A union directly inside another uses none of a reply, so the reply's limits do not bound it.
+const MAX_UNION_DEPTH: usize = 8;
+
 pub(super) fn link(graph: &mut Graph, faults: &mut Vec<String>) {
     let count = graph.nodes.len();
     for id in 0..count {
-        if is_own_member(graph, id) {
-            let fault = "a union is its own member";
-            faults.push(fault.into());
+        if nests_too_deep(graph, id) {
+            let fault = format!("a union is its own member, or more than {MAX_UNION_DEPTH} deep");
             graph.nodes[id].kind = Kind::Never(format!("a valid schema ({fault})"));
+            faults.push(fault);
         }
     }
     for id in 0..count {
@@ -34,18 +37,13 @@ pub(super) fn link(graph: &mut Graph, faults: &mut Vec<String>) {
     }
 }
 
-fn is_own_member(graph: &Graph, id: Id) -> bool {
-    let mut seen = HashSet::new();
-    let mut pending = vec![id];
-    while let Some(next) = pending.pop() {
-        if let Kind::Union(members) = &graph[next].kind {
-            if members.contains(&id) {
-                return true;
-            }
-            pending.extend(members.iter().filter(|member| seen.insert(**member)));
-        }
+fn nests_too_deep(graph: &Graph, id: Id) -> bool {
+    let is_union = |id: &Id| matches!(graph[*id].kind, Kind::Union(_));
+    let mut level: HashSet<Id> = Some(id).filter(is_union).into_iter().collect();
+    for _ in 0..MAX_UNION_DEPTH {
+        level = level.iter().flat_map(|&id| graph[id].kind.children()).filter(is_union).collect();
     }
-    false
+    !level.is_empty()
 }
 
 fn push(graph: &mut Graph, node: impl Into<Node>) -> Id {

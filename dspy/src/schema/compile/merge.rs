@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Keywords;
+use super::{Keywords, MAX_NODES};
 use crate::schema::node::TYPE_KEY;
 
 /// Whether a keyword describes a value without constraining it.
@@ -44,6 +44,10 @@ pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), String> {
                 *old = listed(old).iter().chain(listed(&new)).cloned().collect()
             }
             ("anyOf" | "oneOf", Value::Array(old), new) => {
+                // Each member gets a copy, so a chain of these doubles at every link.
+                if old.len().saturating_mul(parts(&new)) > MAX_NODES {
+                    return Err(format!("its unions multiply out to more than {MAX_NODES} parts"));
+                }
                 old.iter_mut().for_each(|it| *it = json!({ "allOf": [it, { "anyOf": new }] }));
             }
             (key, old, new) if is_annotation(key) || key == "format" => *old = new,
@@ -59,6 +63,14 @@ pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn parts(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(parts).sum(),
+        Value::Object(entries) => entries.values().map(parts).sum(),
+        _ => 0,
+    }
 }
 
 fn merge_properties(into: &mut Keywords, from: Keywords) {

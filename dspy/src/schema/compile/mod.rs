@@ -4,11 +4,11 @@ mod link;
 mod merge;
 mod scalar;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use self::merge::{is_annotation, merge};
+use self::merge::{is_annotation, listed, merge};
 use super::node::{Field, Graph, Id, Kind, List, Map, Node, Object, Others};
 use super::rule::{self, Rule};
 
@@ -76,6 +76,10 @@ impl Compiler<'_> {
         if reference.is_some() {
             // What is said beside a reference is about that use, so all uses share one node.
             keywords.retain(|key, _| !is_annotation(key));
+        }
+        // Draft 7 allows nothing beside a reference, so it is often wrapped in `allOf`.
+        let parts = keywords.get("allOf").map(listed).unwrap_or_default();
+        if reference.is_some() || parts.iter().any(|part| part.get("$ref").is_some()) {
             let known =
                 *self.references.entry(Value::from(keywords.clone()).to_string()).or_insert(id);
             if known != id {
@@ -135,8 +139,10 @@ impl Compiler<'_> {
             let target = pointer.and_then(|pointer| self.document.pointer(&pointer));
             parts.push(target.ok_or(format!("the reference {reference} points nowhere"))?.clone());
         }
-        if let Some(Value::Array(all)) = keywords.shift_remove("allOf") {
-            parts.extend(all);
+        match keywords.shift_remove("allOf") {
+            Some(Value::Array(all)) => parts.extend(all),
+            Some(_) => return Err("`allOf` takes a list".into()),
+            None => {}
         }
         let mut merged = Keywords::new();
         for part in parts {
@@ -216,6 +222,9 @@ impl Compiler<'_> {
             if items.is_some_and(Value::is_object) || !len.allows(positions.len()) {
                 return Err("a tuple must have one schema for each of its items".into());
             }
+            if keywords.get("uniqueItems") == Some(&Value::Bool(true)) {
+                self.faults.push("`uniqueItems` is not supported on a tuple".into());
+            }
             return Ok(Kind::Tuple(positions.iter().map(|it| self.node(it)).collect()));
         }
         let item = items.map_or(ANY, |item| self.node(item));
@@ -253,7 +262,11 @@ impl Compiler<'_> {
             }
             None => Keywords::new(),
         };
-        let undeclared = required.iter().filter(|name| !properties.contains_key(*name));
+        if value.is_some() && (!patterns.is_empty() || keywords.contains_key("propertyNames")) {
+            self.faults.push("a rule on keys is not supported beside named fields".into());
+        }
+        let mut seen: HashSet<_> = properties.keys().collect();
+        let undeclared = required.iter().filter(|name| seen.insert(name));
         let undeclared = undeclared.map(|name| (name, &Value::Bool(true)));
         let fields = properties.iter().chain(undeclared).map(|(name, schema)| Field {
             name: name.clone(),
@@ -272,7 +285,13 @@ impl Compiler<'_> {
 /// The type that a schema without `type` is plainly about.
 fn implied_type(keywords: &Keywords) -> &'static str {
     let type_of = |key: &String| match key.as_str() {
-        "properties" | "additionalProperties" | "patternProperties" | "required" => Some("object"),
+        "properties"
+        | "additionalProperties"
+        | "patternProperties"
+        | "required"
+        | "propertyNames"
+        | "minProperties"
+        | "maxProperties" => Some("object"),
         "items" | "prefixItems" | "minItems" | "maxItems" | "uniqueItems" => Some("array"),
         "pattern" | "minLength" | "maxLength" => Some("string"),
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => {

@@ -28,8 +28,8 @@ pub(crate) fn read_whole(text: &str) -> Result<Raw<'_>, Fault> {
     let mut reader = Reader::new(text, 0);
     let value = reader.value(b'}')?;
     match reader.peek() {
-        Err(_) => Ok(value),
-        Ok(_) => Err(Fault::Expected("nothing after the value")),
+        Err(Fault::CutOff) => Ok(value),
+        _ => Err(Fault::Expected("nothing after the value")),
     }
 }
 
@@ -48,16 +48,40 @@ impl<'a> Reader<'a> {
             match self.text.as_bytes()[self.at..] {
                 [] => return Err(Fault::CutOff),
                 [b' ' | b'\n' | b'\t' | b'\r', ..] => self.at += 1,
-                [0xC2, 0xA0, ..] => self.at += 2,
-                [b'/', b'*', ..] => self.skip_past("*/"),
-                [b'/', b'/', ..] | [b'#', ..] => self.skip_past("\n"),
+                // `#ff0000` and `#rust` are values that lack their quotes.
+                [b'#', next, ..] if next.is_ascii_alphanumeric() || !next.is_ascii() => {
+                    return Ok(b'#');
+                }
+                [b'/', b'*', ..] => self.skip_comment("*/")?,
+                [b'/', b'/', ..] | [b'#', ..] => self.skip_comment("\n")?,
+                [byte @ 0x80..=0xFF, ..] => match self.rest().chars().next() {
+                    Some('，') => return Ok(b','),
+                    Some('：') => return Ok(b':'),
+                    Some(c) if c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}') => {
+                        self.at += c.len_utf8()
+                    }
+                    _ => return Ok(byte),
+                },
                 [byte, ..] => return Ok(byte),
             }
         }
     }
 
-    fn skip_past(&mut self, end: &str) {
-        self.at = self.rest().find(end).map_or(self.text.len(), |at| self.at + at + end.len());
+    /// A comment such as `// ... 20 more` stands for items that were left out.
+    fn skip_comment(&mut self, end: &str) -> Result<(), Fault> {
+        let rest = self.rest();
+        let comment = &rest[..rest.find(end).map_or(rest.len(), |at| at + end.len())];
+        let words = comment.trim_start_matches(['/', '*', '#', ' ']);
+        if self.depth > 0 && (words.starts_with("...") || words.starts_with('…')) {
+            return Err(Fault::Expected("every item, with none left out"));
+        }
+        self.at += comment.len();
+        Ok(())
+    }
+
+    /// Moves past the comma or colon at hand, which may be a full-width one.
+    fn skip_separator(&mut self) {
+        self.at = self.text.ceil_char_boundary(self.at + 1);
     }
 
     /// Reads one value of a container that ends with `closer`.
@@ -86,7 +110,7 @@ impl<'a> Reader<'a> {
             items.push(item(self)?);
             let end = self.at;
             match self.peek()? {
-                b',' => self.at += 1,
+                b',' => self.skip_separator(),
                 byte if byte == closer => break,
                 // A quoted key on a new line needs no comma to be understood.
                 b'"' if closer == b'}' && self.text[end..self.at].contains('\n') => {}
@@ -114,7 +138,7 @@ impl<'a> Reader<'a> {
         if self.peek()? != b':' {
             return Err(Fault::Expected("a colon after the key"));
         }
-        self.at += 1;
+        self.skip_separator();
         self.saw_key = true;
         Ok((key, self.value(b'}')?))
     }
@@ -126,7 +150,9 @@ impl<'a> Reader<'a> {
             match rest.as_bytes()[len..] {
                 // As in `string[]`, when a model repeats the format it was given.
                 [b'[', b']', ..] => len += 2,
-                [] | [b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b'\n' | b'#', ..] => break,
+                [] | [b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b'\n', ..] => break,
+                // The `#` of `C#` starts no comment. The three bytes are a full-width comma.
+                [b' ' | b'\t', b'#', ..] | [0xEF, 0xBC, 0x8C, ..] => break,
                 [b'/', b'/' | b'*', ..] => break,
                 [byte, ..] if byte == closer => break,
                 _ => len += 1,

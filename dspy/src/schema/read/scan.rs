@@ -1,7 +1,7 @@
 //! Walks a whole reply once and collects everything in it that could be the answer.
 
 use super::json::Reader;
-use super::sections::{Tag, marker, starts_marker, until_marker};
+use super::sections::{MarkerStyle, Tag, is_unfilled, marker, starts_marker};
 use super::{Entry, Fault, Raw};
 
 const REASONING_TAGS: [&str; 8] = [
@@ -37,7 +37,8 @@ pub(in crate::schema) struct Found<'a> {
 /// Fails where no part of the reply can be trusted: it was cut off, or is past a limit.
 pub(in crate::schema) fn scan<'a>(text: &'a str, wanted: &dyn Wanted) -> Result<Found<'a>, Fault> {
     let found = Found { body: text, ..Found::default() };
-    let mut scanner = Scanner { text, rest: text, wanted, found, rereads: 4 * text.len() + 4096 };
+    let rereads = 4 * text.len() + 4096;
+    let mut scanner = Scanner { text, rest: text, wanted, found, style: None, rereads };
     while let Some(at) = scanner.rest.find(['{', '[', '<', '"']) {
         scanner.rest = &scanner.rest[at..];
         scanner.step()?;
@@ -61,6 +62,7 @@ struct Scanner<'a, 'w> {
     rest: &'a str,
     wanted: &'w dyn Wanted,
     found: Found<'a>,
+    style: Option<MarkerStyle<'a>>,
     /// How many more bytes may be read in vain. It keeps the scan linear on any input.
     rereads: usize,
 }
@@ -102,13 +104,26 @@ impl<'a> Scanner<'a, '_> {
 
     fn marker(&mut self) -> Result<(), Fault> {
         let (name, after) = marker(self.rest).ok_or(Fault::CutOff)?;
+        let before = self.before();
+        let style = *self.style.get_or_insert_with(|| MarkerStyle::of(before, after));
+        let is_field = self.wanted.has_field(name);
+        let is_in_sentence = before.trim_end_matches([' ', '`']).ends_with(char::is_alphanumeric)
+            && after.trim_start_matches([' ', '`']).starts_with(char::is_alphanumeric);
+        if style.is_alone && is_in_sentence && !is_field {
+            return Err(Fault::Expected("no marker inside a field's text"));
+        }
         self.rest = after;
-        if !name.eq_ignore_ascii_case("completed")
-            || self.wanted.has_field(name) && !until_marker(after).0.trim().is_empty()
-        {
-            let (section, rest) = until_marker(after);
-            self.found.markers.push((name.into(), Raw::Text(section.trim())));
-            self.rest = rest;
+        let is_end = name.eq_ignore_ascii_case("completed");
+        if is_end && !is_field {
+            return Ok(());
+        }
+        let (section, rest) = style.section(after)?;
+        self.rest = rest;
+        if is_unfilled(name, section) {
+            return Err(Fault::Expected("a value in place of each placeholder"));
+        }
+        if !is_end || !section.is_empty() {
+            self.found.markers.push((name.into(), Raw::Text(section)));
         }
         Ok(())
     }
@@ -134,6 +149,9 @@ impl<'a> Scanner<'a, '_> {
             .next_back()
             .is_none_or(|c| c == '\n');
         match tag.element() {
+            Some((Raw::Text(text), _)) if is_field && is_unfilled(tag.name, text) => {
+                return Err(Fault::Expected("a value in place of each placeholder"));
+            }
             Some((content, rest)) if is_field => {
                 self.found.elements.push((tag.name.into(), content));
                 self.rest = rest;

@@ -1,6 +1,6 @@
 //! Replies that give each field its own section: `[[ ## name ## ]]` markers and XML tags.
 
-use super::{Entry, Raw};
+use super::{Entry, Fault, Raw};
 
 /// A name is never longer, so no search for the end of a tag goes further.
 const MAX_TAG_LEN: usize = 120;
@@ -18,9 +18,64 @@ pub(super) fn marker(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Splits `text` where the next marker starts.
-pub(super) fn until_marker(text: &str) -> (&str, &str) {
+fn until_marker(text: &str) -> (&str, &str) {
     let mut brackets = memchr::memchr_iter(b'[', text.as_bytes());
     text.split_at(brackets.find(|&at| starts_marker(&text[at..])).unwrap_or(text.len()))
+}
+
+/// How a reply dresses its markers, going by the first. That is no part of any field's text.
+#[derive(Clone, Copy)]
+pub(super) struct MarkerStyle<'a> {
+    /// The Markdown before a marker on its line, such as `**` or `###`.
+    prefix: &'a str,
+    is_fenced: bool,
+    /// Whether a marker has a line to itself.
+    pub is_alone: bool,
+}
+
+impl<'a> MarkerStyle<'a> {
+    pub fn of(before: &'a str, after: &str) -> Self {
+        let is_markup = |text: &str| text.chars().all(|c| "#*_`>-: \t\r".contains(c));
+        Self {
+            prefix: Some(last_line(before).trim()).filter(|it| is_markup(it)).unwrap_or_default(),
+            is_fenced: has_open_fence(before),
+            is_alone: after.lines().next().is_none_or(is_markup),
+        }
+    }
+
+    /// The text of the section that starts after a marker, and the reply from the next marker on.
+    pub fn section(self, after: &'a str) -> Result<(&'a str, &'a str), Fault> {
+        let emphasis = self.prefix.trim_start_matches(['#', '>', '-', ' ']);
+        let after = after.strip_prefix(emphasis).unwrap_or(after);
+        let after =
+            after.strip_prefix(':').filter(|it| it.starts_with([' ', '\r', '\n'])).unwrap_or(after);
+        let (text, rest) = until_marker(after);
+        let end = last_line(text).trim();
+        let text = if !rest.is_empty() {
+            text.trim_end().strip_suffix(self.prefix).unwrap_or(text)
+        } else if !end.is_empty() && ["[[ ##", "[[##"].iter().any(|it| it.starts_with(end)) {
+            return Err(Fault::CutOff);
+        } else if self.is_fenced && has_open_fence(text) {
+            text.rsplit_once("```").map_or(text, |(inside, _)| inside)
+        } else {
+            text
+        };
+        Ok((text.trim(), rest))
+    }
+}
+
+fn last_line(text: &str) -> &str {
+    text.rsplit('\n').next().unwrap_or(text)
+}
+
+fn has_open_fence(text: &str) -> bool {
+    text.matches("```").count() % 2 == 1
+}
+
+/// Whether a section holds only the `{name}` that stands for it in a prompt's template.
+pub(super) fn is_unfilled(name: &str, section: &str) -> bool {
+    let rest = section.strip_prefix('{').and_then(|it| it.strip_prefix(name)?.strip_prefix('}'));
+    rest.is_some_and(|it| it.is_empty() || it.trim_start().starts_with("# note:"))
 }
 
 fn head(text: &str) -> &str {

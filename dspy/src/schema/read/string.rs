@@ -15,13 +15,13 @@ pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fa
     if let Some(fence) = ["\"\"\"", "'''"].into_iter().find(|fence| rest.starts_with(fence)) {
         let len = rest[3..].find(fence);
         *at = len.map_or(text.len(), |len| *at + len + 6);
-        return unescape(&rest[3..3 + len.ok_or(Fault::CutOff)?]);
+        return unescape(&rest[3..3 + len.ok_or(Fault::CutOff)?], false);
     }
     let opener = rest.chars().next().ok_or(Fault::CutOff)?;
     let body = &rest[opener.len_utf8()..];
     let end = find_end(body, opener);
     *at = end.map_or(text.len(), |(len, closer)| text.len() - body.len() + len + closer.len_utf8());
-    unescape(&body[..end?.0])
+    unescape(&body[..end?.0], opener == '\'')
 }
 
 /// The length of the string's content, and the mark that closes it.
@@ -50,6 +50,9 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
             }
             in_pair = false;
         } else if starts_pair(before, after) {
+            if let Some(len) = closed_by_curly_quote(&body[..at], after) {
+                return Ok((len, '”'));
+            }
             in_pair = true;
         } else if !is_lone_mark(before, after) {
             return Ok((at, mark));
@@ -68,6 +71,14 @@ fn next_mark(body: &str, from: usize, opener: char) -> Option<(usize, char)> {
     Some((from + at, rest[at..].chars().next()?))
 }
 
+/// The length of `plain` in `"plain”, "next":`, where the quote at hand starts the next key.
+fn closed_by_curly_quote(before: &str, after: &str) -> Option<usize> {
+    let content = before.trim_end().strip_suffix(',')?.strip_suffix('”')?;
+    let starts_key = after.split_once('"')?.1.starts_with(':');
+    let last_curly = content.rfind(['“', '„', '”']).map(|at| &content[at..]);
+    (starts_key && last_curly.is_none_or(|it| it.starts_with('”'))).then_some(content.len())
+}
+
 fn starts_pair(before: Option<char>, after: &str) -> bool {
     let ends_value = |c: char| c.is_whitespace() || matches!(c, ',' | ':' | '}' | ']' | ')');
     before.is_none_or(|c| c.is_whitespace() || "([{=:,/>-—".contains(c))
@@ -83,7 +94,7 @@ fn is_lone_mark(before: Option<char>, after: &str) -> bool {
 
 /// Applies JSON's escapes. A backslash that starts none is kept, as in `\alpha` or `D:\Maps`. But
 /// then the model was not escaping, and a `\n` or `\\` beside it could mean either thing.
-fn unescape(content: &str) -> Result<Cow<'_, str>, Fault> {
+fn unescape(content: &str, is_python: bool) -> Result<Cow<'_, str>, Fault> {
     if !content.contains('\\') {
         return Ok(content.into());
     }
@@ -101,12 +112,11 @@ fn unescape(content: &str) -> Result<Cow<'_, str>, Fault> {
             Some(b'b') => ('\u{8}', 1),
             Some(b'f') => ('\u{c}', 1),
             Some(b'u') if hex(escaped, 4).is_some() => unicode(escaped)?,
-            // Python's and Rust's escapes, or text that looks like them.
-            Some(b'x') if hex(escaped, 2).is_some() => {
-                return Err(Fault::Expected("a JSON escape"));
-            }
-            Some(b'U') if hex(escaped, 8).is_some() => {
-                return Err(Fault::Expected("a JSON escape"));
+            // Python's escapes. In JSON's quotes, or after a drive letter, they may be plain text.
+            Some(b'x' | b'U') if let Some((code, len)) = python_escape(escaped) => {
+                let c = char::from_u32(code).filter(|_| is_python && !plain.ends_with(':'));
+                saw_escape = true;
+                (c.ok_or(Fault::Expected("a JSON escape"))?, len)
             }
             Some(b'u') if escaped[1..].starts_with(|c: char| c == '{' || c.is_ascii_digit()) => {
                 return Err(Fault::Expected("four hex digits after \\u"));
@@ -127,6 +137,11 @@ fn unescape(content: &str) -> Result<Cow<'_, str>, Fault> {
 /// The number written in the `digits` characters after an escape's letter.
 fn hex(escaped: &str, digits: usize) -> Option<u32> {
     escaped.get(1..=digits)?.chars().try_fold(0, |sum, c| Some(sum * 16 + c.to_digit(16)?))
+}
+
+fn python_escape(escaped: &str) -> Option<(u32, usize)> {
+    let digits = if escaped.starts_with('x') { 2 } else { 8 };
+    Some((hex(escaped, digits)?, 1 + digits))
 }
 
 fn unicode(escaped: &str) -> Result<(char, usize), Fault> {
