@@ -1,5 +1,6 @@
 //! The library as its users see it, one module a topic.
 
+mod agent;
 mod data;
 mod decode;
 mod derive_parameters;
@@ -13,4 +14,5 @@ mod runtime;
 mod save;
 mod signatures;
 mod testing;
+mod tools;
 mod ui;

@@ -42,27 +42,26 @@ pub fn expand(input: TokenStream) -> TokenStream {
 
 fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
     let private = quote!(#krate::__private);
-    let named = |stem: &str, at: usize| Ident::new(&format!("{stem}{at}"), Span::mixed_site());
+    let named = |at: usize| Ident::new(&format!("entry{at}"), Span::mixed_site());
     let mut statements = TokenStream::new();
     for (at, entry) in entries.iter().enumerate() {
-        let (ty, value) = (named("__Tool", at), named("tool", at));
+        let value = named(at);
         statements.extend(match entry {
             Entry::Function(path) => {
                 let borrow = quote_spanned!(path.span()=> &#path);
                 quote! {
-                    type #ty = #path;
                     #private::probe(&#path).is_function(#borrow);
-                    let #value = #private::listed(#ty {});
+                    let #value = #private::listed::<#path>(::core::default::Default::default());
                 }
             }
             Entry::Value(expr) => quote!(let #value = #private::listed(#expr);),
         });
         for (before, earlier) in entries[..at].iter().enumerate() {
-            let (earlier_ty, earlier_value) = (named("__Tool", before), named("tool", before));
+            let earlier_value = named(before);
             statements.extend(match (earlier, entry) {
                 (Entry::Function(earlier), Entry::Function(path)) => {
                     let names = |ty| quote!(<#ty as #krate::IntoTools>::NAMES);
-                    let (left, right) = (names(&earlier_ty), names(&ty));
+                    let (left, right) = (names(earlier), names(path));
                     let earlier = earlier.to_token_stream().to_string().replace(' ', "");
                     let message = format!(
                         "this tool has the same name as `{earlier}` before it; remove one, or rename \
@@ -74,6 +73,6 @@ fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
             });
         }
     }
-    let values = (0..entries.len()).map(|at| named("tool", at));
+    let values = (0..entries.len()).map(named);
     quote!({ #statements #krate::Tools::new() #(.with(#values.0))* })
 }

@@ -60,6 +60,7 @@ impl Protocol {
                 };
                 let guide = match enforcement {
                     Enforcement::Native => NATIVE_GUIDE.into(),
+                    _ if kit.tools.is_empty() => format!("Reply in JSON:\n{}", output.compact()),
                     _ => union_guide(&specs, tuning.format.schema),
                 };
                 // A union of one needs no `_type`, so with no tools the answer comes bare.
@@ -133,7 +134,11 @@ impl Protocol {
     /// inside a tool call that the server failed to parse.
     fn is_bare_answer(&self, text: &str) -> bool {
         let fields = self.output.graph().fields();
-        serde_json::from_str::<Map<String, Value>>(unfenced(text)).is_ok_and(|object| {
+        let object: Option<Map<String, Value>> = match self.style {
+            Style::Native => serde_json::from_str(unfenced(text)).ok(),
+            Style::Union => Schema::of::<Map<String, Value>>().decode_as(text).ok(),
+        };
+        object.is_some_and(|object| {
             !object.is_empty() && object.keys().all(|key| fields.iter().any(|it| it.name == *key))
         })
     }

@@ -1,0 +1,110 @@
+use dspy_tests::{MockServer, Response};
+
+use super::*;
+
+/// A response in the model's API that makes one call, with a signature where the API has them.
+pub(super) fn calling(model: &str, (name, arguments): Call) -> Response {
+    let text = arguments.to_string();
+    Response::json(match model.split('/').next().unwrap() {
+        "openai" => json!({"status": "completed", "output": [
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "SIGNED"},
+            {"type": "function_call", "call_id": "call_1", "name": name, "arguments": text},
+        ]}),
+        "anthropic" => json!({"stop_reason": "tool_use", "content": [
+            {"type": "thinking", "thinking": "", "signature": "SIGNED"},
+            {"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments},
+        ]}),
+        "gemini" => {
+            json!({"candidates": [{"finishReason": "STOP", "content": {"role": "model", "parts": [
+                {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "SIGNED"},
+            ]}}]})
+        }
+        "ollama" => json!({"done": true, "done_reason": "stop", "message": {
+            "role": "assistant", "content": "", "tool_calls": [{"function": {"name": name, "arguments": arguments}}],
+        }}),
+        _ => {
+            json!({"choices": [{"finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [
+                {"id": "call_1", "type": "function", "function": {"name": name, "arguments": text}},
+            ]}}]})
+        }
+    })
+}
+
+#[tokio::test]
+async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
+    let models = [
+        ("openai/gpt-6-luna", true, true),
+        ("anthropic/claude-sonnet-5-5", false, true),
+        ("gemini/gemini-3-flash", true, true),
+        ("ollama/qwen3", false, false),
+        ("openrouter/anthropic/claude-sonnet-5.5", false, false),
+        ("openai-compatible/any", true, false),
+    ];
+    for (model, is_forced, is_signed) in models {
+        let server =
+            MockServer::start([stock("mug"), submit("12")].map(|it| calling(model, it))).await;
+        let cx = Context::new(server.lm_named(model).build().unwrap());
+        let out = agent().max_iters(1).call(&cx, question()).await.unwrap();
+        assert_eq!((&out.answer[..], out.trajectory().len()), ("12", 1), "{model}");
+        let bodies: Vec<_> = server.requests().into_iter().map(|request| request.body).collect();
+        assert!(bodies[0]["tools"].to_string().contains("check_stock"), "{model}");
+        for body in &bodies {
+            let choice = body.get("tool_choice").or(body.get("toolConfig"));
+            assert_eq!(choice.is_some(), is_forced, "{model}");
+        }
+        assert_eq!(bodies[1].to_string().contains("SIGNED"), is_signed, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_force_a_call_is_asked_without() {
+    let refusal = Response::error(400, "this model does not support this tool_choice");
+    let [first, second] = [stock("mug"), submit("12")].map(|it| calling("chat", it));
+    let server = MockServer::start([refusal, first, second]).await;
+    let cx = Context::new(server.lm().build().unwrap());
+    assert_eq!(agent().call(&cx, question()).await.unwrap().answer, "12");
+    let forced = server.requests().into_iter().map(|it| it.body.get("tool_choice").is_some());
+    assert_eq!(Vec::from_iter(forced), [true, false, false]);
+}
+
+#[tokio::test]
+async fn the_union_holds_each_tools_own_types() {
+    mod trees {
+        #[dspy::signature]
+        pub struct Node {
+            pub children: Vec<Node>,
+        }
+    }
+    #[signature]
+    struct Node {
+        next: Option<Box<Node>>,
+    }
+
+    /// Measure a tree.
+    #[tool]
+    fn width(tree: trees::Node) -> usize {
+        tree.children.len()
+    }
+
+    let last =
+        Tool::new("is_last", "Look ahead.", |_, it: Node| async move { Ok(it.next.is_none()) });
+    let reply = r#"{"thought": "", "calls": [{"_type": "width", "tree": {"children": [{"children": []}]}},
+        {"_type": "is_last", "next": {"next": null}}]}"#;
+    let server =
+        MockServer::start([Response::chat(reply), Response::chat(r#"{"answer": "1"}"#)]).await;
+    let cx = Context::new(server.lm().supports_tools(false).build().unwrap());
+    let agent = ReAct::<Qa>::new(tools![width, ..last]).unwrap().max_iters(1);
+    let out = agent.call(&cx, question()).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(out.trajectory().iter().map(|it| &it.observation[..])),
+        ["1", "false"]
+    );
+
+    let sent = |at: usize| {
+        let schema = server.requests()[at].body["response_format"]["json_schema"]["schema"].clone();
+        Schema::from_json(schema).unwrap()
+    };
+    assert!(sent(0).decode(reply).is_ok());
+    assert!(sent(0).decode(&reply.replace(r#"{"next": null}"#, r#"{"children": []}"#)).is_err());
+    assert_eq!(sent(1).compact(), "{answer: string}");
+}
