@@ -111,7 +111,7 @@ async fn a_wrapper_can_sample_and_advise_an_agent() {
 #[test]
 fn attachments_and_history_reach_the_model() {
     sig!(Look: history: History, photo: Image -> answer);
-    let history = serde_json::from_value(json!({"turns": [
+    let history = serde_json::from_value(json!({"history_turns": [
         {"input": {"photo": null}, "output": {"answer": "a plate"}},
     ]}));
     let photo = Image::from_url("https://example.com/mug.png").unwrap();

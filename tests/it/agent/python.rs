@@ -21,7 +21,10 @@ fn episodes() -> Vec<(&'static str, Vec<Vec<Call>>)> {
         ),
         ("Two in turn: mugs, then plates?", one_by_one(&[mug.clone(), plate, submit("42")])),
         ("A failed call: how many cups?", one_by_one(&[stock("cup"), mug.clone(), submit("12")])),
-        ("The step limit: how many mugs?", [vec![vec![mug]; MAX_ITERS], vec![vec![submit("12")]]].concat()),
+        (
+            "The step limit: how many mugs?",
+            [vec![vec![mug]; MAX_ITERS], vec![vec![submit("12")]]].concat(),
+        ),
     ]
 }
 
@@ -32,9 +35,12 @@ async fn playing_episodes() -> MockServer {
             let function = json!({"name": name, "arguments": arguments.to_string()});
             json!({"id": format!("call_{turn}_{at}"), "type": "function", "function": function})
         });
-        let message = json!({"role": "assistant", "content": null, "tool_calls": Vec::from_iter(calls)});
+        let message =
+            json!({"role": "assistant", "content": null, "tool_calls": Vec::from_iter(calls)});
         let choice = json!({"index": 0, "message": message, "finish_reason": "tool_calls"});
-        Response::json(json!({"id": "1", "object": "chat.completion", "model": "any", "choices": [choice]}))
+        Response::json(
+            json!({"id": "1", "object": "chat.completion", "model": "any", "choices": [choice]}),
+        )
     }))
     .await
 }
