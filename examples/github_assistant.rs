@@ -41,7 +41,11 @@ struct GitHub {
 impl GitHub {
     /// List a repository's newest issues.
     #[tool]
-    async fn list_issues(&self, repo: Repo, #[field(default = State::Open)] state: State) -> Result<Vec<Value>> {
+    async fn list_issues(
+        &self,
+        repo: Repo,
+        #[field(default = State::Open)] state: State,
+    ) -> Result<Vec<Value>> {
         // GitHub lists pull requests among the issues.
         let issues = self.list(&repo, "issues", state).await?;
         Ok(issues.iter().filter(|it| it.get("pull_request").is_none()).map(headline).collect())
@@ -49,7 +53,11 @@ impl GitHub {
 
     /// List a repository's newest pull requests.
     #[tool]
-    async fn list_prs(&self, repo: Repo, #[field(default = State::Open)] state: State) -> Result<Vec<Value>> {
+    async fn list_prs(
+        &self,
+        repo: Repo,
+        #[field(default = State::Open)] state: State,
+    ) -> Result<Vec<Value>> {
         Ok(self.list(&repo, "pulls", state).await?.iter().map(headline).collect())
     }
 
@@ -104,7 +112,8 @@ impl GitHub {
 
     fn new(api: &str, token: Option<String>) -> Result<Self> {
         let client = Client::builder().user_agent("dspy-example").timeout(Duration::from_secs(20));
-        let (client, api) = (client.build().map_err(Error::other)?, api.parse().map_err(Error::other)?);
+        let (client, api) =
+            (client.build().map_err(Error::other)?, api.parse().map_err(Error::other)?);
         Ok(Self { client, api, token })
     }
 
@@ -131,11 +140,66 @@ fn headline(item: &Value) -> Value {
 async fn main() -> Result<()> {
     let api = std::env::var("GITHUB_API_URL").unwrap_or("https://api.github.com".into());
     let github = GitHub::new(&api, std::env::var("GITHUB_TOKEN").ok().filter(|it| !it.is_empty()))?;
-    let agent = ReAct::<Ask>::new(github)?.max_iters(3);
+    let agent = ReAct::<Ask>::new(github)?.max_iters(3).max_output(1000);
 
     let question = argument_or("Which issues are open in stanfordnlp/dspy?");
     let out = agent.call(&Context::new(agent_lm()?), AskInput::new(question)).await;
     print_steps(&out);
     println!("answer: {}", out?.answer);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use dspy::serde_json::json;
+    use dspy::testing::Scripted;
+    use dspy_tests::{MockServer, Response};
+
+    use super::*;
+
+    async fn ask(server: &MockServer, calls: Value) -> Result<Prediction<AskOutput>> {
+        let model =
+            Scripted::replies([json!({"calls": calls}).to_string(), r#"{"answer": "ok"}"#.into()]);
+        let agent = ReAct::<Ask>::new(GitHub::new(&server.base_url(), Some("token".into()))?)?;
+        agent.call(&model.context(), AskInput::new("What is open?")).await
+    }
+
+    #[tokio::test]
+    async fn issues_are_listed_in_brief_and_without_pull_requests() {
+        let server = MockServer::start([Response::json(json!([
+            {"number": 7, "title": "Crash", "state": "open", "user": {"id": 1}},
+            {"number": 8, "title": "Fix", "state": "open", "pull_request": {}},
+        ]))])
+        .await;
+        let out =
+            ask(&server, json!([{"_type": "github_list_issues", "repo": "a/b"}])).await.unwrap();
+        assert_eq!(
+            out.trajectory()[0].observation,
+            r#"[{"number":7,"title":"Crash","state":"open"}]"#
+        );
+        let request = &server.requests()[0];
+        assert_eq!(request.path, "/v1/repos/a/b/issues?state=open");
+        assert_eq!(request.headers["authorization"], "Bearer token");
+    }
+
+    #[tokio::test]
+    async fn a_models_text_stays_in_the_path() {
+        let server = MockServer::start([Response::error(404, "Not Found")]).await;
+        let calls = json!([
+            {"_type": "github_api_request", "path": "//../user#x?page=2"},
+            {"_type": "github_get_pr", "repo": "a/b/../c", "number": 1},
+        ]);
+        let out = ask(&server, calls).await.unwrap();
+        assert!(out.trajectory()[0].observation.starts_with("GitHub answered 404"));
+        assert!(out.trajectory()[1].observation.starts_with("the arguments do not fit: repo"));
+        let paths: Vec<_> = server.requests().into_iter().map(|request| request.path).collect();
+        assert_eq!(paths, ["/v1/user%23x?page=2"]);
+    }
+
+    #[tokio::test]
+    async fn a_bad_token_ends_the_run() {
+        let server = MockServer::start([Response::error(401, "Bad credentials")]).await;
+        let calls = json!([{"_type": "github_traffic_views", "repo": "a/b"}]);
+        assert_eq!(ask(&server, calls).await.unwrap_err().kind(), ErrorKind::Auth);
+    }
 }

@@ -2,7 +2,7 @@
 
 pub mod snips;
 
-use dspy::{Lm, Result};
+use dspy::{Lm, Prediction, Result};
 
 /// The model in `DSPY_MODEL`, or else the embedded one, which needs no key or server.
 pub fn lm() -> Result<Lm> {
@@ -20,6 +20,24 @@ pub fn lm_from(variable: &str) -> Result<Lm> {
         }
         (Ok(name), _) => Lm::new(name),
         (Err(_), _) => lm(),
+    }
+}
+
+/// The model from [`lm`], told to use no native tool calls if `DSPY_NATIVE_TOOLS` is `0`.
+pub fn agent_lm() -> Result<Lm> {
+    match std::env::var("DSPY_NATIVE_TOOLS").as_deref() {
+        Ok("0") => lm()?.to_builder().supports_tools(false).build(),
+        _ => lm(),
+    }
+}
+
+/// Prints an agent's tool calls, which an error holds too.
+pub fn print_steps<T>(result: &Result<Prediction<T>>) {
+    for step in result.as_ref().map_or_else(|error| error.trajectory(), |out| out.trajectory()) {
+        println!("{}({}) -> {}", step.tool, step.arguments, step.observation);
+    }
+    if result.as_ref().is_ok_and(Prediction::was_forced) {
+        println!("(the agent had to be told to answer)");
     }
 }
 

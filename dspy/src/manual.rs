@@ -16,6 +16,8 @@ pages! {
     models: "docs/models.md",
     embedded_model: "docs/embedded-model.md",
     signatures: "docs/signatures.md",
+    tools: "docs/tools.md",
+    agents: "docs/agents.md",
     saving: "docs/saving.md",
     testing: "docs/testing.md",
     data: "docs/data.md",

@@ -18,11 +18,14 @@ const VOCABULARY: Vocabulary = Vocabulary {
 pub struct Args {
     pub name: Option<LitStr>,
     pub krate: Path,
+    /// One of them was wrong, and may have been meant as the description.
+    pub is_faulty: bool,
 }
 
 impl Args {
     pub fn parse(tokens: TokenStream, errors: &mut Errors) -> Self {
-        let mut args = Self { name: None, krate: parse_quote!(::dspy) };
+        let mut args = Self { name: None, krate: parse_quote!(::dspy), is_faulty: false };
+        let before = errors.count();
         for entry in VOCABULARY.parse([tokens], errors) {
             match (entry.name, &entry.value) {
                 ("name", Value::Expr(expr)) if let Some(text) = string_literal(expr) => {
@@ -32,6 +35,6 @@ impl Args {
                 _ => entry.malformed(errors),
             }
         }
-        args
+        Self { is_faulty: errors.count() > before, ..args }
     }
 }

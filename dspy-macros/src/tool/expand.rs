@@ -52,6 +52,7 @@ impl ToolFn {
             quote_spanned!(last=> #name.0)
         };
         let (value, error) = (spanning("__value"), spanning("__error"));
+        let convert = Ident::new("error", last);
         quote! {
             let __returned = (#callee(#(#values),*) #wait,);
             match #private::probe(&__returned.0).result(__returned.0) {
@@ -61,7 +62,7 @@ impl ToolFn {
                 }
                 ::core::result::Result::Err(__error) => {
                     let __error = (__error,);
-                    ::core::result::Result::Err(#private::probe(&__error.0).error(#error))
+                    ::core::result::Result::Err(#private::probe(&__error.0).#convert(#error))
                 }
             }
         }

@@ -50,7 +50,9 @@ impl ToolFn {
         let description = docs::text(attrs).unwrap_or_else(|| {
             let message = "a model picks a tool by its description; say what this one does in a \
                            `///` comment above it";
-            errors.at(&ident, message);
+            if !args.is_faulty {
+                errors.at(&ident, message);
+            }
             quote!("")
         });
 

@@ -51,7 +51,7 @@ fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
                 let borrow = quote_spanned!(path.span()=> &#path);
                 quote! {
                     #private::probe(&#path).is_function(#borrow);
-                    let #value = #private::listed::<#path>(::core::default::Default::default());
+                    let #value = #private::listed(<#path as ::core::default::Default>::default());
                 }
             }
             Entry::Value(expr) => quote!(let #value = #private::listed(#expr);),

@@ -24,6 +24,9 @@ pub struct Request {
     pub tools: Vec<ToolSpec>,
     /// Whether it has to call one.
     pub tool_choice: ToolChoice,
+    /// Whether one call is enough, for the servers that keep a model calling while it is forced to.
+    #[serde(skip)]
+    pub(crate) wants_one_call: bool,
     /// Sampling and length. What is unset here comes from the model's own settings.
     pub settings: Settings,
     /// Tells repeats of one request apart in the cache. It is not sent to a server.

@@ -13,7 +13,16 @@ const LEAD_BYTES_SHOWN: usize = 50;
 
 /// Content is indented under its heading, so no content can pose as a heading.
 pub(super) fn of(model: &str, request: &Request) -> String {
-    let Request { messages, schema, tools, tool_choice, settings, sample, origin: _ } = request;
+    let Request {
+        messages,
+        schema,
+        tools,
+        tool_choice,
+        settings,
+        sample,
+        origin: _,
+        wants_one_call: _,
+    } = request;
     let mut text = format!("model: {}", json!(model));
     let mut section = |heading: &str, content: &str| {
         text.extend(["\n", heading]);

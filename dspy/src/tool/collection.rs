@@ -141,12 +141,14 @@ pub trait IntoTools {
     fn into_tools(self) -> Tools;
 }
 
+#[diagnostic::do_not_recommend]
 impl IntoTools for Tools {
     fn into_tools(self) -> Tools {
         self
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl IntoTools for Tool {
     fn into_tools(self) -> Tools {
         Tools(vec![self])

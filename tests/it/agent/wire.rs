@@ -3,7 +3,7 @@ use dspy_tests::{MockServer, Response};
 use super::*;
 
 /// A response in the model's API that makes one call, with a signature where the API has them.
-pub(super) fn calling(model: &str, (name, arguments): Call) -> Response {
+fn calling(model: &str, (name, arguments): Call) -> Response {
     let text = arguments.to_string();
     Response::json(match model.split('/').next().unwrap() {
         "openai" => json!({"status": "completed", "output": [
@@ -38,7 +38,6 @@ async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
         ("gemini/gemini-3-flash", true, true),
         ("ollama/qwen3", false, false),
         ("openrouter/anthropic/claude-sonnet-5.5", false, false),
-        ("openai-compatible/any", true, false),
     ];
     for (model, is_forced, is_signed) in models {
         let server =
@@ -57,11 +56,24 @@ async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
 }
 
 #[tokio::test]
+async fn a_server_with_a_grammar_is_forced_only_when_needed_and_to_one_call() {
+    let [first, second] = [stock("mug"), submit("12")].map(|it| calling("chat", it));
+    let server =
+        MockServer::start([Response::chat("Let me see."), first.clone(), first, second]).await;
+    let cx = Context::new(server.lm().build().unwrap());
+    assert!(agent().max_iters(3).call(&cx, question()).await.unwrap().was_forced());
+    for (request, is_forced) in server.requests().iter().zip([false, true, false, true]) {
+        assert_eq!(request.body["tool_choice"] == "required", is_forced);
+        assert_eq!(request.body["parallel_tool_calls"] == false, is_forced);
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_cannot_force_a_call_is_asked_without() {
     let refusal = Response::error(400, "this model does not support this tool_choice");
     let [first, second] = [stock("mug"), submit("12")].map(|it| calling("chat", it));
     let server = MockServer::start([refusal, first, second]).await;
-    let cx = Context::new(server.lm().build().unwrap());
+    let cx = Context::new(server.lm_named("openrouter/any/model").build().unwrap());
     assert_eq!(agent().call(&cx, question()).await.unwrap().answer, "12");
     let forced = server.requests().into_iter().map(|it| it.body.get("tool_choice").is_some());
     assert_eq!(Vec::from_iter(forced), [true, false, false]);
@@ -88,7 +100,7 @@ async fn the_union_holds_each_tools_own_types() {
 
     let last =
         Tool::new("is_last", "Look ahead.", |_, it: Node| async move { Ok(it.next.is_none()) });
-    let reply = r#"{"thought": "", "calls": [{"_type": "width", "tree": {"children": [{"children": []}]}},
+    let reply = r#"{"calls": [{"_type": "width", "tree": {"children": [{"children": []}]}},
         {"_type": "is_last", "next": {"next": null}}]}"#;
     let server =
         MockServer::start([Response::chat(reply), Response::chat(r#"{"answer": "1"}"#)]).await;

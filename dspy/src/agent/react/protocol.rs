@@ -16,8 +16,7 @@ use crate::schema::Schema;
 use crate::schema::read::unfenced;
 
 const NATIVE_GUIDE: &str = "Use the tools as needed, then call `submit`.";
-const UNION_FORM: &str =
-    r#"{"thought": string, "calls": [{"_type": the tool's name, ...its arguments}]}"#;
+const UNION_FORM: &str = r#"{"calls": [{"_type": the tool's name, ...its arguments}]}"#;
 
 /// What is the same in every turn of an agent, for one tuning and one model.
 pub(super) struct Protocol {
@@ -25,6 +24,8 @@ pub(super) struct Protocol {
     pub style: Style,
     /// The model that it was made for.
     model: String,
+    /// Whether the provider knows schemas itself, unlike a server that applies a grammar.
+    is_hosted: bool,
     /// The tools, with `submit` last.
     specs: Vec<ToolSpec>,
     /// What a reply in the union style is held to, in any turn and in a forced one.
@@ -70,11 +71,12 @@ impl Protocol {
         };
         let write = demo::writer(style, &kit.shape.output, &kit.tools);
         let prompt = Prompt::of_agent(&kit.shape, tuning, enforcement, guide, write)?;
-        Ok(Self { prompt, style, model, specs, schemas, output })
+        let is_hosted = lm.enforcement(&output) == Enforcement::Native;
+        Ok(Self { prompt, style, model, is_hosted, specs, schemas, output })
     }
 
     /// Adds the tools to a request, or in a forced turn only `submit`.
-    pub fn offer_tools(&self, request: &mut Request, is_forced: bool, requires_call: bool) {
+    pub fn offer_tools(&self, request: &mut Request, is_forced: bool) {
         if is_forced {
             let how = match self.style {
                 Style::Native => "Call `submit` now".into(),
@@ -90,8 +92,14 @@ impl Protocol {
         }
         // Not every server honours a named tool, but none can call one that it is not given.
         request.tools = self.specs[if is_forced { self.specs.len() - 1 } else { 0 }..].to_vec();
-        if requires_call {
+    }
+
+    /// Makes the model call a tool. Under a server's grammar it then tends to go on calling until
+    /// its context is full, so there this waits until it is needed, and asks for one call.
+    pub fn require_call(&self, request: &mut Request, is_needed: bool) {
+        if self.style == Style::Native && (self.is_hosted || is_needed) {
             request.tool_choice = ToolChoice::Required;
+            request.wants_one_call = !self.is_hosted;
         }
     }
 

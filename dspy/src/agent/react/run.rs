@@ -147,8 +147,10 @@ impl<'a, T: Send + Sync> Run<'a, T> {
         for turn in &self.turns[self.dropped..] {
             turn.write(protocol.style, &mut request.messages);
         }
-        let requires_call = self.may_require_call && lm.forces_tools();
-        protocol.offer_tools(&mut request, self.is_forced(), requires_call);
+        protocol.offer_tools(&mut request, self.is_forced());
+        if self.may_require_call && lm.forces_tools() {
+            protocol.require_call(&mut request, self.is_forced() || self.idle_turns > 0);
+        }
         Ok((request, protocol))
     }
 
@@ -319,5 +321,6 @@ impl<'a, T: Send + Sync> Run<'a, T> {
 }
 
 fn mentions_tool_choice(error: &Error) -> bool {
-    error.to_string().to_lowercase().replace([' ', '_', '-'], "").contains("toolchoice")
+    let text = error.to_string().to_lowercase().replace([' ', '_', '-'], "");
+    text.contains("toolchoice") || text.contains("paralleltoolcalls")
 }

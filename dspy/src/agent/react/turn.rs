@@ -73,7 +73,7 @@ impl Turn {
             let arguments: Map<_, _> = serde_json::from_str(&call.arguments).unwrap_or_default();
             (&call.name[..], arguments)
         });
-        Message::assistant(union::write(self.thought.as_deref(), calls))
+        Message::assistant(union::write(calls))
     }
 }
 

@@ -1,5 +1,5 @@
 //! Tool calls as a typed reply, for a model without native ones:
-//! `{"thought": "..", "calls": [{"_type": "check_stock", "item": "mug"}]}`.
+//! `{"calls": [{"_type": "check_stock", "item": "mug"}]}`.
 
 use std::sync::LazyLock;
 
@@ -14,13 +14,13 @@ use crate::schema::node::TYPE_KEY;
 use crate::schema::{Dialect, Schema};
 
 // Under a grammar, a small model may go on until something stops it.
-const LONGEST_THOUGHT: usize = 300;
-const MOST_CALLS: usize = 8;
+const MOST_CALLS: usize = 4;
 
 /// A reply with its calls not yet checked. Each goes to its tool's own schema, as a native call
 /// does, so that one bad call is an observation and spares the others.
 #[derive(Deserialize, JsonSchema)]
 struct Envelope {
+    /// Read but not asked for: it costs tokens, and led a small model to worse calls.
     thought: Option<String>,
     #[schemars(length(min = 1))]
     calls: Vec<Map<String, Value>>,
@@ -52,7 +52,6 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
     Schema::from_json(json!({
         "type": "object",
         "properties": {
-            "thought": { "type": "string", "maxLength": LONGEST_THOUGHT },
             "calls": {
                 "type": "array",
                 "items": { "anyOf": members },
@@ -60,7 +59,7 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
                 "maxItems": MOST_CALLS,
             },
         },
-        "required": ["thought", "calls"],
+        "required": ["calls"],
         "$defs": definitions,
     }))
 }
@@ -100,13 +99,10 @@ pub(super) fn read(reply: &str) -> Result<(Option<String>, Calls)> {
 }
 
 /// The reply that makes these calls.
-pub(super) fn write<'a>(
-    thought: Option<&str>,
-    calls: impl Iterator<Item = (&'a str, Map<String, Value>)>,
-) -> String {
+pub(super) fn write<'a>(calls: impl Iterator<Item = (&'a str, Map<String, Value>)>) -> String {
     let calls = calls.map(|(tool, arguments)| {
         let arguments = arguments.into_iter().filter(|(name, _)| name != TYPE_KEY);
         Value::from_iter([(TYPE_KEY.to_owned(), tool.into())].into_iter().chain(arguments))
     });
-    json!({ "thought": thought.unwrap_or_default(), "calls": Vec::from_iter(calls) }).to_string()
+    json!({ "calls": Vec::from_iter(calls) }).to_string()
 }

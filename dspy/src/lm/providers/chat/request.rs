@@ -40,6 +40,7 @@ pub(super) fn body<'a>(call: &Call<'a>) -> Result<Json<'a>> {
         }),
         "tools": request.tools.iter().map(|tool| function(call, tool)).collect::<Json>().or_unset(),
         "tool_choice": (!request.tools.is_empty()).then(|| tool_choice(&request.tool_choice)),
+        "parallel_tool_calls": (request.wants_one_call && !routed).then_some(false),
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         "max_tokens": settings.max_tokens.filter(|_| !is_openai),
