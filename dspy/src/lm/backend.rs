@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::providers::Endpoint;
+use super::screen::Screen;
 use super::watchdog::Watchdog;
 use super::{Provider, Reply, Request, Sink};
 use crate::error::Result;
@@ -24,7 +25,12 @@ impl Backend {
         watchdog: &Watchdog,
     ) -> Result<Reply> {
         match (self, sink) {
-            (Self::Http(endpoint), _) => endpoint.exchange(request, sink, watchdog).await,
+            (Self::Http(endpoint), _) => {
+                let screen = Screen::new(&endpoint.link.secrets, sink);
+                let screened = |delta| screen.push(delta);
+                let sink = sink.map(|_| &screened as Sink);
+                endpoint.exchange(request, sink, watchdog).await.map(|reply| screen.finish(reply))
+            }
             (Self::Provider(provider), None) => provider.answer(request, None).await,
             (Self::Provider(provider), Some(sink)) => {
                 let watched = |delta| {

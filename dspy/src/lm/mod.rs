@@ -19,6 +19,7 @@ mod redis;
 mod reply;
 mod request;
 mod retry;
+mod screen;
 mod secrets;
 mod tap;
 mod verdict;

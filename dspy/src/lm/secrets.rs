@@ -4,27 +4,25 @@ use std::cmp::Reverse;
 
 use crate::error::Error;
 
-const MASK: &str = "[redacted]";
+pub(super) const MASK: &str = "[redacted]";
 /// A shorter secret, such as the placeholder `k`, also occurs inside ordinary words.
 const DISTINCT_LEN: usize = 8;
 
-/// The texts that must not be shown, longest first.
 #[derive(Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub(crate) struct Secrets {
+    /// The texts that must not be shown, longest first.
+    all: Vec<String>,
+    /// Those that no honest answer holds, so that they can be masked in answers too.
+    pub(super) keys: Vec<String>,
+}
 
 impl Secrets {
-    /// Adds a secret, with the spellings in which a server may echo it.
+    /// Adds a credential.
     pub fn add(&mut self, secret: &str) {
-        let quoted = serde_json::Value::from(secret).to_string();
-        let json = &quoted[1..quoted.len() - 1];
-        let spellings =
-            [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), percent_encode(secret)];
-        for spelling in spellings {
-            if !spelling.is_empty() && !self.0.contains(&spelling) {
-                self.0.push(spelling);
-            }
+        add_spellings(&mut self.all, secret);
+        if looks_like_key(secret) {
+            add_spellings(&mut self.keys, secret);
         }
-        self.0.sort_by_key(|secret| Reverse(secret.len()));
     }
 
     /// Adds the value of a header or query parameter. Any long value may be a key.
@@ -34,7 +32,7 @@ impl Secrets {
             self.add(value.rsplit(' ').next().unwrap_or(value));
             self.add(value);
         } else if value.len() >= DISTINCT_LEN {
-            self.add(value);
+            add_spellings(&mut self.all, value);
         }
     }
 
@@ -59,7 +57,7 @@ impl Secrets {
     }
 
     fn mask_from(&self, shortest: usize, text: &mut String) {
-        for secret in self.0.iter().filter(|secret| secret.len() >= shortest) {
+        for secret in self.all.iter().filter(|secret| secret.len() >= shortest) {
             let mut masked = String::new();
             let mut copied = 0;
             for (start, _) in text.match_indices(secret) {
@@ -76,6 +74,27 @@ impl Secrets {
             }
         }
     }
+}
+
+/// Adds the spellings in which a server may echo a secret.
+fn add_spellings(list: &mut Vec<String>, secret: &str) {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let spellings =
+        [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), percent_encode(secret)];
+    for spelling in spellings {
+        if !spelling.is_empty() && !list.contains(&spelling) {
+            list.push(spelling);
+        }
+    }
+    list.sort_by_key(|secret| Reverse(secret.len()));
+}
+
+/// Local servers get placeholders such as `not-needed`, which an answer may hold by chance.
+fn looks_like_key(secret: &str) -> bool {
+    let is_mixed = secret.contains(char::is_numeric) && secret.contains(char::is_alphabetic);
+    secret.len() >= 2 * DISTINCT_LEN
+        || secret.len() >= DISTINCT_LEN && (is_mixed || secret.starts_with("sk-"))
 }
 
 /// Whether a header or query parameter of this name says who is asking rather than what is asked.

@@ -5,6 +5,7 @@ mod cache;
 mod contracts;
 mod dialects;
 mod events;
+mod keys;
 mod prompts;
 mod real_model;
 mod streaming;
