@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::cache::Key;
 use super::ledger::Reservation;
+use super::spend::Unanswered;
 use super::{Context, Event};
 use crate::error::{ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink};
@@ -35,6 +36,11 @@ impl Context {
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         lm.precheck(&request)?;
+        if let Some(contended) = &self.env.contended
+            && (self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits())
+        {
+            contended.store(true, Ordering::Relaxed);
+        }
         let request = Arc::new(request);
         let started = Instant::now();
         let model = || lm.model().to_owned();
@@ -122,7 +128,9 @@ impl Context {
         let request = bounded.as_ref().unwrap_or(request);
         let permit = lm.admit(request).await;
         reservation.mark_sent();
+        let sent = Unanswered(self);
         let mut result = lm.send(request, sink).await;
+        sent.answered();
 
         if let Err(error) = &mut result
             && error.kind() == ErrorKind::Truncated

@@ -16,6 +16,7 @@ mod state;
 mod updates;
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use budget::{Budget, Remaining};
@@ -72,6 +73,10 @@ pub(crate) struct Env {
     subscribers: Vec<Subscriber>,
     labels: span::Labels,
     sample: u32,
+    /// What the next sample number is multiplied by, so that nested ones never add up alike.
+    sample_stride: u32,
+    /// Set once a call under a batch holds something that another call may have to wait for.
+    pub contended: Option<Arc<AtomicBool>>,
     /// Candidate instructions and demos, which predictors use in place of their own.
     pub overlay: Option<Arc<ByPredictor<Arc<Tuning>>>>,
     /// Feedback from an earlier try, for the predictor named or else for all.
@@ -100,6 +105,8 @@ impl Context {
             subscribers: Vec::new(),
             labels: span::Labels::default(),
             sample: 0,
+            sample_stride: 1,
+            contended: None,
             overlay: None,
             advice: Vec::new(),
             progress: None,
@@ -151,10 +158,10 @@ impl Context {
     /// 0.7 is raised to 1, or every sample would be the same.
     #[must_use]
     pub fn with_sample(&self, number: u32) -> Self {
-        if number == 0 {
-            return self.clone();
-        }
-        self.derive(|env| env.sample = env.sample.wrapping_mul(0x9E37_79B1).wrapping_add(number))
+        self.derive(|env| {
+            env.sample = env.sample.wrapping_add(number.wrapping_mul(env.sample_stride));
+            env.sample_stride = env.sample_stride.wrapping_mul(0x9E37_79B1);
+        })
     }
 
     pub(crate) fn remaining_innermost(&self) -> Remaining {

@@ -8,7 +8,22 @@ use super::ledger::Reservation;
 use super::{Context, Event, Tariff};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Permit;
-use crate::record::Bill;
+use crate::record::{Bill, Usage};
+
+/// A request that has left. If it is dropped unanswered, its cost is unknown rather than zero.
+pub(super) struct Unanswered<'a>(pub &'a Context);
+
+impl Unanswered<'_> {
+    pub fn answered(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.0.count_spending(Usage::default(), None);
+    }
+}
 
 impl Context {
     /// Cancels `work` when a time budget ends.
@@ -72,7 +87,9 @@ impl Context {
         let send = |mut reservation| async move {
             let permit = admit().await;
             Reservation::mark_sent(&mut reservation);
+            let sent = Unanswered(self);
             let mut result = send().await;
+            sent.answered();
             let outcome = result.as_mut().map(|(_, bill)| *bill);
             self.account(tariff.seller, outcome, permit, reservation);
             result

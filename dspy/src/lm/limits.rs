@@ -60,6 +60,10 @@ impl Limits {
         Self { quota, ..self }
     }
 
+    pub fn are_set(&self) -> bool {
+        self.caps != Caps::default()
+    }
+
     pub async fn admit(&self, request: &Request) -> Permit {
         let output = request.settings.max_tokens.map_or(0, u64::from);
         self.admit_tokens(|| request.estimate_tokens().saturating_add(output)).await

@@ -147,6 +147,10 @@ impl Lm {
         }
     }
 
+    pub(crate) fn has_limits(&self) -> bool {
+        self.0.limits.are_set()
+    }
+
     /// Waits until the limits allow one try. A dropped wait holds nothing.
     pub(crate) async fn admit(&self, request: &Request) -> Permit {
         self.0.limits.admit(request).await

@@ -1,5 +1,8 @@
+use std::collections::VecDeque;
 use std::pin::Pin;
-use std::task::{self, Poll};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{self, Poll, ready};
 
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt};
@@ -24,7 +27,16 @@ use crate::error::Result;
 /// # }
 /// ```
 #[must_use = "nothing is sent until the batch is awaited"]
-pub struct Batch<'a, M: Module + ?Sized>(InOrder<'a, Result<Prediction<M::Output>>>);
+pub struct Batch<'a, M: Module + ?Sized> {
+    calls: InOrder<'a, Result<Prediction<M::Output>>>,
+    finished: VecDeque<Result<Prediction<M::Output>>>,
+    /// No more calls are queued ahead than this, so a reader who stops early wastes little.
+    taken: usize,
+    contended: Arc<AtomicBool>,
+}
+
+// Nothing here is pinned in place.
+impl<M: Module + ?Sized> Unpin for Batch<'_, M> {}
 
 impl<'a, M: Module + ?Sized> Batch<'a, M> {
     pub(super) fn new(
@@ -32,25 +44,28 @@ impl<'a, M: Module + ?Sized> Batch<'a, M> {
         cx: Context,
         inputs: Box<dyn Iterator<Item = M::Input> + Send + 'a>,
     ) -> Self {
-        Self(InOrder::new(inputs.map(move |input| {
+        let contended = cx.env().contended.clone().unwrap_or_default();
+        let cx = cx.derive(|env| env.contended = Some(Arc::clone(&contended)));
+        let calls = InOrder::new(inputs.map(move |input| {
             let cx = cx.clone();
             async move { module.call(&cx, input).await }
-        })))
+        }));
+        Self { calls, finished: VecDeque::new(), taken: 0, contended }
     }
 
     /// Sets how many calls run at once. The default is 8, and the least is 1.
     pub fn concurrency(self, calls: usize) -> Self {
-        Self(self.0.concurrency(calls))
+        Self { calls: self.calls.concurrency(calls), ..self }
     }
 
     /// Shows a progress bar, if standard error is a terminal.
     pub fn progress(self) -> Self {
-        Self(self.0.progress(true))
+        Self { calls: self.calls.progress(true), ..self }
     }
 
     /// The next input's result, or `None` after the last.
     pub async fn next(&mut self) -> Option<Result<Prediction<M::Output>>> {
-        self.0.next().await
+        StreamExt::next(self).await
     }
 }
 
@@ -61,7 +76,20 @@ impl<M: Module + ?Sized> Stream for Batch<'_, M> {
         mut self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
     ) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(task)
+        let this = &mut *self;
+        if this.finished.is_empty() {
+            this.calls.start(this.taken);
+            this.finished.extend(ready!(this.calls.poll_started(task)));
+        }
+        // A call stands still while the reader has a result. If it held a model's slot, part of a
+        // budget or a cache entry, a call of the reader's own could wait for that for ever.
+        while this.contended.load(Ordering::Relaxed)
+            && let Some(result) = ready!(this.calls.poll_started(task))
+        {
+            this.finished.push_back(result);
+        }
+        this.taken = this.taken.saturating_add(1);
+        Poll::Ready(this.finished.pop_front())
     }
 }
 
@@ -70,6 +98,7 @@ impl<'a, M: Module + ?Sized> IntoFuture for Batch<'a, M> {
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.0.all()
+        let (finished, rest) = (self.finished, self.calls.all());
+        Box::pin(async move { finished.into_iter().chain(rest.await).collect() })
     }
 }

@@ -48,6 +48,27 @@ impl<'a, T: Send + 'a> InOrder<'a, T> {
         self
     }
 
+    /// Queues jobs, up to `ahead` more than run at once.
+    pub fn start(&mut self, ahead: usize) {
+        let most = self.window.min(ahead.saturating_add(self.window / LOOKAHEAD));
+        while self.started.len() < most
+            && let Some(job) = self.jobs.next()
+        {
+            let (permits, bar) = (Arc::clone(&self.permits), self.bar.clone());
+            self.started.push_back(Box::pin(async move {
+                let _permit = permits.acquire().await;
+                let result = job.await;
+                bar.inspect(|bar| bar.inc(1));
+                result
+            }));
+        }
+    }
+
+    /// The next result of the jobs that are queued already.
+    pub fn poll_started(&mut self, task: &mut task::Context<'_>) -> Poll<Option<T>> {
+        self.started.poll_next_unpin(task)
+    }
+
     pub fn all(mut self) -> BoxFuture<'a, Vec<T>> {
         // Every result is kept anyway, so one slow job need not hold up the rest for long.
         self.window = self.window.saturating_mul(LOOKAHEAD);
@@ -62,17 +83,7 @@ impl<'a, T: Send + 'a> Stream for InOrder<'a, T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Option<T>> {
-        while self.started.len() < self.window
-            && let Some(job) = self.jobs.next()
-        {
-            let (permits, bar) = (Arc::clone(&self.permits), self.bar.clone());
-            self.started.push_back(Box::pin(async move {
-                let _permit = permits.acquire().await;
-                let result = job.await;
-                bar.inspect(|bar| bar.inc(1));
-                result
-            }));
-        }
-        self.started.poll_next_unpin(task)
+        self.start(usize::MAX);
+        self.poll_started(task)
     }
 }

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dspy::prelude::*;
@@ -195,5 +196,48 @@ async fn max_cost_spans_all_attempts_of_a_call() {
         let error = never.call(&greedy(), question()).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Budget);
         assert!((0.003..=0.004).contains(&error.cost().unwrap()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_was_given_up_on_is_not_reported_as_free() {
+    let cx = greedy().with_budget(Budget::time(Duration::from_millis(10)));
+    let qa = Predict::<Qa>::new();
+    assert_eq!(qa.call(&cx, question()).await.unwrap_err().cost(), None);
+    assert_eq!(qa.call(&cx, question()).await.unwrap_err().cost(), Some(0.0));
+}
+
+/// Takes a second longer each time, so that calls overlap unevenly.
+#[derive(Default)]
+struct Slowing(AtomicU64);
+
+impl Provider for Slowing {
+    async fn complete(&self, _: &Request) -> Result<Reply> {
+        tokio::time::sleep(Duration::from_secs(self.0.fetch_add(1, Ordering::Relaxed))).await;
+        Ok(Reply::new(answer("Oslo")).with_usage(Usage::new(10, 5)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_made_between_a_batchs_results_does_not_wait_on_the_batch() {
+    let lm = || Lm::custom("slowing", Slowing::default());
+    let plain = Context::new(lm().build().unwrap());
+    let limited = Predict::<Qa>::new().lm(lm().max_concurrency(2).build().unwrap());
+    for (qa, cx) in [
+        (limited, plain.clone()),
+        (Predict::new(), plain.with_budget(Budget::tokens(10_000))),
+        (Predict::new(), plain.with_cache(Cache::memory())),
+    ] {
+        let numbered = |number: usize| super::QaInput::new(number.to_string());
+        let work = async {
+            let (mut batch, mut count) = (qa.batch(&cx, (0..20).map(numbered)), 0);
+            while let Some(result) = batch.next().await {
+                result.unwrap();
+                count += 1;
+                qa.call(&cx, numbered(count)).await.unwrap();
+            }
+            count
+        };
+        assert_eq!(tokio::time::timeout(Duration::from_secs(100_000), work).await, Ok(20));
     }
 }
