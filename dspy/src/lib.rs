@@ -31,6 +31,8 @@ pub mod testing;
 pub mod __private;
 
 pub use agent::ReAct;
+#[cfg(feature = "code")]
+pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
 pub use context::{
     Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
     Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
@@ -58,4 +60,6 @@ pub use record::{
 };
 pub use schema::Schema;
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};
+#[cfg(feature = "mcp")]
+pub use tool::{McpClient, McpServer};
 pub use {reqwest, schemars, serde, serde_json};

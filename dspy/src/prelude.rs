@@ -7,3 +7,5 @@ pub use crate::{
     SchemaFormat, Score, Signature, Tool, Tools, Trace, Update, sig, signature, tool, tools,
     toolset,
 };
+#[cfg(feature = "code")]
+pub use crate::{CodeAct, ProgramOfThought};

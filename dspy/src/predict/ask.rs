@@ -189,14 +189,14 @@ impl Asker {
         Ok((request, prompt))
     }
 
-    async fn send(&self, cx: &Context, lm: &Lm, request: Request) -> Result<Reply> {
+    pub async fn send(&self, cx: &Context, lm: &Lm, request: Request) -> Result<Reply> {
         self.limits.check(cx, lm, &request)?;
         let live = cx.env().progress.is_some().then(|| Mutex::new(Live::new(cx, &self.predictor)));
         let sink = live.as_ref().map(|live| |delta| lock(live).push(delta));
         cx.call_model(lm, request, sink.as_ref().map(|sink| sink as Sink)).await
     }
 
-    fn decode<T>(
+    pub fn decode<T>(
         &self,
         prompt: &Prompt,
         reply: &Reply,

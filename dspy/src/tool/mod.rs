@@ -2,12 +2,16 @@
 
 mod collection;
 pub(crate) mod glue;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod module;
 mod runner;
 mod single;
 mod text;
 
 pub use collection::{IntoTools, Tools, Toolset};
+#[cfg(feature = "mcp")]
+pub use mcp::{McpClient, McpServer};
 pub(crate) use runner::{Outcome, Runner, runner_options};
 pub use single::Tool;
 pub use text::TextToolset;

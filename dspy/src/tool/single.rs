@@ -17,7 +17,7 @@ use crate::lm::ToolSpec;
 use crate::schema::node::Kind;
 use crate::schema::{Mode, Schema, deserialize};
 
-const LONGEST_NAME: usize = 64;
+pub(super) const LONGEST_NAME: usize = 64;
 
 /// Starts a call from arguments that fit the schema.
 type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<Value>>> + Send + Sync;
