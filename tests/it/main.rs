@@ -1,6 +1,8 @@
 //! The library as its users see it, one module a topic.
 
 mod agent;
+#[cfg(feature = "code")]
+mod code;
 mod data;
 mod decode;
 mod derive_parameters;
@@ -8,6 +10,8 @@ mod embed;
 mod eval;
 #[cfg(feature = "local")]
 mod local;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod programs;
 mod providers;
 mod runtime;

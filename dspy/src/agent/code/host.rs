@@ -1,0 +1,161 @@
+//! The one door out of a sandbox: the inputs, the tools and `submit`.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use super::{Kit, SUBMIT};
+use crate::context::{Context, Progress, lock};
+use crate::error::Error;
+use crate::record::{Step, Trace};
+use crate::schema::{Mode, Schema};
+use crate::tool::Tool;
+
+/// The arguments are kept in the trajectory, which is outside the sandbox's memory.
+const MAX_ARGUMENT_BYTES: usize = 8 << 20;
+const LARGEST_EXACT_FLOAT: u64 = 1 << 53;
+
+/// All that a piece of code may reach outside its [`Sandbox`](crate::Sandbox), where there is an
+/// example.
+pub struct Host {
+    cx: Context,
+    kit: Arc<Kit>,
+    predictor: String,
+    variables: Arc<str>,
+    calls: Mutex<Calls>,
+    fatal: watch::Sender<Option<Error>>,
+}
+
+#[derive(Default)]
+struct Calls {
+    to_tools: usize,
+    bytes: usize,
+    /// Each different answer, up to the two that show there is no single one.
+    answers: Vec<String>,
+}
+
+impl Host {
+    pub(super) fn new(cx: &Context, kit: &Arc<Kit>, predictor: &str, variables: &Arc<str>) -> Self {
+        Self {
+            cx: cx.clone(),
+            kit: Arc::clone(kit),
+            predictor: predictor.into(),
+            variables: Arc::clone(variables),
+            calls: Mutex::default(),
+            fatal: watch::Sender::new(None),
+        }
+    }
+
+    /// The signature's inputs as a JSON object. Each is to be a variable.
+    pub fn variables(&self) -> &str {
+        &self.variables
+    }
+
+    /// The functions that the code may call: the tools, and `submit`.
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.kit.functions()
+    }
+
+    /// Calls a function, and gives its result as JSON or the text of an exception to raise.
+    ///
+    /// `arguments` is a JSON array: one object of named arguments, or the arguments in order.
+    pub async fn call(&self, function: &str, arguments: &str) -> Result<String, String> {
+        self.count(function, arguments)?;
+        if function == SUBMIT {
+            let answer = by_name(&self.kit.shape.output, arguments)?;
+            let answers = &mut lock(&self.calls).answers;
+            if answers.len() < 2 && !answers.contains(&answer) {
+                answers.push(answer);
+            }
+            return Ok("null".into());
+        }
+        let Kit { tools, runner, .. } = &*self.kit;
+        let schema = tools.get(function).map(Tool::parameters);
+        let arguments = schema.map_or(Ok("{}".into()), |schema| by_name(schema, arguments))?;
+        let outcome = runner.run(&self.cx, tools, function, &arguments, None).await;
+        self.record(outcome.step.clone());
+        if let Some(error) = outcome.fatal() {
+            // The code could catch an exception, so it gets none, and is dropped instead.
+            self.fatal.send_replace(Some(error.clone()));
+            std::future::pending::<()>().await;
+        }
+        outcome.result.as_ref().map(Value::to_string).map_err(|_| outcome.step.observation)
+    }
+
+    fn count(&self, function: &str, arguments: &str) -> Result<(), String> {
+        let (mut calls, limit) = (lock(&self.calls), self.kit.max_tool_calls);
+        calls.to_tools += usize::from(function != SUBMIT);
+        calls.bytes = calls.bytes.saturating_add(arguments.len());
+        if calls.bytes > MAX_ARGUMENT_BYTES {
+            Err("one piece of code may pass at most 8 MiB of arguments".into())
+        } else if function != SUBMIT && calls.to_tools > limit {
+            Err(format!("one piece of code may make at most {limit} tool calls"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn record(&self, step: Step) {
+        self.cx.report(|| Progress::Step { predictor: self.predictor.clone(), step: step.clone() });
+        self.cx.adopt(&Trace { steps: vec![step], ..Trace::default() });
+    }
+
+    /// Waits for a tool to fail in a way that ends the module's call.
+    pub(super) async fn fatal_error(&self) -> Option<Error> {
+        self.fatal.subscribe().wait_for(Option::is_some).await.ok()?.clone()
+    }
+
+    pub(super) fn take_answers(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.calls).answers)
+    }
+}
+
+/// A call's arguments as one object. They stay text, so that no digit is lost.
+fn by_name(schema: &Schema, arguments: &str) -> Result<String, String> {
+    let given: Vec<&RawValue> = serde_json::from_str(arguments)
+        .map_err(|error| format!("the arguments cannot be read: {error}"))?;
+    let fields = schema.graph().fields();
+    let object = match given[..] {
+        [only] if only.get().starts_with('{') => only.get().to_owned(),
+        _ if given.len() > fields.len() => {
+            return Err(format!("pass one object: {}", schema.without_descriptions().compact()));
+        }
+        _ => {
+            let entry = |(name, value): (&str, _)| format!("{}:{value}", Value::from(name));
+            let names = fields.iter().map(|field| &field.name[..]);
+            format!("{{{}}}", names.zip(given).map(entry).collect::<Vec<_>>().join(","))
+        }
+    };
+    match rounded_integer(schema, &object) {
+        Some(number) => Err(format!(
+            "{number} is a float past 2^53, so its last digits may be wrong; compute it with big integers"
+        )),
+        None => Ok(object),
+    }
+}
+
+/// An integer that the decoder would make from a float too large to hold it exactly.
+fn rounded_integer(schema: &Schema, json: &str) -> Option<String> {
+    fn large_integers(json: &str) -> impl Iterator<Item = &str> {
+        json.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|digits| {
+            digits.parse::<u128>().is_ok_and(|it| it >= LARGEST_EXACT_FLOAT.into())
+        })
+    }
+    if !json.contains("e+") {
+        return None;
+    }
+    let mode = Mode { typed: true, null_omits: true, skip_rules: true, ..Mode::default() };
+    let aligned = schema.align(json, mode).ok()?;
+    let written: HashSet<_> = large_integers(json).collect();
+    large_integers(&aligned).find(|digits| !written.contains(digits)).map(str::to_owned)
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("tools", &self.kit.tools).finish_non_exhaustive()
+    }
+}

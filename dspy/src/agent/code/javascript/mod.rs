@@ -1,0 +1,195 @@
+//! The embedded sandbox: QuickJS on a thread of its own.
+
+mod engine;
+mod leash;
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use self::engine::{Printed, Report, Setup};
+use self::leash::{Leash, Stop};
+use super::{Execution, Host, Sandbox};
+use crate::context::lock;
+use crate::error::{Error, ErrorKind, Result};
+
+const MAX_CODE_BYTES: usize = 1 << 20;
+const RESERVED_WORDS: &str = "await break case catch class const continue debugger default delete \
+    do else enum export extends false finally for function if import in instanceof new null \
+    return super switch this throw true try typeof var void while with arguments";
+
+/// The default [`Sandbox`]: an embedded JavaScript engine (QuickJS) that has no files, network or
+/// environment, and limits on time, memory, depth and output.
+///
+/// It runs in your process, on a thread of its own. It contains a model's mistakes, but is not a
+/// barrier against code written to exploit the engine.
+///
+/// ```
+/// use std::time::Duration;
+/// use dspy::prelude::*;
+///
+/// sig!(Solve: problem -> answer: f64);
+///
+/// let sandbox = dspy::JavaScript::new().timeout(Duration::from_secs(1)).max_memory(16 << 20);
+/// let solve = ProgramOfThought::<Solve>::new().sandbox(sandbox);
+/// ```
+#[derive(Debug, Clone, Copy)]
+pub struct JavaScript {
+    timeout: Duration,
+    max_memory: usize,
+    max_stack: usize,
+    max_output: usize,
+}
+
+impl JavaScript {
+    /// The sandbox with its default limits.
+    pub fn new() -> Self {
+        let timeout = Duration::from_secs(5);
+        Self { timeout, max_memory: 64 << 20, max_stack: 4 << 20, max_output: 8_000 }
+    }
+
+    /// Limits the time of each piece of code, not counting its tool calls. The default is 5 seconds.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Limits the engine's memory in bytes, the inputs included. The default is 64 MiB.
+    #[must_use]
+    pub fn max_memory(self, bytes: usize) -> Self {
+        Self { max_memory: bytes, ..self }
+    }
+
+    /// Limits the depth of recursion and nesting, in bytes of stack from 256 KiB to 16 MiB. The
+    /// default is 4 MiB.
+    #[must_use]
+    pub fn max_stack(self, bytes: usize) -> Self {
+        Self { max_stack: bytes.clamp(256 << 10, 16 << 20), ..self }
+    }
+
+    /// Limits how many bytes are kept of what a piece of code prints. The default is 8,000.
+    #[must_use]
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self { max_output: bytes, ..self }
+    }
+
+    fn start(&self, host: &Host) -> Result<Session> {
+        let (orders, orders_in) = mpsc::channel();
+        let (reports_out, reports) = mpsc::channel();
+        let (leash, printed) = (Leash::default(), Arc::default());
+        let setup = Setup {
+            limits: *self,
+            variables: host.variables().into(),
+            functions: host.functions().map(str::to_owned).collect(),
+            leash: leash.clone(),
+            printed: Arc::clone(&printed),
+            orders: orders_in,
+            reports: reports_out,
+        };
+        // The engine checks its depth only between frames, so the thread has room to spare.
+        let thread = std::thread::Builder::new().stack_size(self.max_stack + (2 << 20));
+        thread.name("dspy-sandbox".into()).spawn(|| engine::serve(setup))?;
+        Ok(Session { orders, reports: Arc::new(Mutex::new(reports)), leash, printed })
+    }
+
+    /// Serves the code's calls until it ends, and gives its error if it has one.
+    async fn attend(&self, session: &Session, host: &Host) -> Result<Option<String>> {
+        let mut time_left = self.timeout;
+        loop {
+            // A blocking wait keeps to the real clock even where a test has paused Tokio's.
+            let (reports, started) = (Arc::clone(&session.reports), Instant::now());
+            let wait = tokio::task::spawn_blocking(move || lock(&reports).recv_timeout(time_left));
+            let report = wait.await.map_err(Error::other)?;
+            time_left = time_left.saturating_sub(started.elapsed());
+            match report {
+                Ok(Report::Ended(error)) => return Ok(error),
+                Ok(Report::Call { function, arguments }) if !time_left.is_zero() => {
+                    session.orders.send(host.call(&function, &arguments).await).ok();
+                }
+                Ok(Report::Call { .. }) | Err(RecvTimeoutError::Timeout) => {
+                    session.leash.pull(Stop::Time);
+                    return Ok(None);
+                }
+                Ok(Report::Broken(_)) if session.leash.stop() == Some(Stop::Memory) => {
+                    let message = format!(
+                        "the engine and the inputs need more than the sandbox's {} bytes; raise `max_memory`",
+                        self.max_memory
+                    );
+                    return Err(Error::new(ErrorKind::TooLarge, message));
+                }
+                Ok(Report::Broken(cause)) => {
+                    return Err(Error::other(format!("the sandbox could not start: {cause}")));
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::other("the sandbox's thread ended unexpectedly"));
+                }
+            }
+        }
+    }
+}
+
+impl Default for JavaScript {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// An engine's thread, which ends when this is dropped.
+pub struct Session {
+    /// The code to run or, during a call, its result.
+    orders: Sender<Result<String, String>>,
+    reports: Arc<Mutex<Receiver<Report>>>,
+    leash: Leash,
+    printed: Arc<Mutex<Printed>>,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.leash.pull(Stop::Time);
+    }
+}
+
+impl Sandbox for JavaScript {
+    type Session = Session;
+
+    fn guide(&self, names: &[&str]) -> String {
+        let mut guide = "Write plain JavaScript, with no imports, files or network. Print with \
+                         console.log. Use BigInt for integers past 2^53."
+            .to_owned();
+        for name in names.iter().filter(|name| !is_identifier(name)) {
+            let name = Value::from(*name);
+            guide += &format!(" Write {name} as globalThis[{name}].");
+        }
+        guide
+    }
+
+    async fn run(&self, slot: &mut Option<Session>, code: &str, host: &Host) -> Result<Execution> {
+        if code.len() > MAX_CODE_BYTES {
+            let error = Some("it is longer than 1 MiB".into());
+            return Ok(Execution { output: String::new(), error });
+        }
+        // Held here, so that dropping this future drops the session and stops the code.
+        let session = slot.take().map_or_else(|| self.start(host), Ok)?;
+        session.orders.send(Ok(code.into())).ok();
+        let error = self.attend(&session, host).await?;
+        let output = lock(&session.printed).take();
+        let limit = match session.leash.stop() {
+            Some(Stop::Time) => format!("time limit of {:?}", self.timeout),
+            Some(Stop::Memory) => format!("memory limit of {} bytes", self.max_memory),
+            None => {
+                *slot = Some(session);
+                return Ok(Execution { output, error });
+            }
+        };
+        let error = format!("it was stopped at the {limit}, and its variables are lost");
+        Ok(Execution { output, error: Some(error) })
+    }
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_numeric())
+        && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$'))
+        && RESERVED_WORDS.split(' ').all(|word| word != name)
+}

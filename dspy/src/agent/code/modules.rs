@@ -1,0 +1,182 @@
+//! The two public modules.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Coder, Sandbox, Style};
+use crate::context::Context;
+use crate::error::Result;
+use crate::predict::Predict;
+use crate::predict::options::predict_options;
+use crate::program::{Module, Parameters, Predictor, Signature, field_path};
+use crate::tool::{IntoTools, Tools, runner_options};
+
+/// The model writes a program, and the output is what the program submits. If it fails, the model
+/// is shown why and writes another.
+///
+/// It takes every option of [`Predict`], and its predictor is named `code_generate`.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Total: prices: Vec<u32> -> total: u32);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([
+/// #     r#"{"reasoning": "Add.", "generated_code": "submit({total: prices.reduce((a, b) => a + b)})"}"#,
+/// # ]).context();
+/// let out = ProgramOfThought::<Total>::new().call(&cx, TotalInput::new(vec![3, 4])).await?;
+/// assert_eq!(out.total, 7);
+/// println!("{}", out.trajectory()[0].arguments["code"]);
+/// # Ok(()) }
+/// ```
+pub struct ProgramOfThought<S: Signature> {
+    coder: Coder<S>,
+}
+
+/// An agent that acts by writing code, in which its tools are functions. It sees what each step
+/// prints, and keeps its variables, until a step submits the output.
+///
+/// It takes every option of [`Predict`], and its predictor is named `codeact`.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// sig!(Count: items: Vec<String> -> in_stock: u32);
+///
+/// /// Return how many of an item are in the warehouse.
+/// #[tool]
+/// fn check_stock(item: &str) -> u32 {
+///     if item == "mug" { 12 } else { 1 }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::replies([
+/// #     r#"{"reasoning": "Add.", "generated_code": "submit(items.reduce((n, item) => n + check_stock({item}), 0))"}"#,
+/// # ]).context();
+/// let agent = CodeAct::<Count>::new(tools![check_stock])?.max_iters(5);
+/// let out = agent.call(&cx, CountInput::new(vec!["mug".into(), "pen".into()])).await?;
+/// assert_eq!(out.in_stock, 13);
+/// # Ok(()) }
+/// ```
+pub struct CodeAct<S: Signature> {
+    coder: Coder<S>,
+}
+
+impl<S: Signature> ProgramOfThought<S> {
+    /// A module with the signature's instruction, the context's model and the default sandbox.
+    pub fn new() -> Self {
+        Self::from_predict(Predict::new())
+    }
+
+    /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
+    /// signature may be one made at run time.
+    pub fn from_predict(predict: Predict<S>) -> Self {
+        Self { coder: Coder::new(predict, Style::OneProgram, Tools::new(), 3) }
+    }
+}
+
+impl<S: Signature> Default for ProgramOfThought<S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S: Signature> CodeAct<S> {
+    /// An agent with the signature's instruction, these tools, the context's model and the default
+    /// sandbox.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config) if [`Tools::check`] fails, or a tool is
+    /// named `submit` or like an input.
+    pub fn new(tools: impl IntoTools) -> Result<Self> {
+        Self::from_predict(Predict::new(), tools)
+    }
+
+    /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
+    /// signature may be one made at run time.
+    pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
+        let coder = Coder::new(predict, Style::Steps, tools.into_tools(), 10);
+        coder.kit.check().map(|()| Self { coder })
+    }
+
+    /// Limits the tool calls of one piece of code. The default is 100.
+    #[must_use]
+    pub fn max_tool_calls(mut self, calls: usize) -> Self {
+        self.coder.kit.max_tool_calls = calls;
+        self
+    }
+
+    /// Its tools.
+    pub fn tools(&self) -> &Tools {
+        &self.coder.kit.tools
+    }
+
+    runner_options!(coder.kit.runner);
+}
+
+macro_rules! code_module {
+    ($module:ident, $predictor:literal, $max_iters:literal) => {
+        impl<S: Signature> $module<S> {
+            #[doc = concat!("Limits how often the model writes code. The default is ", $max_iters, ".")]
+            ///
+            /// If none of it submits an answer, the call fails with
+            /// [`ErrorKind::StepLimit`](crate::ErrorKind::StepLimit).
+            #[must_use]
+            pub fn max_iters(mut self, turns: usize) -> Self {
+                self.coder.kit.max_iters = turns;
+                self
+            }
+
+            /// Runs the code in this sandbox, such as a [`JavaScript`](crate::JavaScript) with
+            /// other limits.
+            #[must_use]
+            pub fn sandbox(mut self, sandbox: impl Sandbox) -> Self {
+                self.coder.kit.sandbox = Arc::new(sandbox);
+                self
+            }
+
+            predict_options!(coder);
+        }
+
+        impl<S: Signature> Module for $module<S> {
+            type Input = S::Input;
+            type Output = S::Output;
+
+            async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+                self.coder.forward(cx, input).await
+            }
+        }
+
+        impl<S: Signature> Parameters for $module<S> {
+            fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
+                self.coder.asker.predictor.visit(&field_path(path, $predictor), visit);
+                self.coder.kit.tools.visit(&field_path(path, "tools"), visit);
+            }
+
+            fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
+                self.coder.asker.predictor.visit_mut(&field_path(path, $predictor), visit);
+                self.coder.kit.tools.visit_mut(&field_path(path, "tools"), visit);
+            }
+        }
+
+        impl<S: Signature> Clone for $module<S> {
+            fn clone(&self) -> Self {
+                Self { coder: self.coder.clone() }
+            }
+        }
+
+        impl<S: Signature> fmt::Debug for $module<S> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($module))
+                    .field("signature", &self.coder.kit.shape.name)
+                    .field("tools", &self.coder.kit.tools)
+                    .field("max_iters", &self.coder.kit.max_iters)
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+code_module!(ProgramOfThought, "code_generate", 3);
+code_module!(CodeAct, "codeact", 10);

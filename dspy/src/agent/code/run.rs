@@ -1,0 +1,330 @@
+//! The loop of both modules: ask for code, run it, and say what came of it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::sandbox::AnySession;
+use super::{CODE, Execution, Host, Kit, Style, guide};
+use crate::adapter::Prompt;
+use crate::context::{Context, Event, Progress};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Message, Part, Reply, Request};
+use crate::predict::ask::{Asker, Judge, Models, begin_attempt, decode, end_attempt};
+use crate::program::rules::{Passable, list_failures};
+use crate::record::{AttemptStatus, Step, Trace, TracedCall};
+use crate::schema::{Mode, deserialize};
+
+/// What a run of code is called in the trajectory.
+const STEP_NAME: &str = "run_code";
+const LAST_STEP: &str = "This is your last step. Call `submit` in it if you have the answer.";
+
+pub(super) struct Run<'a, T> {
+    asker: &'a Asker,
+    kit: Arc<Kit>,
+    /// The caller's context, whose trace the steps go to.
+    cx: &'a Context,
+    /// The same with the module's limit on cost, and a record of the cached replies used.
+    limited: Context,
+    input: Arc<str>,
+    session: AnySession,
+    /// Each reply that the model is still shown, with the answer to it.
+    history: Vec<[Message; 2]>,
+    turns: usize,
+    /// Rejected answers and escalations so far, which decide the model and when to give up.
+    rejections: usize,
+    /// The first step that ran well, which needs no earlier one to make sense as a demo.
+    opening: Option<Written>,
+    best: Passable<Answer<T>>,
+}
+
+/// A reply, decoded.
+#[derive(Clone)]
+struct Written {
+    json: String,
+    reasoning: String,
+    code: String,
+}
+
+struct Answer<T> {
+    output: T,
+    demo: Written,
+    was_forced: bool,
+}
+
+/// What a turn came to.
+enum Verdict {
+    Accepted,
+    /// The code ran well, and the answer is yet to come.
+    Continued,
+    /// It submitted an answer that misses the contract, or only a suggestion.
+    Rejected(Error, bool),
+    /// There was no code, or it failed.
+    Faulty(Error),
+    Failed(Error),
+}
+
+impl<'a, T: Send> Run<'a, T> {
+    pub fn new(asker: &'a Asker, kit: &Kit, cx: &'a Context, input: String) -> Self {
+        Self {
+            asker,
+            kit: Arc::new(kit.clone()),
+            cx,
+            limited: asker.limits.context(cx),
+            input: input.into(),
+            session: None,
+            history: Vec::new(),
+            turns: 0,
+            rejections: 0,
+            opening: None,
+            best: Passable(None),
+        }
+    }
+
+    pub async fn finish(mut self, judge: Judge<'_, T>) -> Result<T> {
+        let outcome = self.take_turns(judge).await;
+        let predictor = self.name().into();
+        let Some((Answer { output, demo, was_forced }, missed_suggestions)) = self.best.0 else {
+            self.limited.forget_replies().await;
+            return Err(outcome.err().unwrap_or_else(|| Error::other("no model was asked")));
+        };
+        let (input, reasoning) = (self.input.to_string(), Some(demo.reasoning));
+        let calls = vec![Arc::new(TracedCall { predictor, input, output: demo.json, reasoning })];
+        self.cx.adopt(&Trace { calls, missed_suggestions, was_forced, ..Trace::default() });
+        Ok(output)
+    }
+
+    async fn take_turns(&mut self, judge: Judge<'_, T>) -> Result<()> {
+        while let Some(lm) = self.asker.model(self.cx, self.rejections) {
+            let verdict = self.take_turn(lm, judge).await?;
+            self.turns += 1;
+            let is_over = self.turns >= self.kit.max_iters;
+            let error = match verdict {
+                Verdict::Accepted => break,
+                Verdict::Continued if is_over => return Err(self.unanswered(None)),
+                Verdict::Continued => continue,
+                Verdict::Faulty(error) if is_over => return Err(self.unanswered(Some(error))),
+                Verdict::Faulty(error) => {
+                    self.escalate();
+                    error
+                }
+                Verdict::Rejected(error, _) => {
+                    self.rejections += 1;
+                    if is_over || self.asker.model(self.cx, self.rejections).is_none() {
+                        return Err(error);
+                    }
+                    error
+                }
+                Verdict::Failed(error) if is_over || !self.recover(&error) => return Err(error),
+                Verdict::Failed(error) => error,
+            };
+            let (predictor, failures) = (Some(self.name().into()), error.failures().to_vec());
+            self.cx.report(|| Progress::Restart { predictor, failures });
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> &'a str {
+        self.asker.predictor.name_in(self.cx)
+    }
+
+    fn is_forced(&self) -> bool {
+        self.kit.style == Style::Steps && self.turns > 0 && self.turns + 1 == self.kit.max_iters
+    }
+
+    pub fn request(&self, lm: &Lm) -> Result<(Request, Arc<Prompt>)> {
+        let (mut request, prompt) = self.asker.request(self.cx, lm, &self.input)?;
+        append(request.messages.first_mut(), &guide::write(&self.kit, &prompt.tuning));
+        request.messages.extend(self.history.iter().flatten().cloned());
+        if self.is_forced() {
+            append(request.messages.last_mut(), LAST_STEP);
+        }
+        Ok((request, prompt))
+    }
+
+    /// Makes one attempt, and puts it on record.
+    async fn take_turn(&mut self, lm: &Lm, judge: Judge<'_, T>) -> Result<Verdict> {
+        let (request, prompt) = self.request(lm)?;
+        let started = Instant::now();
+        let reply = self.asker.send(&self.limited, lm, request).await;
+        let mut attempt = begin_attempt(self.name(), lm, &prompt, &reply, started);
+        let mut verdict = match reply {
+            Ok(reply) => self.read(&prompt, &reply, judge).await,
+            Err(error) => Verdict::Failed(error),
+        };
+        if matches!(verdict, Verdict::Rejected(_, true)) {
+            attempt.status = AttemptStatus::MissedSuggestion;
+        }
+        let error = match &mut verdict {
+            Verdict::Accepted | Verdict::Continued => None,
+            Verdict::Rejected(error, _) | Verdict::Faulty(error) | Verdict::Failed(error) => {
+                *error = lm.redact(error.clone());
+                Some(&*error)
+            }
+        };
+        self.cx.count_attempt(end_attempt(attempt, error));
+        Ok(verdict)
+    }
+
+    async fn read(&mut self, prompt: &Prompt, reply: &Reply, judge: Judge<'_, T>) -> Verdict {
+        let as_json = |json: &str| Ok((deserialize::<Value>(json)?, Vec::new()));
+        match self.asker.decode(prompt, reply, &as_json) {
+            Ok((json, (fields, _))) => {
+                let text = |name: &str| fields[name].as_str().unwrap_or_default();
+                let (reasoning, code) = (text("reasoning").into(), unfenced(text(CODE)).into());
+                self.step(Written { json, reasoning, code }, judge).await
+            }
+            Err(error) if error.is_misfit() => {
+                self.history.push(prompt.feedback(reply.text(), error.failures()));
+                Verdict::Faulty(error.with_raw_reply(reply.text()))
+            }
+            Err(error) => Verdict::Failed(error),
+        }
+    }
+
+    /// Runs the code, and tells the model, the trajectory and the subscribers what came of it.
+    async fn step(&mut self, written: Written, judge: Judge<'_, T>) -> Verdict {
+        // The tools spend from the module's limit, and their traces go to its caller.
+        let cx = self.cx.derive(|env| env.clone_from(self.limited.env()));
+        let host = Host::new(&cx, &self.kit, self.name(), &self.input);
+        let (arguments, started) = (json!({ "code": written.code }), Instant::now());
+        let tool = || STEP_NAME.to_owned();
+        cx.emit_with(|path| Event::ToolStart { path, tool: tool(), arguments: arguments.clone() });
+        let (output, verdict) = match self.execute(&written.code, &host).await {
+            Ok(Execution { output, error: None }) => {
+                (output, self.weigh(&written, &host.take_answers(), judge))
+            }
+            Ok(Execution { output, error: Some(error) }) => {
+                (output, fault(&self.kit.runner.shorten(error), &written))
+            }
+            Err(error) => (String::new(), Verdict::Failed(error)),
+        };
+        let step = Step {
+            thought: Some(written.reasoning),
+            tool: tool(),
+            arguments,
+            observation: self.observation(output, &verdict),
+            is_error: !matches!(verdict, Verdict::Accepted | Verdict::Continued),
+        };
+        self.history.push([Message::assistant(written.json), Message::user(&step.observation)]);
+        let latency = started.elapsed();
+        cx.emit_with(|path| Event::ToolEnd { path, step: step.clone(), latency });
+        host.record(step);
+        verdict
+    }
+
+    async fn execute(&mut self, code: &str, host: &Host) -> Result<Execution> {
+        if self.kit.style == Style::OneProgram {
+            self.session = None;
+        }
+        let time_left = self.limited.remaining().time;
+        tokio::select! {
+            biased;
+            Some(error) = host.fatal_error() => Err(error),
+            () = tokio::time::sleep(time_left.unwrap_or_default()), if time_left.is_some() => {
+                Err(Error::new(ErrorKind::Budget, "the time budget is used up"))
+            }
+            execution = self.kit.sandbox.run(&mut self.session, code, host) => execution,
+        }
+    }
+
+    /// Judges what a piece of code submitted on its way to its end.
+    fn weigh(&mut self, written: &Written, answers: &[String], judge: Judge<'_, T>) -> Verdict {
+        let answer = match answers {
+            [answer] => answer,
+            [] if self.kit.style == Style::Steps => {
+                self.opening.get_or_insert_with(|| written.clone());
+                return Verdict::Continued;
+            }
+            [] => return fault("it never called `submit`", written),
+            _ => return fault("it submitted different answers; call `submit` once", written),
+        };
+        let mode = Mode { typed: self.asker.typed, ..Mode::default() };
+        let (_, (output, missed)) = match decode(&self.kit.shape.output, mode, answer, judge) {
+            Ok(judged) => judged,
+            Err(error) if error.is_misfit() => {
+                return Verdict::Rejected(error.with_raw_reply(answer), false);
+            }
+            Err(error) => return fault(&error.to_string(), written),
+        };
+        let demo = self.opening.as_ref().unwrap_or(written).clone();
+        self.best.offer(Answer { output, demo, was_forced: self.is_forced() }, &missed);
+        if missed.is_empty() {
+            return Verdict::Accepted;
+        }
+        Verdict::Rejected(Error::unfit(missed).with_raw_reply(answer), true)
+    }
+
+    fn observation(&self, output: String, verdict: &Verdict) -> String {
+        let retry = match self.kit.style {
+            Style::OneProgram => "Write the whole program again, corrected.",
+            Style::Steps => "Correct it.",
+        };
+        let ending = match verdict {
+            Verdict::Accepted => "The answer was accepted.".into(),
+            Verdict::Continued if output.trim().is_empty() => "The code printed nothing.".into(),
+            Verdict::Continued => String::new(),
+            Verdict::Rejected(error, _) => {
+                format!("The answer was rejected:\n{}{retry}", list_failures(error.failures()))
+            }
+            Verdict::Faulty(error) => format!("Error: {error}\n{retry}"),
+            Verdict::Failed(error) => format!("Error: {error}"),
+        };
+        let output = match output.trim_end() {
+            "" => String::new(),
+            text => format!("Output:\n{}\n", self.kit.runner.shorten(text.into())),
+        };
+        format!("{output}{ending}").trim_end().into()
+    }
+
+    /// Changes something so that a failed model call can be made again, if anything would help.
+    fn recover(&mut self, error: &Error) -> bool {
+        // Without its latest turn the model would only repeat it.
+        if error.kind() == ErrorKind::ContextOverflow && self.history.len() > 1 {
+            self.history.remove(0);
+            return true;
+        }
+        error.is_bad_answer() && self.escalate()
+    }
+
+    /// Goes on to the next model, if there is one.
+    fn escalate(&mut self) -> bool {
+        let next = self.rejections + 1;
+        let has_next =
+            matches!(self.asker.models_in(self.cx), Models::Escalating(all) if next < all.len());
+        self.rejections += usize::from(has_next);
+        has_next
+    }
+
+    fn unanswered(&self, last: Option<Error>) -> Error {
+        let message = format!("no answer was submitted in {} turns (`max_iters`)", self.turns);
+        let Some(mut error) = last else { return Error::new(ErrorKind::StepLimit, message) };
+        error.0.kind = ErrorKind::StepLimit;
+        error.0.message = format!("{message}; in the last, {}", error.0.message);
+        error
+    }
+}
+
+fn fault(cause: &str, written: &Written) -> Verdict {
+    let error = Error::new(ErrorKind::Other, format!("the code failed: {cause}"));
+    Verdict::Faulty(error.with_raw_reply(&written.json))
+}
+
+fn append(message: Option<&mut Message>, line: &str) {
+    let Some(Message { parts, .. }) = message else { return };
+    match parts.last_mut() {
+        Some(Part::Text(text)) => text.extend(["\n", line]),
+        _ => parts.push(Part::Text(line.into())),
+    }
+}
+
+/// The code without a Markdown fence around the whole of it.
+fn unfenced(code: &str) -> &str {
+    let inside = code.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let is_language = |first_line: &str| first_line.trim().chars().all(char::is_alphanumeric);
+    match inside.and_then(|inside| inside.split_once('\n')) {
+        Some((first_line, rest)) if is_language(first_line) => rest,
+        _ => code,
+    }
+}
