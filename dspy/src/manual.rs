@@ -22,3 +22,9 @@ pages! {
     testing: "docs/testing.md",
     data: "docs/data.md",
 }
+
+#[cfg(feature = "code")]
+pages! { code: "docs/code.md", }
+
+#[cfg(feature = "mcp")]
+pages! { mcp: "docs/mcp.md", }

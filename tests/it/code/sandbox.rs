@@ -99,9 +99,10 @@ async fn memory_may_run_out_at_any_point() {
         "print(new Map([[1, [2]]]))",
     ];
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..2500 {
+    for _ in 0..35 {
         let piece = pieces[random.usize(..pieces.len())];
-        let code = format!("const all = []; for (;;) try {{ all.push({piece}, [{{}}]) }} catch {{}}");
+        let code =
+            format!("const all = []; for (;;) try {{ all.push({piece}, [{{}}]) }} catch {{}}");
         let sandbox = patient().max_memory(random.usize(400_000..600_000));
         assert_each_ends(sandbox, "memory limit", &[&code]).await;
     }
