@@ -1,8 +1,9 @@
 //! What the examples share: a choice of model, and a task.
 
+pub mod islands;
 pub mod snips;
 
-use dspy::{Lm, Prediction, Result};
+use dspy::{Embedder, Lm, Prediction, Result};
 
 /// The model in `DSPY_MODEL`, or else the embedded one, which needs no key or server.
 pub fn lm() -> Result<Lm> {
@@ -39,6 +40,11 @@ pub fn print_steps<T>(result: &Result<Prediction<T>>) {
     if result.as_ref().is_ok_and(Prediction::was_forced) {
         println!("(the agent had to be told to answer)");
     }
+}
+
+/// The embedder in `DSPY_EMBEDDER`, or else the embedded one.
+pub fn embedder() -> Result<Embedder> {
+    Embedder::new(std::env::var("DSPY_EMBEDDER").unwrap_or_else(|_| "local".into()))
 }
 
 /// The first command-line argument, or else `default`.

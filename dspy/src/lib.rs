@@ -15,6 +15,7 @@ mod manual;
 mod predict;
 mod program;
 mod record;
+mod retrieve;
 mod schema;
 mod stored;
 mod tool;
@@ -31,6 +32,7 @@ pub mod testing;
 pub mod __private;
 
 pub use agent::ReAct;
+pub use agent::research::{self, DeepResearch, DeepSearch};
 #[cfg(feature = "code")]
 pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
 pub use context::{
@@ -55,9 +57,10 @@ pub use program::{
 };
 pub use program::{Change, Changed, Diff};
 pub use record::{
-    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, SectionStatus,
-    SpanId, Step, Trace, TracedCall, Usage,
+    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, Retrieval,
+    SectionStatus, SpanId, Step, Trace, TracedCall, Usage,
 };
+pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};
 pub use schema::Schema;
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};
 #[cfg(feature = "mcp")]

@@ -21,6 +21,8 @@ pages! {
     saving: "docs/saving.md",
     testing: "docs/testing.md",
     data: "docs/data.md",
+    retrieval: "docs/retrieval.md",
+    research: "docs/research.md",
 }
 
 #[cfg(feature = "code")]

@@ -14,6 +14,8 @@ mod local;
 mod mcp;
 mod programs;
 mod providers;
+mod research;
+mod retrieve;
 mod runtime;
 mod save;
 mod signatures;

@@ -3,6 +3,7 @@
 #[cfg(feature = "code")]
 mod code;
 mod react;
+pub mod research;
 
 #[cfg(feature = "code")]
 pub use code::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};

@@ -136,7 +136,7 @@ pub enum Event {
     Retrieval {
         /// Where.
         path: String,
-        /// The retriever's type, such as `Bm25`.
+        /// The retriever's name, such as `bm25`.
         retriever: String,
         /// What it was asked.
         query: String,

@@ -62,7 +62,16 @@ impl Ledger {
 
     pub fn remaining(&self) -> Remaining {
         let account = lock(&self.account);
-        let used = account.spent.plus(account.reserved);
+        self.left_after(account.spent.plus(account.reserved), &account)
+    }
+
+    /// Unlike [`remaining`](Self::remaining), this counts on getting back what is set aside.
+    pub fn unspent(&self) -> Remaining {
+        let account = lock(&self.account);
+        self.left_after(account.spent, &account)
+    }
+
+    fn left_after(&self, used: Amount, account: &Account) -> Remaining {
         Remaining {
             tokens: self.limit.tokens.map(|limit| limit.saturating_sub(used.tokens)),
             usd: self.limit.usd.map(|limit| (limit - used.usd).max(0.0)),

@@ -94,6 +94,18 @@ pub(crate) enum Progress {
     Step { predictor: String, step: Step },
 }
 
+impl Progress {
+    pub fn predictor_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Text { predictor, .. }
+            | Self::Reasoning { predictor, .. }
+            | Self::Partial { predictor, .. }
+            | Self::Step { predictor, .. } => Some(predictor),
+            Self::Restart { predictor, .. } => predictor.as_mut(),
+        }
+    }
+}
+
 impl Context {
     /// A context with this model, and no budget, cache or subscriber.
     pub fn new(lm: Lm) -> Self {
@@ -162,6 +174,19 @@ impl Context {
             env.sample = env.sample.wrapping_add(number.wrapping_mul(env.sample_stride));
             env.sample_stride = env.sample_stride.wrapping_mul(0x9E37_79B1);
         })
+    }
+
+    /// A context that leaves `share` of what each budget has unspent, and `calls` of its calls but
+    /// no more than half, for what comes after it.
+    pub(crate) fn holding_back(&self, share: f64, calls: u64) -> Self {
+        let unspent = self.env.ledgers.iter().map(|ledger| ledger.unspent());
+        let Some(left) = unspent.reduce(Remaining::least) else { return self.clone() };
+        self.with_budget(Budget(Remaining {
+            tokens: left.tokens.map(|tokens| tokens - (tokens as f64 * share) as u64),
+            usd: left.usd.map(|usd| usd * (1.0 - share)),
+            calls: left.calls.map(|left| left - calls.min(left / 2)),
+            time: left.time.map(|time| time - time.mul_f64(share)),
+        }))
     }
 
     pub(crate) fn remaining_innermost(&self) -> Remaining {

@@ -26,6 +26,7 @@ mod verdict;
 mod watchdog;
 
 pub use builder::LmBuilder;
+pub(crate) use embedder::Shaping;
 pub use embedder::{Embedder, EmbedderBuilder};
 pub(crate) use estimate::text_tokens;
 pub(crate) use limits::Permit;
@@ -34,7 +35,7 @@ pub use message::{Message, Part, Role, ToolCall, ToolResult};
 pub use model::Lm;
 pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
-pub(crate) use providers::{Access, HttpOptions, Link};
+pub(crate) use providers::{Access, HttpOptions, Link, finish_client};
 #[cfg(feature = "otel")]
 pub(crate) use providers::{causes, default_client, header_delay, read_env};
 #[cfg(feature = "redis")]

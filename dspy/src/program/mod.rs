@@ -38,3 +38,4 @@ pub(crate) use save::changed_lines;
 pub use save::{Change, Changed, Diff};
 pub use signature::{ContractStruct, Signature};
 pub use update::Update;
+pub(crate) use walk::holds_none;

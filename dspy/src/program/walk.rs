@@ -89,12 +89,13 @@ tuple!(0 A, 1 B, 2 C, 3 D);
 macro_rules! holds_none {
     ([$($generics:tt)*] $type:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Parameters for $type {
-            fn visit<'a>(&'a self, _: &str, _: Visit<'_, 'a>) {}
-            fn visit_mut(&mut self, _: &str, _: VisitMut<'_>) {}
+        impl<$($generics)*> $crate::Parameters for $type {
+            fn visit<'a>(&'a self, _: &str, _: &mut dyn FnMut(&str, &'a $crate::Predictor)) {}
+            fn visit_mut(&mut self, _: &str, _: &mut dyn FnMut(&str, &mut $crate::Predictor)) {}
         }
     };
 }
+pub(crate) use holds_none;
 
 macro_rules! hold_none {
     ($($type:ty),+) => { $(holds_none!([] $type);)+ };

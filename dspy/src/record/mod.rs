@@ -10,7 +10,7 @@ mod usage;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
-pub use passage::Passage;
+pub use passage::{Passage, Retrieval};
 pub use research::{ResearchStep, SectionStatus};
 pub use span_id::SpanId;
 pub use trace::{FailedStep, Step, Trace, TracedCall};

@@ -39,3 +39,19 @@ impl Passage {
         Self { score, ..self }
     }
 }
+
+/// One query of a retriever, in a [`Trace`](super::Trace).
+///
+/// ```
+/// fn found(trace: &dspy::Trace, id: &str) -> bool {
+///     trace.retrievals().any(|it| it.passages.iter().any(|passage| passage.id == id))
+/// }
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Retrieval {
+    /// What it was asked.
+    pub query: String,
+    /// What it gave, best first.
+    pub passages: Vec<Passage>,
+}

@@ -61,7 +61,7 @@ pub enum ResearchStep {
 /// ```
 /// assert_eq!(dspy::SectionStatus::LackingEvidence.to_string(), "lacking evidence");
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SectionStatus {
     /// It cites pages that were read, and the reviewer approved it.

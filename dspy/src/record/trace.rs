@@ -17,6 +17,7 @@ use serde_json::Value;
 pub struct Trace {
     pub(crate) calls: Vec<Arc<TracedCall>>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) retrievals: Vec<Arc<super::Retrieval>>,
     pub(crate) missed_suggestions: Vec<super::Failure>,
     /// Whether an agent had to be told to answer.
     pub(crate) was_forced: bool,
@@ -76,9 +77,17 @@ impl Trace {
         &self.steps
     }
 
+    /// Every query of a retriever.
+    pub fn retrievals(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = &super::Retrieval> + ExactSizeIterator {
+        self.retrievals.iter().map(|retrieval| &**retrieval)
+    }
+
     pub(crate) fn extend(&mut self, later: &Self) {
         self.calls.extend_from_slice(&later.calls);
         self.steps.extend_from_slice(&later.steps);
+        self.retrievals.extend_from_slice(&later.retrievals);
         self.missed_suggestions.extend_from_slice(&later.missed_suggestions);
         self.was_forced |= later.was_forced;
     }

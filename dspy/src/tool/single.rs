@@ -153,8 +153,8 @@ impl Tool {
         let call = async { (self.start)(aside.clone(), json)?.await };
         let result = AssertUnwindSafe(call).catch_unwind().await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
-        let calls = aside.take_tally().trace.calls;
-        cx.adopt(&crate::Trace { calls, ..Default::default() });
+        let crate::Trace { calls, retrievals, .. } = aside.take_tally().trace;
+        cx.adopt(&crate::Trace { calls, retrievals, ..Default::default() });
         let mut result = result.unwrap_or_else(|panic| Err(panicked(&*panic)));
         if let Err(error) = &mut result {
             error.0.trace.steps.clear();

@@ -30,6 +30,7 @@ pub(crate) enum Kind {
     Attempt,
     Model,
     Embedding,
+    Retrieval,
     Tool,
     Evaluation,
     Example,
@@ -74,6 +75,7 @@ impl Kind {
                 "gen_ai.usage.cache_read.input_tokens" "gen_ai.usage.cache_creation.input_tokens"
                 "gen_ai.usage.reasoning.output_tokens"
                 "gen_ai.input.messages" "gen_ai.output.messages"),
+            Self::Retrieval => new_span!(parent(), "retrieval",),
             Self::Tool => new_span!(parent(), "tool",
                 "gen_ai.tool.name" "gen_ai.tool.call.arguments" "gen_ai.tool.call.result"),
             Self::Evaluation => new_span!(parent(), "evaluation", "dspy.examples" "dspy.score"),
@@ -89,6 +91,7 @@ impl Kind {
             Self::Agent => ("agent", Some("invoke_agent")),
             Self::Model => ("generation", Some("chat")),
             Self::Embedding => ("embedding", Some("embeddings")),
+            Self::Retrieval => ("retriever", Some("retrieval")),
             Self::Tool => ("tool", Some("execute_tool")),
             Self::Metric => ("evaluator", None),
             Self::Attempt | Self::Evaluation | Self::Example => ("span", None),

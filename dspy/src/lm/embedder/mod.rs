@@ -69,6 +69,12 @@ pub(crate) struct Shaping {
     pub passage_prefix: String,
 }
 
+impl fmt::Display for Shaping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde_json::json!(self).fmt(f)
+    }
+}
+
 impl Embedder {
     /// The model `prefix/name` with default settings, and its key from the provider's usual
     /// environment variable.

@@ -51,7 +51,10 @@ pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) ->
         .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body).trim()));
     // Gemini wraps the error of a stream in an array.
     let json = json.get(0).unwrap_or(&json);
-    let report = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
+    // Chroma's `error` is only a name, with the message beside it.
+    let is_report =
+        |error: &&Value| !(error.is_null() || error.is_string() && json["message"].is_string());
+    let report = json.get("error").filter(is_report).unwrap_or(json);
     let kind = classify(status, report);
     let advice = match (kind, status) {
         (_, 300..400) => {

@@ -262,7 +262,7 @@ pub(crate) fn default_client(url: &Url) -> Result<Client> {
     finish_client(client)
 }
 
-pub(in crate::lm) fn finish_client(client: ClientBuilder) -> Result<Client> {
+pub(crate) fn finish_client(client: ClientBuilder) -> Result<Client> {
     client.redirect(redirect::Policy::none()).build().map_err(|error| {
         Error::new(ErrorKind::Config, format!("the HTTP client cannot be built: {}", causes(error)))
     })

@@ -19,8 +19,8 @@ mod vendor;
 pub(super) use embeddings::EmbeddingEndpoint;
 pub(super) use endpoint::Endpoint;
 pub(crate) use failure::causes;
-pub(crate) use link::{Access, HttpOptions, Link};
-pub(super) use link::{finish_client, is_loopback};
+pub(super) use link::is_loopback;
+pub(crate) use link::{Access, HttpOptions, Link, finish_client};
 pub(crate) use vendor::read_env;
 #[cfg(feature = "otel")]
 pub(crate) use {failure::header_delay, link::default_client};

@@ -1,0 +1,137 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Retriever;
+use super::service::{Options, Service, service_options};
+use crate::context::{Context, Tariff};
+use crate::error::{ErrorKind, Result};
+use crate::lm::{Access, Permit};
+use crate::record::{Passage, Usage};
+
+const ACCESS: Access = Access {
+    subject: "`base_url`",
+    key_variables: &["EXA_API_KEY"],
+    needs_key: true,
+    key_header: "x-api-key",
+    headers: &[],
+};
+const MOST_RESULTS: usize = 100;
+/// What a budget sets aside until the response states its cost.
+const USD_PER_SEARCH: f64 = 0.01;
+const USD_PER_RESULT: f64 = 0.002;
+
+/// Searches the web with [Exa](https://exa.ai). Cheap to clone.
+///
+/// Each passage is a page's text, with its URL as the id and the source, and 1 over its rank as
+/// the score. A search is one call of the context's budgets, and its cost counts.
+///
+/// ```
+/// let exa = dspy::Exa::builder().api_key("example").max_page_chars(5_000).build()?;
+/// # Ok::<(), dspy::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Exa {
+    service: Arc<Service>,
+    max_page_chars: u32,
+}
+
+/// Configures [`Exa`], which has an example. Mistakes are reported by [`build`](Self::build).
+#[derive(Clone)]
+#[must_use]
+pub struct ExaBuilder {
+    options: Options,
+    max_page_chars: u32,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    results: Vec<Page>,
+    #[serde(default, rename = "costDollars")]
+    cost: Value,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    url: String,
+    text: Option<String>,
+}
+
+impl Exa {
+    /// A client with default settings, and the key in `EXA_API_KEY`.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts on a client.
+    pub fn builder() -> ExaBuilder {
+        ExaBuilder { options: Options::at("https://api.exa.ai".into()), max_page_chars: 10_000 }
+    }
+}
+
+impl ExaBuilder {
+    service_options!();
+
+    /// Sets the server's address.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.options.http.base_url = Some(url.into());
+        self
+    }
+
+    /// Sets how much of each page is asked for. The default is 10,000 characters.
+    pub fn max_page_chars(self, max_page_chars: u32) -> Self {
+        Self { max_page_chars, ..self }
+    }
+
+    /// Checks the options and makes the client. Nothing is sent yet.
+    pub fn build(self) -> Result<Exa> {
+        let service = Arc::new(Service::new("exa", ACCESS, self.options)?);
+        Ok(Exa { service, max_page_chars: self.max_page_chars })
+    }
+}
+
+impl Retriever for Exa {
+    async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
+        let service = &*self.service;
+        if k > MOST_RESULTS {
+            return Err(
+                service.fault(ErrorKind::Input, format!("`k` can be {MOST_RESULTS} at most"))
+            );
+        }
+        let contents = json!({"text": {"maxCharacters": self.max_page_chars}});
+        let body = json!({"query": query, "numResults": k, "contents": contents});
+        let url = service.link.url("search");
+        let send = || async {
+            let Answer { results, cost } = service.try_once(&url, Some(&body)).await?;
+            Ok((results, (Usage::default(), cost["total"].as_f64().filter(|usd| *usd >= 0.0))))
+        };
+        let most_usd = USD_PER_SEARCH + USD_PER_RESULT * k as f64;
+        let tariff = Tariff { seller: service.name, cost_of: &|_| Some(most_usd) };
+        let admit = || async { Permit::default() };
+        let (pages, _) = cx.buy(tariff, 0, service.max_retries, admit, send).await?;
+        // A page that Exa could not fetch has nothing to read or cite.
+        let passage = |(Page { url, text }, rank): (Page, u32)| {
+            let text = text.filter(|text| !text.trim().is_empty())?;
+            Some(Passage::new(&url, text).with_source(url).with_score(f64::from(rank).recip()))
+        };
+        Ok(pages.into_iter().zip(1..).filter_map(passage).collect())
+    }
+
+    fn retriever_name(&self) -> &'static str {
+        self.service.name
+    }
+}
+
+impl fmt::Debug for Exa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exa").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ExaBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExaBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,176 @@
+//! Retrievers that live in this process.
+
+mod bm25;
+mod file;
+mod vectors;
+mod words;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::bm25::Bm25;
+use self::vectors::Vectors;
+use super::Retriever;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::Embedder;
+use crate::record::Passage;
+
+/// Passages in memory, searched by their words, their meaning or both. Cheap to clone.
+///
+/// Every search is exact, and equal scores keep the passages' order. Each passage needs an id of
+/// its own and some text.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::new().context();
+/// let index = Index::bm25([
+///     Passage::new("tide", "High tide is at noon."),
+///     Passage::new("ferry", "The ferry leaves at dawn."),
+/// ])?;
+/// assert_eq!(index.retrieve(&cx, "When do ferries leave?", 1).await?[0].id, "ferry");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Index(Arc<Contents>);
+
+struct Contents {
+    method: Method,
+    passages: Vec<Passage>,
+    /// Empty for [`Method::Cosine`].
+    words: Bm25,
+    vectors: Option<Vectors>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Method {
+    Bm25,
+    Cosine,
+    Fused,
+}
+
+impl Index {
+    /// Ranks by BM25, which needs no model. A passage with none of a query's words is not found.
+    pub fn bm25(passages: impl IntoIterator<Item = Passage>) -> Result<Self> {
+        let passages = gather(passages)?;
+        Ok(Self::assemble(Method::Bm25, passages, None))
+    }
+
+    /// Ranks by the cosine between the query's vector and each passage's, from -1 to 1.
+    pub fn cosine<'a, I: IntoIterator<Item = Passage>>(
+        cx: &'a Context,
+        embedder: &'a Embedder,
+        passages: I,
+    ) -> impl Future<Output = Result<Self>> + Send + use<'a, I> {
+        Self::embed(Method::Cosine, cx, embedder, gather(passages))
+    }
+
+    /// Ranks by the mean of BM25 and the cosine, each scaled to run from 0 to 1 over the index.
+    pub fn fused<'a, I: IntoIterator<Item = Passage>>(
+        cx: &'a Context,
+        embedder: &'a Embedder,
+        passages: I,
+    ) -> impl Future<Output = Result<Self>> + Send + use<'a, I> {
+        Self::embed(Method::Fused, cx, embedder, gather(passages))
+    }
+
+    /// The passages, in the order given.
+    pub fn passages(&self) -> &[Passage] {
+        &self.0.passages
+    }
+
+    async fn embed(
+        method: Method,
+        cx: &Context,
+        embedder: &Embedder,
+        passages: Result<Vec<Passage>>,
+    ) -> Result<Self> {
+        let passages = passages?;
+        let texts: Vec<_> = passages.iter().map(|passage| &passage.text).collect();
+        let rows = embedder.embed(cx, texts).await?;
+        let vectors = Vectors { embedder: embedder.clone(), rows, is_verified: true.into() };
+        let assemble = move || Self::assemble(method, passages, Some(vectors));
+        tokio::task::spawn_blocking(assemble).await.map_err(Error::other)
+    }
+
+    fn assemble(method: Method, passages: Vec<Passage>, vectors: Option<Vectors>) -> Self {
+        let words = if method == Method::Cosine { Bm25::default() } else { Bm25::new(&passages) };
+        Self(Arc::new(Contents { method, passages, words, vectors }))
+    }
+}
+
+fn gather(passages: impl IntoIterator<Item = Passage>) -> Result<Vec<Passage>> {
+    // A score belongs to a query, and one that is not finite could not be saved.
+    let passages: Vec<_> = passages.into_iter().map(|passage| passage.with_score(0.0)).collect();
+    check(&passages).map(|()| passages)
+}
+
+fn check(passages: &[Passage]) -> Result<()> {
+    let refuse = |message| Err(Error::unspent(ErrorKind::Input, message));
+    if u32::try_from(passages.len()).is_err() {
+        return refuse(format!("an index holds up to {} passages; use a vector store", u32::MAX));
+    }
+    let mut ids = HashSet::new();
+    for Passage { id, text, .. } in passages {
+        if !ids.insert(id) {
+            return refuse(format!("two passages have the id {id:?}; give each its own"));
+        }
+        if text.trim().is_empty() {
+            return refuse(format!("the passage {id:?} is blank; leave it out"));
+        }
+    }
+    Ok(())
+}
+
+impl Retriever for Index {
+    async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
+        let Contents { method, passages, words, vectors } = &*self.0;
+        let mut scores = match vectors {
+            Some(vectors) => vectors.scores(cx, query, passages).await?,
+            None => words.scores(query),
+        };
+        if *method == Method::Fused {
+            let both = scaled(scores).zip(scaled(words.scores(query)));
+            scores = both.map(|(cosine, bm25)| cosine.midpoint(bm25)).collect();
+        }
+        let is_match = |(_, score): &(usize, f32)| *method != Method::Bm25 || *score > 0.0;
+        let mut best: Vec<_> = scores.into_iter().enumerate().filter(is_match).collect();
+        let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if k < best.len() {
+            best.select_nth_unstable_by(k, order);
+            best.truncate(k);
+        }
+        best.sort_unstable_by(order);
+        Ok(best.iter().map(|&(at, score)| passages[at].clone().with_score(score.into())).collect())
+    }
+
+    fn retriever_name(&self) -> &'static str {
+        match self.0.method {
+            Method::Bm25 => "bm25",
+            Method::Cosine => "cosine",
+            Method::Fused => "fused",
+        }
+    }
+}
+
+/// From 0 for the lowest to 1 for the highest. Scores that are all equal tell nothing, and are 0.
+fn scaled(scores: Vec<f32>) -> impl Iterator<Item = f32> {
+    let widen = |(low, high): (f32, f32), &score| (low.min(score), high.max(score));
+    let (low, high) = scores.iter().fold((f32::MAX, f32::MIN), widen);
+    scores.into_iter().map(move |score| if high > low { (score - low) / (high - low) } else { 0.0 })
+}
+
+impl fmt::Debug for Index {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Index")
+            .field("method", &self.0.method)
+            .field("passages", &self.0.passages.len())
+            .finish_non_exhaustive()
+    }
+}

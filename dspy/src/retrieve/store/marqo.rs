@@ -1,0 +1,50 @@
+//! Marqo's tensor search.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Access, Hit, Query, Vendor, segment, unfit_segment};
+use crate::error::Result;
+
+pub(super) static VENDOR: Vendor = Vendor {
+    name: "marqo",
+    access: Access {
+        subject: "the index's name",
+        key_variables: &["MARQO_API_KEY"],
+        needs_key: false,
+        key_header: "x-api-key",
+        headers: &[],
+    },
+    options: &["text_field", "filter"],
+    objection: |settings| unfit_segment(&settings.collection),
+    search: |query| Box::pin(search(query)),
+};
+
+#[derive(Deserialize)]
+struct Answer {
+    hits: Vec<Document>,
+}
+
+#[derive(Deserialize)]
+struct Document {
+    #[serde(rename = "_id")]
+    id: Value,
+    #[serde(rename = "_score")]
+    score: f64,
+    #[serde(flatten)]
+    fields: Value,
+}
+
+async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
+    let body = json!({
+        "q": query.text,
+        "filter": query.settings.filter,
+        "limit": query.k,
+        "offset": 0,
+        "searchMethod": "TENSOR",
+        "showHighlights": false,
+    });
+    let path = format!("indexes/{}/search", segment(&query.settings.collection));
+    let Answer { hits } = query.post(&path, body).await?;
+    Ok(hits.into_iter().map(|Document { id, score, fields }| Hit { id, score, fields }).collect())
+}
