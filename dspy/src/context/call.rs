@@ -1,15 +1,18 @@
 //! The one model-call path: cache -> budget -> limits -> provider, retried, with events around it.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::cache::Key;
 use super::ledger::Reservation;
 use super::spend::Unanswered;
 use super::{Context, Event};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink};
 
 /// Below this, a model gives much the same answer each time.
@@ -36,9 +39,8 @@ impl Context {
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         lm.precheck(&request)?;
-        if let Some(contended) = &self.env.contended
-            && (self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits())
-        {
+        let is_contended = self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits();
+        if is_contended && let Some(contended) = &self.env.contended {
             contended.store(true, Ordering::Relaxed);
         }
         let request = Arc::new(request);
@@ -51,7 +53,12 @@ impl Context {
         });
         let (cx, span) = self.open_model(lm, &request);
         // Boxed, so that the futures of nested modules stay small.
-        let result = span.over(self.in_time(Box::pin(cx.through_cache(lm, &request, sink)))).await;
+        let result = match sink {
+            Some(sink) if is_contended => {
+                span.over(Box::pin(cx.in_own_task(lm, &request, sink))).await
+            }
+            _ => span.over(self.in_time(Box::pin(cx.through_cache(lm, &request, sink)))).await,
+        };
         span.end_model(&cx, lm, &result);
         self.report_cache_health();
         self.emit_with(|path| Event::ModelEnd {
@@ -62,6 +69,27 @@ impl Context {
             latency: started.elapsed(),
         });
         result
+    }
+
+    /// A stream stands still while its reader has an update. The request must not, or a call of the
+    /// reader's own could wait for ever for its slot, its part of a budget or its cache entry.
+    async fn in_own_task(&self, lm: &Lm, request: &Arc<Request>, sink: Sink<'_>) -> Result<Reply> {
+        let (cx, lm, request) = (self.clone(), lm.clone(), Arc::clone(request));
+        let (sender, mut deltas) = unbounded_channel();
+        // Dropping the set cancels the request.
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let sink = move |delta| drop(sender.send(delta));
+            cx.in_time(cx.through_cache(&lm, &request, Some(&sink))).await
+        });
+        while let Some(delta) = deltas.recv().await {
+            sink(delta);
+        }
+        match task.join_next().await {
+            Some(Ok(result)) => result,
+            Some(Err(ended)) if ended.is_panic() => resume_unwind(ended.into_panic()),
+            _ => Err(Error::other("the runtime shut down during the request")),
+        }
     }
 
     async fn through_cache(

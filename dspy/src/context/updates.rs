@@ -11,7 +11,7 @@ use crate::error::Result;
 
 /// The updates of a call in progress. The last is its result or its error.
 ///
-/// The call runs only while this is polled, and dropping it cancels the call. It is also a
+/// The call starts when this is first polled, and dropping it cancels the call. It is also a
 /// `futures` [`Stream`].
 #[must_use = "nothing is sent until the updates are read"]
 pub struct Updates<'a, T> {

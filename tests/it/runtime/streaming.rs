@@ -139,3 +139,35 @@ async fn dropping_the_updates_cancels_the_request() {
     };
     tokio::time::timeout(Duration::from_secs(30), closed).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_call_made_between_updates_does_not_wait_on_the_stream() {
+    let server = MockServer::answering(|request| match request.body["stream"].as_bool() {
+        Some(true) => {
+            Response::chat_stream([r#"{"answer": "Os"#, r#"lo"}"#]).pace(Duration::from_millis(20))
+        }
+        _ => Response::chat(r#"{"answer": "Oslo"}"#),
+    })
+    .await;
+    let limited = Context::new(server.lm().max_concurrency(1).build().unwrap());
+    let metered = Context::new(server.lm().build().unwrap()).with_budget(Budget::tokens(5000));
+    let qa = Predict::<Qa>::new();
+    for cx in [limited, metered] {
+        let mut updates = qa.stream(&cx, question());
+        assert!(matches!(updates.next().await, Some(Ok(Update::Text { .. }))));
+        let inner = tokio::time::timeout(Duration::from_secs(10), qa.call(&cx, question())).await;
+        assert_eq!(inner.unwrap().unwrap().answer, "Oslo");
+        while !matches!(updates.next().await.unwrap().unwrap(), Update::Done(_)) {}
+    }
+}
+
+#[tokio::test]
+async fn dropping_a_stream_frees_its_slot() {
+    let stalled = Response::chat_stream([r#"{"answer": "Os"#, "lo"]).first_chunks(1).then_stall();
+    let server = MockServer::start([stalled, Response::chat(r#"{"answer": "Oslo"}"#)]).await;
+    let cx = Context::new(server.lm().max_concurrency(1).build().unwrap());
+    let qa = Predict::<Qa>::new();
+    qa.stream(&cx, question()).next().await.unwrap().unwrap();
+    let next = tokio::time::timeout(Duration::from_secs(10), qa.call(&cx, question())).await;
+    assert_eq!(next.unwrap().unwrap().answer, "Oslo");
+}
