@@ -2,6 +2,8 @@
 //!
 //! Each load runs in a process of its own, so that the peak is that load's. Memory needs Linux.
 
+mod memory;
+
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -66,7 +68,7 @@ fn measure(path: &Path) -> Result<()> {
     let start = Instant::now();
     let examples: Vec<ExampleOf<Classify>> = dspy::data::load(path)?;
     let seconds = start.elapsed().as_secs_f64();
-    let peak = peak_bytes().map_or("unknown".into(), |bytes| format!("{:.0} MB", bytes / 1e6));
+    let peak = memory::peak();
     println!(
         "{}: {} rows, {:.0} MB file, {seconds:.2} s, peak memory {peak}",
         path.extension().unwrap_or_default().display(),
@@ -74,10 +76,4 @@ fn measure(path: &Path) -> Result<()> {
         path.metadata()?.len() as f64 / 1e6,
     );
     Ok(())
-}
-
-fn peak_bytes() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kilobytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-    Some(kilobytes.parse::<f64>().ok()? * 1024.0)
 }
