@@ -43,8 +43,12 @@ async fn main() -> Result<()> {
 
     let label_schema = schema_of(data.iter().map(|row| &row.expected[label]).collect());
     let is_free_text = label_schema["type"] == "string";
+    let input_schema = |name: &str| match data.iter().all(|row| row.input[name].is_string()) {
+        true => json!({"type": "string"}),
+        false => json!({}),
+    };
     let program = Predict::from_schemas(
-        object(inputs.split(',').map(|name| (name, json!({}))))?,
+        object(inputs.split(',').map(|name| (name, input_schema(name))))?,
         object([(label, label_schema)])?,
     )?;
     let metric = |row: &Row, out: &Value| match (&row.expected[label], &out[label]) {

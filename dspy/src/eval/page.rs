@@ -1,6 +1,7 @@
 //! A report as one HTML page.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -15,8 +16,9 @@ use crate::error::Result;
 use crate::lm::{Message, Part};
 use crate::record::Attempt;
 
-/// Of each status, so that a browser opens the page at once whatever the size of the run.
+/// Of each status, so that a browser can open the page whatever the size of the run.
 const ROWS_LISTED: usize = 1000;
+const BYTES_LISTED: usize = 3_000_000;
 const CELL_CHARS: usize = 120;
 const BLOCK_CHARS: usize = 20_000;
 const CHART_POINTS: usize = 60;
@@ -27,21 +29,27 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
     /// One page that needs no other file and runs no script: the figures, charts, a confusion
     /// matrix for each enum output, and rows that open to their prompts and attempts.
     ///
-    /// It lists the first 1,000 each of the passes, wrong answers and errors. Its figures count
-    /// every row.
+    /// It lists the first 1,000 each of the passes, wrong answers and errors, or as many as fit in
+    /// 3 MB each. Its figures count every row.
     pub fn to_html(&self) -> Result<String> {
         let warning = self.summary.warning();
         let mut body = warning.map(|it| tagged("p", "warning", &it)).unwrap_or_default();
         body += &cards(self.summary.figures());
         body += &charts(&self.rows.iter().map(|row| row.score.value()).collect::<Vec<_>>());
         body.extend(self.confusions()?.iter().map(confusion));
-        let mut rows = Vec::new();
+        let mut rows = BTreeMap::new();
         for status in ["pass", "fail", "error"] {
-            rows.extend(self.rows.iter().filter(|row| row.status() == status).take(ROWS_LISTED));
+            let mut bytes = 0;
+            for it in self.rows.iter().filter(|row| row.status() == status).take(ROWS_LISTED) {
+                let html = row(it.index, &it.values()?, it, &it.exchanges);
+                bytes += html.len();
+                rows.insert(it.index, html);
+                if bytes > BYTES_LISTED {
+                    break;
+                }
+            }
         }
-        rows.sort_by_key(|row| row.index);
-        let rows = rows.iter().map(|it| Ok(row(it.index, &it.values()?, it, &it.exchanges)));
-        body += &list(&self.summary, &rows.collect::<Result<Vec<_>>>()?);
+        body += &list(&self.summary, &rows.into_values().collect::<Vec<_>>());
         Ok(page(&self.summary.title(), &body))
     }
 }
@@ -141,7 +149,7 @@ fn list(summary: &Summary, rows: &[String]) -> String {
     let mut html = String::from("<h2>Rows</h2>");
     if rows.len() < scored {
         html += &note(&format!(
-            "{} of {scored} rows are listed: the first {ROWS_LISTED} each of the passes, wrong \
+            "{} of {scored} rows are listed: the first ones of the passes, wrong \
              answers and errors. The JSON and CSV reports have them all.",
             rows.len()
         ));

@@ -11,7 +11,7 @@ use crate::error::Result;
 
 const FAILURES_SHOWN: usize = 10;
 const CELL_CHARS: usize = 40;
-const LINE_CHARS: usize = 500;
+const LINE_CHARS: usize = 400;
 
 /// A row's values as JSON.
 pub(super) struct Values {
@@ -46,7 +46,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
 impl Summary {
     pub(super) fn warning(&self) -> Option<String> {
         let Self { scored, examples, .. } = self;
-        let cause = self.stopped.as_ref()?;
+        let cause = line(self.stopped.as_ref()?, LINE_CHARS);
         Some(format!("INCOMPLETE: stopped after {scored} of {examples} examples: {cause}"))
     }
 
@@ -78,8 +78,8 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for heading in self.warning().into_iter().chain([self.title()]) {
-            writeln!(f, "{}", line(&heading, LINE_CHARS))?;
+        for heading in self.warning().into_iter().chain([line(&self.title(), LINE_CHARS)]) {
+            writeln!(f, "{heading}")?;
         }
         f.write_str(&table(self.figures().into_iter().map(|(name, figure)| [name.into(), figure])))
     }

@@ -91,4 +91,9 @@ async fn a_long_page_still_lists_a_late_failure() {
     let html =
         Evaluate::new(is_right).run(&cx, &program(), &test).await.unwrap().to_html().unwrap();
     assert_has(html, &["1001 of 1500 rows are listed", "#1499#"]);
+
+    let mut test = examples(100);
+    test.iter_mut().for_each(|it| it.input.text += &"<".repeat(20_000));
+    let report = Evaluate::new(is_right).run(&cx, &program(), &test).await.unwrap();
+    assert!(report.to_html().unwrap().len() < 4_000_000);
 }
