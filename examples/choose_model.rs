@@ -67,6 +67,8 @@ async fn main() -> Result<()> {
         [one] => program.lm(one.clone()),
         _ => program.escalate(advice.models),
     };
-    println!("{}", evaluate.run(&cx, &program, &test).await?);
+    let real = evaluate.run(&cx, &program, &test).await?;
+    let verdict = if real.score() >= min_score { "reaches" } else { "MISSES" };
+    println!("{real}\n\nWhen run, the advice {verdict} {min_score}.");
     Ok(())
 }

@@ -137,6 +137,9 @@ impl<I, L, O> Comparison<I, L, O> {
     /// only an answer that misses the contract moves on: a valid but wrong one stays wrong. A
     /// model alone is taken as it was run, re-asks included.
     ///
+    /// Evaluate a chain before you rely on it. In a real one the next model is also shown the
+    /// rejected answer, and a small model may do much worse for it.
+    ///
     /// # Errors
     ///
     /// If nothing with a known cost reaches the score, the error is an [`ErrorKind::Contract`].
@@ -204,6 +207,10 @@ impl fmt::Display for Recommendation {
         if saving != 0.0 {
             let name = if saving > 0.0 { "saves" } else { "adds" };
             figures.push((name, format!("{} against {other} alone", per_thousand(saving))));
+        }
+        if self.models.len() > 1 {
+            figures
+                .push(("note", "estimated from separate runs: evaluate the chain itself".into()));
         }
         if !self.unpriced.is_empty() {
             figures.push(("left out", format!("{} (cost unknown)", self.unpriced.join(", "))));

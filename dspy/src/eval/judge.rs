@@ -56,6 +56,7 @@ impl<'m, I: Sync, L: Sync, O: Sync> Judge<'m, I, L, O> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Sync, L: Sync, O: Sync, M, A, V, R> Metric<I, L, O> for Grader<M, A, V>
 where
     M: Module,
@@ -79,6 +80,7 @@ where
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for Judge<'_, I, L, O> {
     async fn score(
         &self,

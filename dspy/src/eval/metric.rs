@@ -187,6 +187,7 @@ impl<'m, I, L, O> BoxMetric<'m, I, L, O> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for BoxMetric<'_, I, L, O> {
     async fn score(
         &self,

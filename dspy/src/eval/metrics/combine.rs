@@ -58,6 +58,7 @@ impl<'m, I, L, O> Weighted<'m, I, L, O> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for AllOf<'_, I, L, O> {
     async fn score(
         &self,
@@ -77,6 +78,7 @@ impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for AllOf<'_, I, L, O> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for Weighted<'_, I, L, O> {
     async fn score(
         &self,

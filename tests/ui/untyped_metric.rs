@@ -1,0 +1,5 @@
+use dspy::prelude::*;
+
+fn main() {
+    let _ = Evaluate::new(|example, output| true);
+}
