@@ -1,6 +1,6 @@
 //! Ready-made measures.
 //!
-//! Most are plain functions that give a [`Score`](crate::Score) with feedback. Call them from your
+//! Most are plain functions that give a [`Score`] with feedback. Call them from your
 //! metric on the fields that matter, so that a misspelled field is a compile error.
 //!
 //! ```
