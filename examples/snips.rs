@@ -13,7 +13,7 @@ pub enum Intent {
     SearchScreeningEvent,
 }
 
-/// Classify the intent of a request to a voice assistant.
+/// What does the user want to do?
 #[signature]
 pub struct ClassifyIntent {
     #[input]
