@@ -107,3 +107,18 @@ async fn max_input_holds_for_every_turn() {
     assert_eq!((error.kind(), error.trajectory().len()), (ErrorKind::Budget, 1));
     assert_eq!(script.requests()[0].settings.max_tokens, Some(77));
 }
+
+#[tokio::test]
+async fn max_cost_covers_the_tools_too() {
+    let priced = |script: &Scripted| {
+        script.builder("priced").supports_tools(true).price(dspy::Price::new(1.0, 1.0)).build()
+    };
+    let dear = Scripted::new()
+        .then(Ok(Reply::new(r#"{"answer": "12"}"#).with_usage(dspy::Usage::new(2_000_000, 1))));
+    let expert = Predict::<Qa>::new().lm(priced(&dear).unwrap());
+    let (script, _) = Style::Native.play(&[&[("ask", json!({"question": "?"}))], &[submit("12")]]);
+    let agent = ReAct::<Qa>::new(Tool::from_module("ask", "Ask.", expert)).unwrap().max_cost(1.0);
+    let error = agent.call(&Context::new(priced(&script).unwrap()), question()).await.unwrap_err();
+    assert_eq!((error.kind(), error.trajectory().len()), (ErrorKind::Budget, 1));
+    assert_eq!(script.requests().len(), 1);
+}

@@ -31,6 +31,7 @@ mod elsewhere {
 
     /// Borrow everything.
     #[tool(name = "borrow-all")]
+    #[expect(clippy::too_many_arguments)]
     pub async fn borrow<'a>(
         cx: &Context,
         text: &'a str,

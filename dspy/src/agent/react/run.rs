@@ -256,7 +256,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
                 _ => Some(kit.runner.run(&cx, &kit.tools, name, arguments, thought).await),
             }
         };
-        let calls: Vec<_> = (0..turn.calls.len()).map(|index| run(index)).collect();
+        let calls: Vec<_> = (0..turn.calls.len()).map(run).collect();
         let mut outcomes = stream::iter(calls).buffered(CONCURRENT_CALLS);
         let (mut observations, mut fatal) = (Vec::new(), None);
         while let Some(outcome) = outcomes.next().await {
