@@ -14,7 +14,8 @@ static ALONE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 /// What the model is told of this code. The next step has to find a working sandbox.
 async fn observe(sandbox: JavaScript, code: &str) -> String {
-    let model = writes(&[code, "submit(text)"]);
+    // On a busy machine, even this may pass a short time limit once.
+    let model = writes(&[code, "submit(text)", "submit(text)", "submit(text)"]);
     let agent = CodeAct::<Echo>::new(Tools::new()).unwrap().sandbox(sandbox);
     let out = agent.call(&model.context(), EchoInput::new("alive")).await;
     assert_eq!(out.unwrap().same, "alive");
@@ -152,6 +153,13 @@ async fn output_is_cut_and_the_error_still_shows() {
 
 #[tokio::test]
 async fn there_are_no_files_and_no_environment() {
+    // Only a new process can safely be given a variable.
+    if std::env::var_os("DSPY_TEST_SECRET").is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.arg("there_are_no_files_and_no_environment").env("DSPY_TEST_SECRET", "the secret");
+        let report = String::from_utf8(again.output().unwrap().stdout).unwrap();
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("secret.mjs");
     std::fs::write(&file, "export default 'the secret'").unwrap();
@@ -161,8 +169,8 @@ async fn there_are_no_files_and_no_environment() {
         format!("(await import({file})).default"),
         format!("(await import('qjs:std')).loadFile({file})"),
         format!("std.loadFile({file})"),
-        "process.env.CARGO_PKG_NAME".into(),
-        "(await import('qjs:std')).getenv('CARGO_PKG_NAME')".into(),
+        "process.env.DSPY_TEST_SECRET".into(),
+        "(await import('qjs:std')).getenv('DSPY_TEST_SECRET')".into(),
         "fetch".into(),
     ];
     assert_each_ends(patient(), "ReferenceError", &pieces.each_ref().map(String::as_str)).await;

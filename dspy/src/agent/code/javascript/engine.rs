@@ -22,6 +22,8 @@ pub(super) struct Setup {
 }
 
 pub(super) enum Report {
+    /// The engine is set up, and begins on a piece of code.
+    Began,
     Call {
         function: String,
         arguments: String,
@@ -75,6 +77,7 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
         define.call::<_, ()>((&setup.variables[..], setup.functions.clone()))?;
         let run: Function = prelude.get("run")?;
         while let Ok(Ok(code)) = setup.orders.recv() {
+            setup.reports.send(Report::Began).ok();
             let error = settle(&js, &run, &code, &setup.leash);
             setup.reports.send(Report::Ended(error)).ok();
         }

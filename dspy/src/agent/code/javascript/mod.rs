@@ -16,6 +16,8 @@ use crate::context::lock;
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_CODE_BYTES: usize = 1 << 20;
+/// For making the engine and reading the inputs, which is not the code's time.
+const STARTUP_TIME: Duration = Duration::from_secs(60);
 const RESERVED_WORDS: &str = "await break case catch class const continue debugger default delete \
     do else enum export extends false finally for function if import in instanceof new null \
     return super switch this throw true try typeof var void while with arguments";
@@ -96,7 +98,7 @@ impl JavaScript {
 
     /// Serves the code's calls until it ends, and gives its error if it has one.
     async fn attend(&self, session: &Session, host: &Host) -> Result<Option<String>> {
-        let mut time_left = self.timeout;
+        let mut time_left = STARTUP_TIME;
         loop {
             // A blocking wait keeps to the real clock even where a test has paused Tokio's.
             let (reports, started) = (Arc::clone(&session.reports), Instant::now());
@@ -104,6 +106,7 @@ impl JavaScript {
             let report = wait.await.map_err(Error::other)?;
             time_left = time_left.saturating_sub(started.elapsed());
             match report {
+                Ok(Report::Began) => time_left = self.timeout,
                 Ok(Report::Ended(error)) => return Ok(error),
                 Ok(Report::Call { function, arguments }) if !time_left.is_zero() => {
                     session.orders.send(host.call(&function, &arguments).await).ok();
