@@ -8,6 +8,7 @@ mod decode;
 mod derive_parameters;
 mod embed;
 mod eval;
+mod load;
 #[cfg(feature = "local")]
 mod local;
 #[cfg(feature = "mcp")]
@@ -16,6 +17,12 @@ mod programs;
 mod providers;
 mod research;
 mod retrieve;
+#[cfg(feature = "otel")]
+mod observe;
+mod programs;
+mod providers;
+#[cfg(feature = "redis")]
+mod redis;
 mod runtime;
 mod save;
 mod signatures;

@@ -26,6 +26,8 @@ pub struct Received {
     pub headers: HeaderMap,
     /// The body, or null if it is not JSON.
     pub body: Value,
+    /// The body as it came.
+    pub bytes: axum::body::Bytes,
 }
 
 /// A server on a free loopback port. It stops when dropped.
@@ -122,9 +124,9 @@ impl Drop for InFlight {
 
 async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> axum::response::Response {
     let (head, body) = request.into_parts();
-    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let body = serde_json::from_slice(&body).unwrap_or_default();
-    let received = Received { path: head.uri.to_string(), headers: head.headers, body };
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let body = serde_json::from_slice(&bytes).unwrap_or_default();
+    let received = Received { path: head.uri.to_string(), headers: head.headers, body, bytes };
     let response = shared.respond.lock().unwrap()(&received);
     shared.requests.lock().unwrap().push(received);
 

@@ -1,0 +1,152 @@
+//! One call under load, and the checks that need nothing but the call itself.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::Duration;
+
+use dspy::prelude::*;
+
+sig!(pub Double: number -> double: usize);
+
+/// More than any call can use. It is there so that what the call was charged can be read back.
+const OWN_LIMIT: u64 = 60_000;
+/// The least that a budget will cut a reply's limit to, so that every reservation is known.
+pub const MAX_TOKENS: u32 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Ending {
+    Right,
+    Failed(ErrorKind),
+    Cancelled,
+    /// Two identical calls with a cache, one of which may be cancelled.
+    Twins,
+}
+
+/// One call as the client saw it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Seen {
+    pub ending: Option<Ending>,
+    /// By its budget.
+    pub sent: u16,
+    pub charged: u16,
+    /// By its events: requests that ended, those that broke off, and tokens.
+    pub ended: u16,
+    pub broken: u16,
+    pub tokens: u16,
+    reservation: u16,
+    owed: u16,
+}
+
+impl Seen {
+    fn hear(&mut self, event: &Event) {
+        match event {
+            Event::ModelStart { request, .. } => {
+                self.reservation = request.estimate_tokens() as u16 + MAX_TOKENS as u16;
+            }
+            Event::Tokens { usage, .. } => {
+                self.ended += 1;
+                self.tokens += usage.total_tokens() as u16;
+                self.owed += usage.total_tokens() as u16;
+            }
+            Event::Retry { error, .. } | Event::ModelEnd { result: Err(error), .. }
+                if error.kind() != ErrorKind::Budget && error.usage().total_tokens() == 0 =>
+            {
+                self.ended += 1;
+                if error.cost() != Some(0.0) {
+                    self.broken += 1;
+                    self.owed += self.reservation;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn input(number: usize) -> DoubleInput {
+    DoubleInput::new(format!("No. {number}!"))
+}
+
+pub async fn make(
+    cx: &Context,
+    predict: &Predict<Double>,
+    cache: &Cache,
+    number: usize,
+    rng: &mut fastrand::Rng,
+) -> Seen {
+    let seen = Arc::new(Mutex::new(Seen::default()));
+    let listener = Arc::clone(&seen);
+    let cx = cx.with_budget(Budget::tokens(OWN_LIMIT).and(Budget::calls(OWN_LIMIT)));
+    let cx = cx.with_subscriber(move |event| listener.lock().unwrap().hear(event));
+    let ending_of = |result: Option<Result<Prediction<DoubleOutput>>>| match result {
+        Some(Ok(out)) => {
+            assert_eq!(out.double, number * 2, "a wrong value came back as a success");
+            (Ending::Right, out.usage())
+        }
+        Some(Err(error)) => (Ending::Failed(error.kind()), error.usage()),
+        None => (Ending::Cancelled, dspy::Usage::default()),
+    };
+    let (ending, usage) = match rng.u32(..100) {
+        0..5 => {
+            let cx = cx.with_cache(cache.clone());
+            let first = cancel_at_random(predict.call(&cx, input(number)), 50, rng);
+            let (first, second) = tokio::join!(first, predict.call(&cx, input(number)));
+            (Ending::Twins, ending_of(first).1 + ending_of(Some(second)).1)
+        }
+        5..10 => ending_of(cancel_at_random(streamed(predict, &cx, number), 10, rng).await),
+        _ => ending_of(cancel_at_random(predict.call(&cx, input(number)), 10, rng).await),
+    };
+
+    let (left, mut seen) = (cx.remaining(), *seen.lock().unwrap());
+    seen.ending = Some(ending);
+    seen.sent = (OWN_LIMIT - left.calls.unwrap()) as u16;
+    seen.charged = (OWN_LIMIT - left.tokens.unwrap()) as u16;
+    if ending != Ending::Twins {
+        let abandoned = seen.sent - seen.ended;
+        assert!(abandoned <= u16::from(ending == Ending::Cancelled), "{number}: {seen:?}");
+        assert_eq!(seen.charged, seen.owed + abandoned * seen.reservation, "{number}: {seen:?}");
+    }
+    if matches!(ending, Ending::Right | Ending::Failed(_)) {
+        assert_eq!(usage.total_tokens(), u64::from(seen.tokens), "{number}: {seen:?}");
+    }
+    seen
+}
+
+async fn streamed(
+    predict: &Predict<Double>,
+    cx: &Context,
+    number: usize,
+) -> Result<Prediction<DoubleOutput>> {
+    let mut updates = predict.stream(cx, input(number));
+    loop {
+        if let Update::Done(out) = updates.next().await.expect("a stream ends in a result")? {
+            return Ok(out);
+        }
+    }
+}
+
+/// Drops `percent` of the calls: at a random time, or at a random wake-up, which reaches every
+/// point at which a call waits however fast the machine is.
+fn cancel_at_random<F: Future>(
+    call: F,
+    percent: u32,
+    rng: &mut fastrand::Rng,
+) -> impl Future<Output = Option<F::Output>> + use<F> {
+    let (mut polls, mut time) = (u32::MAX, Duration::from_secs(3600));
+    match (rng.u32(..100) < percent, rng.bool()) {
+        (true, true) => polls = rng.u32(1..5),
+        (true, false) => time = Duration::from_millis(1 << rng.u32(..12)),
+        (false, _) => {}
+    }
+    let call = Box::pin(call);
+    async move {
+        let mut call = pin!(tokio::time::timeout(time, call));
+        poll_fn(|waker| {
+            let Some(left) = polls.checked_sub(1) else { return Poll::Ready(None) };
+            polls = left;
+            call.as_mut().poll(waker).map(Result::ok)
+        })
+        .await
+    }
+}

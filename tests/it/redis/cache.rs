@@ -1,0 +1,73 @@
+use super::*;
+use crate::runtime::{Qa, answer, question};
+
+fn replica(model: &MockServer, redis: &Redis) -> Context {
+    Context::new(model.lm().build().unwrap()).with_cache(Cache::redis(redis))
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn a_call_that_outlasts_its_lease_is_still_paid_for_once() {
+    let (server, model) = (Server::start(), model(Duration::from_millis(3500)).await);
+    let [a, b] = [(); 2].map(|()| replica(&model, &server.connect()));
+    let (first, second) = tokio::join!(ask(&a, "Hello"), ask(&b, "Hello"));
+    assert!(first != second && model.requests().len() == 1);
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn a_cancelled_call_hands_over_at_once() {
+    let script = [Response::chat("Hi").delay(Duration::from_secs(60)), Response::chat("Hi")];
+    let (server, model) = (Server::start(), MockServer::start(script).await);
+    let [a, b] = [(); 2].map(|()| replica(&model, &server.connect()));
+    let stalled = tokio::spawn(async move { ask(&a, "Hello").await });
+    until(|| model.requests().len() == 1).await;
+    stalled.abort();
+    let started = Instant::now();
+    assert!(!ask(&b, "Hello").await && started.elapsed() < Duration::from_secs(2));
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn entries_expire_keep_to_their_prefix_and_go_if_they_were_bad() {
+    let (server, model) = (Server::start(), model(Duration::ZERO).await);
+    let (cx, redis) = (replica(&model, &server.connect()), server.connect());
+    assert!(!ask(&cx, "Hello").await && ask(&replica(&model, &redis), "Hello").await);
+    assert!(!ask(&replica(&model, &redis.clone().prefix("other")), "Hello").await);
+
+    let brief = cx.with_cache(Cache::redis_with_lifetime(&redis, Duration::ZERO));
+    ask(&brief, "Bye").await;
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    assert!(!ask(&brief, "Bye").await);
+
+    let model = MockServer::start(["?", "?", &answer("Oslo")].map(Response::chat)).await;
+    let qa = Predict::<Qa>::new();
+    qa.call(&replica(&model, &redis), question()).await.unwrap_err();
+    let out = qa.call(&replica(&model, &server.connect()), question()).await.unwrap();
+    assert_eq!(out.attempts().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn an_outage_and_its_end_are_each_told_once() {
+    let (mut server, model) = (Server::start(), model(Duration::ZERO).await);
+    let (cx, heard) = listen(&replica(&model, &server.connect()));
+    ask(&cx, "Hello").await;
+    // A closed connection to a server that is there is no outage.
+    server.restart();
+    assert!(!ask(&cx, "Hello").await && ask(&cx, "Hello").await);
+    assert!(heard.lock().unwrap().is_empty());
+
+    server.kill();
+    for _ in 0..20 {
+        assert!(!ask(&cx, "Hello").await);
+    }
+    server.restart();
+    let started = Instant::now();
+    while !ask(&cx, "Hello").await {
+        assert!(started.elapsed().as_secs() < 20, "the cache never came back");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let heard = heard.lock().unwrap();
+    assert!(heard.len() == 2 && heard[1] == "up" && !heard[0].contains(PASSWORD), "{heard:?}");
+}
