@@ -14,6 +14,7 @@ sig!(pub Double: number -> double: usize);
 const OWN_LIMIT: u64 = 60_000;
 /// The least that a budget will cut a reply's limit to, so that every reservation is known.
 pub const MAX_TOKENS: u32 = 16;
+pub const TOKENS_A_DOLLAR: f64 = 1e6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Ending {
@@ -77,7 +78,8 @@ pub async fn make(
 ) -> Seen {
     let seen = Arc::new(Mutex::new(Seen::default()));
     let listener = Arc::clone(&seen);
-    let cx = cx.with_budget(Budget::tokens(OWN_LIMIT).and(Budget::calls(OWN_LIMIT)));
+    let own = Budget::tokens(OWN_LIMIT).and(Budget::calls(OWN_LIMIT));
+    let cx = cx.with_budget(own.and(Budget::usd(OWN_LIMIT as f64 / TOKENS_A_DOLLAR)));
     let cx = cx.with_subscriber(move |event| listener.lock().unwrap().hear(event));
     let ending_of = |result: Option<Result<Prediction<DoubleOutput>>>| match result {
         Some(Ok(out)) => {
@@ -101,7 +103,10 @@ pub async fn make(
     let (left, mut seen) = (cx.remaining(), *seen.lock().unwrap());
     seen.ending = Some(ending);
     seen.sent = (OWN_LIMIT - left.calls.unwrap()) as u16;
-    seen.charged = (OWN_LIMIT - left.tokens.unwrap()) as u16;
+    // An outer budget that is tight in one unit hides this one, which then shows in the other.
+    let tokens_left =
+        left.tokens.unwrap().max((left.usd.unwrap() * TOKENS_A_DOLLAR).round() as u64);
+    seen.charged = (OWN_LIMIT - tokens_left) as u16;
     if ending != Ending::Twins {
         let abandoned = seen.sent - seen.ended;
         assert!(abandoned <= u16::from(ending == Ending::Cancelled), "{number}: {seen:?}");

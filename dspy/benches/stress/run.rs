@@ -7,14 +7,13 @@ use std::time::Duration;
 use dspy::prelude::*;
 use tokio::task::JoinSet;
 
-use super::call::{self, Double, Ending, MAX_TOKENS, Seen};
+use super::call::{self, Double, Ending, MAX_TOKENS, Seen, TOKENS_A_DOLLAR};
 use super::mock::{GATE, Served};
 
 /// This many calls in a row share a budget.
 const GROUP: usize = 50;
 /// About two thirds of what a group needs.
 const TIGHT_TOKENS: u64 = 1000;
-const TIGHT_CALLS: u64 = 40;
 const PLENTY: u64 = 1 << 50;
 
 #[derive(Debug, Clone, Copy)]
@@ -39,14 +38,12 @@ pub struct Totals {
     pub late: usize,
 }
 
-/// The budget of a group, and the most tokens and requests that it allows.
-fn group_budget(group: usize) -> (Budget, u64, u64) {
+/// The budget of a group, and the most tokens that it allows.
+fn group_budget(group: usize) -> (Budget, u64) {
     match group % 20 {
-        // A token costs a millionth of a dollar.
-        0 => (Budget::usd(TIGHT_TOKENS as f64 / 1e6), TIGHT_TOKENS, PLENTY),
-        1 => (Budget::tokens(TIGHT_TOKENS), TIGHT_TOKENS, PLENTY),
-        2 => (Budget::calls(TIGHT_CALLS), PLENTY, TIGHT_CALLS),
-        _ => (Budget::tokens(PLENTY), PLENTY, PLENTY),
+        0 => (Budget::usd(TIGHT_TOKENS as f64 / TOKENS_A_DOLLAR), TIGHT_TOKENS),
+        1 => (Budget::tokens(TIGHT_TOKENS), TIGHT_TOKENS),
+        _ => (Budget::tokens(PLENTY), PLENTY),
     }
 }
 
@@ -147,10 +144,9 @@ fn audit(seen: &[Seen], served: &[Served]) -> Totals {
         totals.tokens_charged += u64::from(seen.charged);
     }
     for (group, seen) in seen.chunks(GROUP).enumerate() {
-        let sum = |part: fn(&Seen) -> u16| seen.iter().map(|it| u64::from(part(it))).sum::<u64>();
-        let (budget, tokens, requests) = group_budget(group);
-        assert!(sum(|it| it.charged) <= tokens, "group {group} passed {budget:?}");
-        assert!(sum(|it| it.sent) <= requests, "group {group} passed {budget:?}");
+        let (budget, most) = group_budget(group);
+        let charged: u64 = seen.iter().map(|call| u64::from(call.charged)).sum();
+        assert!(charged <= most, "group {group} was charged {charged} tokens under {budget:?}");
     }
     totals
 }

@@ -272,6 +272,13 @@ impl<'a> Reservation<'a> {
         self.charge = Some(Amount { usd, ..self.amount });
     }
 
+    /// Settles a request that may have used more than it stated.
+    pub fn settle_at_least(mut self, usage: Usage, cost: Option<f64>) {
+        let Amount { tokens, usd } = self.amount;
+        let (tokens, usd) = (tokens.max(usage.total_tokens()), usd.max(cost.unwrap_or_default()));
+        self.charge = Some(Amount { tokens, usd });
+    }
+
     pub fn settle(mut self, usage: Usage, cost: Option<f64>) {
         self.charge =
             Some(Amount { tokens: usage.total_tokens(), usd: cost.unwrap_or(self.amount.usd) });

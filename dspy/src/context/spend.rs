@@ -107,6 +107,10 @@ impl Context {
         reservation: Reservation<'_>,
     ) {
         let failed = outcome.is_err();
+        // A stream may state its usage at the start, and then go on for long before it breaks.
+        let broke_off = outcome
+            .as_ref()
+            .is_err_and(|error| error.is_retryable() || error.kind() == ErrorKind::TooLarge);
         let (usage, cost) = outcome.unwrap_or_else(|error| {
             // A request that was turned away cost nothing. One that broke off may be billed.
             if error.status().is_some_and(|status| status >= 300) {
@@ -116,8 +120,10 @@ impl Context {
         });
         #[cfg(feature = "redis")]
         self.report_outages(permit.redis());
-        permit.settle(usage);
-        if usage.total_tokens() > 0 || failed && cost == Some(0.0) {
+        permit.settle(if broke_off { Usage::default() } else { usage });
+        if broke_off && usage.total_tokens() > 0 {
+            reservation.settle_at_least(usage, cost);
+        } else if usage.total_tokens() > 0 || failed && cost == Some(0.0) {
             reservation.settle(usage, cost);
         } else if let Some(usd) = cost {
             reservation.settle_cost(usd);

@@ -138,5 +138,5 @@ async fn a_wrong_password_is_found_and_not_shown() {
     server.connect().check().await.unwrap();
     let wrong = connect(&server.url().replace(PASSWORD, "not-the-password"));
     let shown = format!("{:?} {wrong:?}", wrong.check().await.unwrap_err());
-    assert!(shown.contains("authentication") && !shown.contains("not-the-password"), "{shown}");
+    assert!(shown.contains("WRONGPASS") && !shown.contains("not-the-password"), "{shown}");
 }
