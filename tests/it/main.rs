@@ -13,16 +13,14 @@ mod load;
 mod local;
 #[cfg(feature = "mcp")]
 mod mcp;
-mod programs;
-mod providers;
-mod research;
-mod retrieve;
 #[cfg(feature = "otel")]
 mod observe;
 mod programs;
 mod providers;
 #[cfg(feature = "redis")]
 mod redis;
+mod research;
+mod retrieve;
 mod runtime;
 mod save;
 mod signatures;

@@ -4,6 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::FutureExt;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -52,12 +53,12 @@ impl Context {
             request: Arc::clone(&request),
         });
         let (cx, span) = self.open_model(lm, &request);
-        // Boxed, so that the futures of nested modules stay small.
+        // Boxed, so that the futures of nested modules stay small, and shallow for the compiler.
         let result = match sink {
             Some(sink) if is_contended => {
                 span.over(Box::pin(cx.in_own_task(lm, &request, sink))).await
             }
-            _ => span.over(self.in_time(Box::pin(cx.through_cache(lm, &request, sink)))).await,
+            _ => span.over(self.in_time(cx.through_cache(lm, &request, sink).boxed())).await,
         };
         span.end_model(&cx, lm, &result);
         self.report_cache_health();

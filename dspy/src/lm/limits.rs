@@ -83,7 +83,8 @@ impl Limits {
         rate.room_for(tokens, self.caps).await;
         #[cfg(feature = "redis")]
         if let Some(quota) = &self.quota {
-            permit.shared = Some(Box::pin(quota.enter(tokens, self.caps)).await);
+            permit.shared =
+                Some(futures_util::FutureExt::boxed(quota.enter(tokens, self.caps)).await);
         }
         permit.ticket = Some((Arc::clone(rate), rate.window().enter(tokens)));
         permit

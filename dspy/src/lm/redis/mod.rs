@@ -160,11 +160,15 @@ impl Redis {
         connection: &Connection,
         command: &Cmd,
     ) -> Result<T, RedisError> {
-        let connect = || async {
-            let untimed = AsyncConnectionConfig::new()
-                .set_connection_timeout(None)
-                .set_response_timeout(None);
-            self.server.client.get_multiplexed_async_connection_with_config(&untimed).await
+        // Boxed, or proving that a caller's future is `Send` passes the compiler's recursion limit.
+        let connect = || {
+            async {
+                let untimed = AsyncConnectionConfig::new()
+                    .set_connection_timeout(None)
+                    .set_response_timeout(None);
+                self.server.client.get_multiplexed_async_connection_with_config(&untimed).await
+            }
+            .boxed()
         };
         command.query_async(&mut connection.get_or_try_init(connect).await?.clone()).await
     }
