@@ -16,7 +16,9 @@ struct Solve {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let problem = dspy_examples::argument_or("What is 1234 times 5678?");
+    let problem = dspy_examples::argument_or(
+        "What is the sum of the squares of the whole numbers from 1 to 100?",
+    );
     let cx = Context::new(dspy_examples::lm()?);
     let mut solve = ProgramOfThought::<Solve>::new().max_output(300);
     // A small model needs to be shown a program before it writes one.
