@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 #[derive(Debug)]
 pub struct Probe<const LEVEL: u8, T>(PhantomData<T>);
 
-/// Starts a [`Probe`] of the value's type.
+/// Starts a `Probe` of the value's type.
 pub fn probe<T>(_: &T) -> Probe<0, T> {
     Probe(PhantomData)
 }
