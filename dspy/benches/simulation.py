@@ -188,7 +188,7 @@ def run_dspy(port, seeds):
         for steps, module in enumerate([OneStep, TwoSteps], 1):
             for name, optimizer in optimizers.items():
                 model = f"{seed}.python-{os.getpid()}-{name}-{steps}"
-                lm = dspy.LM(f"openai/{model}", api_base=f"{origin}/v1", api_key="none")
+                lm = dspy.LM(f"openai/{model}", "chat", api_base=f"{origin}/v1", api_key="none")
                 dspy.configure(lm=lm, disable_history=True)
                 random.seed(seed)
                 quiet = io.StringIO()
