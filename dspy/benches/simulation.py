@@ -99,7 +99,7 @@ def reply(body):
             out[field] = f"Notes {uniform(str(texts)):.6f}."
     if schema:
         return json.dumps(out)
-    return "".join(f"[[ ## {k} ## ]]\n{v}\n\n" for k, v in out.items()) + "[[ ## completed ## ]]"
+    return "\n".join(f"<{field}>\n{value}\n</{field}>" for field, value in out.items())
 
 
 def result(model):

@@ -24,6 +24,7 @@ pub mod data;
 pub mod eval;
 #[cfg(feature = "otel")]
 pub mod observe;
+pub mod optimize;
 pub mod prelude;
 pub mod testing;
 
@@ -37,7 +38,7 @@ pub use agent::research::{self, DeepResearch, DeepSearch};
 pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
 pub use context::{
     Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
-    Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
+    Nearest, Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
@@ -49,6 +50,9 @@ pub use lm::{
     ToolChoice, ToolResult, ToolSpec,
 };
 pub use macros::{Parameters, sig, signature, tool, toolset};
+pub use optimize::{
+    Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
+};
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, Example,

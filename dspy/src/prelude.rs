@@ -9,3 +9,6 @@ pub use crate::{
 };
 #[cfg(feature = "code")]
 pub use crate::{CodeAct, ProgramOfThought};
+pub use crate::{
+    Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
+};

@@ -5,6 +5,7 @@
 
 mod attachments;
 mod input;
+mod nearest;
 mod template;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::input::check_input;
 use self::input::user_message;
+use self::nearest::{Lexicon, most_similar};
 use crate::context::{Demo, SchemaFormat, Tuning};
 use crate::error::Result;
 use crate::lm::{Message, Part, Request};
@@ -34,6 +36,8 @@ pub(crate) struct Prompt {
     /// What becomes of the schema.
     pub enforcement: Enforcement,
     prefix: Vec<Message>,
+    /// Empty unless each call chooses its demos.
+    lexicon: Lexicon,
     enforced: Option<Schema>,
     shows_type: bool,
     /// `None` where an answer is a JSON reply.
@@ -86,9 +90,19 @@ impl Prompt {
 
         let (shape, tuning, shows_type) =
             (Arc::clone(shape), Arc::clone(tuning), matches!(format, Compact | JsonSchema));
-        let (prefix, write_answer) = (Vec::new(), None);
-        Self { shape, tuning, offered, enforcement, prefix, enforced, shows_type, write_answer }
-            .with_prefix(&lines)
+        let (prefix, lexicon, write_answer) = Default::default();
+        Self {
+            shape,
+            tuning,
+            offered,
+            enforcement,
+            prefix,
+            lexicon,
+            enforced,
+            shows_type,
+            write_answer,
+        }
+        .with_prefix(&lines)
     }
 
     /// The prompt of an agent, whose `guide` says how to reply and which sends its own schemas.
@@ -108,6 +122,7 @@ impl Prompt {
             offered: enforcement.clone(),
             enforcement,
             prefix: Vec::new(),
+            lexicon: Lexicon::default(),
             enforced: None,
             shows_type: true,
             write_answer: Some(write_answer),
@@ -117,8 +132,18 @@ impl Prompt {
 
     fn with_prefix(self, system: &[String]) -> Result<Self> {
         let mut prefix = vec![Message::system(system.join("\n"))];
+        if self.tuning.nearest.is_some() {
+            return Ok(Self { prefix, lexicon: Lexicon::new(&self.tuning.demos), ..self });
+        }
         self.push_turns(&self.tuning.demos, true, &mut prefix)?;
         Ok(Self { prefix, ..self })
+    }
+
+    /// The system message, and the schema where the provider shows it to the model.
+    pub fn preamble(&self) -> String {
+        let shown = self.enforced.iter().filter(|_| self.enforcement == Enforcement::Native);
+        let system = self.prefix.iter().take(1).map(|message| message.text().to_string());
+        system.chain(shown.map(|schema| schema.json_schema().to_string())).collect()
     }
 
     /// The request for an input that [`check_input`] has passed.
@@ -129,6 +154,11 @@ impl Prompt {
     ) -> Result<Request> {
         let mut fields: Map<String, Value> = serde_json::from_str(input).map_err(input::invalid)?;
         let mut request = Request::new(self.prefix.iter().cloned());
+        if let Some(nearest) = &self.tuning.nearest {
+            let similarities = self.lexicon.similarities(&fields);
+            let demos = most_similar(&self.tuning.demos, &similarities, nearest.k);
+            self.push_turns(&demos, true, &mut request.messages)?;
+        }
         for name in self.history_fields() {
             let history =
                 fields.shift_remove(name).map(serde_json::from_value::<Option<crate::History>>);

@@ -37,6 +37,10 @@ impl Budget {
         Self(Remaining { time: Some(time), ..Remaining::default() })
     }
 
+    pub(crate) fn limit(self) -> Remaining {
+        self.0
+    }
+
     /// Both limits at once.
     #[must_use]
     pub fn and(self, other: Self) -> Self {

@@ -30,8 +30,8 @@ pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
 pub(crate) use span::{Kind, Span};
-pub(crate) use state::{ByPredictor, PredictorKey};
-pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
+pub(crate) use state::{ByPredictor, PredictorKey, Strays};
+pub use state::{DataFormat, Demo, Format, Nearest, SchemaFormat, State, Tuning};
 pub use updates::Updates;
 
 use self::event::Subscriber;
@@ -79,6 +79,8 @@ pub(crate) struct Env {
     pub contended: Option<Arc<AtomicBool>>,
     /// Candidate instructions and demos, which predictors use in place of their own.
     pub overlay: Option<Arc<ByPredictor<Arc<Tuning>>>>,
+    /// Where an optimizer wants to hear of predictors that its overlay cannot reach.
+    pub strays: Option<Arc<Strays>>,
     /// Feedback from an earlier try, for the predictor named or else for all.
     pub advice: Vec<(Option<String>, String)>,
     /// Where a streamed module call wants to hear of its predictors' progress.
@@ -120,6 +122,7 @@ impl Context {
             sample_stride: 1,
             contended: None,
             overlay: None,
+            strays: None,
             advice: Vec::new(),
             progress: None,
         };
@@ -200,6 +203,10 @@ impl Context {
 
     pub(crate) fn has_cache(&self) -> bool {
         self.env.cache.is_some()
+    }
+
+    pub(crate) fn cache(&self) -> Option<&Cache> {
+        self.env.cache.as_ref()
     }
 
     pub(crate) fn env(&self) -> &Env {

@@ -1,6 +1,7 @@
 //! A program's tunable parameters, as data.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -58,6 +59,30 @@ pub struct Tuning {
     /// How the schema and the inputs are written.
     #[serde(default)]
     pub format: Format,
+    /// If set, a call shows only the demos that are nearest to its input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<Nearest>,
+}
+
+/// How each call chooses among a predictor's demos. [`KnnFewShot`](crate::KnnFewShot) sets it.
+///
+/// ```
+/// let mut tuning = dspy::Tuning::default();
+/// tuning.nearest = Some(dspy::Nearest::new(3));
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Nearest {
+    /// How many demos a call shows.
+    pub k: usize,
+}
+
+impl Nearest {
+    /// The `k` demos whose inputs share the most telling words with the call's.
+    pub fn new(k: usize) -> Self {
+        Self { k }
+    }
 }
 
 /// A worked example. It may lack some fields.
@@ -142,6 +167,14 @@ pub(crate) struct PredictorKey {
     pub id: u64,
     /// Tells apart two clones that are both in the program.
     pub address: usize,
+}
+
+/// Notes a predictor that runs during a search, is not in the program and is newer than the search.
+pub(crate) struct Strays {
+    /// An older predictor is a skipped field or a judge.
+    pub first_id: u64,
+    /// The signature of the first one.
+    pub found: OnceLock<String>,
 }
 
 pub(crate) struct ByPredictor<T>(pub Vec<(PredictorKey, T)>);

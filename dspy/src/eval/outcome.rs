@@ -30,7 +30,7 @@ pub struct Spend {
 }
 
 impl Spend {
-    fn of(tally: &Tally) -> Self {
+    pub(crate) fn of(tally: &Tally) -> Self {
         Self { usage: tally.usage, cost: tally.cost }
     }
 

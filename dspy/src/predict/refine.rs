@@ -111,7 +111,7 @@ impl<M: Module<Input: Clone>> Refine<M> {
             reward: reward.max(f64::MIN),
             target: target.is_finite().then_some(target),
         };
-        let quiet = cx.aside().derive(|env| env.progress = None);
+        let quiet = cx.aside().derive(|env| (env.progress, env.strays) = (None, None));
         let advice = match self.advisor.call(&quiet, input).await {
             Ok(out) => out.into_inner().advice,
             // A try without advice is still a try.

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::context::{Context, PredictorKey, Tuning};
+use crate::context::{Context, PredictorKey, Strays, Tuning};
+use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 
 /// The tunable part of a [`Predict`](crate::Predict), without its Rust types.
@@ -33,6 +34,21 @@ pub(crate) struct Shape {
 fn fresh_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Strays {
+    pub fn from_now() -> Self {
+        Self { first_id: fresh_id(), found: Default::default() }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let Some(name) = self.found.get() else { return Ok(()) };
+        let message = format!(
+            "a predictor of `{name}` ran but is not among the program's parameters, so it cannot \
+             be tuned or saved; make it once and keep it in a field, not inside `forward`"
+        );
+        Err(Error::new(ErrorKind::Config, message))
+    }
 }
 
 impl Predictor {
@@ -74,11 +90,13 @@ impl Predictor {
 
     /// The candidate that `cx` overlays on this predictor, or else its own tuning.
     pub(crate) fn tuning_in<'a>(&'a self, cx: &'a Context) -> &'a Arc<Tuning> {
-        cx.env()
-            .overlay
-            .as_ref()
-            .and_then(|overlay| overlay.get(self.key()))
-            .unwrap_or(&self.tuning)
+        let overlaid = cx.env().overlay.as_ref().and_then(|overlay| overlay.get(self.key()));
+        if let (None, Some(strays)) = (overlaid, &cx.env().strays)
+            && self.id > strays.first_id
+        {
+            strays.found.get_or_init(|| self.shape.name.clone());
+        }
+        overlaid.unwrap_or(&self.tuning)
     }
 
     /// Its name in the program being called, or else its signature's.

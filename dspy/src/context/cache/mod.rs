@@ -78,6 +78,30 @@ impl<S: CacheStore> DynStore for S {
     }
 }
 
+/// Reads from the first store that has a key, and keeps the first one complete.
+struct Layers<S>(S, Arc<dyn DynStore>);
+
+impl<S: CacheStore> CacheStore for Layers<S> {
+    async fn get(&self, key: &str) -> Option<Vec<u8>> {
+        if let Some(entry) = self.0.get(key).await {
+            return Some(entry);
+        }
+        let entry = self.1.read(key).await?;
+        self.0.put(key, entry.clone()).await;
+        Some(entry)
+    }
+
+    async fn put(&self, key: &str, entry: Vec<u8>) {
+        self.0.put(key, entry.clone()).await;
+        self.1.write(key, Some(entry)).await;
+    }
+
+    async fn remove(&self, key: &str) {
+        self.0.remove(key).await;
+        self.1.write(key, None).await;
+    }
+}
+
 /// Answers a repeated request without calling the model. Clones share their entries.
 ///
 /// A hit is marked, uses no tokens and costs nothing. Identical requests in flight share one call.
@@ -206,6 +230,11 @@ impl Cache {
     pub(super) async fn keep_vector(&self, key: Key, vector: &[f32]) {
         let bytes = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
         self.store.write(&key.to_string(), Some(seal(key, bytes))).await;
+    }
+
+    /// This cache with `front` asked first.
+    pub(crate) fn behind(&self, front: impl CacheStore) -> Self {
+        Self::new(Layers(front, Arc::clone(&self.store)))
     }
 
     fn join(&self, key: Key) -> Arc<Flight> {

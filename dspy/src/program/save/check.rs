@@ -82,7 +82,7 @@ fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
 }
 
 /// What is wrong with a demo as it stands.
-pub(super) fn demo(predictor: &Predictor, demo: &Demo) -> Vec<Failure> {
+pub(crate) fn demo(predictor: &Predictor, demo: &Demo) -> Vec<Failure> {
     let sides =
         [(predictor.input_schema(), &demo.input), (predictor.output_schema(), &demo.output)];
     let mut failures = Vec::new();

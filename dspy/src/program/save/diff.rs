@@ -57,6 +57,8 @@ pub enum Changed {
     Description(String),
     /// The format.
     Format,
+    /// How each call chooses among the demos.
+    Nearest,
     /// The demo at this index: in the new list if it was added, and in the old one if removed.
     Demo(usize),
 }
@@ -126,6 +128,8 @@ fn compare(
     }
     let [old_format, new_format] = [old, new].map(|it| json!(it.format).to_string());
     note(Changed::Format, Some(&old_format), Some(&new_format));
+    let [was, is] = [old, new].map(|it| it.nearest.as_ref().map(|it| json!(it).to_string()));
+    note(Changed::Nearest, was.as_ref(), is.as_ref());
     let [old, new] = [old, new].map(|tuning| {
         let sorted = tuning.demos.iter().map(|demo| {
             let mut json = json!(demo);
@@ -183,6 +187,7 @@ impl fmt::Display for Change {
             Changed::Instruction => "instruction".into(),
             Changed::Description(name) => format!("description of `{name}`"),
             Changed::Format => "format".into(),
+            Changed::Nearest => "choice of demos".into(),
             Changed::Demo(at) => format!("demos[{at}]"),
         };
         let (verb, before, after) = match (self.before.as_deref(), self.after.as_deref()) {

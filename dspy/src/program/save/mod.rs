@@ -11,6 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::check::demo as demo_misfits;
 pub(crate) use self::diff::changed_lines;
 pub use self::diff::{Change, Changed, Diff};
 use self::fields::Fields;

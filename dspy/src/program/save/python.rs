@@ -245,6 +245,9 @@ fn exported(predictor: &Predictor) -> Result<Value, String> {
         return Err(format!("Python does not allow `{name}` to be both an input and an output"));
     }
     let tuning = predictor.tuning();
+    if tuning.nearest.is_some() {
+        return Err("Python's saves cannot choose demos for each call".into());
+    }
     let flatten = |demo: &Demo| {
         let mut flat = portable(input, &demo.input)?;
         flat.extend(portable(output, &demo.output)?);

@@ -1,0 +1,93 @@
+//! The optimizers against the simulated model of `simulation.py`, which also runs Python DSPy's.
+//!
+//! ```sh
+//! python3 dspy/benches/simulation.py serve &
+//! cargo bench -p dspy --bench simulation -- [PORT] [SEEDS] [OPTIMIZER ...]
+//! ```
+
+use std::ops::RangeInclusive;
+
+use dspy::prelude::*;
+use dspy::serde_json::{self, Value};
+
+sig!(Direct: question -> answer);
+sig!(Find: question -> clue);
+sig!(Solve: question, clue -> answer);
+
+const OPTIMIZERS: [&str; 5] = ["mipro", "gepa", "random", "copro", "simba"];
+
+#[derive(Parameters, Default)]
+struct TwoSteps {
+    find: Predict<Find>,
+    solve: Predict<Solve>,
+}
+
+impl Module for TwoSteps {
+    type Input = DirectInput;
+    type Output = DirectOutput;
+
+    async fn forward(&self, cx: &Context, input: DirectInput) -> Result<DirectOutput> {
+        let clue = self.find.call(cx, FindInput::new(&input.question)).await?.into_inner().clue;
+        let solved = self.solve.call(cx, SolveInput::new(input.question, clue)).await?;
+        Ok(DirectOutput { answer: solved.into_inner().answer })
+    }
+}
+
+fn examples(numbers: RangeInclusive<u32>) -> Vec<ExampleOf<Direct>> {
+    let example = |it| {
+        Example::new(DirectInput::new(format!("Q{it}?")), DirectOutput { answer: format!("A{it}") })
+    };
+    numbers.map(example).collect()
+}
+
+/// The held-out score and the calls, both as the server tells them.
+async fn trial(origin: &str, name: &str, steps: usize, seed: u64) -> Result<[f64; 2]> {
+    let model = format!("{seed}.rust-{}-{name}-{steps}", std::process::id());
+    let lm = Lm::builder(format!("openai-compatible/{model}")).base_url(format!("{origin}/v1"));
+    let (cx, train, val) = (&Context::new(lm.build()?), &examples(1..=100), &examples(101..=200));
+    let program = &mut match steps {
+        1 => Predict::<Direct>::new().boxed(),
+        _ => TwoSteps::default().boxed(),
+    };
+    let metric = |example: &ExampleOf<Direct>, out: &DirectOutput| example.expected == *out;
+    match name {
+        "mipro" => Mipro::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        "gepa" => Gepa::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        "random" => RandomSearch::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        "copro" => Copro::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        "simba" => Simba::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        _ => return Err(Error::other(format!("the optimizers are {OPTIMIZERS:?}"))),
+    };
+    program.call(cx, DirectInput::new("Q0?")).await?;
+    let response = dspy::reqwest::get(format!("{origin}/{model}")).await.map_err(Error::other)?;
+    let body = response.bytes().await.map_err(Error::other)?;
+    let result: Value = serde_json::from_slice(&body).map_err(Error::other)?;
+    Ok(["score", "calls"].map(|key| result[key].as_f64().unwrap_or(f64::NAN)))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let number = |at: usize, default| arguments.get(at).map_or(Ok(default), |it| it.parse::<u64>());
+    let origin = format!("http://127.0.0.1:{}", number(0, 8377).map_err(Error::other)?);
+    let seeds = number(1, 20).map_err(Error::other)?;
+    let named: Vec<_> = arguments.iter().skip(2).map(String::as_str).collect();
+    for steps in [1, 2] {
+        for name in if named.is_empty() { &OPTIMIZERS[..] } else { &named } {
+            let (mut scores, mut calls) = (Vec::new(), Vec::new());
+            for seed in 0..seeds {
+                let [score, spent] = trial(&origin, name, steps, seed).await?;
+                scores.push(score);
+                calls.push(spent);
+            }
+            let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+            let (score, most) = (mean(&scores), calls.iter().copied().fold(0.0, f64::max));
+            let squares: Vec<_> = scores.iter().map(|it| (it - score).powi(2)).collect();
+            let (error, calls) = ((mean(&squares) / seeds as f64).sqrt(), mean(&calls));
+            println!(
+                "{steps} step(s) {name:8} {score:.3} ± {error:.3} {calls:6.0} calls, at most {most}"
+            );
+        }
+    }
+    Ok(())
+}

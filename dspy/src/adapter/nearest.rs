@@ -1,0 +1,83 @@
+//! Finds the demos whose inputs share the most telling words with a call's.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Map, Value};
+
+use crate::context::Demo;
+
+/// The text of an input's values.
+pub(crate) fn input_text(fields: &Map<String, Value>) -> String {
+    fn gather(value: &Value, text: &mut String) {
+        match value {
+            Value::Null => {}
+            Value::String(words) => text.extend([words, " "]),
+            Value::Array(items) => items.iter().for_each(|item| gather(item, text)),
+            Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
+            other => text.extend([&other.to_string(), " "]),
+        }
+    }
+    let mut text = String::new();
+    fields.values().for_each(|value| gather(value, &mut text));
+    text
+}
+
+/// How often each word comes. A character of a script that has no spaces is a word.
+fn words(fields: &Map<String, Value>) -> BTreeMap<String, f64> {
+    let mut spaced = String::new();
+    for c in input_text(fields).chars().flat_map(char::to_lowercase) {
+        match c {
+            '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}' => spaced.extend([' ', c, ' ']),
+            c => spaced.push(c),
+        }
+    }
+    let mut counts = BTreeMap::new();
+    for word in spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        *counts.entry(word.to_owned()).or_default() += 1.0;
+    }
+    counts
+}
+
+/// TF-IDF vectors of length 1, by word.
+#[derive(Default)]
+pub(super) struct Lexicon {
+    demos: usize,
+    postings: HashMap<String, Vec<(usize, f64)>>,
+}
+
+impl Lexicon {
+    pub fn new(demos: &[Demo]) -> Self {
+        let counts: Vec<_> = demos.iter().map(|demo| words(&demo.input)).collect();
+        let mut spread = HashMap::<&str, f64>::new();
+        counts.iter().flatten().for_each(|(word, _)| *spread.entry(word).or_default() += 1.0);
+        let mut postings = HashMap::<_, Vec<_>>::new();
+        for (at, counts) in counts.iter().enumerate() {
+            let rarity = |word: &str| (demos.len() as f64 / spread[word]).ln_1p();
+            let weight = |word: &str, count: f64| count.ln_1p() * rarity(word);
+            let length = counts.iter().map(|(it, n)| weight(it, *n).powi(2)).sum::<f64>().sqrt();
+            for (word, count) in counts {
+                // The query's own rarity is folded in here.
+                let posting = (at, weight(word, *count) / length * rarity(word));
+                postings.entry(word.clone()).or_default().push(posting);
+            }
+        }
+        Self { demos: demos.len(), postings }
+    }
+
+    pub fn similarities(&self, input: &Map<String, Value>) -> Vec<f64> {
+        let mut similarities = vec![0.0; self.demos];
+        for (word, count) in words(input) {
+            for (at, weight) in self.postings.get(&word).into_iter().flatten() {
+                similarities[*at] += weight * count.ln_1p();
+            }
+        }
+        similarities
+    }
+}
+
+/// The `k` most similar demos, with the nearest last, where it is next to the input.
+pub(crate) fn most_similar(demos: &[Demo], similarities: &[f64], k: usize) -> Vec<Demo> {
+    let mut order: Vec<_> = (0..demos.len()).collect();
+    order.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
+    order.into_iter().take(k).rev().map(|at| demos[at].clone()).collect()
+}

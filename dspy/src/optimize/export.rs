@@ -1,0 +1,1 @@
+//! Passing traces as fine-tuning data.

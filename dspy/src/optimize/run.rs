@@ -1,0 +1,191 @@
+//! What an optimizer reports.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::context::State;
+use crate::error::Result;
+use crate::eval::html::{cards, escape, line_chart, page};
+use crate::eval::text::{dollars, line, percent, table};
+use crate::eval::{Interval, Spend};
+use crate::files::write_atomically;
+use crate::program::{Changed, Diff};
+
+/// How many lines of changes are printed, and how much of each.
+const CHANGES_SHOWN: (usize, usize) = (120, 400);
+
+/// What an optimizer did and found. It displays as the figures and the changes.
+///
+/// The winner was chosen on the validation examples, so its score there leans high. Measure it on a
+/// test set before you quote it.
+///
+/// ```
+/// fn report(run: &dspy::optimize::Run) -> dspy::Result<()> {
+///     assert!(run.score() >= run.baseline());
+///     println!("{run}");
+///     run.save_html("run.html")
+/// }
+/// ```
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Run {
+    /// The optimizer's name.
+    pub optimizer: &'static str,
+    /// The original's score on [`examples`](Self::examples).
+    pub before: Interval,
+    /// The returned program's score on the same examples. It is never the lower.
+    pub after: Interval,
+    /// The second less the first, example by example.
+    pub gain: Interval,
+    /// The places in the validation set of the examples that both were scored on.
+    pub examples: Vec<usize>,
+    /// Every candidate that was scored, with the original first.
+    pub trials: Vec<Trial>,
+    /// The place in `trials` of the one that the program now has.
+    pub best: usize,
+    /// What changed in the program.
+    pub changes: Diff,
+    /// The requests that reached a model, those of proposers and judges included.
+    pub calls: u64,
+    /// Their tokens and cost.
+    pub spend: Spend,
+    /// The tokens of a mean call of the original, or `None` if a cache answered them all.
+    pub tokens_per_call_before: Option<f64>,
+    /// The same for the returned program.
+    pub tokens_per_call_after: Option<f64>,
+    /// The budget's refusal, if it ended the search early.
+    pub stopped: Option<String>,
+    /// Why each proposal that came to nothing did.
+    pub skipped_proposals: Vec<String>,
+    /// The calls made and the leader's estimated score, after each round.
+    pub curve: Vec<(u64, f64)>,
+}
+
+/// One candidate of a [`Run`].
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// fn adopt(program: &mut impl Parameters, trial: &dspy::optimize::Trial) -> Result<()> {
+///     program.set_state(&trial.state)
+/// }
+/// ```
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trial {
+    /// Its instructions, demos and formats.
+    pub state: State,
+    /// The places of the trials that it was made from.
+    pub parents: Vec<usize>,
+    /// Its validation score.
+    pub score: Interval,
+    /// How many validation examples it got. Every trial gets them in the same order.
+    pub examples: usize,
+    /// How many calls the run had made when it was last scored.
+    pub calls: u64,
+}
+
+fn range(Interval { mean, low, high }: Interval) -> String {
+    format!("{} ({} to {})", percent(mean), percent(low), percent(high))
+}
+
+impl Run {
+    /// The returned program's validation score, from 0 to 1.
+    pub fn score(&self) -> f64 {
+        self.after.mean
+    }
+
+    /// The original's score on the same examples.
+    pub fn baseline(&self) -> f64 {
+        self.before.mean
+    }
+
+    fn title(&self) -> String {
+        let (trials, examples) = (self.trials.len(), self.examples.len());
+        format!("{}: {trials} trials, compared on {examples} validation examples", self.optimizer)
+    }
+
+    fn figures(&self) -> [(&'static str, String); 7] {
+        let [before, after] = [self.tokens_per_call_before, self.tokens_per_call_after]
+            .map(|tokens| tokens.map_or("unknown".into(), |tokens| format!("{tokens:.0}")));
+        [
+            ("before", range(self.before)),
+            ("after", range(self.after)),
+            ("gain", range(self.gain)),
+            ("calls", self.calls.to_string()),
+            ("tokens", self.spend.usage.total_tokens().to_string()),
+            ("cost", dollars(self.spend.cost)),
+            ("tokens per call", format!("{before} before, {after} after")),
+        ]
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let skipped = self.skipped_proposals.last().map(|last| {
+            format!("{} proposals were skipped; the last: {last}", self.skipped_proposals.len())
+        });
+        self.stopped.iter().map(|cause| format!("Stopped early: {cause}")).chain(skipped)
+    }
+
+    /// One page that needs no other file and runs no script: the figures, score against spend, the
+    /// changes and every trial.
+    pub fn to_html(&self) -> String {
+        let warning = |text: String| format!("<p class=\"warning\">{}</p>", escape(&text));
+        let block = |text: &str| format!("<pre>\n{}</pre>", escape(text));
+        let mut body = self.warnings().map(warning).collect::<String>() + &cards(self.figures());
+        let curve: Vec<_> = self.curve.iter().map(|it| (it.0 as usize, it.1)).collect();
+        let original = curve.iter().map(|it| (it.0, self.baseline())).collect();
+        let caption = "The leader's estimated score, and the original's, by model calls";
+        body += &format!("<div class=\"charts\">{}</div>", line_chart(caption, &[curve, original]));
+        body += &format!("<h2>Changes</h2>{}<h2>Trials</h2>", block(&self.changes.to_string()));
+        let head = ["trial", "parents", "examples", "score", "calls so far", "changed"];
+        let rows = self.trials.iter().enumerate().map(|(at, trial)| {
+            let parents: Vec<_> = trial.parents.iter().map(usize::to_string).collect();
+            [
+                if at == self.best { format!("{at} (returned)") } else { at.to_string() },
+                parents.join(", "),
+                trial.examples.to_string(),
+                range(trial.score),
+                trial.calls.to_string(),
+                self.changed_in(trial),
+            ]
+        });
+        body += &block(&table([head.map(String::from)].into_iter().chain(rows)));
+        page(&self.title(), &body)
+    }
+
+    fn changed_in(&self, trial: &Trial) -> String {
+        let diff = self.trials.first().map(|it| it.state.diff(&trial.state)).unwrap_or_default();
+        let parts = diff.changes().iter().map(|change| {
+            let part = match change.part {
+                Changed::Instruction => "instruction",
+                Changed::Format => "format",
+                _ => "demos",
+            };
+            format!("{} {part}", change.predictor)
+        });
+        let mut parts: Vec<_> = parts.collect();
+        parts.dedup();
+        parts.join(", ")
+    }
+
+    /// Writes [`to_html`](Self::to_html) to a file, atomically.
+    pub fn save_html(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_atomically(path, self.to_html())
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (lines, chars) = CHANGES_SHOWN;
+        writeln!(f, "{}", self.title())?;
+        self.warnings().try_for_each(|warning| writeln!(f, "{}", line(&warning, chars)))?;
+        let figures = table(self.figures().map(|(name, figure)| [name.into(), figure]));
+        writeln!(f, "{}", figures.trim_end())?;
+        let changes = self.changes.to_string();
+        changes.lines().take(lines).try_for_each(|it| writeln!(f, "{}", line(it, chars)))?;
+        match changes.lines().count().saturating_sub(lines) {
+            0 => Ok(()),
+            more => writeln!(f, "... and {more} more lines, which `changes` has"),
+        }
+    }
+}
