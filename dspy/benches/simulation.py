@@ -30,7 +30,7 @@ INHERIT = float(os.environ.get("INHERIT", 0.0))
 START = {"direct": -0.24, "clue": 0.4, "solve": 0.6}
 MISLED = 0.3
 
-calls, probed, values = Counter(), defaultdict(dict), {}
+calls, asked, probed, values = Counter(), Counter(), defaultdict(dict), {}
 
 
 def uniform(*key):
@@ -54,8 +54,9 @@ def skill_of(seed, step, tactics, demos):
     return skill
 
 
-def propose(seed, prompt):
-    tactic = f"TACTIC-{int(uniform(seed, prompt) * 16**10):010x}"
+def propose(model, seed, prompt):
+    asked[model, prompt] += 1
+    tactic = f"TACTIC-{int(uniform(seed, prompt, asked[model, prompt]) * 16**10):010x}"
     parents = re.findall(r"TACTIC-[0-9a-f]{10}", prompt)
     inherited = INHERIT * values[parents[0]] if parents else 0
     values[tactic] = inherited + INSTRUCTION_MEAN + INSTRUCTION_SPREAD * normal(tactic)
@@ -85,16 +86,16 @@ def reply(body):
     calls[model] += 1
     texts = [message["content"] for message in body["messages"]]
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
-    listed = re.search(r"Your output fields are:(.*?)All interactions", texts[0], re.S)
+    listed = re.search(r"Your output fields are:(.*?)Output format", texts[0], re.S)
     if not schema and not listed:
-        return f"```\n{propose(seed, str(texts))}\n```"
+        return f"```\n{propose(model, seed, str(texts))}\n```"
     fields = schema["properties"] if schema else re.findall(r"^\d+\. `(\w+)`", listed[1], re.M)
     out = {}
     for field in fields:
         if field in ("answer", "clue"):
             out[field] = solve(model, seed, field, texts)
         elif field in ("instruction", "proposed_instruction", "advice"):
-            out[field] = propose(seed, str(texts))
+            out[field] = propose(model, seed, str(texts))
         else:
             out[field] = f"Notes {uniform(str(texts)):.6f}."
     if schema:

@@ -15,6 +15,7 @@ mod local;
 mod mcp;
 #[cfg(feature = "otel")]
 mod observe;
+mod optimize;
 mod programs;
 mod providers;
 #[cfg(feature = "redis")]

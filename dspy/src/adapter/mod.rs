@@ -14,9 +14,10 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::input::check_input;
 use self::input::user_message;
+pub(crate) use self::nearest::with_embedded_demos;
 use self::nearest::{Lexicon, most_similar};
 use crate::context::{Demo, SchemaFormat, Tuning};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Request};
 use crate::program::Shape;
 use crate::program::rules::list_failures;
@@ -155,6 +156,10 @@ impl Prompt {
         let mut fields: Map<String, Value> = serde_json::from_str(input).map_err(input::invalid)?;
         let mut request = Request::new(self.prefix.iter().cloned());
         if let Some(nearest) = &self.tuning.nearest {
+            if nearest.embedder.is_some() {
+                let message = "an embedder chooses this predictor's demos, so only a call can tell its prompt";
+                return Err(Error::unspent(ErrorKind::Unsupported, message));
+            }
             let similarities = self.lexicon.similarities(&fields);
             let demos = most_similar(&self.tuning.demos, &similarities, nearest.k);
             self.push_turns(&demos, true, &mut request.messages)?;
@@ -175,6 +180,15 @@ impl Prompt {
         }
         request.messages.push(message);
         request.schema.clone_from(&self.enforced);
+        Ok(request)
+    }
+
+    /// The request for a demo's input, followed by the turns that answer it.
+    pub fn worked(&self, demo: &Demo) -> Result<Request> {
+        let input = Value::from(demo.input.clone()).to_string();
+        let (mut request, mut turns) = (self.request(&input, std::iter::empty())?, Vec::new());
+        self.push_turns(std::slice::from_ref(demo), true, &mut turns)?;
+        request.messages.extend(turns.into_iter().skip(1));
         Ok(request)
     }
 

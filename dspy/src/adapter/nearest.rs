@@ -1,16 +1,50 @@
-//! Finds the demos whose inputs share the most telling words with a call's.
+//! Finds the demos whose inputs are nearest to a call's, by their words or by an embedder.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::context::Demo;
+use super::input::invalid;
+use crate::context::{ByPredictor, Context, Demo, Tuning};
+use crate::error::Result;
+use crate::program::Predictor;
+
+/// Longer runs of ASCII with no space are an attachment's bytes or the like, and say nothing.
+const LONGEST_WORD: usize = 200;
+
+/// The context for one call, with the demos that the predictor's embedder chooses, if it has one.
+pub(crate) async fn with_embedded_demos(
+    predictor: &Predictor,
+    cx: &Context,
+    input: &str,
+) -> Result<Option<Context>> {
+    let tuning = predictor.tuning_in(cx);
+    let Some(nearest) = tuning.nearest.as_ref().filter(|it| it.embedder.is_some()) else {
+        return Ok(None);
+    };
+    // An embedder refuses blank text.
+    let text =
+        |fields: &_| Some(input_text(fields)).filter(|it| !it.is_empty()).unwrap_or("-".into());
+    let texts: Vec<_> = tuning.demos.iter().map(|demo| text(&demo.input)).collect();
+    let query = text(&serde_json::from_str(input).map_err(invalid)?);
+    let similarities = Box::pin(nearest.similarities(cx, &texts, &query)).await?;
+    let chosen = Tuning {
+        demos: most_similar(&tuning.demos, &similarities, nearest.k),
+        ..tuning.without_demos()
+    };
+    let outer = cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned());
+    let overlay = [(predictor.key(), Arc::new(chosen))].into_iter().chain(outer).collect();
+    Ok(Some(cx.derive(|env| env.overlay = Some(Arc::new(ByPredictor(overlay))))))
+}
 
 /// The text of an input's values.
-pub(crate) fn input_text(fields: &Map<String, Value>) -> String {
+fn input_text(fields: &Map<String, Value>) -> String {
     fn gather(value: &Value, text: &mut String) {
         match value {
             Value::Null => {}
+            Value::String(it)
+                if it.len() > LONGEST_WORD && it.bytes().all(|it| it.is_ascii_graphic()) => {}
             Value::String(words) => text.extend([words, " "]),
             Value::Array(items) => items.iter().for_each(|item| gather(item, text)),
             Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
@@ -19,7 +53,7 @@ pub(crate) fn input_text(fields: &Map<String, Value>) -> String {
     }
     let mut text = String::new();
     fields.values().for_each(|value| gather(value, &mut text));
-    text
+    text.trim().into()
 }
 
 /// How often each word comes. A character of a script that has no spaces is a word.
@@ -76,7 +110,7 @@ impl Lexicon {
 }
 
 /// The `k` most similar demos, with the nearest last, where it is next to the input.
-pub(crate) fn most_similar(demos: &[Demo], similarities: &[f64], k: usize) -> Vec<Demo> {
+pub(super) fn most_similar(demos: &[Demo], similarities: &[f64], k: usize) -> Vec<Demo> {
     let mut order: Vec<_> = (0..demos.len()).collect();
     order.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
     order.into_iter().take(k).rev().map(|at| demos[at].clone()).collect()

@@ -8,6 +8,7 @@ mod chat;
 mod embed;
 mod event;
 mod ledger;
+mod nearest;
 mod rating;
 mod scope;
 mod span;
@@ -25,13 +26,14 @@ pub use call_log::CallLog;
 pub use chat::ChatUpdate;
 pub use event::Event;
 pub(crate) use ledger::{DEFAULT_REPLY_TOKENS, Tariff, bounded_estimate};
+pub use nearest::Nearest;
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
 pub(crate) use span::{Kind, Span};
 pub(crate) use state::{ByPredictor, PredictorKey, Strays};
-pub use state::{DataFormat, Demo, Format, Nearest, SchemaFormat, State, Tuning};
+pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
 pub use updates::Updates;
 
 use self::event::Subscriber;

@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Nearest;
+
 /// The [`Tuning`] of each of a program's predictors, by name.
 ///
 /// ```
@@ -64,24 +66,10 @@ pub struct Tuning {
     pub nearest: Option<Nearest>,
 }
 
-/// How each call chooses among a predictor's demos. [`KnnFewShot`](crate::KnnFewShot) sets it.
-///
-/// ```
-/// let mut tuning = dspy::Tuning::default();
-/// tuning.nearest = Some(dspy::Nearest::new(3));
-/// ```
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Nearest {
-    /// How many demos a call shows.
-    pub k: usize,
-}
-
-impl Nearest {
-    /// The `k` demos whose inputs share the most telling words with the call's.
-    pub fn new(k: usize) -> Self {
-        Self { k }
+impl Tuning {
+    pub(crate) fn without_demos(&self) -> Self {
+        let (instruction, descriptions) = (self.instruction.clone(), self.descriptions.clone());
+        Self { instruction, descriptions, format: self.format, ..Self::default() }
     }
 }
 

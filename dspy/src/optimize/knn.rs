@@ -2,6 +2,7 @@ use super::engine::{Algorithm, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::context::Nearest;
 use crate::error::Result;
+use crate::lm::Embedder;
 
 optimizer! {
     /// Gives each predictor the whole training set, of which each call shows the demos nearest to
@@ -35,6 +36,15 @@ impl<I, L, O> KnnFewShot<'_, I, L, O> {
     /// Sets how many demos a call shows. The default is 4.
     pub fn k(mut self, demos: usize) -> Self {
         self.settings.nearest.k = demos;
+        self
+    }
+
+    /// Compares inputs with this embedder. Without one, it compares their words, by TF-IDF.
+    ///
+    /// After `load`, give it to the program again with
+    /// [`attach_embedder`](crate::Parameters::attach_embedder).
+    pub fn embedder(mut self, embedder: &Embedder) -> Self {
+        self.settings.nearest = self.settings.nearest.by(embedder);
         self
     }
 }

@@ -5,7 +5,7 @@ use super::Dynamic;
 use super::ask::Asker;
 use super::chain_of_thought::split_reasoning;
 use super::options::predict_options;
-use crate::adapter::check_input;
+use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
 use crate::error::Result;
 use crate::lm::{Lm, Request};
@@ -94,7 +94,9 @@ impl<S: Signature> Module for Predict<S> {
             let output = deserialize(own_fields.as_deref().unwrap_or(json))?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-        self.asker.ask(cx, self.checked_input(&input)?, &judge).await
+        let json = self.checked_input(&input)?;
+        let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        self.asker.ask(own.as_ref().unwrap_or(cx), json, &judge).await
     }
 }
 

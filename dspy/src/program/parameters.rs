@@ -4,6 +4,7 @@ use std::sync::Arc;
 use super::{Predictor, save};
 use crate::context::{ByPredictor, Context, State};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::Embedder;
 
 /// Something that holds predictors, which can be listed, tuned and saved by name.
 ///
@@ -83,6 +84,27 @@ pub trait Parameters {
     {
         let state = save::load(self.named_predictors(), path.as_ref())?;
         self.set_state(&state)
+    }
+
+    /// Gives an embedder to the predictors that choose their demos with it. A save has only its
+    /// name, so call this after [`load`](Self::load).
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if no predictor uses an embedder of this name.
+    fn attach_embedder(&mut self, embedder: &Embedder) -> Result<()> {
+        let mut is_used = false;
+        self.visit_mut("", &mut |_, predictor| {
+            let nearest = predictor.tuning().nearest.clone();
+            if let Some(nearest) =
+                nearest.filter(|it| it.embedder.as_deref() == Some(embedder.model()))
+            {
+                predictor.tuning_mut().nearest = Some(nearest.by(embedder));
+                is_used = true;
+            }
+        });
+        let message =
+            format!("no predictor chooses its demos with the embedder `{}`", embedder.model());
+        if is_used { Ok(()) } else { Err(Error::new(ErrorKind::Config, message)) }
     }
 
     /// Writes a file that Python DSPy's `load` reads, into a program with the same predictor

@@ -1,8 +1,10 @@
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::context::{Context, PredictorKey, Strays, Tuning};
+use crate::context::{Context, Demo, PredictorKey, Strays, Tuning};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Request};
 use crate::schema::Schema;
 
 /// The tunable part of a [`Predict`](crate::Predict), without its Rust types.
@@ -20,6 +22,20 @@ pub struct Predictor {
     id: u64,
     pub(crate) shape: Arc<Shape>,
     tuning: Arc<Tuning>,
+    /// `None` where a call is one request and one JSON reply.
+    write_worked: Option<WriteWorked>,
+}
+
+/// Writes a finished call of an agent as the conversation that a model would have had.
+#[derive(Clone)]
+struct WriteWorked(Arc<WorkedWriter>);
+
+type WorkedWriter = dyn Fn(&Arc<Tuning>, &Lm, &Demo) -> Result<Request> + Send + Sync;
+
+impl fmt::Debug for WriteWorked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// What a signature fixes about its predictors.
@@ -54,7 +70,25 @@ impl Strays {
 impl Predictor {
     pub(crate) fn new(shape: Shape, instruction: &str) -> Self {
         let tuning = Tuning { instruction: instruction.into(), ..Tuning::default() };
-        Self { id: fresh_id(), shape: Arc::new(shape), tuning: Arc::new(tuning) }
+        Self {
+            id: fresh_id(),
+            shape: Arc::new(shape),
+            tuning: Arc::new(tuning),
+            write_worked: None,
+        }
+    }
+
+    pub(crate) fn write_worked_with(
+        &mut self,
+        write: impl Fn(&Arc<Tuning>, &Lm, &Demo) -> Result<Request> + Send + Sync + 'static,
+    ) {
+        self.write_worked = Some(WriteWorked(Arc::new(write)));
+    }
+
+    /// A finished call as `lm` would have had it with no demos, if it takes more than one reply.
+    pub(crate) fn worked_by_agent(&self, lm: &Lm, call: &Demo) -> Option<Result<Request>> {
+        let write = self.write_worked.as_ref()?;
+        Some(write.0(&Arc::new(self.tuning.without_demos()), lm, call))
     }
 
     /// The name of its signature.

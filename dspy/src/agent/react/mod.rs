@@ -107,6 +107,13 @@ impl<S: Signature> ReAct<S> {
         asker.predictor = predictor;
         let (runner, protocols) = Default::default();
         let kit = Kit { shape, tools, runner, max_iters: DEFAULT_MAX_ITERS, protocols };
+        let own = kit.clone();
+        asker.predictor.write_worked_with(move |tuning, lm, demo| {
+            let protocol = Protocol::get(&own, tuning, lm)?;
+            let mut request = protocol.prompt.worked(demo)?;
+            protocol.offer_tools(&mut request, false, false);
+            Ok(request)
+        });
         Ok(Self { asker, rules, kit })
     }
 
@@ -150,7 +157,9 @@ impl<S: Signature> Module for ReAct<S> {
             let output = deserialize(json)?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-        Run::new(&self.asker, &self.kit, cx, self.checked_input(&input)?).finish(&judge).await
+        let json = self.checked_input(&input)?;
+        let own = crate::adapter::with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        Run::new(&self.asker, &self.kit, own.as_ref().unwrap_or(cx), json).finish(&judge).await
     }
 }
 

@@ -1,0 +1,95 @@
+use std::sync::Arc;
+use std::{fs, io::Write};
+
+use dspy::{Finish, Provider};
+use tokio::sync::Notify;
+
+use super::*;
+
+/// Some replies are cut off or unreadable, and after so many it never answers.
+struct Flaky(Scripted, usize, Arc<Notify>);
+
+impl Provider for Flaky {
+    async fn complete(&self, request: &Request) -> Result<Reply> {
+        if self.0.calls() >= self.1 {
+            self.2.notify_one();
+            std::future::pending::<()>().await;
+        }
+        let reply = self.0.complete(request).await?;
+        Ok(match Asked::of(request).map_or(0, |asked| asked.question % 11) {
+            1 if request.messages[1].text().contains("clue") => reply.with_finish(Finish::Length),
+            2 => Reply::new("no JSON"),
+            _ => reply,
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_killed_run_resumes_without_paying_again() {
+    for name in SEARCHES {
+        let (folder, stalled) = (tempfile::tempdir().unwrap(), Arc::new(Notify::new()));
+        let cx = |model: &Scripted, most| {
+            let flaky = Flaky(model.clone(), most, Arc::clone(&stalled));
+            Context::new(Lm::custom("flaky", flaky).build().unwrap())
+        };
+        let (whole, mut expected) = (noisy(), TwoSteps::default());
+        compile!(name, &cx(&whole, usize::MAX), &mut expected).unwrap();
+
+        let (model, mut program, path) = (noisy(), TwoSteps::default(), folder.path().join("run"));
+        tokio::select! {
+            _ = async { compile!(name, &cx(&model, whole.calls() / 2), &mut program, checkpoint(&path), concurrency(1)) } => {
+                panic!("{name} ended");
+            }
+            () = stalled.notified() => {}
+        }
+        assert_eq!(program.state(), TwoSteps::default().state());
+        fs::File::options()
+            .append(true)
+            .open(&path)
+            .unwrap()
+            .write_all(b"{\"reply\":{\"k")
+            .unwrap();
+
+        compile!(name, &cx(&model, usize::MAX), &mut program, checkpoint(&path)).unwrap();
+        assert_eq!((program.state(), model.calls()), (expected.state(), whole.calls()), "{name}");
+        let again = compile!(name, &cx(&model, 0), &mut TwoSteps::default(), checkpoint(&path));
+        assert_eq!(again.unwrap().calls, 0);
+    }
+}
+
+#[tokio::test]
+async fn version_1_is_still_read_and_holds_no_scores() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    fs::write(&path, include_str!("../../fixtures/checkpoint_v1.jsonl")).unwrap();
+    let (train, val) = (examples(0..1), examples(1..3));
+    let cx = Scripted::new()
+        .otherwise(|request| match Asked::of(request).unwrap() {
+            it if it.question == 2 => Ok(Reply::new("{").with_finish(Finish::Length)),
+            _ => Ok(Reply::new(r#"{"answer": "A1"}"#)),
+        })
+        .context(); // GENERATE
+    for (worth, score) in [(1.0, 0.5), (0.5, 0.25)] {
+        let metric = |example: &Ex, out: &QaOutput| worth * f64::from(exact(example, out));
+        let few_shot = LabeledFewShot::new(metric).checkpoint(&path);
+        let run = few_shot.compile(&cx, &mut Predict::<Qa>::new(), &train, &val).await.unwrap();
+        fs::copy(&path, "/tmp/opt/checkpoint_v1.jsonl").unwrap(); // GENERATE
+        assert_eq!((run.score(), run.calls), (score, 0));
+    }
+}
+
+#[tokio::test]
+async fn another_kind_of_file_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    for (text, expected) in [
+        ("my notes\n", "its `format` is not `dspy-checkpoint`"),
+        ("{\"format\":\"dspy-checkpoint\",\"version\":2}\n", "upgrade the `dspy` crate"),
+    ] {
+        fs::write(&path, text).unwrap();
+        let run =
+            compile!("Mipro", &noisy().context(), &mut Predict::<Qa>::new(), checkpoint(&path));
+        assert!(run.unwrap_err().to_string().contains(expected));
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+}

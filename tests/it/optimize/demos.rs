@@ -1,0 +1,139 @@
+use dspy::Embedder;
+use serde_json::Value;
+
+use super::*;
+
+#[tokio::test]
+async fn bootstrap_gives_inner_steps_the_teachers_passing_calls() {
+    let student = model(|it| !it.demos.is_empty(), numbered);
+    let teacher = model(|it| it.question % 2 == 1, numbered);
+    let ((train, val), mut program) = (data(), TwoSteps::default());
+    // Even a mark of zero lets no zero through.
+    let bootstrap = Bootstrap::new(exact).teacher(teacher.lm()).pass_at(0.0).max_demos(6);
+    let run = bootstrap.compile(&student.context(), &mut program, &train, &val).await.unwrap();
+    assert_eq!(run.calls as usize, student.calls() + teacher.calls());
+    let state = program.state();
+    let [find, solve] = ["find", "solve"].map(|name| &state.get(name).unwrap().demos);
+    assert_eq!((find.len(), solve.len()), (4, 6));
+    assert!(find.iter().all(|demo| demo.output["clue"] == "good"));
+    assert_eq!(solve.iter().filter(|demo| demo.input.contains_key("clue")).count(), 4);
+}
+
+#[tokio::test]
+async fn labelled_demos_cover_the_labels_which_may_be_bare() {
+    let label = |it: u32| if it < 3 { format!("rare{it}") } else { "common".into() };
+    let rows =
+        |it: Range<u32>| it.map(|it| Example::new(QaInput::new(format!("Q{it}?")), label(it)));
+    let (train, val): (Vec<_>, Vec<_>) = (rows(0..40).collect(), rows(40..45).collect());
+    let (cx, mut program) = (noisy().context(), Predict::<Qa>::new());
+    let few_shot = LabeledFewShot::new(|_: &Example<QaInput, String>, _: &QaOutput| true).k(4);
+    few_shot.compile(&cx, &mut program, &train, &val).await.unwrap();
+    let demos = program.state().get("self").unwrap().demos.clone();
+    let mut labels: Vec<_> = demos.iter().map(|it| it.output["answer"].as_str().unwrap()).collect();
+    labels.sort_unstable();
+    assert_eq!(labels, ["common", "rare0", "rare1", "rare2"]);
+}
+
+fn topical(numbers: Range<u32>) -> Vec<Ex> {
+    let mut examples = examples(numbers);
+    for (example, topic) in examples.iter_mut().zip(["rain", "music", "food"].iter().cycle()) {
+        example.input.question += &format!(" about {topic}");
+    }
+    examples
+}
+
+#[tokio::test]
+async fn nearest_demos_are_chosen_for_each_call_and_survive_a_save() {
+    let (train, val, folder) = (topical(0..30), topical(30..42), tempfile::tempdir().unwrap());
+    let on_topic =
+        |it: &Asked| it.demos.len() == 2 && it.demos.iter().all(|demo| demo % 3 == it.question % 3);
+    let (cx, path) = (model(on_topic, numbered).context(), folder.path().join("qa.json"));
+    let score = async |program: &Predict<Qa>| Evaluate::new(exact).run(&cx, program, &val).await;
+    let (mut program, mut loaded) = (Predict::<Qa>::new(), Predict::<Qa>::new());
+    let knn = KnnFewShot::new(exact).k(2);
+    knn.compile(&cx, &mut program, &train, &val).await.unwrap();
+    program.save(&path).unwrap();
+    loaded.load(&path).unwrap();
+    assert_eq!(score(&loaded).await.unwrap().score(), 1.0);
+    assert_eq!(program.save_for_python(&path).unwrap_err().kind(), ErrorKind::Unsupported);
+
+    let vector =
+        |text: &String| ["rain", "music", "food"].map(|it| f32::from(text.contains(it))).into();
+    let embed = move |texts: Vec<String>| async move { Ok(texts.iter().map(vector).collect()) };
+    let embedder = Embedder::custom("topics", embed).build().unwrap();
+    assert!(loaded.attach_embedder(&embedder).is_err());
+    knn.embedder(&embedder).compile(&cx, &mut program, &train, &val).await.unwrap();
+    assert_eq!(score(&program).await.unwrap().score(), 1.0);
+    program.save(&path).unwrap();
+    loaded.load(&path).unwrap();
+    let error = score(&loaded).await.unwrap_err().to_string();
+    assert!(error.contains("`topics`") && error.contains("attach_embedder"), "{error}");
+    loaded.attach_embedder(&embedder).unwrap();
+    assert_eq!(score(&loaded).await.unwrap().score(), 1.0);
+}
+
+/// Look up the answer to a question.
+#[tool]
+fn look_up(number: u32) -> String {
+    format!("A{number}")
+}
+
+/// Uses its tool on odd questions, and on all once it has seen that done or is told a tactic.
+fn agent_model() -> Scripted {
+    Scripted::new().otherwise(|request| {
+        let Some(at) = request.messages.iter().rposition(|it| it.text().starts_with("question"))
+        else {
+            let text = numbered(request);
+            return Ok(Reply::new(json!({ "instruction": text, "description": "" }).to_string()));
+        };
+        let asked = Asked::of(&Request::new(request.messages[..=at].to_vec())).unwrap();
+        let is_taught = asked.system.contains("Tactic")
+            || format!("{:?}", &request.messages[1..at]).contains("look_up");
+        let call = match (at + 1 < request.messages.len(), is_taught || asked.question % 2 == 1) {
+            (true, _) => json!({ "_type": "submit", "answer": format!("A{}", asked.question) }),
+            (false, true) => json!({ "_type": "look_up", "number": asked.question }),
+            (false, false) => json!({ "_type": "submit", "answer": "no idea" }),
+        };
+        Ok(Reply::new(json!({ "thought": "Hm.", "calls": [call] }).to_string()))
+    })
+}
+
+#[tokio::test]
+async fn agents_are_tuned_too() {
+    for name in ["Bootstrap", "KnnFewShot", "RandomSearch", "Mipro", "Gepa"] {
+        let mut agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
+        let run = compile!(name, &agent_model().context(), &mut agent).unwrap();
+        assert_eq!((run.baseline(), run.score()), (0.5, 1.0), "{run}");
+    }
+}
+
+#[tokio::test]
+async fn passing_calls_export_for_each_predictor() {
+    let (folder, train) = (tempfile::tempdir().unwrap(), examples(0..6));
+    let first_row = |name: &str| -> Value {
+        let text = std::fs::read_to_string(folder.path().join(name)).unwrap();
+        serde_json::from_str(text.lines().next().unwrap()).unwrap()
+    };
+    let (cx, bootstrap) =
+        (model(|it| it.question % 2 == 1, numbered).context(), Bootstrap::new(exact));
+    let files = bootstrap.export(&cx, &TwoSteps::default(), &train, folder.path()).await.unwrap();
+    assert_eq!(files, ["find.jsonl", "solve.jsonl"].map(|name| (folder.path().join(name), 3)));
+    assert_eq!(
+        first_row("find.jsonl")["messages"].as_array().unwrap()[1..],
+        [
+            json!({ "role": "user", "content": "question: \"Q1?\"" }),
+            json!({ "role": "assistant", "content": r#"{"clue":"good"}"# }),
+        ]
+    );
+
+    let agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
+    let native = Lm::builder("openai/gpt-4o").base_url("http://127.0.0.1:9/v1").api_key("unused");
+    let (cx, bootstrap) =
+        (Context::new(native.build().unwrap()), bootstrap.teacher(agent_model().lm()));
+    bootstrap.export(&cx, &agent, &train, folder.path()).await.unwrap();
+    let row = first_row("react.jsonl");
+    let roles: Vec<_> = row["messages"].as_array().unwrap().iter().map(|it| &it["role"]).collect();
+    assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
+    assert_eq!(row["messages"][2]["tool_calls"][0]["function"]["name"], "look_up");
+    assert_eq!(row["tools"].as_array().unwrap().len(), 2);
+}

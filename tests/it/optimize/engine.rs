@@ -1,0 +1,257 @@
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use dspy::optimize::Strategy;
+
+use super::*;
+
+#[tokio::test]
+async fn each_optimizer_gains_reports_truly_and_pays_once() {
+    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+        let (model, mut program) = (noisy(), Predict::<Qa>::new());
+        let run = compile!(name, &model.context(), &mut program).unwrap();
+        assert!(run.score() > run.baseline(), "{run}");
+        assert_eq!((run.calls, run.examples.len()), (model.calls() as u64, 30), "{name}");
+        let requests = model.requests();
+        let distinct: HashSet<_> =
+            requests.iter().map(|it| serde_json::to_string(it).unwrap()).collect();
+        assert_eq!(distinct.len(), requests.len(), "{name}");
+        assert!(requests.iter().filter_map(Asked::of).all(|it| !it.demos.contains(&it.question)));
+        assert!(run.tokens_per_call_before.is_some() && run.tokens_per_call_after.is_some());
+
+        let (cx, val, evaluate) = (model.context(), data().1, Evaluate::new(exact));
+        assert_eq!(evaluate.run(&cx, &program, &val).await.unwrap().score(), run.score());
+        let original = evaluate.run(&cx, &Predict::<Qa>::new(), &val).await.unwrap();
+        assert_eq!(original.score(), run.baseline());
+    }
+}
+
+#[tokio::test]
+async fn a_seed_gives_one_result_at_any_concurrency_even_at_the_cap() {
+    for name in SEARCHES {
+        for cap in [Budget::calls(100_000), Budget::calls(90)] {
+            let mut results = Vec::new();
+            for concurrency in [1, 32] {
+                let (cx, mut program) = (noisy().context().with_budget(cap), TwoSteps::default());
+                let run = compile!(name, &cx, &mut program, seed(3), concurrency(concurrency));
+                results.push((program.state(), run.unwrap().after));
+            }
+            assert_eq!(results[0], results[1], "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn nothing_worse_is_returned() {
+    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+        let is_right = |it: &Asked| {
+            it.demos.is_empty() && !it.system.contains("Tactic") && it.question % 2 == 1
+        };
+        let mut program = Predict::<Qa>::new();
+        let run = compile!(name, &model(is_right, numbered).context(), &mut program).unwrap();
+        assert_eq!((run.best, run.score(), run.changes.is_empty()), (0, 0.5, true), "{name}");
+        assert_eq!(program.state(), Predict::<Qa>::new().state());
+    }
+}
+
+#[tokio::test]
+async fn light_plans_stay_under_half_of_dspys_calls() {
+    let (train, val) = (examples(0..100), examples(100..200));
+    let (cx, program) = (noisy().context(), Predict::<Qa>::new());
+    let forecast = Mipro::new(exact).estimate(&cx, &program, &train, &val).unwrap();
+    assert!(forecast.calls <= 274 && forecast.usage.total_tokens() > 0);
+    assert!(Gepa::new(exact).estimate(&cx, &program, &train, &val).unwrap().calls <= 422);
+    assert!(RandomSearch::new(exact).estimate(&cx, &program, &train, &val).unwrap().calls <= 992);
+    for strategy in [Strategy::Bayesian, Strategy::Greedy, Strategy::Adaptive] {
+        let (mipro, mut program) = (Mipro::new(exact).strategy(strategy), program.clone());
+        let run = mipro.compile(&cx, &mut program, &train, &val).await.unwrap();
+        assert!(run.calls <= forecast.calls && run.examples.len() >= 50, "{run}");
+        assert!(run.gain.low > 0.0, "{run}");
+    }
+    let full = Mipro::new(exact).full_validation(true);
+    let run = full.compile(&cx, &mut program.clone(), &train, &val).await.unwrap();
+    assert_eq!(run.examples.len(), 100);
+}
+
+#[tokio::test]
+async fn a_cap_holds_and_its_refusals_are_not_scores() {
+    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+        for calls in [1, 2, 9, 40] {
+            let (model, mut program) = (model(|_| true, numbered), Predict::<Qa>::new());
+            let run = compile!(name, &model.context(), &mut program, budget(Budget::calls(calls)));
+            assert!(model.calls() as u64 <= calls, "{name}");
+            match run {
+                Ok(run) => assert!(run.trials.iter().all(|trial| trial.score.mean == 1.0)),
+                Err(error) => {
+                    assert!(error.kind() == ErrorKind::Budget && calls < 9, "{name} {error}")
+                }
+            }
+        }
+    }
+    let (model, mut program) = (noisy(), Predict::<Qa>::new());
+    let cx = Context::new(model.builder("scripted").max_tokens(64).build().unwrap());
+    let run = compile!("Mipro", &cx, &mut program, budget(Budget::tokens(14_000))).unwrap();
+    assert!(run.spend.usage.total_tokens() <= 14_000 && run.score() >= run.baseline());
+    assert!(run.to_string().contains("Stopped early: the budget"), "{run}");
+}
+
+#[tokio::test]
+async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
+    let refusing = Scripted::new().otherwise(|request| match Asked::of(request) {
+        Some(it) if it.question % 2 == 1 => {
+            Ok(Reply::new(format!(r#"{{"answer": "A{}"}}"#, it.question)))
+        }
+        _ => Err(Error::new(ErrorKind::Refusal, "no")),
+    });
+    let run = compile!("Mipro", &refusing.context(), &mut Predict::<Qa>::new()).unwrap();
+    assert_eq!(run.baseline(), 0.5);
+    assert!(run.to_string().contains("proposals were skipped; the last: "), "{run}");
+
+    for (kind, after) in [
+        (ErrorKind::Auth, 0),
+        (ErrorKind::Auth, 60),
+        (ErrorKind::Server, 0),
+        (ErrorKind::Server, 60),
+    ] {
+        let calls = AtomicUsize::new(0);
+        let failing =
+            Scripted::new().otherwise(move |_| match calls.fetch_add(1, Relaxed) < after {
+                true => Ok(Reply::new(r#"{"answer": "x"}"#)),
+                false => Err(Error::new(kind, "down")),
+            });
+        let cx = Context::new(failing.builder("scripted").max_retries(0).build().unwrap());
+        let mut program = Predict::<Qa>::new();
+        let error = compile!("RandomSearch", &cx, &mut program, concurrency(1)).unwrap_err();
+        assert_eq!((error.kind(), program.state()), (kind, Predict::<Qa>::new().state()));
+        assert!(failing.calls() <= after + if kind == ErrorKind::Auth { 1 } else { 16 });
+    }
+}
+
+#[tokio::test]
+async fn a_metric_is_paid_once_for_each_answer() {
+    let seen = Mutex::new(HashSet::new());
+    let metric = |example: &Ex, out: &QaOutput| {
+        assert!(seen.lock().unwrap().insert((example.input.question.clone(), out.answer.clone())));
+        exact(example, out)
+    };
+    let ((train, val), mut program) = (data(), Predict::<Qa>::new());
+    let run =
+        Mipro::new(metric).compile(&noisy().context(), &mut program, &train, &val).await.unwrap();
+    assert!(run.calls as usize > seen.lock().unwrap().len());
+}
+
+#[tokio::test]
+async fn leaks_and_wrong_settings_are_refused_before_any_call() {
+    let ((train, val), model) = (data(), noisy());
+    let refusal =
+        async |mipro: Mipro<'_, _, _, _>, mut program: Predict<Qa>, train: &[Ex], val: &[Ex]| {
+            let error =
+                mipro.compile(&model.context(), &mut program, train, val).await.unwrap_err();
+            assert_eq!((error.kind(), model.calls()), (ErrorKind::Config, 0));
+            error.to_string()
+        };
+    let (new, plain) = (|| Mipro::new(exact), Predict::<Qa>::new);
+    let leaky = plain().demo(val[2].input.clone(), val[2].expected.clone());
+    for (message, expected) in [
+        (
+            refusal(new(), plain(), &train, &examples(28..40)).await,
+            "val[0] has the input of train[28]",
+        ),
+        (refusal(new(), leaky, &train, &val).await, "val[2] is already a demo of `self`"),
+        (refusal(new(), plain(), &[], &val).await, "no training examples"),
+        (refusal(new(), plain(), &train, &[]).await, "no validation examples"),
+        (refusal(new().freeze("sel"), plain(), &train, &val).await, "no predictor `sel`"),
+        (refusal(new().freeze("self"), plain(), &train, &val).await, "no predictor to tune"),
+        (refusal(new().freeze_text("Hush"), plain(), &train, &val).await, "\"Hush\""),
+        (refusal(new().stop_at(90.0), plain(), &train, &val).await, "`stop_at` is 90"),
+    ] {
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[derive(Parameters)]
+struct Mixed {
+    solve: Predict<Qa>,
+    #[parameters(skip)]
+    skipped: Predict<Find>,
+    makes_its_own: bool,
+}
+
+impl Module for Mixed {
+    type Input = QaInput;
+    type Output = QaOutput;
+
+    async fn forward(&self, cx: &Context, input: QaInput) -> Result<QaOutput> {
+        self.skipped.call(cx, FindInput::new(&input.question)).await?;
+        if self.makes_its_own {
+            Predict::<Solve>::new().call(cx, SolveInput::new(&input.question, "")).await?;
+        }
+        let (refine, cx) = (Refine::new(self.solve.clone(), 2, |_, _| 0.0), cx.clone());
+        tokio::spawn(async move { refine.forward(&cx, input).await }).await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn only_a_predictor_made_in_forward_is_an_error() {
+    let (cx, (train, val)) = (model(|it| !it.demos.is_empty(), numbered).context(), data());
+    let judge = Judge::new(
+        Predict::<Find>::new(),
+        |example: &Ex, _: &QaOutput| FindInput::new(&example.input.question),
+        |verdict| verdict.clue == "bad",
+    );
+    let mut program =
+        Mixed { solve: Predict::new(), skipped: Predict::new(), makes_its_own: false };
+    let run = LabeledFewShot::new(judge).compile(&cx, &mut program, &train, &val).await.unwrap();
+    assert_eq!((run.score(), program.solve.state().get("self").unwrap().demos.len()), (1.0, 16));
+
+    program.makes_its_own = true;
+    let error = Mipro::new(exact).compile(&cx, &mut program, &train, &val).await.unwrap_err();
+    assert!(error.to_string().contains("`Solve` ran but is not among"), "{error}");
+}
+
+#[tokio::test]
+async fn it_runs_in_a_task_chains_and_tells_of_each_step() {
+    let steps = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&steps);
+    let cx = noisy().context().with_subscriber(move |event: &Event| {
+        if let Event::OptimizerStep { optimizer, step, .. } = event {
+            seen.lock().unwrap().push((optimizer.clone(), *step));
+        }
+    });
+    let runs = tokio::spawn(async move {
+        let ((train, val), mut program) = (data(), TwoSteps::default());
+        let metric = |example: &Ex, out: &QaOutput| example.expected.answer == out.answer;
+        let first = Mipro::new(metric)
+            .auto(Auto::Light)
+            .seed(0)
+            .compile(&cx, &mut program, &train, &val)
+            .await?;
+        let second = Gepa::new(metric)
+            .auto(Auto::Light)
+            .seed(0)
+            .compile(&cx, &mut program, &train, &val)
+            .await?;
+        Ok::<_, Error>((first, second))
+    });
+    let (first, second) = runs.await.unwrap().unwrap();
+    assert_eq!(first.score(), second.baseline());
+    let steps = steps.lock().unwrap();
+    assert_eq!(steps[1], ("Mipro".into(), 1));
+    assert!(steps.contains(&("Gepa".into(), 5)));
+}
+
+#[tokio::test]
+async fn tiny_sets_work() {
+    let (cx, train, val) = (noisy().context(), examples(0..1), examples(1..2));
+    let program = &mut TwoSteps::default();
+    for run in [
+        Mipro::new(exact).auto(Auto::Heavy).compile(&cx, program, &train, &val).await,
+        Gepa::new(exact).compile(&cx, program, &train, &val).await,
+        Copro::new(exact).compile(&cx, program, &train, &val).await,
+        Simba::new(exact).compile(&cx, program, &train, &val).await,
+        RandomSearch::new(exact).compile(&cx, program, &train, &val).await,
+    ] {
+        assert_eq!(run.unwrap().examples, [0]);
+    }
+}

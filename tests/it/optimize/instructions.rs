@@ -1,0 +1,104 @@
+use dspy::{Enforcement, Provider};
+
+use super::*;
+
+#[tokio::test]
+async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
+    // Each step is right only once its instruction has what its own feedback asked for.
+    let is_right = |it: &Asked| match it.input.contains("clue:") {
+        true => it.system.contains("SOLVE-HINT") && it.input.contains("good"),
+        false => it.system.contains("FIND-HINT"),
+    };
+    let echo = |request: &Request| {
+        let text = request.messages[1].text();
+        assert!(!(text.contains("FIND-HINT") && text.contains("SOLVE-HINT")));
+        ["FIND-HINT", "SOLVE-HINT"].into_iter().filter(|it| text.contains(it)).collect()
+    };
+    let metric = |example: &Ex, out: &QaOutput, trace: &Trace| {
+        let found = trace.last("find").is_some_and(|call| call.output()["clue"] == "good");
+        Score::new(0.4 * f64::from(found) + 0.6 * f64::from(exact(example, out)))
+            .feedback_for("find", "FIND-HINT")
+            .feedback_for("solve", "SOLVE-HINT")
+    };
+    let (student, proposer) =
+        (model(is_right, |_| unreachable!()), model(|_| unreachable!(), echo));
+    let ((train, val), mut program) = (data(), TwoSteps::default());
+    let gepa = Gepa::new(metric).proposer(proposer.lm());
+    let run = gepa.compile(&student.context(), &mut program, &train, &val).await.unwrap();
+    assert_eq!((run.baseline(), run.score()), (0.0, 1.0), "{run}");
+    assert_eq!(program.state().get("find").unwrap().instruction, "FIND-HINT");
+    assert!(run.trials[run.best].parents.iter().all(|parent| (1..run.best).contains(parent)));
+}
+
+#[tokio::test]
+async fn gepa_merges_branches() {
+    let mut merges = 0;
+    for seed in 0..5 {
+        let run = compile!("Gepa", &noisy().context(), &mut TwoSteps::default(), seed(seed));
+        merges += run.unwrap().trials.iter().filter(|trial| trial.parents.len() == 2).count();
+    }
+    assert!(merges > 0);
+}
+
+#[tokio::test]
+async fn frozen_predictors_and_texts_stay() {
+    const RULE: &str = "Never guess.";
+    let ((train, val), cx) = (data(), model(|it| it.system.contains("Tactic"), numbered).context());
+    let solve = Predict::new().instruction(format!("Solve it. {RULE}"));
+    let mut program = TwoSteps { find: Predict::new(), solve };
+    let before = program.state();
+    let mipro = Mipro::new(exact).freeze("find").freeze_text(RULE).max_demos(0);
+    let run = mipro.compile(&cx, &mut program, &train, &val).await.unwrap();
+    assert_eq!(run.score(), 1.0);
+    for trial in &run.trials {
+        let solve = trial.state.get("solve").unwrap();
+        assert_eq!(trial.state.get("find"), before.get("find"));
+        assert!(solve.instruction.ends_with(RULE) && solve.demos.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn blank_and_repeated_proposals_are_skipped() {
+    for name in ["Mipro", "Gepa", "Copro", "Simba"] {
+        for (text, score) in [(" ", 0.0), ("<b>Same</b>", 1.0)] {
+            let cx = model(|it| it.system.contains("Same"), move |_| text.into()).context();
+            let run = compile!(name, &cx, &mut Predict::<Qa>::new()).unwrap();
+            assert_eq!(run.score(), score, "{name}");
+            let html = run.to_html();
+            assert!(html.contains("<svg") && html.contains("(returned)") && !html.contains("<b>"));
+        }
+    }
+}
+
+/// Enforces the schema without showing it to the model, as llama.cpp does.
+struct Grammar(Scripted);
+
+impl Provider for Grammar {
+    async fn complete(&self, request: &Request) -> Result<Reply> {
+        self.0.complete(request).await
+    }
+
+    fn enforcement(&self, _: &Schema) -> Enforcement {
+        Enforcement::Grammar
+    }
+}
+
+#[tokio::test]
+async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
+    let cx = |model| Context::new(Lm::custom("grammar", Grammar(model)).build().unwrap());
+    let format = |program: &Predict<Qa>| program.state().get("self").unwrap().format.schema;
+    let folder = tempfile::tempdir().unwrap();
+    for name in SEARCHES {
+        let picky = model(|it| it.system.contains("fits this schema"), numbered);
+        let (mut program, mut loaded) = (Predict::<Qa>::new(), Predict::<Qa>::new());
+        assert_eq!(compile!(name, &cx(picky), &mut program).unwrap().score(), 1.0, "{name}");
+        program.save(folder.path().join("qa.json")).unwrap();
+        loaded.load(folder.path().join("qa.json")).unwrap();
+        assert_eq!(format(&loaded), SchemaFormat::JsonSchema);
+
+        let easy = model(|it| it.question % 3 > 0, numbered);
+        let run = compile!(name, &cx(easy), &mut loaded).unwrap();
+        assert_eq!(format(&loaded), SchemaFormat::Hidden, "{run}");
+        assert!(run.tokens_per_call_after < run.tokens_per_call_before);
+    }
+}
