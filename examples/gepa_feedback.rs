@@ -68,10 +68,14 @@ fn examples() -> Vec<Ex> {
         (Aisle::Dairy, ["milk", "butter", "yogurt", "cheddar", "cream", "mozzarella"]),
         (Aisle::Produce, ["apples", "leeks", "carrots", "spinach", "plums", "onions"]),
     ];
-    let wordings = ["Where do you keep the {}?", "My sister sent me for {}.", "We ran out of {} last night."];
+    let wordings =
+        ["Where do you keep the {}?", "My sister sent me for {}.", "We ran out of {} last night."];
     let items = aisles.into_iter().flat_map(|(aisle, items)| items.map(|item| (item, aisle)));
     let example = |((item, aisle), wording): ((&str, Aisle), &str)| {
-        Example::new(FindItemInput::new(wording.replace("{}", item)), Label { item: item.into(), aisle })
+        Example::new(
+            FindItemInput::new(wording.replace("{}", item)),
+            Label { item: item.into(), aisle },
+        )
     };
     items.zip(wordings.into_iter().cycle()).map(example).collect()
 }

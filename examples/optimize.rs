@@ -9,7 +9,8 @@ use dspy_examples::snips::{ClassifyIntent, ClassifyIntentOutput};
 
 type Ex = ExampleOf<ClassifyIntent>;
 
-const USAGE: &str = "usage: optimize TRAIN VAL TEST [mipro|gepa|copro|simba|random|bootstrap|labeled|knn]";
+const USAGE: &str =
+    "usage: optimize TRAIN VAL TEST [mipro|gepa|copro|simba|random|bootstrap|labeled|knn]";
 
 fn correct(example: &Ex, out: &ClassifyIntentOutput) -> bool {
     example.expected.intent == out.intent
@@ -51,7 +52,12 @@ async fn main() -> Result<()> {
     let mut served = Predict::<ClassifyIntent>::new();
     served.load("optimized.json")?;
     let after = evaluate.run(cx, &served, test).await?.score();
-    println!("On {} test rows: {:.1}% before, {:.1}% after", test.len(), 100.0 * before, 100.0 * after);
+    println!(
+        "On {} test rows: {:.1}% before, {:.1}% after",
+        test.len(),
+        100.0 * before,
+        100.0 * after
+    );
     println!("Wrote optimized.json and optimize.html");
     Ok(())
 }

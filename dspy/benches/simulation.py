@@ -86,19 +86,17 @@ def reply(body):
     calls[model] += 1
     texts = [message["content"] for message in body["messages"]]
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
-    listed = re.search(r"Your output fields are:(.*?)Output format", texts[0], re.S)
-    if not schema and not listed:
-        return f"```\n{propose(model, seed, str(texts))}\n```"
+    listed = re.search(r"Your output fields are:(.*?)(Output format|All inter)", texts[0], re.S)
     fields = schema["properties"] if schema else re.findall(r"^\d+\. `(\w+)`", listed[1], re.M)
     out = {}
     for field in fields:
         if field in ("answer", "clue"):
             out[field] = solve(model, seed, field, texts)
-        elif field in ("instruction", "proposed_instruction", "advice"):
+        elif field.endswith(("instruction", "advice")):
             out[field] = propose(model, seed, str(texts))
         else:
             out[field] = f"Notes {uniform(str(texts)):.6f}."
-    if schema:
+    if schema or "Respond with a JSON object" in texts[-1]:
         return json.dumps(out)
     return "\n".join(f"<{field}>\n{value}\n</{field}>" for field, value in out.items())
 

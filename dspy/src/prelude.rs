@@ -7,8 +7,8 @@ pub use crate::{
     Prediction, ReAct, Refine, Result, Retrieve, Retriever, Schema, SchemaFormat, Score, Signature,
     Tool, Tools, Trace, Update, sig, signature, tool, tools, toolset,
 };
-#[cfg(feature = "code")]
-pub use crate::{CodeAct, ProgramOfThought};
 pub use crate::{
     Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
 };
+#[cfg(feature = "code")]
+pub use crate::{CodeAct, ProgramOfThought};

@@ -63,17 +63,11 @@ async fn version_1_is_still_read_and_holds_no_scores() {
     let path = folder.path().join("run.jsonl");
     fs::write(&path, include_str!("../../fixtures/checkpoint_v1.jsonl")).unwrap();
     let (train, val) = (examples(0..1), examples(1..3));
-    let cx = Scripted::new()
-        .otherwise(|request| match Asked::of(request).unwrap() {
-            it if it.question == 2 => Ok(Reply::new("{").with_finish(Finish::Length)),
-            _ => Ok(Reply::new(r#"{"answer": "A1"}"#)),
-        })
-        .context(); // GENERATE
+    let cx = Scripted::new().context();
     for (worth, score) in [(1.0, 0.5), (0.5, 0.25)] {
         let metric = |example: &Ex, out: &QaOutput| worth * f64::from(exact(example, out));
         let few_shot = LabeledFewShot::new(metric).checkpoint(&path);
         let run = few_shot.compile(&cx, &mut Predict::<Qa>::new(), &train, &val).await.unwrap();
-        fs::copy(&path, "/tmp/opt/checkpoint_v1.jsonl").unwrap(); // GENERATE
         assert_eq!((run.score(), run.calls), (score, 0));
     }
 }

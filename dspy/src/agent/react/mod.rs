@@ -111,7 +111,7 @@ impl<S: Signature> ReAct<S> {
         asker.predictor.write_worked_with(move |tuning, lm, demo| {
             let protocol = Protocol::get(&own, tuning, lm)?;
             let mut request = protocol.prompt.worked(demo)?;
-            protocol.offer_tools(&mut request, false, false);
+            protocol.offer_tools(&mut request, false);
             Ok(request)
         });
         Ok(Self { asker, rules, kit })

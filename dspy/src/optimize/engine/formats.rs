@@ -11,6 +11,8 @@ use crate::context::{DataFormat, Format, SchemaFormat, Tuning};
 use crate::error::Result;
 use crate::lm::Lm;
 
+/// The estimated gain for which the leader is tried in another format.
+const CLEAR_EDGE: f64 = 0.01;
 const SCHEMAS: [SchemaFormat; 4] =
     [SchemaFormat::Hidden, SchemaFormat::Notes, SchemaFormat::Compact, SchemaFormat::JsonSchema];
 const DATA: &[DataFormat] = &[
@@ -63,8 +65,9 @@ impl Search<'_> {
         self.enter(offers.collect()).await
     }
 
-    /// An entry with one part's format changed, in each way.
-    pub(super) fn other_formats(&self, entry: usize) -> Vec<Offer> {
+    /// An entry with one part's format changed, in each way that has done better elsewhere. The rest
+    /// would mostly repeat its own scores.
+    pub(super) fn better_formats(&self, entry: usize) -> Vec<Offer> {
         let changes = self.formats.iter().enumerate();
         let changes =
             changes.flat_map(|(part, formats)| formats.iter().map(move |it| (part, it.0)));
@@ -73,7 +76,10 @@ impl Search<'_> {
             candidate[part].format = format;
             (candidate, vec![entry])
         };
-        changes.map(offer).collect()
+        let is_better = |(candidate, _): &Offer| {
+            self.beliefs.of_untried(candidate, &self.stock).mean > self.estimate(entry) + CLEAR_EDGE
+        };
+        changes.map(offer).filter(is_better).collect()
     }
 
     /// An entry in the shortest formats, unless it has them already.

@@ -123,7 +123,7 @@ impl Search<'_> {
 
     /// Advances the most promising of the entries and the offers. Returns false if none was.
     pub async fn round(&mut self, strategy: Strategy, mut offers: Vec<Offer>) -> Result<bool> {
-        offers.extend(self.other_formats(self.leader()));
+        offers.extend(self.better_formats(self.leader()));
         let is_open = self.can_afford_entry(0);
         offers.retain(|offer| is_open && !self.is_tried(&offer.0));
         let (mut room, mut targets) = (if self.is_solved() { 0 } else { self.room() }, Vec::new());
