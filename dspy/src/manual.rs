@@ -22,6 +22,7 @@ pages! {
     regression_gates: "docs/regression-gates.md",
     choosing_a_model: "docs/choosing-a-model.md",
     saving: "docs/saving.md",
+    optimizers: "docs/optimizers.md",
     testing: "docs/testing.md",
     data: "docs/data.md",
     retrieval: "docs/retrieval.md",

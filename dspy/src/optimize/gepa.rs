@@ -72,7 +72,7 @@ impl Algorithm for Settings {
 
     fn effort(&self, _: usize, val: usize) -> usize {
         let (per_example, for_many) =
-            self.auto.pick((8, 210 + 2 * val), (12, 350 + 5 * val / 2), (18, 520 + 7 * val / 2));
+            self.auto.pick((8, 200 + 2 * val), (12, 350 + 5 * val / 2), (18, 520 + 7 * val / 2));
         (per_example * val + 30).min(for_many)
     }
 
