@@ -34,3 +34,9 @@ pages! { code: "docs/code.md", }
 
 #[cfg(feature = "mcp")]
 pages! { mcp: "docs/mcp.md", }
+
+#[cfg(feature = "otel")]
+pages! { observability: "docs/observability.md", }
+
+#[cfg(feature = "redis")]
+pages! { production: "docs/production.md", }
