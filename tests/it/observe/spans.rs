@@ -188,3 +188,41 @@ async fn langfuse_gets_buckets_that_do_not_overlap() {
     assert!(text("input").as_str().unwrap().contains("Hello"));
     assert_eq!(attribute(span, "langfuse.environment"), "staging");
 }
+
+#[tokio::test]
+async fn an_optimizer_has_steps_to_which_its_examples_link() {
+    let receiver = receiver().await;
+    let (telemetry, _guard) = install(otlp(&receiver));
+    let cx = Scripted::always(answer("Oslo")).context();
+    let example =
+        |n| Example::new(QaInput::new(format!("Q{n}")), QaOutput { answer: "Oslo".into() });
+    let examples: Vec<_> = (0..16).map(example).collect();
+    let optimizer = Bootstrap::new(|it: &ExampleOf<Qa>, out: &QaOutput| it.expected == *out);
+    let (mut qa, (train, val)) = (Predict::<Qa>::new(), examples.split_at(8));
+    let run = optimizer.compile(&cx, &mut qa, train, val).await.unwrap();
+    telemetry.shutdown(PATIENCE).await;
+
+    let spans = spans(&receiver);
+    assert_eq!(tree(&spans)[..2], ["optimize Bootstrap", "  step"]);
+    assert_eq!(attribute(&spans[0], "dspy.score"), run.score());
+    let (steps, examples) = (named(&spans, "step"), named(&spans, "example"));
+    assert!(examples.len() >= 8);
+    for example in examples {
+        assert!(steps.iter().any(|step| step.span_id == example.links[0].span_id));
+    }
+}
+
+#[tokio::test]
+async fn a_retrieval_is_a_span_with_what_it_called_under_it() {
+    let receiver = receiver().await;
+    let (telemetry, _guard) = install(otlp(&receiver));
+    let rewriting = |cx: Context, query: String, _| async move {
+        cx.chat([dspy::Message::user(query)]).await.map(|_| Vec::<dspy::Passage>::new())
+    };
+    rewriting.retrieve(&Scripted::always("Hi").context(), "PRIVATE", 3).await.unwrap();
+    telemetry.shutdown(PATIENCE).await;
+    let spans = spans(&receiver);
+    assert_eq!(attribute(&spans[0], "langfuse.observation.type"), "retriever");
+    assert_eq!(tree(&spans)[1..], ["  chat scripted"]);
+    assert!(!format!("{spans:?}").contains("PRIVATE"));
+}

@@ -1,5 +1,5 @@
 use super::*;
-use crate::runtime::{Qa, answer, question};
+use crate::runtime::{Qa, QaInput, QaOutput, answer, question};
 
 fn replica(model: &MockServer, redis: &Redis) -> Context {
     Context::new(model.lm().build().unwrap()).with_cache(Cache::redis(redis))
@@ -70,4 +70,25 @@ async fn an_outage_and_its_end_are_each_told_once() {
     }
     let heard = heard.lock().unwrap();
     assert!(heard.len() == 2 && heard[1] == "up" && !heard[0].contains(PASSWORD), "{heard:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn parallel_optimizer_runs_with_checkpoints_pay_once() {
+    let reply = Response::chat(&answer("Oslo")).delay(Duration::from_millis(100));
+    let (server, model) = (Server::start(), MockServer::start([reply]).await);
+    let example =
+        |n| Example::new(QaInput::new(format!("Q{n}")), QaOutput { answer: "Oslo".into() });
+    let (examples, folder) =
+        ((0..16).map(example).collect::<Vec<_>>(), tempfile::tempdir().unwrap());
+    let run = async |name| {
+        let optimizer = Bootstrap::new(|it: &ExampleOf<Qa>, out: &QaOutput| it.expected == *out);
+        let optimizer = optimizer.checkpoint(folder.path().join(name));
+        let (cx, mut qa) = (replica(&model, &server.connect()), Predict::<Qa>::new());
+        optimizer.compile(&cx, &mut qa, &examples[..8], &examples[8..]).await.unwrap();
+    };
+    tokio::join!(run("a"), run("b"));
+    let requests = model.requests();
+    let distinct: std::collections::HashSet<_> = requests.iter().map(|it| &it.bytes[..]).collect();
+    assert!(requests.len() >= 8 && distinct.len() == requests.len());
 }

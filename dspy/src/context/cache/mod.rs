@@ -1,6 +1,7 @@
 //! The response cache.
 
 mod disk;
+mod layers;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
@@ -75,30 +76,6 @@ impl<S: CacheStore> DynStore for S {
             Some(entry) => Box::pin(self.put(key, entry)),
             None => Box::pin(self.remove(key)),
         }
-    }
-}
-
-/// Reads from the first store that has a key, and keeps the first one complete.
-struct Layers<S>(S, Arc<dyn DynStore>);
-
-impl<S: CacheStore> CacheStore for Layers<S> {
-    async fn get(&self, key: &str) -> Option<Vec<u8>> {
-        if let Some(entry) = self.0.get(key).await {
-            return Some(entry);
-        }
-        let entry = self.1.read(key).await?;
-        self.0.put(key, entry.clone()).await;
-        Some(entry)
-    }
-
-    async fn put(&self, key: &str, entry: Vec<u8>) {
-        self.0.put(key, entry.clone()).await;
-        self.1.write(key, Some(entry)).await;
-    }
-
-    async fn remove(&self, key: &str) {
-        self.0.remove(key).await;
-        self.1.write(key, None).await;
     }
 }
 
@@ -234,7 +211,7 @@ impl Cache {
 
     /// This cache with `front` asked first.
     pub(crate) fn behind(&self, front: impl CacheStore) -> Self {
-        Self::new(Layers(front, Arc::clone(&self.store)))
+        Self::of(layers::Layers(Box::new(front), Arc::clone(&self.store)))
     }
 
     fn join(&self, key: Key) -> Arc<Flight> {

@@ -35,6 +35,8 @@ pub(crate) enum Kind {
     Evaluation,
     Example,
     Metric,
+    Optimizer,
+    Step,
 }
 
 macro_rules! new_span {
@@ -80,6 +82,8 @@ impl Kind {
                 "gen_ai.tool.name" "gen_ai.tool.call.arguments" "gen_ai.tool.call.result"),
             Self::Evaluation => new_span!(parent(), "evaluation", "dspy.examples" "dspy.score"),
             Self::Example => new_span!(parent(), "example", "dspy.score"),
+            Self::Optimizer => new_span!(parent(), "optimizer", "dspy.score"),
+            Self::Step => new_span!(parent(), "step", "dspy.examples" "dspy.score"),
             Self::Metric => new_span!(parent(), "metric",),
         }
     }
@@ -94,7 +98,9 @@ impl Kind {
             Self::Retrieval => ("retriever", Some("retrieval")),
             Self::Tool => ("tool", Some("execute_tool")),
             Self::Metric => ("evaluator", None),
-            Self::Attempt | Self::Evaluation | Self::Example => ("span", None),
+            Self::Attempt | Self::Evaluation | Self::Example | Self::Optimizer | Self::Step => {
+                ("span", None)
+            }
         }
     }
 }

@@ -32,7 +32,7 @@ use self::task::Data;
 pub(super) use self::task::{Part, Task, Typed, refusal};
 use super::Run;
 use super::options::Options;
-use crate::context::{Context, Format};
+use crate::context::{Context, Format, Kind};
 use crate::error::{ErrorKind, Result};
 
 /// The place of the program as it came, among the entries.
@@ -210,11 +210,32 @@ impl<'a> Search<'a> {
         for job in &mut jobs {
             self.stock.hide(&mut job.candidate, self.data.first_alike(job.row));
         }
-        self.runner.run(&jobs, &self.stock, &self.data, &self.parts).await
+        let (step, span) = self.runner.cx.clone().open(Kind::Step, || "step".into());
+        let result = self.runner.run(&step, &jobs, &self.stock, &self.data, &self.parts).await;
+        if let Ok(rollouts @ [_, ..]) = result.as_deref() {
+            let sum: f64 = rollouts.iter().map(|rollout| rollout.score.value()).sum();
+            span.set_count("dspy.examples", rollouts.len());
+            span.set("dspy.score", sum / rollouts.len() as f64);
+        }
+        span.end(result.as_ref().err());
+        result
     }
 }
 
 pub(super) async fn optimize<A: Algorithm>(
+    algorithm: &A,
+    options: &Options,
+    cx: &Context,
+    task: &dyn Task,
+) -> Result<Run> {
+    let (cx, span) = cx.clone().open(Kind::Optimizer, || format!("optimize {}", A::NAME));
+    let result = span.over(search(algorithm, options, &cx, task)).await;
+    span.set("dspy.score", result.as_ref().ok().map(Run::score));
+    span.end(result.as_ref().err());
+    result
+}
+
+async fn search<A: Algorithm>(
     algorithm: &A,
     options: &Options,
     cx: &Context,

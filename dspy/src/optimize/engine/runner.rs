@@ -125,6 +125,7 @@ impl<'a> Runner<'a> {
     /// Gives all the rollouts or none, so that where a cap falls does not depend on timing.
     pub async fn run(
         &mut self,
+        step: &Context,
         jobs: &[Job],
         stock: &Stock,
         data: &Data,
@@ -134,7 +135,7 @@ impl<'a> Runner<'a> {
         for job in jobs.iter().filter(|job| !self.done.contains_key(job) && seen.insert(*job)) {
             if !contexts.contains_key(&job.candidate) {
                 let state = stock.state(&job.candidate, parts);
-                let cx = self.task.overlay(&self.program_cx, &state)?;
+                let cx = self.task.overlay(&self.program_cx.under(step), &state)?;
                 contexts.insert(&job.candidate, (cx, self.key(&state)));
             }
             let (cx, state) = &contexts[&job.candidate];
