@@ -1,7 +1,9 @@
 //! Checks an input and writes it as the user's message.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{attachments, template};
@@ -10,6 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Role};
 use crate::program::Shape;
 use crate::record::Failure;
+use crate::schema::node::{Kind, Node};
 use crate::schema::read::{Fault, Raw, read_whole};
 use crate::schema::{MAX_DEPTH, Mode, Schema};
 
@@ -61,27 +64,47 @@ pub(super) fn user_message(
         (Some(template), _) => template::fill(template, &fields),
         // Providers refuse an empty message.
         _ if fields.is_empty() => "Go ahead.".into(),
-        (None, DataFormat::Json) => lines(&fields),
+        (None, DataFormat::Json) => lines(&fields, 0),
         #[cfg(feature = "toon")]
         (None, DataFormat::Toon) => toon_format::encode_default(&fields).map_err(invalid)?,
     };
     Ok(Message::new(Role::User, attachments.into_iter().chain([Part::Text(text)])))
 }
 
+/// The message made straight from the input's JSON, where no field has to be taken apart.
+pub(super) fn as_written(shape: &Shape, format: DataFormat, json: &str) -> Option<Message> {
+    let is_special = |node: &Node| matches!(node.kind, Kind::Media | Kind::History);
+    if shape.template.is_some()
+        || format != DataFormat::Json
+        || shape.input.graph().nodes.iter().any(is_special)
+    {
+        return None;
+    }
+    let fields: IndexMap<&str, &RawValue> = serde_json::from_str(json).ok()?;
+    // Only a field that is raw JSON itself can hold a line break.
+    let is_ready = !fields.is_empty() && memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_none();
+    is_ready.then(|| Message::user(lines(fields, json.len())))
+}
+
 /// A value is JSON on one line, so nothing in it can start a line and pose as another field.
-fn lines(fields: &Map<String, Value>) -> String {
-    let line = |(name, value): (&String, &Value)| {
+fn lines(fields: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>, len: usize) -> String {
+    let mut text = String::with_capacity(len);
+    for (name, value) in fields {
+        let name = name.as_ref();
         let is_plain = name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | ' '));
-        if is_plain {
-            format!("{name}: {value}")
+        // Writing to a string cannot fail.
+        let _ = if is_plain {
+            writeln!(text, "{name}: {value}")
         } else {
-            format!("{}: {value}", Value::from(&name[..]))
-        }
-    };
-    let text = fields.iter().map(line).collect::<Vec<_>>().join("\n");
+            writeln!(text, "{}: {value}", Value::from(name))
+        };
+    }
+    text.pop();
+    if text.is_ascii() {
+        return text;
+    }
     // JSON leaves these line breaks unescaped.
-    [('\u{85}', "\\u0085"), ('\u{2028}', "\\u2028"), ('\u{2029}', "\\u2029")].into_iter().fold(
-        text,
-        |text, (c, escape)| if text.contains(c) { text.replace(c, escape) } else { text },
-    )
+    [('\u{85}', "\\u0085"), ('\u{2028}', "\\u2028"), ('\u{2029}', "\\u2029")]
+        .into_iter()
+        .fold(text, |text, (c, escape)| text.replace(c, escape))
 }

@@ -153,8 +153,24 @@ impl Prompt {
         input: &str,
         advice: impl Iterator<Item = &'a str>,
     ) -> Result<Request> {
+        let mut request = Request::default();
+        request.messages.reserve(self.prefix.len() + 1);
+        request.messages.extend_from_slice(&self.prefix);
+        let mut message = self.current_turn(input, &mut request.messages)?;
+        advice.for_each(|advice| append(&mut message, advice));
+        request.messages.push(message);
+        request.schema.clone_from(&self.enforced);
+        Ok(request)
+    }
+
+    /// The user's message, after any history and demos chosen for this input have gone to `earlier`.
+    fn current_turn(&self, input: &str, earlier: &mut Vec<Message>) -> Result<Message> {
+        if self.tuning.nearest.is_none()
+            && let Some(message) = input::as_written(&self.shape, self.tuning.format.data, input)
+        {
+            return Ok(message);
+        }
         let mut fields: Map<String, Value> = serde_json::from_str(input).map_err(input::invalid)?;
-        let mut request = Request::new(self.prefix.iter().cloned());
         if let Some(nearest) = &self.tuning.nearest {
             if nearest.embedder.is_some() {
                 let message = "an embedder chooses this predictor's demos, so only a call can tell its prompt";
@@ -162,25 +178,27 @@ impl Prompt {
             }
             let similarities = self.lexicon.similarities(&fields);
             let demos = most_similar(&self.tuning.demos, &similarities, nearest.k);
-            self.push_turns(&demos, true, &mut request.messages)?;
+            self.push_turns(&demos, true, earlier)?;
         }
         for name in self.history_fields() {
             let history =
                 fields.shift_remove(name).map(serde_json::from_value::<Option<crate::History>>);
             let history =
                 history.transpose().map_err(input::invalid)?.flatten().unwrap_or_default();
-            self.push_turns(&history.turns, false, &mut request.messages)?;
+            self.push_turns(&history.turns, false, earlier)?;
         }
-        let mut message = user_message(&self.shape, self.tuning.format.data, fields)?;
-        for advice in advice {
-            match message.parts.last_mut() {
-                Some(Part::Text(text)) => text.extend(["\n\n", advice]),
-                _ => message.parts.push(Part::Text(advice.into())),
-            }
-        }
-        request.messages.push(message);
-        request.schema.clone_from(&self.enforced);
-        Ok(request)
+        user_message(&self.shape, self.tuning.format.data, fields)
+    }
+
+    /// Tells the next model of an escalation what was wrong. It is not shown the rejected reply,
+    /// which a small model would take for its own and repeat.
+    pub fn warn(request: &mut Request, failures: &[Failure]) {
+        let text = format!("An earlier answer was rejected:\n{}", list_failures(failures));
+        request
+            .messages
+            .last_mut()
+            .into_iter()
+            .for_each(|message| append(message, text.trim_end()));
     }
 
     /// The request for a demo's input, followed by the turns that answer it.
@@ -242,6 +260,13 @@ impl Prompt {
 /// A rejected reply as the model's own turn.
 pub(crate) fn quote(reply: &str) -> Message {
     Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)])
+}
+
+fn append(message: &mut Message, note: &str) {
+    match message.parts.last_mut() {
+        Some(Part::Text(text)) => text.extend(["\n\n", note]),
+        _ => message.parts.push(Part::Text(note.into())),
+    }
 }
 
 /// The entries that are fields of the schema, in its order.

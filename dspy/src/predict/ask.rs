@@ -182,7 +182,10 @@ impl Asker {
         let (mut request, prompt) = self.request(cx, lm, input)?;
         let Some(last) = last else { return Ok((request, prompt)) };
         if let Some(reply) = last.raw_reply().filter(|_| last.is_misfit()) {
-            request.messages.extend(prompt.feedback(reply, last.failures()));
+            match self.models_in(cx) {
+                Models::Escalating(_) => Prompt::warn(&mut request, last.failures()),
+                _ => request.messages.extend(prompt.feedback(reply, last.failures())),
+            }
         }
         let predictor = Some(self.predictor.name_in(cx).into());
         cx.report(|| Progress::Restart { predictor, failures: failures_of(last) });

@@ -24,6 +24,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use self::align::Aligner;
 pub(crate) use self::align::Mode;
@@ -69,8 +70,11 @@ struct Compiled {
     rules: Vec<Rule>,
     /// The schema with the keywords that place its rules, where it has any.
     with_rules: Option<Value>,
-    translations: [[OnceLock<Result<Value, String>>; DIALECTS]; 2],
+    translations: [[OnceLock<Result<Translation, String>>; DIALECTS]; 2],
 }
+
+/// A schema in one dialect, and the same as text, which a request takes without writing it again.
+type Translation = (Value, Box<RawValue>);
 
 impl Schema {
     /// The schema of a Rust type.
@@ -205,9 +209,20 @@ impl Schema {
 
     /// The schema in a provider's dialect, or why it cannot be expressed in it.
     pub(crate) fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
+        self.translation(dialect).map(|(value, _)| value)
+    }
+
+    /// Like [`translate`](Self::translate), as JSON text.
+    pub(crate) fn translate_to_text(&self, dialect: Dialect) -> Result<&RawValue, &str> {
+        self.translation(dialect).map(|(_, text)| &**text)
+    }
+
+    fn translation(&self, dialect: Dialect) -> Result<&Translation, &str> {
         let slot = &self.compiled.translations[usize::from(self.described)][dialect as usize];
-        let translation =
-            slot.get_or_init(|| dialect::translate(self.graph(), dialect, self.described));
+        let translation = slot.get_or_init(|| {
+            let value = dialect::translate(self.graph(), dialect, self.described)?;
+            to_raw_value(&value).map(|text| (value, text)).map_err(|error| error.to_string())
+        });
         translation.as_ref().map_err(String::as_str)
     }
 }

@@ -8,19 +8,24 @@ struct Decimal<'a> {
     exponent: i64,
 }
 
-fn is_digits(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_digit())
+/// Splits off the digits that `text` starts with.
+fn leading_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
 fn decimal(text: &str) -> Option<Decimal<'_>> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().ok()?.into()),
-        None => (unsigned, 0),
+    let (whole, rest) = leading_digits(text.strip_prefix(['-', '+']).unwrap_or(text));
+    let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
+    let exponent = match rest {
+        "" => 0,
+        _ => rest.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
     };
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    (is_digits(whole) && is_digits(fraction) && whole.len() + fraction.len() > 0)
-        .then_some(Decimal { negative: text.starts_with('-'), whole, fraction, exponent })
+    (whole.len() + fraction.len() > 0).then_some(Decimal {
+        negative: text.starts_with('-'),
+        whole,
+        fraction,
+        exponent,
+    })
 }
 
 /// Whether unquoted text is a number. A leading zero may be octal, or the tail of `1,000`.
@@ -28,12 +33,11 @@ pub(super) fn is_literal(text: &str) -> bool {
     decimal(text).is_some_and(|it| it.whole.len() < 2 || !it.whole.starts_with('0'))
 }
 
-/// Whether the text is a number exactly as JSON writes one.
+/// Whether a number is written as JSON would have it.
 pub(super) fn is_json(text: &str) -> bool {
-    is_literal(text)
-        && !text.starts_with(['+', '.'])
-        && !text.starts_with("-.")
-        && text.split_once('.').is_none_or(|(_, it)| it.starts_with(|c: char| c.is_ascii_digit()))
+    let (whole, rest) = leading_digits(text.strip_prefix('-').unwrap_or(text));
+    matches!(whole.as_bytes(), [_] | [b'1'..=b'9', ..])
+        && !matches!(rest.as_bytes(), [b'.'] | [b'.', b'e' | b'E', ..])
 }
 
 /// Whether the text has no point and no exponent.
@@ -44,6 +48,9 @@ pub(super) fn is_plain_integer(text: &str) -> bool {
 /// The exact integer, in any notation: `15.00` and `2.5e3`, but not `3.7`. One too large to hold
 /// comes back as the nearest `i128`, which no schema's range includes.
 pub(super) fn integer(text: &str) -> Option<i128> {
+    if let Ok(plain) = text.parse::<i64>() {
+        return Some(plain.into());
+    }
     let Decimal { negative, whole, fraction, exponent } = decimal(text)?;
     let point = whole.len() as i64 + exponent;
     let mut value: i128 = 0;

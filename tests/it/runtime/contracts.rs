@@ -163,7 +163,7 @@ async fn escalation_makes_one_attempt_a_model_and_passes_on_the_feedback() {
     );
     let last = &scripts[2].requests()[0];
     assert!(
-        texts(last)[3].contains("it is the capital")
+        texts(last)[1].ends_with("it is the capital")
             && last.settings.reasoning == Some(Reasoning::High)
     );
     assert!(scripts[3].requests().is_empty());

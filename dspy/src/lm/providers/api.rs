@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Endpoint;
 use super::json::Json;
@@ -42,20 +43,22 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// The output schema in the endpoint's dialect.
-    pub fn schema(&self) -> Result<Option<&'a Value>> {
+    pub fn schema(&self) -> Result<Option<&'a RawValue>> {
         let Some(schema) = &self.request.schema else { return Ok(None) };
-        schema.translate(self.endpoint.vendor.dialect).map(Some).map_err(|reason| {
+        schema.translate_to_text(self.endpoint.vendor.dialect).map(Some).map_err(|reason| {
             let message = format!("the provider cannot enforce this schema: {reason}");
             Error::new(ErrorKind::Unsupported, message)
         })
     }
 
     /// A tool's parameters, and whether they are in the dialect that the endpoint enforces.
-    pub fn parameters(&self, tool: &'a ToolSpec) -> (&'a Value, bool) {
+    pub fn parameters(&self, tool: &'a ToolSpec) -> (Json<'a>, bool) {
         let schema = &tool.parameters;
-        match schema.translate(self.endpoint.vendor.tool_dialect) {
-            Ok(translated) => (translated, true),
-            Err(_) => (schema.translate(Dialect::Plain).unwrap_or(schema.json_schema()), false),
+        match schema.translate_to_text(self.endpoint.vendor.tool_dialect) {
+            Ok(translated) => (translated.into(), true),
+            Err(_) => {
+                (schema.translate(Dialect::Plain).unwrap_or(schema.json_schema()).into(), false)
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub(super) enum Json<'a> {
@@ -10,6 +11,8 @@ pub(super) enum Json<'a> {
     Unset,
     Text(Cow<'a, str>),
     Value(Cow<'a, Value>),
+    /// JSON that has been written already.
+    Raw(&'a RawValue),
     Array(Vec<Json<'a>>),
     Object(Vec<(&'static str, Json<'a>)>),
 }
@@ -95,12 +98,19 @@ pub(super) fn append(object: &mut Map<String, Value>, field: &str, more: &str) {
     }
 }
 
+impl<'a> From<&'a RawValue> for Json<'a> {
+    fn from(json: &'a RawValue) -> Self {
+        Self::Raw(json)
+    }
+}
+
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Unset => serializer.serialize_none(),
             Self::Text(text) => serializer.serialize_str(text),
             Self::Value(value) => value.serialize(serializer),
+            Self::Raw(json) => json.serialize(serializer),
             Self::Array(items) => serializer.collect_seq(items),
             Self::Object(fields) => {
                 let set = fields.iter().filter(|(_, value)| !value.is_unset());

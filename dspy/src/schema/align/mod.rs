@@ -109,7 +109,9 @@ impl<'g> Aligner<'g> {
     fn align_kind(&mut self, id: Id, raw: &Raw) {
         let graph = self.graph;
         let kind = &graph[id].kind;
-        if self.reread(id, kind, raw) {
+        let may_hold_more =
+            matches!(raw, Raw::Text(_)) || matches!(raw, Raw::Str(_)) && kind.is_container();
+        if may_hold_more && self.reread(id, kind, raw) {
             return;
         }
         match (kind, raw) {
@@ -223,6 +225,19 @@ impl<'g> Aligner<'g> {
     fn write(&mut self, value: &(impl Serialize + ?Sized)) {
         // Strings, numbers and `Value`s always serialize, and a `Vec` always takes them.
         let _ = serde_json::to_writer(&mut self.out, value);
+    }
+
+    fn write_str(&mut self, text: &str) {
+        // With no early exit, this check compiles to vector instructions.
+        let needs_escapes = text
+            .bytes()
+            .fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
+        if needs_escapes {
+            return self.write(text);
+        }
+        self.out.push(b'"');
+        self.out.extend_from_slice(text.as_bytes());
+        self.out.push(b'"');
     }
 
     fn fail(&mut self, id: Id, raw: &Raw) {

@@ -82,7 +82,7 @@ impl Aligner<'_> {
     }
 
     fn key(&mut self, name: &str) {
-        self.write(name);
+        self.write_str(name);
         self.out.push(b':');
     }
 

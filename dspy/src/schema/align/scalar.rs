@@ -41,7 +41,10 @@ impl Aligner<'_> {
             let expected = format!("an integer from {} to {}", integer.min, integer.max);
             self.failures.push(Failure::new(expected, raw.summary()));
         } else if integer.multiple_of.is_none_or(is_multiple) {
-            self.write(&value);
+            match i64::try_from(value) {
+                Ok(value) => self.write(&value),
+                Err(_) => self.write(&value),
+            }
         } else {
             self.fail(id, raw);
         }
@@ -80,7 +83,7 @@ impl Aligner<'_> {
         } else if text.patterns.iter().all(|pattern| pattern.is_match(value))
             && text.format.as_deref().is_none_or(|name| format::fits(name, value))
         {
-            self.write(value);
+            self.write_str(value);
             if self.mode.flag_clipped && looks_clipped(text.len, value) {
                 let feedback = "the text must end before its length limit cuts it off, so say less";
                 self.failures.push(Failure::rule(feedback));

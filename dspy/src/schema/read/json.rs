@@ -43,7 +43,15 @@ impl<'a> Reader<'a> {
     }
 
     /// The next byte that is not space or a comment.
+    #[inline]
     fn peek(&mut self) -> Result<u8, Fault> {
+        match self.text.as_bytes().get(self.at) {
+            Some(&byte @ (b'"' | b',' | b'0'..=b'}')) => Ok(byte),
+            _ => self.skip_to_token(),
+        }
+    }
+
+    fn skip_to_token(&mut self) -> Result<u8, Fault> {
         loop {
             match self.text.as_bytes()[self.at..] {
                 [] => return Err(Fault::CutOff),
@@ -105,7 +113,7 @@ impl<'a> Reader<'a> {
             return Err(Fault::TooDeep);
         }
         self.at += 1;
-        let mut items = Vec::new();
+        let mut items = Vec::with_capacity(if self.peek()? == b'"' { 6 } else { 0 });
         while self.peek()? != closer {
             items.push(item(self)?);
             let end = self.at;

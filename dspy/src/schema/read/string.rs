@@ -6,11 +6,24 @@ use super::Fault;
 
 /// Whether `text` starts with a quotation mark.
 pub(super) fn opens(text: &str) -> bool {
-    text.starts_with(['"', '\'', '“', '”', '„', '‘'])
+    text.starts_with('"') || text.starts_with(['\'', '“', '”', '„', '‘'])
 }
 
 /// Reads the string that opens at `at`, and moves `at` past it or to the fault.
+#[inline]
 pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
+    // Most strings have no escape, and end at a quote that punctuation follows.
+    if let [b'"', body @ ..] = &text.as_bytes()[*at..]
+        && let Some(len) = memchr::memchr2(b'"', b'\\', body)
+        && let [b'"', b',' | b':' | b'}' | b']' | b'\n', ..] = body[len..]
+    {
+        *at += len + 2;
+        return Ok(text[*at - len - 1..*at - 1].into());
+    }
+    read_with_repairs(text, at)
+}
+
+fn read_with_repairs<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
     let rest = &text[*at..];
     if let Some(fence) = ["\"\"\"", "'''"].into_iter().find(|fence| rest.starts_with(fence)) {
         let len = rest[3..].find(fence);
