@@ -1,4 +1,40 @@
 //! Program language models with types.
+//!
+//! A [`#[signature]`](macro@signature) is a contract that the compiler checks. [`Predict`] turns it
+//! into a model call, and gives a value only if the reply has exactly one reading that fits.
+//!
+//! ```
+//! use dspy::prelude::*;
+//!
+//! /// Rate the review.
+//! #[signature]
+//! struct Rate {
+//!     #[input] review: String,
+//!     #[output(min = 1, max = 5)] stars: u8,
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+//! # let lm = dspy::testing::Scripted::always(r#"{"stars": 5}"#).lm();
+//! let cx = Context::new(lm); // such as `Lm::new("openai/gpt-6-luna")?`
+//! let out = Predict::<Rate>::new().call(&cx, RateInput::new("Fun to read!")).await?;
+//! assert_eq!(out.stars, 5);
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Choose a model | [`Lm`] |
+//! | Set a budget, a cache or a subscriber | [`Context`] |
+//! | Put calls together | [`Module`] |
+//! | Let a model call your code | [`#[tool]`](macro@tool), [`ReAct`] |
+//! | Answer from your documents | [`Index`], [`DeepSearch`] |
+//! | Measure a program | [`data::load`], [`Evaluate`], [`Gate`] |
+//! | Improve its prompts | [`optimize`] |
+//! | Test with no model | [`testing`] |
+//!
+//! The manual is the repository's `docs` folder.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Lets the macros' `::dspy` paths resolve inside this crate.
 extern crate self as dspy;

@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "README.md",
+    architecture: "docs/architecture.md",
     context: "docs/context.md",
     contracts: "docs/contracts.md",
     decoding: "docs/decoding.md",
