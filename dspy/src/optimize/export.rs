@@ -31,7 +31,7 @@ where
     ///
     /// # Errors
     /// Those of [`compile`](Self::compile), a used-up budget, and [`ErrorKind::Unsupported`] for a
-    /// call with an attachment. Then no file is written.
+    /// call with an attachment or of a module that writes code. Then no file is written.
     pub fn export<'a>(
         &'a self,
         cx: &'a Context,

@@ -17,7 +17,7 @@ pub use self::modules::{CodeAct, ProgramOfThought};
 use self::run::Run;
 use self::sandbox::AnySandbox;
 pub use self::sandbox::{Execution, Sandbox};
-use crate::adapter::check_input;
+use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
@@ -100,22 +100,26 @@ impl<S: Signature> Coder<S> {
         });
         let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
         predictor.tuning_mut().clone_from(asker.predictor.tuning());
+        predictor.write_worked_with(|_, _, _| {
+            let message = "a trace lacks the turns in which code was written, so they cannot be \
+                           exported; `freeze` that predictor to leave it out";
+            Err(Error::new(ErrorKind::Unsupported, message))
+        });
         asker.predictor = predictor;
         let (sandbox, runner) = (Arc::new(JavaScript::new()), Runner::default());
         let kit = Kit { shape, style, sandbox, tools, runner, max_iters, max_tool_calls: 100 };
         Self { asker, rules, kit }
     }
 
-    fn start<'a, T: Send>(&'a self, cx: &'a Context, input: &S::Input) -> Result<Run<'a, T>> {
+    fn checked_input(&self, input: &S::Input) -> Result<String> {
         self.kit.check()?;
-        let json = serde_json::to_string(input);
-        let input = check_input(&self.kit.shape.input, json, self.asker.typed)?;
-        Ok(Run::new(&self.asker, &self.kit, cx, input))
+        check_input(&self.kit.shape.input, serde_json::to_string(input), self.asker.typed)
     }
 
     fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {
         let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-        Ok((self.start::<()>(cx, input)?.request(lm)?.0, lm))
+        let run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
+        Ok((run.request(lm)?.0, lm))
     }
 
     async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
@@ -123,7 +127,9 @@ impl<S: Signature> Coder<S> {
             let output = deserialize(json)?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-        self.start(cx, &input)?.finish(&judge).await
+        let json = self.checked_input(&input)?;
+        let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        Run::new(&self.asker, &self.kit, own.as_ref().unwrap_or(cx), json).finish(&judge).await
     }
 }
 

@@ -28,7 +28,8 @@ impl Grid {
         let (original, labelled) = (search.original(), search.labelled_demos());
         let is_whole: Vec<_> =
             (0..original.len()).map(|it| search.are_whole(it, &labelled)).collect();
-        let needs_traces = search.open_parts().into_iter().any(|part| !is_whole[part]);
+        let needs_traces = search.options.teacher.is_some()
+            || search.open_parts().into_iter().any(|part| !is_whole[part]);
         let wanted = count.saturating_mul(limits.bootstrapped.min(limits.total));
         let mut runs = Vec::new();
         if needs_traces && wanted > 0 {

@@ -16,6 +16,8 @@ mod surrogate;
 mod task;
 mod verdict;
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 
 pub(super) use self::demos::DemoLimits;
@@ -194,13 +196,13 @@ impl<'a> Search<'a> {
 
     /// The next training rows, with no repeats among them. Each pass over the set is shuffled.
     pub fn next_train(&mut self, count: usize) -> Vec<usize> {
-        let mut rows = Vec::new();
+        let (mut rows, mut given) = (Vec::new(), HashSet::new());
         while rows.len() < count.min(self.data.train().len()) {
             if self.train_queue.is_empty() {
                 self.train_queue.extend(self.data.train());
                 self.random.shuffle(&mut self.train_queue);
             }
-            rows.extend(self.train_queue.pop().filter(|row| !rows.contains(row)));
+            rows.extend(self.train_queue.pop().filter(|&row| given.insert(row)));
         }
         rows
     }

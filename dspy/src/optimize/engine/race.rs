@@ -100,6 +100,12 @@ impl Search<'_> {
         self.entries.iter().filter(is_whole).any(|it| meets(it.mean(), self.options.stop_mark))
     }
 
+    /// Whether more examples could show an entry to be better than the original.
+    pub(super) fn is_contender(&self, entry: usize) -> bool {
+        let Belief { mean, spread } = self.beliefs.of_entries[entry];
+        !self.is_solved() && mean + OPTIMISM * spread > self.estimate(ORIGINAL)
+    }
+
     pub fn is_tried(&self, candidate: &Candidate) -> bool {
         self.entries.iter().any(|entry| entry.candidate == *candidate)
     }

@@ -1,12 +1,12 @@
 //! The program, the metric and the examples, without their Rust types.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
@@ -113,18 +113,24 @@ pub(crate) struct Data {
     train: usize,
     /// For each row, the first one with the same input.
     firsts: Vec<usize>,
+    first_by_input: HashMap<[u8; 32], usize>,
+    /// Each list of field names that an input has.
+    layouts: BTreeSet<Vec<String>>,
+}
+
+fn digest(mut input: Value) -> [u8; 32] {
+    input.sort_all_objects();
+    Sha256::digest(input.to_string()).into()
 }
 
 impl Data {
     fn new(rows: Vec<Example<Value, Value>>, train: usize) -> Self {
-        let mut seen = HashMap::new();
-        let first_of = |(at, row): (usize, &Example<Value, Value>)| {
-            let mut input = row.input.clone();
-            input.sort_all_objects();
-            *seen.entry(Sha256::digest(input.to_string())).or_insert(at)
-        };
-        let firsts = rows.iter().enumerate().map(first_of).collect();
-        Self { rows, train, firsts }
+        let mut first_by_input = HashMap::new();
+        let inputs = rows.iter().map(|row| digest(row.input.clone())).enumerate();
+        let firsts = inputs.map(|(at, input)| *first_by_input.entry(input).or_insert(at)).collect();
+        let objects = rows.iter().filter_map(|row| row.input.as_object());
+        let layouts = objects.filter(|it| !it.is_empty()).map(|it| it.keys().cloned().collect());
+        Self { layouts: layouts.collect(), rows, train, firsts, first_by_input }
     }
 
     pub fn train(&self) -> Range<usize> {
@@ -141,10 +147,11 @@ impl Data {
 
     /// The first row whose whole input the demo shows.
     pub fn source_of(&self, demo: &Demo) -> Option<usize> {
-        self.rows.iter().position(|row| {
-            let fields = row.input.as_object().filter(|fields| !fields.is_empty());
-            fields.is_some_and(|it| it.iter().all(|(name, it)| demo.input.get(name) == Some(it)))
-        })
+        let source = |names: &Vec<String>| {
+            let fields = names.iter().map(|it| Some((it.clone(), demo.input.get(it)?.clone())));
+            self.first_by_input.get(&digest(fields.collect::<Option<Map<_, _>>>()?.into())).copied()
+        };
+        self.layouts.iter().filter_map(source).min()
     }
 
     pub fn check_val(&self) -> Result<()> {

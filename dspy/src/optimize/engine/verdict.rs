@@ -23,16 +23,17 @@ impl Search<'_> {
         if !self.races {
             return self.extend(self.entries.len() - 1, shared).await;
         }
+        self.extend(ORIGINAL, shared).await?;
         self.race_until(1.0).await?;
         for entry in self.ranking() {
-            if self.lacks(entry) + self.lacks(ORIGINAL) <= self.unused() {
+            let may_win = self.lacks(entry) == 0 || self.is_contender(entry);
+            if entry != ORIGINAL && may_win && self.lacks(entry) <= self.unused() {
                 self.extend(entry, shared).await?;
                 if self.is_eligible(entry, shared) {
                     break;
                 }
             }
         }
-        self.extend(ORIGINAL, shared).await?;
         let winner = self.winner(shared);
         let seen = self.entries[winner].scores.len();
         let shorter = self.shortest_format(winner).filter(|_| seen <= self.unused());
