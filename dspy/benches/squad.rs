@@ -1,7 +1,8 @@
 //! Retrieval's quality on SQuAD: `cargo bench -p dspy -F local --bench squad -- FOLDER`.
 //!
-//! The folder has `passages.jsonl` (`id`, `text`) and `test.jsonl` (`question`, `answer`,
-//! `passage_id`). With `DSPY_MODEL` set, that model also answers with and without retrieval.
+//! The folder has `passages.jsonl` (`id`, `text`), and `test.jsonl`, `train.jsonl` and `val.jsonl`
+//! (`question`, `answer`, `passage_id`). With `DSPY_MODEL` set, that model also answers test
+//! questions with and without retrieval.
 
 use std::path::Path;
 use std::time::Instant;
@@ -44,20 +45,20 @@ async fn main() -> Result<()> {
     let fused = Index::fused(&cx, &embedder, passages.clone()).await?;
     println!("embedded {} passages in {:.1?}", passages.len(), started.elapsed());
     let cosine = Index::cosine(&cx, &embedder, passages.clone()).await?;
-    for index in [&Index::bm25(passages)?, &cosine, &fused] {
-        let mut ranks = Vec::new();
-        for row in &questions {
-            let found = index.retrieve(&cx, &row.question, 5).await?;
-            ranks.extend(found.iter().position(|passage| passage.id == row.passage_id));
+    let indexes = [&Index::bm25(passages)?, &cosine, &fused];
+    for split in ["test", "train", "val"] {
+        let questions: Vec<Row> = rows(&Path::new(&folder).join(format!("{split}.jsonl")))?;
+        for index in indexes {
+            let mut ranks = Vec::new();
+            for row in &questions {
+                let found = index.retrieve(&cx, &row.question, 5).await?;
+                ranks.extend(found.iter().position(|passage| passage.id == row.passage_id));
+            }
+            let recall =
+                |k| ranks.iter().filter(|rank| **rank < k).count() as f64 / questions.len() as f64;
+            let name = index.retriever_name();
+            println!("{split:<5} {name:<6} recall@1 {:.3}, recall@5 {:.3}", recall(1), recall(5));
         }
-        let recall =
-            |k| ranks.iter().filter(|rank| **rank < k).count() as f64 / questions.len() as f64;
-        println!(
-            "{:<6} recall@1 {:.3}, recall@5 {:.3}",
-            index.retriever_name(),
-            recall(1),
-            recall(5)
-        );
     }
 
     if std::env::var_os("DSPY_MODEL").is_none() {

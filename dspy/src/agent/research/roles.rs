@@ -28,7 +28,7 @@ pub struct WriteQuery {
     #[input]
     feedback: Option<String>,
     /// The words to search for.
-    #[output(min_len = 1)]
+    #[output]
     query: String,
 }
 
