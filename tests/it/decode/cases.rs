@@ -33,5 +33,5 @@ fn every_labelled_reply_gives_its_value_or_an_error() {
 
 #[test]
 fn replies_written_without_sight_of_the_decoder_do_too() {
-    assert_eq!(run(include_str!("../../fixtures/replies_blind.jsonl")), 230);
+    assert_eq!(run(include_str!("../../fixtures/replies_blind.jsonl")), 506);
 }

@@ -289,3 +289,57 @@ fn a_tag_never_overrules_another_members_fields() {
         "/answer/seconds",
     );
 }
+
+#[test]
+fn a_reply_encoded_whole_as_a_string_loses_its_escapes() {
+    let two_lines = |reply| (reply, json!("a\nb"));
+    reads::<Note>(
+        &[
+            r#""[[ ## text ## ]]\na\nb""#,
+            r#""<text>a\nb</text>""#,
+            r#""<think>{\"text\": \"c\"}</think>Here:\n{\n  \"text\": \"a\\nb\"\n}""#,
+        ]
+        .map(two_lines),
+        "/text",
+    );
+    refuses::<Note>(&[r#""{\"text\": \"a\"} or {\"text\": \"b""#]);
+}
+
+#[test]
+fn variables_in_code_are_no_second_answer() {
+    let reply = "```js\nreturn {text: name};\n```\n{\"text\": \"a\"}";
+    reads::<Note>(&[(reply, json!("a"))], "/text");
+    refuses::<Note>(&[
+        "```js\nreturn {text: name};\n```",
+        "```js\nreturn {text: 'b'};\n```\n{\"text\": \"a\"}",
+        "```js\n{text: b}\n```\n{\"text\": \"a\"}",
+        "```js\nrun()\n```\n{\"text\": \"a\"} or {text: b}",
+    ]);
+    refuses::<Answer<Option<i64>>>(&["```js\nlet found = {};\n```"]);
+}
+
+#[test]
+fn a_path_may_end_in_a_backslash() {
+    reads::<Note>(
+        &[
+            (r#"{"text": "E:\Maps\"}"#, json!(r"E:\Maps\")),
+            (r"{'text': 'E:\Maps\Old\', 'count': 1}", json!(r"E:\Maps\Old\")),
+            (r#"{"text": "E:\\Maps\", b"}"#, json!(r#"E:\Maps", b"#)),
+            (r#"{"text": "E:\Maps is \"a\", b"}"#, json!(r#"E:\Maps is "a", b"#)),
+            (r#"{"text": "[^\s\"]"}"#, json!(r#"[^\s"]"#)),
+        ],
+        "/text",
+    );
+    refuses::<Note>(&[r#"{"text": "E:\Maps\new\"}"#]);
+}
+
+#[test]
+fn a_label_in_brackets_is_no_encoded_list() {
+    reads::<Answer<Vec<String>>>(&[("{answer: '{name} left'}", json!(["{name} left"]))], "/answer");
+    refuses::<Answer<Vec<String>>>(&[
+        "{answer: '[a]'}",
+        "{answer: '[a] and [b]'}",
+        "{answer: '[] since none fit'}",
+        r#"{answer: '["a"] is all'}"#,
+    ]);
+}

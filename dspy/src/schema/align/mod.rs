@@ -140,7 +140,7 @@ impl<'g> Aligner<'g> {
         let text = match raw {
             _ if self.mode.exact => return false,
             Raw::Text(text) if !matches!(kind, Kind::Text(_) | Kind::Nullable(_)) => unfenced(text),
-            Raw::Str(text) if kind.is_container() => unfenced(text),
+            Raw::Str(text) if kind.is_container() && !starts_with_label(text) => unfenced(text),
             _ => return false,
         };
         let is_section = matches!(raw, Raw::Text(_));
@@ -247,4 +247,16 @@ impl<'g> Aligner<'g> {
     fn fail_with(&mut self, id: Id, found: String) {
         self.failures.push(Failure::new(expectation(self.graph, id), found));
     }
+}
+
+/// Whether the brackets in `[draft] budget` or `{name} joined` belong to the text, not to JSON.
+fn starts_with_label(text: &str) -> bool {
+    let parts = text.strip_prefix(['[', '{']).and_then(|it| it.split_once([']', '}']));
+    parts.is_some_and(|(label, rest)| {
+        label.starts_with(char::is_alphabetic)
+            && label.chars().all(|c| c.is_alphanumeric() || matches!(c, ' ' | '_' | '-'))
+            && matches!(Raw::bare(label), Raw::Word(_))
+            && rest.contains(char::is_alphanumeric)
+            && !rest.contains(['[', ']', '{', '}'])
+    })
 }

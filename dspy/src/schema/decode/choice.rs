@@ -62,6 +62,13 @@ impl<'g> Choice<'g> {
         for value in &found.values {
             self.consider(value, 0);
         }
+        // Words in code are variables, unless they name variants.
+        for value in &found.code {
+            match self.aligner.run(value) {
+                Ok(_) => self.consider(value, 0),
+                Err(failures) => _ = self.miss.get_or_insert(failures),
+            }
+        }
         if !found.markers.is_empty() {
             self.consider(&Raw::Object(found.markers.clone()), 0);
         }

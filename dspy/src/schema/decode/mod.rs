@@ -21,6 +21,8 @@ pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> 
     }
     let text = reply.trim_start_matches('\u{feff}').trim();
     let root = Root::new(graph);
+    let unquoted = root.object().and_then(|_| unquote(text));
+    let text = unquoted.as_deref().map_or(text, str::trim);
     let mut choice = Choice::new(graph, &root, mode, text.len());
     let result = if root.is_scalar() {
         choice.scalar(text)
@@ -38,4 +40,11 @@ pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> 
         }
     };
     Err(Error::unfit(failures).with_raw_reply(reply))
+}
+
+/// The content of a reply that was encoded whole as a JSON string. Read in place, its escapes and
+/// closing quote would end up in the text of a field.
+fn unquote(text: &str) -> Option<String> {
+    let is_encoded = text.starts_with('"') && (text.contains('\\') || text.contains("[["));
+    is_encoded.then(|| serde_json::from_str(text).ok())?
 }

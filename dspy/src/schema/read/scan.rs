@@ -15,6 +15,25 @@ const REASONING_TAGS: [&str; 8] = [
     "analysis",
 ];
 
+const CODE_LANGUAGES: [&str; 16] = [
+    "sh",
+    "bash",
+    "shell",
+    "console",
+    "jq",
+    "js",
+    "javascript",
+    "jsx",
+    "ts",
+    "typescript",
+    "tsx",
+    "py",
+    "python",
+    "ruby",
+    "rust",
+    "go",
+];
+
 /// What the scanner needs to know about the schema.
 pub(in crate::schema) trait Wanted {
     /// Whether the answer has a field of this name.
@@ -26,6 +45,8 @@ pub(in crate::schema) trait Wanted {
 #[derive(Default)]
 pub(in crate::schema) struct Found<'a> {
     pub values: Vec<Raw<'a>>,
+    /// Objects of nothing but unquoted words within a line of code, as in `return {total: sum}`.
+    pub code: Vec<Raw<'a>>,
     pub markers: Vec<Entry<'a>>,
     pub elements: Vec<Entry<'a>>,
     /// JSON that does not parse: its text, its text from the fault on, and what was expected.
@@ -38,8 +59,9 @@ pub(in crate::schema) struct Found<'a> {
 pub(in crate::schema) fn scan<'a>(text: &'a str, wanted: &dyn Wanted) -> Result<Found<'a>, Fault> {
     let found = Found { body: text, ..Found::default() };
     let rereads = 4 * text.len() + 4096;
-    let mut scanner = Scanner { text, rest: text, wanted, found, style: None, rereads };
-    while let Some(at) = scanner.rest.find(['{', '[', '<', '"']) {
+    let mut scanner =
+        Scanner { text, rest: text, wanted, found, style: None, in_code: false, rereads };
+    while let Some(at) = scanner.rest.find(['{', '[', '<', '"', '`']) {
         scanner.rest = &scanner.rest[at..];
         scanner.step()?;
     }
@@ -63,6 +85,8 @@ struct Scanner<'a, 'w> {
     wanted: &'w dyn Wanted,
     found: Found<'a>,
     style: Option<MarkerStyle<'a>>,
+    /// Whether the last code fence opened a block in a programming language.
+    in_code: bool,
     /// How many more bytes may be read in vain. It keeps the scan linear on any input.
     rereads: usize,
 }
@@ -70,6 +94,10 @@ struct Scanner<'a, 'w> {
 impl<'a> Scanner<'a, '_> {
     fn before(&self) -> &'a str {
         &self.text[..self.text.len() - self.rest.len()]
+    }
+
+    fn starts_line(&self) -> bool {
+        self.before().trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n')
     }
 
     fn step(&mut self) -> Result<(), Fault> {
@@ -81,6 +109,13 @@ impl<'a> Scanner<'a, '_> {
             },
             [b'"', ..] if starts_encoded_json(rest) => self.json(),
             [b'"', ..] => self.pass(0),
+            [b'`', b'`', b'`', ..] => {
+                self.rest = rest.trim_start_matches('`');
+                let language = self.rest.split(|c: char| !c.is_alphanumeric()).next();
+                self.in_code = language.is_some_and(|it| CODE_LANGUAGES.contains(&it));
+                Ok(())
+            }
+            [b'`', ..] => self.pass(0),
             _ if starts_marker(rest) => self.marker(),
             _ if rest.starts_with("[THINK]") => {
                 self.after_reasoning(rest.split_once("[/THINK]").ok_or(Fault::CutOff)?.1);
@@ -142,12 +177,6 @@ impl<'a> Scanner<'a, '_> {
             }
             return self.pass(0);
         }
-        let starts_line = self
-            .before()
-            .trim_end_matches([' ', '\t'])
-            .chars()
-            .next_back()
-            .is_none_or(|c| c == '\n');
         match tag.element() {
             Some((Raw::Text(text), _)) if is_field && is_unfilled(tag.name, text) => {
                 return Err(Fault::Expected("a value in place of each placeholder"));
@@ -157,7 +186,7 @@ impl<'a> Scanner<'a, '_> {
                 self.rest = rest;
             }
             Some((_, rest)) => self.after_reasoning(rest),
-            None if is_field && !starts_line && self.found.elements.is_empty() => {
+            None if is_field && !self.starts_line() && self.found.elements.is_empty() => {
                 return self.pass(tag.after.len());
             }
             None => return Err(Fault::CutOff),
@@ -180,6 +209,14 @@ impl<'a> Scanner<'a, '_> {
         match result {
             Ok(_) if self.is_fragment(after) && is_json => {
                 return Err(Fault::Expected("one object around all the fields"));
+            }
+            Ok(Raw::Object(entries))
+                if self.in_code
+                    && !self.starts_line()
+                    && entries.iter().all(|(_, value)| matches!(value, Raw::Word(_))) =>
+            {
+                self.found.code.push(Raw::Object(entries));
+                self.rest = after;
             }
             Ok(value) => {
                 self.found.values.push(value);

@@ -54,6 +54,9 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
         let between_letters =
             before.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric);
         if mark == '\\' {
+            if after.strip_prefix(opener).is_some_and(|it| ends_path(&body[..at], opener, it)) {
+                return Ok((from, opener));
+            }
             from += next.map_or(0, char::len_utf8);
         } else if matches!(mark, '\'' | '’') && between_letters {
             // An apostrophe.
@@ -90,6 +93,15 @@ fn closed_by_curly_quote(before: &str, after: &str) -> Option<usize> {
     let starts_key = after.split_once('"')?.1.starts_with(':');
     let last_curly = content.rfind(['“', '„', '”']).map(|at| &content[at..]);
     (starts_key && last_curly.is_none_or(|it| it.starts_with('”'))).then_some(content.len())
+}
+
+/// Whether the `\"` after `path` is its last backslash and closing quote, as in `"E:\Maps\",`.
+/// The path's first backslash starts no escape, so this is never valid JSON.
+fn ends_path(path: &str, quote: char, after: &str) -> bool {
+    matches!(path.as_bytes(), [drive, b':', b'\\', next, ..]
+        if drive.is_ascii_alphabetic() && !br#""'\/bfnrtu"#.contains(next))
+        && after.trim_start().starts_with([',', '}', ']'])
+        && path.rfind(quote).is_none()
 }
 
 fn starts_pair(before: Option<char>, after: &str) -> bool {
