@@ -192,3 +192,23 @@ fn any_text_survives_a_table_and_no_damage_panics() {
         assert!(read(damaged.clone()).map_or(true, |examples| examples.len() == 2), "{damaged:?}");
     }
 }
+
+#[test]
+fn quotation_marks_in_two_rows_do_not_merge_them() {
+    let read = |loader: Loader, rows: &str| {
+        let text = format!("text\tintent\tweight\n{rows}");
+        loader.parse::<super::ClassifyInput, super::ClassifyOutput>(text, FileFormat::Tsv)
+    };
+    let rows = "\"It begins\trate_book\t1\nand ends\"\tplay_music\t2\n";
+    assert_refused(read(Loader::new(), rows), &["line 2", "literal_quotes"]);
+    assert_eq!(read(Loader::new().literal_quotes(), rows).unwrap().len(), 2);
+    let one_row = read(Loader::new(), "\"two\nlines\"\trate_book\t1\n").unwrap();
+    assert_eq!(one_row, [example("two\nlines", Intent::RateBook, 1.0)]);
+}
+
+#[test]
+fn two_columns_of_one_name_must_agree() {
+    assert_refused(read("text,intent,weight,Weight\na,rate_book,1,2\n"), &["line 2"]);
+    let open = Loader::new().label("y").parse::<Value, Value>("x,x,y\n1,2,3\n", FileFormat::Csv);
+    assert_refused(open, &["line 2"]);
+}

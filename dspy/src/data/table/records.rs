@@ -113,6 +113,25 @@ impl Records<'_> {
             }
             rest = rest.get(len + 1..).unwrap_or_default();
         }
+        self.check_not_merged(record)
+    }
+
+    /// In a tab-separated file that never quotes, a mark that starts one row's text and a mark that
+    /// ends a later one's read as one sound cell. Only with tabs is this unlikely in real text.
+    fn check_not_merged(&self, record: &Record) -> Outcome {
+        let width = record.cells.len();
+        let lines = self.table.text[record.start..record.end].split(['\r', '\n']);
+        let mut lines = lines.filter(|line| !line.is_empty());
+        if self.table.separator == b'\t'
+            && width > 1
+            && lines.clone().nth(1).is_some()
+            && lines.all(|line| line.split('\t').count() == width)
+        {
+            return Err(Fault::new(
+                "a quoted cell spans lines that could each be a row; if they are, use \
+                 `Loader::literal_quotes`, and if not, save the file as CSV",
+            ));
+        }
         Ok(())
     }
 }
