@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -14,7 +15,7 @@ use crate::program::Shape;
 use crate::record::Failure;
 use crate::schema::node::{Kind, Node};
 use crate::schema::read::{Fault, Raw, read_whole};
-use crate::schema::{MAX_DEPTH, Mode, Schema};
+use crate::schema::{MAX_DEPTH, Mode, Schema, to_json_text};
 
 pub(super) fn invalid(cause: impl Display) -> Error {
     Error::new(ErrorKind::Input, format!("the input cannot be used: {cause}"))
@@ -24,12 +25,11 @@ pub(super) fn invalid(cause: impl Display) -> Error {
 ///
 /// The compiler has already seen to a typed input's fields. A run-time one may also lack a field
 /// or misspell it, and has its defaults filled in here.
-pub(crate) fn check_input(
-    schema: &Schema,
-    json: serde_json::Result<String>,
-    typed: bool,
-) -> Result<String> {
-    let json = json.map_err(invalid)?;
+pub(crate) fn check_input(schema: &Schema, input: &impl Serialize, typed: bool) -> Result<String> {
+    check_json(schema, to_json_text(input).map_err(invalid)?, typed)
+}
+
+fn check_json(schema: &Schema, json: String, typed: bool) -> Result<String> {
     let raw = read_whole(&json).map_err(|fault| match fault {
         Fault::TooDeep => invalid(format_args!("it nests more than {MAX_DEPTH} levels deep")),
         _ => invalid("it is not JSON"),

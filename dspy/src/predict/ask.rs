@@ -73,6 +73,14 @@ impl Asker {
         }
     }
 
+    /// Moves `attempt` on to the next model of an escalation, and tells whether there is one.
+    pub fn escalate(&self, cx: &Context, attempt: &mut usize) -> bool {
+        let has_next =
+            matches!(self.models_in(cx), Models::Escalating(all) if *attempt + 1 < all.len());
+        *attempt += usize::from(has_next);
+        has_next
+    }
+
     fn prompt(&self, cx: &Context, lm: &Lm) -> Result<Arc<Prompt>> {
         let (shape, tuning) = (&self.predictor.shape, self.predictor.tuning_in(cx));
         let offered = lm.enforcement(&shape.output);

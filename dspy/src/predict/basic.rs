@@ -63,11 +63,7 @@ impl<S: Signature> Predict<S> {
     predict_options!();
 
     fn checked_input(&self, input: &S::Input) -> Result<String> {
-        check_input(
-            self.asker.predictor.input_schema(),
-            serde_json::to_string(input),
-            self.asker.typed,
-        )
+        check_input(self.asker.predictor.input_schema(), input, self.asker.typed)
     }
 
     pub(super) fn first_request<'a>(

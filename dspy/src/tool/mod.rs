@@ -14,4 +14,5 @@ pub use collection::{IntoTools, Tools, Toolset};
 pub use mcp::{McpClient, McpServer};
 pub(crate) use runner::{Outcome, Runner, runner_options};
 pub use single::Tool;
+pub(crate) use single::unless_it_panics;
 pub use text::TextToolset;

@@ -72,7 +72,7 @@ impl Runner {
         span.set("gen_ai.tool.name", known);
         span.set_text("gen_ai.tool.call.arguments", || arguments.to_string());
         let result = match aligned {
-            Ok((tool, json)) => span.over(self.in_budget(&spanned, tool, &json, &arguments)).await,
+            Ok((tool, json)) => span.over(self.in_budget(&spanned, tool, &json)).await,
             Err(error) => Err(error),
         };
         let step = Step {
@@ -92,15 +92,9 @@ impl Runner {
         Outcome { step, result }
     }
 
-    async fn in_budget(
-        &self,
-        cx: &Context,
-        tool: &Tool,
-        json: &str,
-        arguments: &Value,
-    ) -> Result<Value> {
+    async fn in_budget(&self, cx: &Context, tool: &Tool, json: &str) -> Result<Value> {
         let call = async {
-            self.approval(tool, arguments).await?;
+            self.approval(tool, json).await?;
             tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
                 let message =
                     format!("no result within {:?}; the call may still take effect", self.timeout);
@@ -115,9 +109,10 @@ impl Runner {
         }
     }
 
-    async fn approval(&self, tool: &Tool, arguments: &Value) -> Result<()> {
+    async fn approval(&self, tool: &Tool, json: &str) -> Result<()> {
         let Some(approve) = &self.approve else { return Ok(()) };
-        let verdict = async { approve(tool.name().into(), arguments.clone()).await };
+        let arguments = tool.with_defaults(json)?;
+        let verdict = async { approve(tool.name().into(), arguments).await };
         let verdict = AssertUnwindSafe(verdict).catch_unwind().await;
         verdict
             .unwrap_or_else(|_| Err("the approval hook panicked".into()))
@@ -170,8 +165,9 @@ macro_rules! runner_options {
             self
         }
 
-        /// Asks `hook` before each tool call, with the tool's name and its decoded arguments. If it
-        /// gives a reason to refuse, the tool does not run and the model is told the reason.
+        /// Asks `hook` before each tool call, with the tool's name and its decoded arguments,
+        /// defaults included. If it gives a reason to refuse, the tool does not run and the model
+        /// is told the reason.
         ///
         /// The wait for it does not count towards the tool's timeout.
         #[must_use]

@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::ToolSpec;
 use crate::schema::node::Kind;
-use crate::schema::{Mode, Schema, deserialize};
+use crate::schema::{Mode, Schema, deserialize, to_json_text};
 
 pub(super) const LONGEST_NAME: usize = 64;
 
@@ -143,19 +142,25 @@ impl Tool {
     pub(super) fn align(&self, arguments: &str) -> Result<String> {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         // A strict dialect requires every argument, so there null is how one is left out.
-        let mode = Mode { typed: self.typed, null_omits: true, ..Mode::default() };
+        // An invented one, such as `dry_run`, would have the call do what was not asked.
+        let mode = Mode { typed: self.typed, null_omits: true, closed: true, ..Mode::default() };
         self.parameters().align(arguments, mode).map_err(bad_arguments)
+    }
+
+    /// What [`align`](Self::align) gave, with the schema's defaults written out.
+    pub(super) fn with_defaults(&self, json: &str) -> Result<Value> {
+        let mode = Mode { skip_rules: true, ..Mode::default() };
+        deserialize(&self.parameters().align(json, mode).map_err(bad_arguments)?)
     }
 
     /// Runs the tool on what [`align`](Self::align) gave.
     pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<Value> {
         let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
         let call = async { (self.start)(aside.clone(), json)?.await };
-        let result = AssertUnwindSafe(call).catch_unwind().await;
+        let mut result = unless_it_panics("the tool", ErrorKind::Other, call).await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
         let crate::Trace { calls, retrievals, .. } = aside.take_tally().trace;
         cx.adopt(&crate::Trace { calls, retrievals, ..Default::default() });
-        let mut result = result.unwrap_or_else(|panic| Err(panicked(&*panic)));
         if let Err(error) = &mut result {
             error.0.trace.steps.clear();
         }
@@ -191,15 +196,22 @@ fn bad_arguments(error: Error) -> Error {
 
 // By way of text, because `to_value` would widen the `f32` 0.1 to 0.10000000149011612.
 pub(super) fn to_json(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_string(value)
+    to_json_text(value)
         .and_then(|json| serde_json::from_str(&json))
         .map_err(|error| Error::other(format!("the tool's result is not JSON: {error}")))
 }
 
-fn panicked(panic: &(dyn Any + Send)) -> Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message");
-    Error::other(format!("the tool panicked: {text}"))
+/// Runs a user's code. If it panics, the error has this kind, and says that `what` did.
+pub(crate) async fn unless_it_panics<T>(
+    what: &str,
+    kind: ErrorKind,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message");
+        Err(Error::new(kind, format!("{what} panicked: {text}")))
+    })
 }
 
 impl fmt::Debug for Tool {

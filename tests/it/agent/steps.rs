@@ -208,3 +208,31 @@ fn a_tool_may_not_be_named_submit() {
     let error = ReAct::<Qa>::new(nap::tool().renamed("submit")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Config);
 }
+
+#[tokio::test]
+async fn a_hook_sees_the_defaults_that_the_tool_would_get() {
+    /// Empty a shelf.
+    #[tool]
+    fn clear(#[field(default = true)] force: bool, #[field(default)] shelf: u8) -> String {
+        format!("{force} {shelf}")
+    }
+    let (_, cx) = Style::Native.play(&[&[("clear", json!({}))], &[submit("no")]]);
+    let agent = ReAct::<Qa>::new(tools![clear]).unwrap();
+    let agent = agent.approve(|_, arguments| async move { Err(arguments.to_string()) });
+    let out = agent.call(&cx, question()).await.unwrap();
+    let refusal = r#"the call was refused: {"force":true,"shelf":0}"#;
+    assert_eq!(out.trajectory()[0].observation, refusal);
+}
+
+#[tokio::test]
+async fn an_input_that_is_not_finite_is_refused_before_any_call() {
+    sig!(Weigh: weights: Vec<Option<f64>> -> answer);
+    let (script, cx) = Style::Native.play(&[]);
+    let input = WeighInput::new(vec![None, Some(f64::INFINITY)]);
+    let agent = ReAct::<Weigh>::new(tools![check_stock]).unwrap().boxed();
+    for module in [agent, Predict::<Weigh>::new().boxed()] {
+        let error = module.call(&cx, input.clone()).await.unwrap_err();
+        assert_eq!((error.kind(), script.calls()), (ErrorKind::Input, 0));
+        assert!(error.to_string().contains("weights[1]: expected a finite number"), "{error}");
+    }
+}

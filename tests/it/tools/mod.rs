@@ -85,3 +85,25 @@ async fn no_text_makes_a_tool_run_on_arguments_outside_its_schema() {
     }
     assert!(ran > 0);
 }
+
+#[tokio::test]
+async fn an_argument_that_the_tool_lacks_is_refused() {
+    #[signature]
+    struct Delete {
+        path: String,
+    }
+    let delete = Tool::new("delete", "Delete.", |_, it: Delete| async { Ok(it.path) });
+    for tool in [delete, named("idle")] {
+        let error = call(&tool, r#"{"dry_run": true, "path": "a"}"#).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Input);
+        assert!(error.to_string().contains("dry_run"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_is_not_finite_is_an_error() {
+    let mean = Tool::new("mean", "Average.", |_, _: Nothing| async { Ok([Some(f32::NAN)]) });
+    assert!(call(&mean, "").await.unwrap_err().to_string().contains("found NaN"));
+    let none = Tool::new("none", "Nothing.", |_, _: Nothing| async { Ok((None::<f64>, 0.5)) });
+    assert_eq!(call(&none, "").await.unwrap(), json!([null, 0.5]));
+}

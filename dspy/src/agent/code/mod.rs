@@ -113,7 +113,7 @@ impl<S: Signature> Coder<S> {
 
     fn checked_input(&self, input: &S::Input) -> Result<String> {
         self.kit.check()?;
-        check_input(&self.kit.shape.input, serde_json::to_string(input), self.asker.typed)
+        check_input(&self.kit.shape.input, input, self.asker.typed)
     }
 
     fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {

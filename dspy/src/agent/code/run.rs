@@ -11,7 +11,7 @@ use crate::adapter::Prompt;
 use crate::context::{Context, Event, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Part, Reply, Request};
-use crate::predict::ask::{Asker, Judge, Models, begin_attempt, decode, end_attempt};
+use crate::predict::ask::{Asker, Judge, begin_attempt, decode, end_attempt};
 use crate::program::rules::{Passable, list_failures};
 use crate::record::{AttemptStatus, Step, Trace, TracedCall};
 use crate::schema::{Mode, deserialize};
@@ -106,7 +106,7 @@ impl<'a, T: Send> Run<'a, T> {
                 Verdict::Continued => continue,
                 Verdict::Faulty(error) if is_over => return Err(self.unanswered(Some(error))),
                 Verdict::Faulty(error) => {
-                    self.escalate();
+                    self.asker.escalate(self.cx, &mut self.rejections);
                     error
                 }
                 Verdict::Rejected(error, _) => {
@@ -147,7 +147,8 @@ impl<'a, T: Send> Run<'a, T> {
     async fn take_turn(&mut self, lm: &Lm, judge: Judge<'_, T>) -> Result<Verdict> {
         let (request, prompt) = self.request(lm)?;
         let started = Instant::now();
-        let reply = self.asker.send(&self.limited, lm, request).await;
+        let (spanned, span) = self.limited.open_attempt(self.name(), &self.input);
+        let reply = span.over(self.asker.send(&spanned, lm, request)).await;
         let mut attempt = begin_attempt(self.name(), lm, &prompt, &reply, started);
         let mut verdict = match reply {
             Ok(reply) => self.read(&prompt, &reply, judge).await,
@@ -163,7 +164,9 @@ impl<'a, T: Send> Run<'a, T> {
                 Some(&*error)
             }
         };
-        self.cx.count_attempt(end_attempt(attempt, error));
+        let attempt = end_attempt(attempt, error);
+        span.end_attempt(&attempt, error);
+        self.cx.count_attempt(attempt);
         Ok(verdict)
     }
 
@@ -285,16 +288,7 @@ impl<'a, T: Send> Run<'a, T> {
             self.history.remove(0);
             return true;
         }
-        error.is_bad_answer() && self.escalate()
-    }
-
-    /// Goes on to the next model, if there is one.
-    fn escalate(&mut self) -> bool {
-        let next = self.rejections + 1;
-        let has_next =
-            matches!(self.asker.models_in(self.cx), Models::Escalating(all) if next < all.len());
-        self.rejections += usize::from(has_next);
-        has_next
+        error.is_bad_answer() && self.asker.escalate(self.cx, &mut self.rejections)
     }
 
     fn unanswered(&self, last: Option<Error>) -> Error {

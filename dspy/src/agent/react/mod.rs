@@ -137,8 +137,7 @@ impl<S: Signature> ReAct<S> {
     predict_options!();
 
     fn checked_input(&self, input: &S::Input) -> Result<String> {
-        let json = serde_json::to_string(input);
-        crate::adapter::check_input(&self.kit.shape.input, json, self.asker.typed)
+        crate::adapter::check_input(&self.kit.shape.input, input, self.asker.typed)
     }
 
     fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {

@@ -12,7 +12,7 @@ use super::{Kit, SUBMIT};
 use crate::context::{Context, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink, ToolCall, ToolChoice};
-use crate::predict::ask::{Asker, Judge, Models, begin_attempt, decode, end_attempt};
+use crate::predict::ask::{Asker, Judge, begin_attempt, decode, end_attempt};
 use crate::predict::live::Live;
 use crate::program::rules::{Passable, list_failures};
 use crate::record::{AttemptStatus, Trace, TracedCall};
@@ -121,7 +121,8 @@ impl<'a, T: Send + Sync> Run<'a, T> {
                 }
                 Verdict::Idle(_, error) if self.is_forced() => return Err(self.unanswered(error)),
                 Verdict::Idle(turn, error) => {
-                    self.idle_turns = if self.escalate() { 0 } else { self.idle_turns + 1 };
+                    let escalated = self.asker.escalate(self.cx, &mut self.rejections);
+                    self.idle_turns = if escalated { 0 } else { self.idle_turns + 1 };
                     self.turns.push(Turn { note: Some(protocol.reminder(&error)), ..turn });
                 }
                 Verdict::Failed(error) => self.recover(error, required_call)?,
@@ -294,17 +295,10 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             ErrorKind::BadRequest if required_call && mentions_tool_choice(&error) => {
                 self.may_require_call = false;
             }
-            _ if error.is_bad_answer() && self.escalate() => {}
+            _ if error.is_bad_answer() && self.asker.escalate(self.cx, &mut self.rejections) => {}
             _ => return Err(error),
         }
         Ok(())
-    }
-
-    /// Goes on to the next model, if there is one.
-    fn escalate(&mut self) -> bool {
-        let has_next = matches!(self.asker.models_in(self.cx), Models::Escalating(all) if self.rejections + 1 < all.len());
-        self.rejections += usize::from(has_next);
-        has_next
     }
 
     /// The error for a forced turn that brought no submission.

@@ -29,6 +29,8 @@ pub(crate) struct Mode {
     pub exact: bool,
     /// Any field may be left out.
     pub partial: bool,
+    /// A key that names no field is refused, where it would be dropped.
+    pub closed: bool,
     /// The types' own rules are not run.
     pub skip_rules: bool,
     /// Prose that stops at its greatest length in mid-sentence counts as a broken rule.

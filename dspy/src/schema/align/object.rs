@@ -138,7 +138,8 @@ impl Aligner<'_> {
                     .find(name)
                     .is_some_and(|at| absent.iter().any(|it| it.name == object.fields[at].name))
             };
-            object.others == Others::Refused
+            self.mode.closed
+                || object.others == Others::Refused
                 || none_known && absent.len() == object.fields.len() && !absent.is_empty()
                 || object.names.is_ambiguous(key)
                 || absent.iter().any(|field| is_misspelling(key, &field.name))
@@ -146,7 +147,10 @@ impl Aligner<'_> {
         };
         if let Some((key, _)) = others.iter().find(stands_in) {
             let names: Vec<_> = object.fields.iter().map(|field| &field.name[..]).collect();
-            let expected = format!("only the keys {}", names.join(", "));
+            let expected = match &names[..] {
+                [] => "no keys".into(),
+                names => format!("only the keys {}", names.join(", ")),
+            };
             self.failures.push(Failure::new(expected, format!("the key {:?}", excerpt(key))));
         }
     }
