@@ -118,8 +118,9 @@ where
     /// # Errors
     ///
     /// The run stops at a bad key or setting, a used-up quota or budget, a request that a
-    /// recording lacks, a score that is not from 0 to 1, or too many errors. Examples in flight
-    /// finish, and [`partial`](Self::partial) gets the rows so far from the error.
+    /// recording lacks, a metric that panics or gives no score from 0 to 1, or too many errors.
+    /// Examples in flight finish, and [`partial`](Self::partial) gets the rows so far from the
+    /// error.
     pub fn run<'a>(
         &'a self,
         cx: &'a Context,

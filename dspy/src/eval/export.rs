@@ -61,7 +61,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
     }
 
     /// Every row as CSV, with a column for each field. Text that a spreadsheet would run as a
-    /// formula gets a leading `'`.
+    /// formula gets a leading `'`, also after a semicolon, tab or line break.
     pub fn to_csv(&self) -> Result<String> {
         let columns = self.columns()?;
         let names = SIDES.iter().zip(&columns).flat_map(|(side, names)| {
@@ -133,15 +133,23 @@ impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
 }
 
 fn cell(value: &Value) -> String {
-    const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    let is_blank = |c: char| c.is_whitespace() || c.is_control();
     match value {
         Value::Null => String::new(),
-        Value::String(text) if text.trim_start_matches(is_blank).starts_with(FORMULA_STARTS) => {
-            format!("'{text}")
-        }
-        other => bare(other).into(),
+        Value::Number(number) => number.to_string(),
+        other => without_formulas(&bare(other)),
     }
+}
+
+/// A spreadsheet that is set to semicolons or tabs does not see this file's quotes, and begins a
+/// new cell at each of those and at each line break.
+fn without_formulas(text: &str) -> String {
+    const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let is_blank = |c: char| c.is_whitespace() || c.is_control() || c == '"';
+    let pieces = text.split_inclusive([';', '\t', '\r', '\n']).flat_map(|piece| {
+        let is_formula = piece.trim_start_matches(is_blank).starts_with(FORMULA_STARTS);
+        [if is_formula { "'" } else { "" }, piece]
+    });
+    pieces.collect()
 }
 
 fn millis(time: Duration) -> f64 {

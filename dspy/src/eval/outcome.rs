@@ -7,13 +7,13 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::stop::ends_run;
-use super::stop::is_unanswered;
+use super::stop::{ends_run, is_unanswered};
 use super::{BoxMetric, Metric, Score};
 use crate::context::{Context, Kind, Tally};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
 use crate::record::{Attempt, SpanId, Trace, Usage};
+use crate::tool::unless_it_panics;
 
 /// Tokens and what they cost.
 ///
@@ -129,7 +129,8 @@ where
 {
     let (cx, span) = cx.aside().open(Kind::Example, || "example".into());
     let (judge_cx, started) = (&judge_cx.under(&cx), Instant::now());
-    let result = program.call(&cx, example.input.clone()).await.map(|it| it.into_inner());
+    let call = async { Ok(program.call(&cx, example.input.clone()).await?.into_inner()) };
+    let result = unless_it_panics("the program", ErrorKind::Other, call).await;
     let (latency, mut tally) = (started.elapsed(), cx.take_tally());
     let (output, (score, judge_spend)) = match result {
         Ok(output) => {
@@ -167,7 +168,13 @@ pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
     trace: &Trace,
 ) -> (Result<Score>, Spend) {
     let (cx, span) = cx.aside().open(Kind::Metric, || "metric".into());
-    let score = span.over(metric.score(&cx, example, output, trace)).await.map_err(|mut error| {
+    // As with a score of NaN, the fault is not the program's, and a 0 would say that it is.
+    let scoring = unless_it_panics(
+        "the metric",
+        ErrorKind::Config,
+        metric.score(&cx, example, output, trace),
+    );
+    let score = span.over(scoring).await.map_err(|mut error| {
         error.0.message.insert_str(0, "while scoring: ");
         error
     });

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::text::{brief, json, line, percent, table, time};
 use super::{Latency, Report, Row, Spend, Summary};
@@ -20,6 +20,22 @@ pub(super) struct Values {
     pub output: Option<Value>,
 }
 
+impl Values {
+    /// The labelled fields in which two structs differ. In a narrow cell the rest would hide them.
+    fn differences(&self) -> Option<[String; 2]> {
+        let (expected, output) = (self.expected.as_object()?, self.output.as_ref()?.as_object()?);
+        let (mut wanted, mut given) = (Map::new(), Map::new());
+        for (name, label) in expected {
+            if let Some(value) = output.get(name).filter(|value| *value != label) {
+                wanted.insert(name.clone(), label.clone());
+                given.insert(name.clone(), value.clone());
+            }
+        }
+        (output.len() > 1 && !wanted.is_empty())
+            .then(|| [wanted, given].map(|it| Value::from(it).to_string()))
+    }
+}
+
 impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
     pub(super) fn values(&self) -> Result<Values> {
         let output = self.output.as_ref().map(json).transpose()?;
@@ -32,8 +48,12 @@ impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
 
     fn cells(&self) -> [String; 6] {
         let [input, expected, output] = match self.values() {
-            Ok(it) => [Some(it.input), Some(it.expected), it.output]
-                .map(|value| value.as_ref().map(brief).unwrap_or_default()),
+            Ok(it) => {
+                let [expected, output] = it.differences().unwrap_or_else(|| {
+                    [brief(&it.expected), it.output.as_ref().map(brief).unwrap_or_default()]
+                });
+                [brief(&it.input), expected, output]
+            }
             Err(error) => [error.to_string(), String::new(), String::new()],
         };
         let score = format!("{:.2}", self.score.value());

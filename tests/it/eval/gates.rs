@@ -179,3 +179,9 @@ async fn the_history_has_every_run_and_shows_drift() {
     fs::write(&path, fs::read_to_string(&path).unwrap() + "{\"format\"").unwrap();
     assert_has(Drift::read(&path).unwrap_err(), &["line 4"]);
 }
+
+#[test]
+fn an_empty_history_is_not_a_steady_one() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_has(dspy::eval::Drift::read(file.path()).unwrap_err(), &["it has no runs"]);
+}

@@ -139,3 +139,12 @@ async fn a_judges_agreement_with_known_verdicts_is_measured() {
     assert_eq!((agreement.false_failures, agreement.errors), (vec![0, 1, 2, 3, 4], vec![50]));
     assert_eq!(agreement.false_passes, (25..35).collect::<Vec<_>>());
 }
+
+#[test]
+fn signs_that_change_the_meaning_are_kept() {
+    for (a, b) in [("<5", ">5"), ("C++", "C"), ("C#", "C"), ("−5", "5"), ("2+3", "2×3")] {
+        assert!(!normalized_match(a, b).passed(), "{a} and {b}");
+    }
+    assert!(normalized_match("x < −5", "X<-5.").passed());
+    assert!(partial_match(&None::<f64>, &Some(f64::NAN)).is_err());
+}

@@ -97,3 +97,22 @@ async fn a_long_page_still_lists_a_late_failure() {
     let report = Evaluate::new(is_right).run(&cx, &program(), &test).await.unwrap();
     assert!(report.to_html().unwrap().len() < 4_000_000);
 }
+
+#[tokio::test]
+async fn no_formula_starts_where_another_separator_would_begin_a_cell() {
+    let mut test = examples(1);
+    test[0].input.text += ";=1\n+2\t @3;\"=4\r-5 a=b";
+    let csv = report(&test).await.to_csv().unwrap();
+    assert_has(csv, &["#0#;'=1\n'+2\t' @3;'\"\"=4\r'-5 a=b"]);
+}
+
+#[tokio::test]
+async fn the_table_shows_the_field_that_differs() {
+    sig!(Bill: text -> customer, total: u32);
+    let bill = |total| BillOutput { customer: "a long name ".repeat(9), total };
+    let cx = Scripted::new().stub::<Bill>(bill(7)).context();
+    let test = [Example::new(BillInput::new("?"), bill(8))];
+    let evaluate = Evaluate::new(|ex: &ExampleOf<Bill>, out: &BillOutput| ex.expected == *out);
+    let report = evaluate.run(&cx, &Predict::<Bill>::new(), &test).await.unwrap();
+    assert_has(report, &[r#"{"total":8}  {"total":7}"#]);
+}

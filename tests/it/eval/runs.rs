@@ -159,3 +159,31 @@ async fn late_failures_keep_their_prompts() {
     let kept = report.rows().iter().filter(|row| !row.exchanges.is_empty());
     assert_eq!(kept.map(|row| row.index).collect::<Vec<_>>(), [0, 1, 6, 7]);
 }
+
+#[tokio::test]
+async fn a_panic_loses_no_rows() {
+    #[derive(Parameters)]
+    struct Brittle {
+        classify: Predict<Classify>,
+    }
+
+    impl Module for Brittle {
+        type Input = ClassifyInput;
+        type Output = ClassifyOutput;
+
+        async fn forward(&self, cx: &Context, input: ClassifyInput) -> Result<ClassifyOutput> {
+            let out = self.classify.call(cx, input.clone()).await?;
+            assert!(input.text != "#1#", "in the program");
+            Ok(out.into_inner())
+        }
+    }
+
+    let metric = |ex: &Ex, _: &ClassifyOutput| ex.input.text != "#3#" || panic!("in the metric");
+    let (cx, brittle) = (model(answer).context(), Brittle { classify: program() });
+    let evaluate = Evaluate::new(metric).concurrency(1);
+    let error = evaluate.run(&cx, &brittle, &examples(9)).await.unwrap_err();
+    assert_has(&error, &["after 3 of 9", "the metric panicked: in the metric"]);
+    let report = evaluate.partial(&error).unwrap();
+    assert_eq!((report.summary().errors, error.usage().total_tokens()), (1, 400));
+    assert_has(report.to_json().unwrap(), &["the program panicked: in the program"]);
+}

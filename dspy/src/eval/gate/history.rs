@@ -85,7 +85,7 @@ fn append_line(path: &Path, line: &str) -> io::Result<()> {
 }
 
 impl Drift {
-    /// Reads a history file.
+    /// Reads a history file. One with no runs is refused, as it would show no drift.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = fs::read_to_string(path).map_err(|error| io_error("read", path, error))?;
@@ -95,7 +95,8 @@ impl Drift {
             let json = serde_json::from_str(line);
             HEADER.open(&place, json.map_err(|_| refusal(&place, "it is not JSON"))?)
         });
-        runs.collect::<Result<_>>().map(Self)
+        let runs: Vec<_> = runs.collect::<Result<_>>()?;
+        if runs.is_empty() { Err(refusal(path, "it has no runs")) } else { Ok(Self(runs)) }
     }
 
     /// Every run, oldest first.

@@ -13,19 +13,20 @@ use crate::eval::Score;
 const MOST_EDIT_CELLS: usize = 100_000_000;
 const ARTICLES: [&str; 3] = ["a", "an", "the"];
 
-/// A number keeps its sign and point, so that -5, 5, 1.5 and 15 all differ. Chinese and Japanese
-/// have no spaces, so there each character is a word.
+/// A number keeps its sign and point, so that -5, 5, 1.5 and 15 all differ, and a
+/// mathematical sign is a word. Chinese and Japanese have no spaces, so there each character is one.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}";
     let letter = format!(r"[\p{{Alphabetic}}\p{{M}}\p{{N}}--[{unspaced}]]");
-    let pattern = format!(r"(?:\B-)?(?:\B\.)?\d+(?:[.,]\d+)*{letter}*|{letter}+|[{unspaced}]");
+    let pattern =
+        format!(r"(?:\B-)?(?:\B\.)?\d+(?:[.,]\d+)*{letter}*|{letter}+#?|[{unspaced}\p{{Sm}}]");
     Regex::new(&pattern).expect("the pattern is fixed")
 });
 
 /// The words in lower case, less articles. An answer that would be left with none, such as the
-/// choice "A" or the sign "<", keeps what it has.
+/// choice "A" or the sign "?", keeps what it has.
 fn words(text: &str) -> Vec<String> {
-    let text = text.to_lowercase().replace(['\'', '’'], "");
+    let text = text.to_lowercase().replace(['\'', '’'], "").replace('−', "-");
     let mut words: Vec<_> = WORD.find_iter(&text).map(|word| word.as_str()).collect();
     if words.is_empty() {
         words = text.split_whitespace().collect();

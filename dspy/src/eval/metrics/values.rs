@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::eval::Score;
 use crate::eval::text::not_json;
 use crate::program::field_path;
+use crate::schema::to_json_text;
 
 /// 1 if the two are equal.
 ///
@@ -56,10 +57,9 @@ pub fn numeric_difference(
 ///
 /// # Errors
 ///
-/// A value that cannot be written as JSON is refused.
+/// A value that cannot be written as JSON, such as NaN, is refused.
 pub fn partial_match(expected: &impl Serialize, actual: &impl Serialize) -> Result<Score> {
-    let expected = serde_json::to_value(expected).map_err(not_json)?;
-    let actual = serde_json::to_value(actual).map_err(not_json)?;
+    let (expected, actual) = (exactly(expected)?, exactly(actual)?);
     let mut tally = Tally::default();
     tally.compare("", &expected, Some(&actual));
     if tally.checked == 0 {
@@ -67,6 +67,10 @@ pub fn partial_match(expected: &impl Serialize, actual: &impl Serialize) -> Resu
     }
     let share = (tally.checked - tally.misses.len()) as f64 / tally.checked as f64;
     Ok(explained(Score::new(share).pass_at(1.0), || tally.misses.join("; ")))
+}
+
+fn exactly(value: &impl Serialize) -> Result<Value> {
+    to_json_text(value).and_then(|_| serde_json::to_value(value)).map_err(not_json)
 }
 
 #[derive(Default)]
