@@ -48,7 +48,6 @@ async fn main() -> std::io::Result<()> {
     let memory = MEMORY_MIB.lock().unwrap();
     println!("{plan:?}\n{totals:#?}");
     println!("{seconds:.0} s, {:.0} calls a second", plan.calls as f64 / seconds);
-    println!("MiB resident at each tenth of the run: {memory:?}");
     if let [.., middle, _, _, _, _, last] = memory[..] {
         assert!(last <= middle + middle / 10 + 8, "memory grew in the second half");
     }
@@ -60,6 +59,8 @@ fn sample_memory(plan: Plan, number: usize) {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let resident = status.split_once("VmRSS:").and_then(|it| it.1.split_whitespace().next());
         let kib = resident.and_then(|kib| kib.parse::<u64>().ok());
-        MEMORY_MIB.lock().unwrap().extend(kib.map(|kib| kib >> 10));
+        let (Some(kib), Ok(files)) = (kib, std::fs::read_dir("/proc/self/fd")) else { return };
+        println!("{} calls: {} MiB, {} open files", number + 1, kib >> 10, files.count());
+        MEMORY_MIB.lock().unwrap().push(kib >> 10);
     }
 }

@@ -64,6 +64,13 @@ impl Limits {
         self.caps != Caps::default()
     }
 
+    fn is_shared(&self) -> bool {
+        #[cfg(feature = "redis")]
+        return self.quota.is_some();
+        #[cfg(not(feature = "redis"))]
+        false
+    }
+
     pub async fn admit(&self, request: &Request) -> Permit {
         let output = request.settings.max_tokens.map_or(0, u64::from);
         self.admit_tokens(|| request.estimate_tokens().saturating_add(output)).await
@@ -78,6 +85,12 @@ impl Limits {
         let mut permit = Permit { _slot: slot, ..Permit::default() };
         let Some(rate) = &self.rate else { return permit };
         let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
+        if !self.is_shared()
+            && let Some(number) = rate.enter_at_once(tokens, self.caps)
+        {
+            permit.ticket = Some((Arc::clone(rate), number));
+            return permit;
+        }
         let _turn = rate.queue.lock().await;
         // The local count is kept beside a shared one, so that it is right when Redis goes away.
         rate.room_for(tokens, self.caps).await;
@@ -121,6 +134,14 @@ struct Rate {
 impl Rate {
     fn window(&self) -> MutexGuard<'_, Window> {
         self.window.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Enters if there is room and nobody is waiting. Threads that merely met at the queue would
+    /// start a line in which each waits for the scheduler, and under load it would never clear.
+    fn enter_at_once(&self, tokens: u64, caps: Caps) -> Option<u64> {
+        let mut window = self.window();
+        let _turn = self.queue.try_lock().ok()?;
+        window.full_until(tokens, caps).is_none().then(|| window.enter(tokens))
     }
 
     async fn room_for(&self, tokens: u64, caps: Caps) {
@@ -210,6 +231,16 @@ mod tests {
         assert_eq!(start.elapsed(), Duration::ZERO);
         limits.admit(&request).await;
         assert_eq!(start.elapsed(), MINUTE);
+    }
+
+    #[test]
+    fn threads_never_queue_while_there_is_room() {
+        let limits = limits(None, Some(u32::MAX), None);
+        let admit_many = || (0..20_000).all(|_| limits.admit_tokens(|| 1).now_or_never().is_some());
+        std::thread::scope(|scope| {
+            let threads = [(); 4].map(|()| scope.spawn(admit_many));
+            assert!(threads.into_iter().all(|thread| thread.join().unwrap()));
+        });
     }
 
     #[tokio::test(start_paused = true)]
