@@ -130,6 +130,7 @@ impl Context {
 
 /// A type's name without the module paths in it.
 pub(crate) fn short_name(name: &str) -> String {
+    let name = name.replace("{{closure}}::", "");
     let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
     pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
 }
