@@ -19,6 +19,11 @@ impl Mock {
             "usage": {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20},
         })
         .to_string();
+        Self::with_body(&body)
+    }
+
+    /// Answers with this body, in any API's format.
+    pub fn with_body(body: &str) -> Self {
         let response: Arc<str> = format!(
             "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
