@@ -1,6 +1,6 @@
 //! Merges the user's derives with ours, and writes the standard traits where a derive cannot.
 
-use super::{Contract, Field};
+use super::{Contract, Field, Role};
 use crate::{attrs, types};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
@@ -92,9 +92,9 @@ impl Contract<'_> {
     }
 
     /// The user's own path where there is one, so that their import stays in use.
-    pub(super) fn twin_derives(&self) -> [TokenStream; 3] {
-        let krate = self.settings.krate;
-        WIRE.map(|name| {
+    pub(super) fn twin_derives(&self) -> impl Iterator<Item = TokenStream> {
+        let (krate, is_written) = (self.settings.krate, self.settings.role != Role::Arguments);
+        WIRE.into_iter().filter(move |name| is_written || *name != "Serialize").map(move |name| {
             let module = if name == "JsonSchema" { quote!(schemars) } else { quote!(serde) };
             let ident = format_ident!("{name}");
             self.users_derive(name).map_or(quote!(#krate::#module::#ident), Path::into_token_stream)

@@ -34,6 +34,8 @@ pub enum Role {
     Input,
     /// A signature's outputs.
     Output,
+    /// A tool's arguments, which are only ever read.
+    Arguments,
 }
 
 /// How to expand a contract.
