@@ -29,7 +29,9 @@ pub(crate) fn check_input(schema: &Schema, input: &impl Serialize, typed: bool) 
     check_json(schema, to_json_text(input).map_err(invalid)?, typed)
 }
 
-fn check_json(schema: &Schema, json: String, typed: bool) -> Result<String> {
+fn check_json(schema: &Schema, mut json: String, typed: bool) -> Result<String> {
+    // The trace keeps this text, and a large one may have twice the room that it needs.
+    json.shrink_to(4096);
     let raw = read_whole(&json).map_err(|fault| match fault {
         Fault::TooDeep => invalid(format_args!("it nests more than {MAX_DEPTH} levels deep")),
         _ => invalid("it is not JSON"),

@@ -101,8 +101,9 @@ impl Lexicon {
     pub fn similarities(&self, input: &Map<String, Value>) -> Vec<f64> {
         let mut similarities = vec![0.0; self.demos];
         for (word, count) in words(input) {
+            let frequency = count.ln_1p();
             for (at, weight) in self.postings.get(&word).into_iter().flatten() {
-                similarities[*at] += weight * count.ln_1p();
+                similarities[*at] += weight * frequency;
             }
         }
         similarities
@@ -111,7 +112,13 @@ impl Lexicon {
 
 /// The `k` most similar demos, with the nearest last, where it is next to the input.
 pub(super) fn most_similar(demos: &[Demo], similarities: &[f64], k: usize) -> Vec<Demo> {
+    let nearer =
+        |a: &usize, b: &usize| similarities[*b].total_cmp(&similarities[*a]).then(a.cmp(b));
     let mut order: Vec<_> = (0..demos.len()).collect();
-    order.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
-    order.into_iter().take(k).rev().map(|at| demos[at].clone()).collect()
+    if k < order.len() {
+        order.select_nth_unstable_by(k, nearer);
+        order.truncate(k);
+    }
+    order.sort_unstable_by(nearer);
+    order.into_iter().rev().map(|at| demos[at].clone()).collect()
 }

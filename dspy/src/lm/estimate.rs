@@ -1,7 +1,5 @@
 //! A token count without a tokenizer, for budgets and rate limits.
 
-use std::io;
-
 use super::{Media, MediaKind, MediaSource, Message, Part, Request, ToolSpec};
 use crate::schema::Schema;
 
@@ -61,43 +59,35 @@ fn media_tokens(media: &Media) -> u64 {
 }
 
 pub(crate) fn text_tokens(text: &str) -> u64 {
-    shares(text.as_bytes()).div_ceil(SHARES)
+    text.bytes().map(|byte| u64::from(WEIGHTS[usize::from(byte)])).sum::<u64>().div_ceil(SHARES)
 }
 
 fn schema_tokens(schema: &Schema) -> u64 {
-    let mut scale = Scale(0);
-    // Neither a `Value` nor the scale can fail.
-    let _ = serde_json::to_writer(&mut scale, schema.json_schema());
-    scale.0.div_ceil(SHARES)
+    schema.tokens(|json| text_tokens(&json.to_string()))
 }
 
 // Tokenizers merge Latin letters well, digits hardly at all, and other scripts little. The
 // heavier letters are those that other languages use more than English does.
-fn shares(bytes: &[u8]) -> u64 {
-    let weigh = |byte: &u8| match byte {
+const fn weigh(byte: u8) -> u8 {
+    match byte {
         b' ' => 2,
         b'a' | b'i' | b'j' | b'k' | b'u' | b'v' | b'z' => 7,
         b'b'..=b'y' => 4,
-        b'0'..=b'9' | b'\n' => SHARES,
+        b'0'..=b'9' | b'\n' => SHARES as u8,
         0x80.. => 11,
         _ => 10,
-    };
-    bytes.iter().map(weigh).sum()
-}
-
-/// Weighs what is written to it.
-struct Scale(u64);
-
-impl io::Write for Scale {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 += shares(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
+
+/// The shares of each byte, as looking one up is much faster than branching on it.
+static WEIGHTS: [u8; 256] = {
+    let (mut weights, mut byte) = ([0; 256], 0);
+    while byte < weights.len() {
+        weights[byte] = weigh(byte as u8);
+        byte += 1;
+    }
+    weights
+};
 
 #[cfg(test)]
 mod tests {

@@ -73,6 +73,7 @@ struct Compiled {
     /// The schema with the keywords that place its rules, where it has any.
     with_rules: Option<Value>,
     translations: [[OnceLock<Result<Translation, String>>; DIALECTS]; 2],
+    tokens: OnceLock<u64>,
 }
 
 /// A schema in one dialect, and the same as text, which a request takes without writing it again.
@@ -107,8 +108,8 @@ impl Schema {
         if with_rules.is_some() {
             rule::strip(&mut json);
         }
-        let compiled =
-            Compiled { json, graph, rules, with_rules, translations: Default::default() };
+        let (translations, tokens) = Default::default();
+        let compiled = Compiled { json, graph, rules, with_rules, translations, tokens };
         (Self { compiled: Arc::new(compiled), described: true }, faults)
     }
 
@@ -194,6 +195,11 @@ impl Schema {
     /// Fits a value that has been read from `len` bytes of text.
     pub(crate) fn fit(&self, raw: &Raw, len: usize, mode: Mode) -> Result<String, Vec<Failure>> {
         Aligner::new(self.graph(), mode, len).run(raw).map(into_string)
+    }
+
+    /// What `count` makes of the JSON Schema. It is asked once.
+    pub(crate) fn tokens(&self, count: impl FnOnce(&Value) -> u64) -> u64 {
+        *self.compiled.tokens.get_or_init(|| count(self.json_schema()))
     }
 
     pub(crate) fn graph(&self) -> &Graph {

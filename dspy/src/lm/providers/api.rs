@@ -222,9 +222,9 @@ pub(super) fn generation(model: &str) -> Option<(u8, u8)> {
 }
 
 /// An attachment's URL, which is a `data:` URL for bytes.
-pub(super) fn media_url(media: &Media) -> Cow<'_, str> {
+pub(super) fn media_url(media: &Media) -> Json<'_> {
     match &media.source {
-        MediaSource::Base64(data) => format!("data:{};base64,{data}", media.media_type).into(),
+        MediaSource::Base64(data) => Json::DataUrl(&media.media_type, data),
         MediaSource::Url(url) => url.into(),
     }
 }

@@ -10,6 +10,8 @@ pub(super) enum Json<'a> {
     /// A field with this value is not sent.
     Unset,
     Text(Cow<'a, str>),
+    /// A media type and base64, which are joined only as they are written.
+    DataUrl(&'a str, &'a str),
     Value(Cow<'a, Value>),
     /// JSON that has been written already.
     Raw(&'a RawValue),
@@ -53,9 +55,21 @@ impl<'a> Json<'a> {
         matches!(self, Self::Unset)
     }
 
+    /// About how long it is when written. A buffer that had to grow would end up twice the size.
+    fn room(&self) -> usize {
+        match self {
+            Self::Unset | Self::Value(_) => 16,
+            Self::Text(text) => text.len() + text.len() / 16 + 8,
+            Self::DataUrl(media_type, data) => media_type.len() + data.len() + 16,
+            Self::Raw(json) => json.get().len(),
+            Self::Array(items) => items.iter().map(Self::room).sum(),
+            Self::Object(fields) => fields.iter().map(|(key, it)| key.len() + 4 + it.room()).sum(),
+        }
+    }
+
     /// The bytes to send, with the user's extra fields merged in.
     pub fn encode(&self, extra: &[(String, Value)]) -> serde_json::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(2048);
+        let mut bytes = Vec::with_capacity(self.room());
         if extra.is_empty() {
             serde_json::to_writer(&mut bytes, self)?;
         } else {
@@ -109,6 +123,9 @@ impl Serialize for Json<'_> {
         match self {
             Self::Unset => serializer.serialize_none(),
             Self::Text(text) => serializer.serialize_str(text),
+            Self::DataUrl(media_type, data) => {
+                serializer.collect_str(&format_args!("data:{media_type};base64,{data}"))
+            }
             Self::Value(value) => value.serialize(serializer),
             Self::Raw(json) => json.serialize(serializer),
             Self::Array(items) => serializer.collect_seq(items),

@@ -121,8 +121,8 @@ impl Aligner<'_> {
         match raw {
             Raw::Null => self.write(&()),
             Raw::Bool(value) => self.write(value),
-            Raw::Str(text) => self.write(text),
-            Raw::Text(text) => self.write(text),
+            Raw::Str(text) => self.write_str(text),
+            Raw::Text(text) => self.write_str(text),
             Raw::Word(_) => self.fail(any, raw),
             Raw::Number(digits) if number::is_plain_integer(digits) => {
                 match number::integer(digits).and_then(serde_json::Number::from_i128) {

@@ -206,7 +206,10 @@ impl<'g> Aligner<'g> {
 
 impl Object {
     pub(in crate::schema) fn has_required(&self, entries: &[Entry]) -> bool {
-        let given: Vec<_> = entries.iter().filter_map(|(key, _)| self.names.find(key)).collect();
-        self.fields.iter().enumerate().all(|(at, field)| !field.required || given.contains(&at))
+        let mut given: Vec<_> =
+            entries.iter().filter_map(|(key, _)| self.names.find(key)).collect();
+        given.sort_unstable();
+        let is_given = |at| given.binary_search(&at).is_ok();
+        self.fields.iter().enumerate().all(|(at, field)| !field.required || is_given(at))
     }
 }
