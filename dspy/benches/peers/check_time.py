@@ -117,8 +117,10 @@ def main(rounds):
                 samples.append(cargo_check(folder, "--package", crate))
                 print(f"{crate}: {samples[-1]:.2f} s", file=sys.stderr)
     plain, typed = map(statistics.median, seconds.values())
+    # By round, as the machine's speed may drift between them.
+    ratio = statistics.median(ours / theirs for theirs, ours in zip(*seconds.values()))
     print("| Plain derives | dspy | Ratio |\n|--:|--:|--:|")
-    print(f"| {plain:.1f} s | {typed:.1f} s | {typed / plain:.2f}x |")
+    print(f"| {plain:.1f} s | {typed:.1f} s | {ratio:.2f}x |")
 
 
 main(int(sys.argv[1]) if len(sys.argv) > 1 else 3)
