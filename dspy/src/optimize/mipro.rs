@@ -46,6 +46,8 @@ impl<I, L, O> Mipro<'_, I, L, O> {
 
 impl Algorithm for Settings {
     const NAME: &'static str = "Mipro";
+    // Each step brings both instructions and demos to choose among.
+    const GROWTH: usize = 2;
 
     fn most_examples(&self) -> usize {
         self.auto.most_examples()

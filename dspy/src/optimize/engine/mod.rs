@@ -48,6 +48,8 @@ pub(super) trait Algorithm: Sync {
     /// Whether it chooses among candidates. If not, its one candidate meets the original on every
     /// validation example, and wins a tie.
     const RACES: bool = true;
+    /// How many quarters of its effort a race adds for each further step of the program.
+    const GROWTH: usize = 1;
 
     fn most_examples(&self) -> usize {
         usize::MAX
@@ -84,7 +86,7 @@ impl Plan {
         let mut effort = algorithm.effort(data.train().len(), examples);
         if A::RACES {
             let more_steps = parts.iter().filter(|part| !part.is_frozen).count().clamp(1, 5) - 1;
-            effort += effort * more_steps / 4;
+            effort += effort * more_steps * A::GROWTH / 4;
         }
         let cap = options.budget.and_then(|budget| budget.limit().calls);
         let affordable = cap.map_or(u64::MAX, |calls| calls / parts.len().max(1) as u64);
