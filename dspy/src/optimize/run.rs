@@ -114,7 +114,7 @@ impl Run {
             ("gain", range(self.gain)),
             ("calls", self.calls.to_string()),
             ("tokens", self.spend.usage.total_tokens().to_string()),
-            ("cost", dollars(self.spend.cost)),
+            ("cost", self.spend.cost.map_or("unknown".into(), |cost| dollars(Some(cost)))),
             ("tokens per call", format!("{before} before, {after} after")),
         ]
     }
