@@ -72,7 +72,9 @@ struct Asked {
 impl Asked {
     fn of(request: &Request) -> Option<Self> {
         let number = |message: &Message| {
-            message.text().split_once("question: \"Q")?.1.split_once('?')?.0.parse().ok()
+            // With the `toon` feature, a search also tries the question without its quotes.
+            let text = message.text().replace("question: \"", "question: ");
+            text.split_once("question: Q")?.1.split_once('?')?.0.parse().ok()
         };
         let (last, earlier) = request.messages.split_last()?;
         Some(Self {
