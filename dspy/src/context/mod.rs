@@ -70,6 +70,8 @@ pub(crate) struct Env {
     /// The model of every call, whichever a predictor or a derived context names.
     pub forced_lm: Option<Lm>,
     cache: Option<Cache>,
+    /// Replies that failed their contract stay in the cache, so that none is paid for twice.
+    pub keeps_rejected: bool,
     /// Outermost first, which is also the order in which they are locked.
     ledgers: Vec<Arc<Ledger>>,
     subscribers: Vec<Subscriber>,
@@ -117,6 +119,7 @@ impl Context {
             lm,
             forced_lm: None,
             cache: None,
+            keeps_rejected: false,
             ledgers: Vec::new(),
             subscribers: Vec::new(),
             labels: span::Labels::default(),

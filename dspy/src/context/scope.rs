@@ -108,7 +108,8 @@ impl Context {
 
     /// Drops the cached replies used in the innermost scope, so that a retry reaches the model.
     pub(crate) async fn forget_replies(&self) {
-        let (Some(cache), Some(scope)) = (&self.env.cache, &self.scope) else { return };
+        let cache = self.env.cache.as_ref().filter(|_| !self.env.keeps_rejected);
+        let (Some(cache), Some(scope)) = (cache, &self.scope) else { return };
         let keys = std::mem::take(&mut lock(&scope.tally).cache_keys);
         for key in keys {
             cache.remove(key).await;

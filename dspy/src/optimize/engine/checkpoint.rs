@@ -35,17 +35,10 @@ pub(super) struct Checkpoint(Arc<Mutex<Journal>>);
 struct Journal {
     path: PathBuf,
     file: File,
-    replies: HashMap<String, Replies>,
+    replies: HashMap<String, Vec<u8>>,
     failures: HashMap<String, Error>,
     /// The first write that failed.
     fault: Option<Error>,
-}
-
-/// A request has more than one reply if an earlier one was rejected and dropped from the cache.
-#[derive(Default)]
-struct Replies {
-    entries: Vec<Vec<u8>>,
-    dropped: usize,
 }
 
 impl Checkpoint {
@@ -130,7 +123,7 @@ impl Journal {
     fn keep(&mut self, line: Line) {
         match line {
             Line::Reply { key, entry } => {
-                self.replies.entry(key).or_default().entries.extend(BASE64_STANDARD.decode(entry));
+                self.replies.extend(BASE64_STANDARD.decode(entry).map(|entry| (key, entry)));
             }
             Line::Failure { key, kind, message } => {
                 self.failures.insert(key, Error::unspent(kind, message));
@@ -141,18 +134,14 @@ impl Journal {
 
 impl CacheStore for Checkpoint {
     async fn get(&self, key: &str) -> Option<Vec<u8>> {
-        lock(&self.0).replies.get(key).and_then(|it| it.entries.get(it.dropped)).cloned()
+        lock(&self.0).replies.get(key).cloned()
     }
 
     async fn put(&self, key: &str, entry: Vec<u8>) {
-        // Any entry still here was damaged, or there would have been no call.
-        self.remove(key).await;
         self.record(Line::Reply { key: key.into(), entry: BASE64_STANDARD.encode(entry) });
     }
 
     async fn remove(&self, key: &str) {
-        if let Some(replies) = lock(&self.0).replies.get_mut(key) {
-            replies.dropped = replies.entries.len().min(replies.dropped + 1);
-        }
+        lock(&self.0).replies.remove(key);
     }
 }

@@ -87,7 +87,9 @@ impl<'a> Runner<'a> {
         let cache = cx.cache().cloned().unwrap_or_else(Cache::memory);
         let cache = checkpoint.iter().fold(cache, |cache, it| cache.behind(it.clone()));
         let cx = options.budget.iter().fold(cx.with_cache(cache), |cx, cap| cx.with_budget(*cap));
-        let cx = cx.with_budget(Budget::calls(u64::MAX)).derive(|env| env.progress = None).aside();
+        let cx = cx.with_budget(Budget::calls(u64::MAX));
+        // Candidates that share a step have to see the same reply to it, good or bad.
+        let cx = cx.derive(|env| (env.progress, env.keeps_rejected) = (None, true)).aside();
         let names = parts.iter().map(|part| (part.predictor.key(), part.name.clone())).collect();
         let strays = Arc::new(Strays::from_now());
         let watched = cx.derive(|env| env.strays = Some(Arc::clone(&strays)));
