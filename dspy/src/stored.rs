@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{io_error, write_atomically};
@@ -109,4 +110,9 @@ pub(crate) mod as_lines {
             Text::Lines(lines) => lines.join("\n"),
         })
     }
+}
+
+/// The SHA-256 of `content` in hex, by which a file refers to what it does not hold.
+pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::io_error;
 use crate::lm::hub::{self, Fetched, Hub};
+use crate::stored::digest;
 
 /// A file of a data set on the Hugging Face hub, downloaded once and kept on disk.
 ///
@@ -128,10 +127,8 @@ impl HubFile {
     /// Another server or revision may have other content under the same name.
     fn folder(&self, hub: &Hub) -> Result<PathBuf> {
         let cache = self.cache_dir.clone().map_or_else(|| hub::cache_folder("datasets"), Ok)?;
-        let source =
-            Sha256::digest(format!("{}\n{}", hub.endpoint.trim_end_matches('/'), self.revision));
-        let source: String = source[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(cache.join(&self.data_set).join(source))
+        let source = digest(format!("{}\n{}", hub.endpoint.trim_end_matches('/'), self.revision));
+        Ok(cache.join(&self.data_set).join(&source[..16]))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::files::io_error;
 use crate::lm::{Lm, Reply, Request, Tap};
 use crate::record::Enforcement;
 use crate::schema::Schema;
+use crate::stored::digest;
 
 /// Writes down what real models answer, for a [`Replay`](super::Replay). Clones share the calls.
 ///
@@ -110,7 +111,7 @@ impl Tap for Listener {
         let sent = transcript::of(lm.model(), request);
         let mut masked = sent.clone();
         lm.mask_keys(&mut masked);
-        let unmasked = (masked != sent).then(|| transcript::digest(&sent));
+        let unmasked = (masked != sent).then(|| digest(&sent));
         let (answered, outcome) = (outcome.is_ok(), Outcome::of(lm, outcome));
         let mut tape = lock(&self.tape);
         tape.calls.entry((masked, unmasked)).or_default().push(outcome);

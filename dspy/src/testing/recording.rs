@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::transcript::digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Finish, Lm, Profile, Reply, ToolCall};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
-use crate::stored::{Header, as_lines};
+use crate::stored::{Header, as_lines, digest};
 
 pub(super) const HEADER: Header = Header { format: "dspy-recording", version: 1 };
 
@@ -58,7 +57,7 @@ impl Model {
     }
 
     fn key(schema: &Schema) -> String {
-        digest(&schema.without_descriptions().compact())
+        digest(schema.without_descriptions().compact())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Provider, Reply, Request, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
-use crate::stored::{read_json, refusal};
+use crate::stored::{digest, read_json, refusal};
 
 /// Answers from the file of a [`Recorder`](super::Recorder), with no key or network.
 ///
@@ -60,9 +60,7 @@ impl Replay {
         if models.is_empty() {
             return Err(refusal(path, "it has no model; call through `Recorder::lm`"));
         }
-        let digest = |call: &Call| {
-            call.unmasked.clone().unwrap_or_else(|| transcript::digest(&call.request))
-        };
+        let digest = |call: &Call| call.unmasked.clone().unwrap_or_else(|| digest(&call.request));
         let by_digest: HashMap<_, _> = calls.iter().map(digest).zip(0..).collect();
         if by_digest.len() < calls.len() {
             return Err(refusal(path, "it lists a request twice; record it again"));
@@ -111,7 +109,7 @@ impl Replay {
 
 impl Tape {
     fn answer(&self, sent: &str) -> Result<Reply> {
-        let Some(&at) = self.by_digest.get(&transcript::digest(sent)) else {
+        let Some(&at) = self.by_digest.get(&digest(sent)) else {
             let recorded = self.calls.iter().map(|(call, _)| &call.request);
             let nearest = recorded.max_by_key(|recorded| transcript::likeness(recorded, sent));
             let difference = transcript::difference(nearest.map_or("", |it| it), sent);

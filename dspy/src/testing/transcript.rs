@@ -1,11 +1,11 @@
 //! A request as lines of text, by which a recording stores, finds and compares it.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::lm::{Media, MediaSource, Part, Request, ToolChoice};
 use crate::program::changed_lines;
 use crate::schema::Schema;
+use crate::stored::digest;
 
 const LINES_SHOWN: usize = 10;
 const LINE_BYTES_SHOWN: usize = 140;
@@ -84,10 +84,6 @@ fn attachment(media: &Media) -> Value {
         MediaSource::Url(url) => url,
     };
     json!([media.kind, media.media_type, digest(source)])
-}
-
-pub(super) fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The bytes that two requests share at their starts and their ends. An edited prompt leaves the

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::eval::Report;
@@ -113,7 +112,7 @@ fn sorted(mut value: Value) -> Value {
 }
 
 fn hash(input: &Value) -> String {
-    Sha256::digest(input.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    crate::stored::digest(input.to_string())[..16].into()
 }
 
 /// The given names, and for the other cases names made from their inputs.

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use indicatif::ProgressBar;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::checkpoint::Checkpoint;
 use super::stock::{Candidate, Choice, Stock};
@@ -252,8 +251,7 @@ impl<'a> Runner<'a> {
         if self.checkpoint.is_none() {
             return String::new();
         }
-        let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
-        digest.iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::stored::digest(serde_json::to_vec(value).unwrap_or_default())
     }
 
     /// Names a piece of work for the checkpoint, if there is one.
