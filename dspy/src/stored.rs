@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use aws_lc_rs::digest::{self, SHA256};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{io_error, write_atomically};
@@ -114,5 +114,11 @@ pub(crate) mod as_lines {
 
 /// The SHA-256 of `content` in hex, by which a file refers to what it does not hold.
 pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
-    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(content).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn sha256(content: impl AsRef<[u8]>) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(digest::digest(&SHA256, content.as_ref()).as_ref());
+    bytes
 }

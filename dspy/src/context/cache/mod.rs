@@ -15,13 +15,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::{Context, lock};
 use crate::error::{ErrorKind, Result};
 use crate::lm::{Embedder, Lm, Reply, Request};
 use crate::record::Usage;
+use crate::stored::sha256;
 
 /// Part of every key, so that entries in another format are never read.
 const FORMAT_VERSION: u32 = 1;
@@ -254,7 +254,7 @@ impl Key {
 
     fn digest(parts: &impl Serialize) -> Self {
         // The parts are strings, numbers and JSON values, which always serialize.
-        Self(Sha256::digest(serde_json::to_vec(parts).unwrap_or_default()).into())
+        Self(sha256(serde_json::to_vec(parts).unwrap_or_default()))
     }
 }
 
@@ -265,7 +265,7 @@ impl fmt::Display for Key {
 }
 
 fn checksum(key: Key, body: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(key.0).chain_update(body).finalize().into()
+    sha256([&key.0[..], body].concat())
 }
 
 /// The body and then a checksum, so that damage that leaves it readable is still a miss.

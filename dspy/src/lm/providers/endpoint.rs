@@ -3,7 +3,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::api::{Call, attachments};
 use super::link::{HttpOptions, Link, address, is_loopback};
@@ -14,6 +13,7 @@ use crate::lm::secrets::names_credential;
 use crate::lm::{Request, Role, ToolChoice};
 use crate::record::Enforcement;
 use crate::schema::Schema;
+use crate::stored::sha256;
 
 pub(in crate::lm) struct Endpoint {
     pub(super) vendor: &'static Vendor,
@@ -43,7 +43,7 @@ impl Endpoint {
         let pairs = query.chain(self.link.options.headers.iter().cloned());
         let pairs: Vec<(String, String)> =
             pairs.filter(|(name, _)| !names_credential(name)).collect();
-        let digest = Sha256::digest(json!([pairs, self.link.options.extra_body]).to_string());
+        let digest = sha256(json!([pairs, self.link.options.extra_body]).to_string());
         let (prefix, digest) = (self.vendor.prefix, BASE64_STANDARD.encode(digest));
         format!("{prefix}/{} {} {digest}", self.model, self.address())
     }

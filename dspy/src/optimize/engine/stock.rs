@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use sha2::{Digest, Sha256};
-
 use super::task::{Data, Part};
 use crate::context::{Demo, Format, Nearest, State, Tuning};
+
+use crate::stored::sha256;
 
 /// A choice for each of the program's parts.
 pub(crate) type Candidate = Vec<Choice>;
@@ -59,7 +59,7 @@ impl Stock {
 
     pub fn add_demo(&mut self, demo: Demo, source: Option<usize>) -> usize {
         let json = serde_json::to_vec(&demo).unwrap_or_default();
-        *self.demo_places.entry((Sha256::digest(&json).into(), source)).or_insert_with(|| {
+        *self.demo_places.entry((sha256(&json), source)).or_insert_with(|| {
             self.demos.push(StockedDemo { demo, source, bytes: json.len() });
             self.demos.len() - 1
         })

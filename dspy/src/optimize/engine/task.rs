@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use crate::context::{Context, Demo, State, lock};
@@ -19,6 +18,7 @@ use crate::eval::{BoxMetric, Metric, Outcome, Score};
 use crate::optimize::options::Options;
 use crate::program::{Example, Module, Predictor};
 use crate::record::Trace;
+use crate::stored::sha256;
 
 pub(crate) trait Task: Sync {
     fn predictors(&self) -> Vec<(String, &Predictor)>;
@@ -101,7 +101,7 @@ where
         if trace.calls().len() == 0 {
             return score().await;
         }
-        let key = (self.row, Sha256::digest(format!("{trace:?}")).into());
+        let key = (self.row, sha256(format!("{trace:?}")));
         let cell = Arc::clone(lock(&self.task.scores).entry(key).or_default());
         cell.get_or_try_init(score).await.cloned()
     }
@@ -120,7 +120,7 @@ pub(crate) struct Data {
 
 fn digest(mut input: Value) -> [u8; 32] {
     input.sort_all_objects();
-    Sha256::digest(input.to_string()).into()
+    sha256(input.to_string())
 }
 
 impl Data {
