@@ -43,7 +43,7 @@ async fn main() -> Result<()> {
     println!("{}", gate(GateMode::Accept).check(&live, &program).await?.report);
     recorder.save()?;
 
-    let offline = gate(GateMode::Ci).check(&Replay::open(&recording)?.context(), &program).await?;
+    let offline = gate(GateMode::Ci).check(&Replay::load(&recording)?.context(), &program).await?;
     println!("\nOffline, the same program passes with {}.\n", offline.report.score());
 
     // A tidy-up that looks harmless, until a name has two words.
@@ -51,7 +51,7 @@ async fn main() -> Result<()> {
         out.city = out.city.split(' ').next().unwrap_or_default().into();
         Ok(())
     });
-    match gate(GateMode::Ci).check(&Replay::open(&recording)?.context(), &changed).await {
+    match gate(GateMode::Ci).check(&Replay::load(&recording)?.context(), &changed).await {
         Ok(_) => println!("The change broke no case that this model had got right."),
         Err(error) if error.kind() == ErrorKind::Contract => println!("{error}"),
         Err(error) => return Err(error),

@@ -111,7 +111,7 @@ async fn stop_signal() {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let lm = dspy_examples::lm()?.to_builder().max_tokens(400).max_concurrency(64).build()?;
+    let lm = dspy_examples::lm()?.to_builder().max_tokens(400).concurrency(64).build()?;
     let listener = TcpListener::bind(dspy_examples::argument_or("127.0.0.1:3000")).await?;
     println!("listening on http://{}", listener.local_addr()?);
     serve(listener, lm, stop_signal()).await

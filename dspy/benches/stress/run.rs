@@ -71,7 +71,7 @@ impl Work {
 pub async fn run(plan: Plan, origin: &str, on_start: fn(Plan, usize)) -> Totals {
     let lm = Lm::builder("openai-compatible/mock").base_url(format!("{origin}/v1"));
     let lm = lm.max_tokens(MAX_TOKENS).timeout(plan.timeout).price(dspy::Price::new(1.0, 1.0));
-    let lm = lm.max_concurrency(plan.in_flight).tokens_per_minute(PLENTY).build().unwrap();
+    let lm = lm.concurrency(plan.in_flight).tokens_per_minute(PLENTY).build().unwrap();
     fill_every_slot(&lm, plan.in_flight).await;
 
     let root = Context::new(lm.clone()).with_budget(Budget::tokens(PLENTY).and(Budget::usd(1e9)));

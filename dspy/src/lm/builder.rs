@@ -178,7 +178,7 @@ impl LmBuilder {
     }
 
     /// Sets the most requests in flight at once.
-    pub fn max_concurrency(mut self, requests: usize) -> Self {
+    pub fn concurrency(mut self, requests: usize) -> Self {
         self.policy.caps.concurrency = Some(requests);
         self
     }
@@ -289,7 +289,7 @@ impl Policy {
         }
         let zeros = [
             ("timeout", self.timeout == Some(Duration::ZERO)),
-            ("max_concurrency", self.caps.concurrency == Some(0)),
+            ("concurrency", self.caps.concurrency == Some(0)),
             ("requests_per_minute", self.caps.requests_per_minute == Some(0)),
             ("tokens_per_minute", self.caps.tokens_per_minute == Some(0)),
         ];

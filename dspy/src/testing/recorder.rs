@@ -27,7 +27,7 @@ use crate::stored::digest;
 /// let live = Context::new(recorder.lm(&real)?).chat([Message::user("Hello")]).await?;
 /// recorder.save()?;
 ///
-/// let replayed = Replay::open(&path)?.context().chat([Message::user("Hello")]).await?;
+/// let replayed = Replay::load(&path)?.context().chat([Message::user("Hello")]).await?;
 /// assert_eq!((replayed.text(), replayed.usage()), (live.text(), live.usage()));
 /// # Ok(()) }
 /// ```

@@ -22,7 +22,7 @@ use crate::stored::{digest, read_json, refusal};
 /// # use dspy::prelude::*;
 /// # sig!(Qa: question -> answer);
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
-/// let replay = dspy::testing::Replay::open("tests/recordings/capitals.json")?;
+/// let replay = dspy::testing::Replay::load("tests/recordings/capitals.json")?;
 /// let out = Predict::<Qa>::new().call(&replay.context(), QaInput::new("Capital of Norway?")).await?;
 /// assert_eq!(out.answer, "Oslo");
 /// assert_eq!(replay.unused(), 0);
@@ -54,7 +54,7 @@ impl Replay {
     /// # Errors
     /// [`ErrorKind::Io`] if it cannot be read, and [`ErrorKind::Load`] if it is not a recording
     /// or has a newer format.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let Recording { models, calls } = HEADER.open(path, read_json(path)?)?;
         if models.is_empty() {
@@ -122,7 +122,7 @@ impl Tape {
         match outcomes.get(turn) {
             Some(outcome) => outcome.clone().replay(turn + 1 == outcomes.len()),
             None => Err(self.miss(format_args!(
-                "has {} of this request, and this is number {}; open it again for another run",
+                "has {} of this request, and this is number {}; load it again for another run",
                 outcomes.len(),
                 turn + 1
             ))),

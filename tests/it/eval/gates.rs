@@ -158,7 +158,7 @@ async fn a_replayed_gate_runs_offline_and_a_stale_recording_fails_it() {
     gate.check(&Context::new(live), &program()).await.unwrap();
     recorder.save().unwrap();
 
-    let replay = || Replay::open(&path).unwrap().context();
+    let replay = || Replay::load(&path).unwrap().context();
     assert_near(gate.check(&replay(), &program()).await.unwrap().report.score(), 2.0 / 3.0);
     let gate = gate.cases([example(9)]);
     assert_has(gate.check(&replay(), &program()).await.unwrap_err(), &["record it again"]);

@@ -27,14 +27,14 @@ async fn finish_times(models: [&Lm; 4]) -> Vec<u64> {
 
 #[tokio::test(start_paused = true)]
 async fn clones_and_variants_share_the_limits() {
-    let lm = one_try(Lm::custom("steady", Steady).max_concurrency(2).requests_per_minute(3));
+    let lm = one_try(Lm::custom("steady", Steady).concurrency(2).requests_per_minute(3));
     let variant = one_try(lm.to_builder().temperature(1.0));
     assert_eq!(finish_times([&lm, &variant, &lm.clone(), &variant]).await, [1, 1, 2, 61]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn tokens_count_as_used_and_waiting_is_not_timed() {
-    let lm = Lm::custom("steady", Steady).max_concurrency(1).tokens_per_minute(800);
+    let lm = Lm::custom("steady", Steady).concurrency(1).tokens_per_minute(800);
     let lm = one_try(lm.timeout(Duration::from_secs(2)));
     assert_eq!(finish_times([&lm; 4]).await, [1, 2, 61, 62]);
 }
@@ -55,7 +55,7 @@ async fn an_endless_reply_is_cut_at_the_size_limit() {
 async fn dropping_a_stream_ends_its_request_and_frees_its_slot() {
     let stalled = Response::chat_stream(["a"]).first_chunks(1).then_stall();
     let server = MockServer::start([stalled, Response::chat("Hi")]).await;
-    let cx = Context::new(one_try(server.lm().max_concurrency(1)));
+    let cx = Context::new(one_try(server.lm().concurrency(1)));
     let mut updates = Box::pin(cx.chat_stream(hello()));
     updates.next().await.unwrap().unwrap();
     assert_eq!(server.in_flight(), 1);

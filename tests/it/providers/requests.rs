@@ -203,7 +203,7 @@ fn mistaken_options_are_refused_by_name() {
         (lm().temperature(f64::NAN), "temperature"),
         (lm().top_p(2.0), "top_p"),
         (lm().max_tokens(0), "max_tokens"),
-        (lm().max_concurrency(0), "max_concurrency"),
+        (lm().concurrency(0), "concurrency"),
         (lm().price(Price::new(-1.0, 0.0)), "price"),
         (lm().base_url("localhost:8080/v1?key=hush"), "base URL"),
         (lm().api_key("hush\nhush"), "key"),

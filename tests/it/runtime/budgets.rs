@@ -222,7 +222,7 @@ impl Provider for Slowing {
 async fn a_call_made_between_a_batchs_results_does_not_wait_on_the_batch() {
     let lm = || Lm::custom("slowing", Slowing::default());
     let plain = Context::new(lm().build().unwrap());
-    let limited = Predict::<Qa>::new().lm(lm().max_concurrency(2).build().unwrap());
+    let limited = Predict::<Qa>::new().lm(lm().concurrency(2).build().unwrap());
     for (qa, cx) in [
         (limited, plain.clone()),
         (Predict::new(), plain.with_budget(Budget::tokens(10_000))),

@@ -149,7 +149,7 @@ async fn a_call_made_between_updates_does_not_wait_on_the_stream() {
         _ => Response::chat(r#"{"answer": "Oslo"}"#),
     })
     .await;
-    let limited = Context::new(server.lm().max_concurrency(1).build().unwrap());
+    let limited = Context::new(server.lm().concurrency(1).build().unwrap());
     let metered = Context::new(server.lm().build().unwrap()).with_budget(Budget::tokens(5000));
     let qa = Predict::<Qa>::new();
     for cx in [limited, metered] {
@@ -165,7 +165,7 @@ async fn a_call_made_between_updates_does_not_wait_on_the_stream() {
 async fn dropping_a_stream_frees_its_slot() {
     let stalled = Response::chat_stream([r#"{"answer": "Os"#, "lo"]).first_chunks(1).then_stall();
     let server = MockServer::start([stalled, Response::chat(r#"{"answer": "Oslo"}"#)]).await;
-    let cx = Context::new(server.lm().max_concurrency(1).build().unwrap());
+    let cx = Context::new(server.lm().concurrency(1).build().unwrap());
     let qa = Predict::<Qa>::new();
     qa.stream(&cx, question()).next().await.unwrap().unwrap();
     let next = tokio::time::timeout(Duration::from_secs(10), qa.call(&cx, question())).await;

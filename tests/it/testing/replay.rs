@@ -19,7 +19,7 @@ async fn both<T>(real: &Lm, run: impl AsyncFn(Context) -> T) -> (T, T, NamedTemp
     let recorder = Recorder::new(file.path());
     let live = run(Context::new(recorder.lm(real).unwrap())).await;
     recorder.save().unwrap();
-    let replay = Replay::open(&file).unwrap();
+    let replay = Replay::load(&file).unwrap();
     let replayed = run(replay.context()).await;
     assert_eq!((replay.first_miss().map(Error::to_string), replay.unused()), (None, 0));
     (live, replayed, file)
@@ -113,7 +113,7 @@ async fn repeats_come_in_order_and_then_run_out() {
     })
     .await;
     assert_eq!(replayed, ["one", "two"]);
-    let cx = Replay::open(file).unwrap().context();
+    let cx = Replay::load(file).unwrap().context();
     let outcomes = join_all([hello(&cx), hello(&cx), hello(&cx)]).await;
     assert!(outcomes[2].as_ref().unwrap_err().to_string().contains("has 2 of this request"));
 }
@@ -144,7 +144,7 @@ async fn an_unrecorded_request_shows_its_difference_from_the_nearest() {
         }
     })
     .await;
-    let replay = Replay::open(file).unwrap();
+    let replay = Replay::load(file).unwrap();
     let edited = Predict::<Qa>::new().instruction("Be brief.");
     let error = edited.call(&replay.context(), QaInput::new("Oslo?")).await.unwrap_err();
     assert_eq!((error.kind(), error.cost()), (ErrorKind::Load, Some(0.0)));
@@ -185,7 +185,7 @@ async fn an_escalation_is_recorded_past_a_warm_cache_and_saved_on_drop() {
     let recorder = Recorder::new(&path);
     run(real.iter().map(|lm| recorder.lm(lm).unwrap()).collect()).await;
     drop(recorder);
-    assert_eq!(run(Replay::open(&path).unwrap().lms().to_vec()).await, plain);
+    assert_eq!(run(Replay::load(&path).unwrap().lms().to_vec()).await, plain);
 }
 
 #[tokio::test]
