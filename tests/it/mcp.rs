@@ -78,6 +78,13 @@ async fn every_kind_of_value_comes_back_as_it_went() {
 }
 
 #[tokio::test]
+async fn a_number_too_long_for_structured_content_comes_as_text() {
+    let most = Tool::new("most", "Give a number.", |_, _: Nothing| async { Ok(u128::MAX) });
+    let (client, _) = connect(McpServer::new("most", most).unwrap()).await;
+    assert_eq!(call(&client, "most", json!({})).await.unwrap(), u128::MAX.to_string());
+}
+
+#[tokio::test]
 async fn a_served_module_needs_a_context() {
     let ask = || Tool::from_module("ask", "Ask a model.", Predict::<Qa>::new());
     let (client, _) = connect(McpServer::new("qa", ask()).unwrap()).await;

@@ -36,7 +36,7 @@ impl Context {
     pub(crate) async fn call_model(
         &self,
         lm: &Lm,
-        request: Request,
+        request: Arc<Request>,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         lm.precheck(&request)?;
@@ -44,7 +44,6 @@ impl Context {
         if is_contended && let Some(contended) = &self.env.contended {
             contended.store(true, Ordering::Relaxed);
         }
-        let request = Arc::new(request);
         let started = Instant::now();
         let model = || lm.model().to_owned();
         self.emit_with(|path| Event::ModelStart {

@@ -34,7 +34,7 @@ impl Context {
     ) -> impl Future<Output = Result<Reply>> + Send + use<'_, R> {
         let mut request = request.into();
         self.complete_request(self.lm(), &mut request);
-        self.call_model(self.lm(), request, None)
+        self.call_model(self.lm(), request.into(), None)
     }
 
     /// Like [`chat`](Self::chat), but gives the reply as it is written.
@@ -59,7 +59,7 @@ impl Context {
                 Delta::Text(text) => send(ChatUpdate::Text(text)),
                 Delta::Reasoning(text) => send(ChatUpdate::Reasoning(text)),
             };
-            cx.call_model(cx.lm(), request, Some(&sink)).await.map(ChatUpdate::Done)
+            cx.call_model(cx.lm(), request.into(), Some(&sink)).await.map(ChatUpdate::Done)
         })
     }
 }

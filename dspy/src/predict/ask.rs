@@ -140,7 +140,7 @@ impl Asker {
             let (request, prompt) = self.next_request(&step, lm, &input, last.as_ref())?;
             let started = Instant::now();
             let (spanned, span) = step.open_attempt(name, &input);
-            let reply = span.over(self.send(&spanned, lm, request)).await;
+            let reply = span.over(self.send(&spanned, lm, request.into())).await;
             let mut attempt = begin_attempt(name, lm, &prompt, &reply, started);
             let outcome = reply.and_then(|reply| {
                 let (json, (output, missed)) = self
@@ -200,7 +200,7 @@ impl Asker {
         Ok((request, prompt))
     }
 
-    pub async fn send(&self, cx: &Context, lm: &Lm, request: Request) -> Result<Reply> {
+    pub async fn send(&self, cx: &Context, lm: &Lm, request: Arc<Request>) -> Result<Reply> {
         self.limits.check(cx, lm, &request)?;
         let live = cx.env().progress.is_some().then(|| Mutex::new(Live::new(cx, &self.predictor)));
         let sink = live.as_ref().map(|live| |delta| lock(live).push(delta));

@@ -8,7 +8,7 @@ use std::ops::Deref;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::single::to_json;
 use super::{IntoTools, Tools};
@@ -99,20 +99,22 @@ pub trait ToolResult: Serialize {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize> ToolResult for T {}
 
+type Json = Box<RawValue>;
+
 /// A tool's result as JSON.
-pub fn result_json<T: ToolResult>(result: T) -> Result<Value> {
-    to_json(&result)
+pub fn result_json<T: ToolResult>(result: T) -> Result<Json> {
+    RawValue::from_string(to_json(&result)?).map_err(Error::other)
 }
 
 /// Boxed, so that a future that is not `Send` is reported once.
 pub fn sendable(
-    call: impl Future<Output = Result<Value>> + Send + 'static,
-) -> BoxFuture<'static, Result<Value>> {
+    call: impl Future<Output = Result<Json>> + Send + 'static,
+) -> BoxFuture<'static, Result<Json>> {
     Box::pin(call)
 }
 
 /// Runs a sync tool on a thread where it may block.
-pub async fn blocking(call: impl FnOnce() -> Result<Value> + Send + 'static) -> Result<Value> {
+pub async fn blocking(call: impl FnOnce() -> Result<Json> + Send + 'static) -> Result<Json> {
     tokio::task::spawn_blocking(call).await.unwrap_or_else(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(cancelled) => Err(Error::other(cancelled)),

@@ -28,8 +28,8 @@ pub(crate) struct Runner {
 /// What came of a call. The caller puts the step in its trace.
 pub(crate) struct Outcome {
     pub step: Step,
-    /// The whole result, of which the step's observation may be only the start.
-    pub result: Result<Value>,
+    /// The whole result as JSON, of which the step's observation may be only the start.
+    pub result: Result<String>,
 }
 
 impl Outcome {
@@ -47,6 +47,14 @@ impl Default for Runner {
 }
 
 impl Runner {
+    pub fn check(&self) -> Result<()> {
+        if self.timeout.is_zero() || self.max_observation == 0 {
+            let message = "`tool_timeout` and `max_observation` must be more than zero";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(())
+    }
+
     /// Calls the tool `name`. Whatever goes wrong becomes the step's observation.
     pub async fn run(
         &self,
@@ -72,7 +80,7 @@ impl Runner {
         span.set("gen_ai.tool.name", known);
         span.set_text("gen_ai.tool.call.arguments", || arguments.to_string());
         let result = match aligned {
-            Ok((tool, json)) => span.over(self.in_budget(&spanned, tool, &json)).await,
+            Ok((tool, json)) => span.over(cx.in_time(self.call(&spanned, tool, &json))).await,
             Err(error) => Err(error),
         };
         let step = Step {
@@ -92,21 +100,13 @@ impl Runner {
         Outcome { step, result }
     }
 
-    async fn in_budget(&self, cx: &Context, tool: &Tool, json: &str) -> Result<Value> {
-        let call = async {
-            self.approval(tool, json).await?;
-            tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
-                let message =
-                    format!("no result within {:?}; the call may still take effect", self.timeout);
-                Err(Error::new(ErrorKind::Timeout, message))
-            })
-        };
-        let out_of_time = || Err(Error::new(ErrorKind::Budget, "the time budget is used up"));
-        match cx.remaining().time {
-            None => call.await,
-            Some(Duration::ZERO) => out_of_time(),
-            Some(left) => tokio::time::timeout(left, call).await.unwrap_or_else(|_| out_of_time()),
-        }
+    async fn call(&self, cx: &Context, tool: &Tool, json: &str) -> Result<String> {
+        self.approval(tool, json).await?;
+        tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
+            let message =
+                format!("no result within {:?}; the call may still take effect", self.timeout);
+            Err(Error::new(ErrorKind::Timeout, message))
+        })
     }
 
     async fn approval(&self, tool: &Tool, json: &str) -> Result<()> {
@@ -119,15 +119,13 @@ impl Runner {
             .map_err(|reason| Error::other(format!("the call was refused: {reason}")))
     }
 
-    fn observation(&self, result: &Result<Value>) -> String {
-        self.shorten(match result {
-            // Providers refuse an empty message, so an empty text keeps its quotes.
-            Ok(Value::String(text)) if !text.trim().is_empty() => text.clone(),
-            Ok(value) => value.to_string(),
-            Err(error) => Some(error.to_string())
-                .filter(|text| !text.trim().is_empty())
-                .unwrap_or_else(|| "the tool failed".into()),
-        })
+    fn observation(&self, result: &Result<String>) -> String {
+        let (text, otherwise) = match result {
+            Ok(json) => (serde_json::from_str(json).ok(), &json[..]),
+            Err(error) => (Some(error.to_string()), "the tool failed"),
+        };
+        // Providers refuse an empty message, so an empty text keeps its quotes.
+        self.shorten(text.filter(|it| !it.trim().is_empty()).unwrap_or_else(|| otherwise.into()))
     }
 
     /// Cuts a text to the size of an observation, and says so in it.
@@ -158,7 +156,8 @@ macro_rules! runner_options {
             self
         }
 
-        /// Limits how many bytes of each result the model is shown. The default is 16,000.
+        /// Limits how many bytes of each result the model is shown. The default is 16,000 in an
+        /// agent, and 2 MiB in an MCP server.
         #[must_use]
         pub fn max_observation(mut self, bytes: usize) -> Self {
             self.$($runner).+.max_observation = bytes;

@@ -13,13 +13,14 @@ use super::module::Inner;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::ToolSpec;
+use crate::record::Trace;
 use crate::schema::node::Kind;
 use crate::schema::{Mode, Schema, deserialize, to_json_text};
 
 pub(super) const LONGEST_NAME: usize = 64;
 
-/// Starts a call from arguments that fit the schema.
-type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<Value>>> + Send + Sync;
+/// Starts a call from arguments that fit the schema. Its result is JSON.
+type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<String>>> + Send + Sync;
 
 /// A function that a model can call: a name, a description and the schema of its arguments.
 /// Cheap to clone.
@@ -135,7 +136,7 @@ impl Tool {
     /// [`ErrorKind::Input`] with each [`Failure`](crate::Failure) if the arguments do not fit.
     /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics.
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
-        self.run(cx, &self.align(arguments)?).await
+        serde_json::from_str(&self.run(cx, &self.align(arguments)?).await?).map_err(not_json)
     }
 
     /// The arguments' one reading, as JSON that fits the schema.
@@ -154,13 +155,13 @@ impl Tool {
     }
 
     /// Runs the tool on what [`align`](Self::align) gave.
-    pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<Value> {
+    pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<String> {
         let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
         let call = async { (self.start)(aside.clone(), json)?.await };
         let mut result = unless_it_panics("the tool", ErrorKind::Other, call).await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
-        let crate::Trace { calls, retrievals, .. } = aside.take_tally().trace;
-        cx.adopt(&crate::Trace { calls, retrievals, ..Default::default() });
+        let Trace { calls, retrievals, was_forced, .. } = aside.take_tally().trace;
+        cx.adopt(&Trace { calls, retrievals, was_forced, ..Trace::default() });
         if let Err(error) = &mut result {
             error.0.trace.steps.clear();
         }
@@ -194,11 +195,13 @@ fn bad_arguments(error: Error) -> Error {
     }
 }
 
-// By way of text, because `to_value` would widen the `f32` 0.1 to 0.10000000149011612.
-pub(super) fn to_json(value: &impl Serialize) -> Result<Value> {
-    to_json_text(value)
-        .and_then(|json| serde_json::from_str(&json))
-        .map_err(|error| Error::other(format!("the tool's result is not JSON: {error}")))
+// As text, because a `Value` would widen the `f32` 0.1 and round a `u128`.
+pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
+    to_json_text(value).map_err(not_json)
+}
+
+fn not_json(cause: serde_json::Error) -> Error {
+    Error::other(format!("the tool's result is not JSON: {cause}"))
 }
 
 /// Runs a user's code. If it panics, the error has this kind, and says that `what` did.

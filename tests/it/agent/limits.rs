@@ -33,6 +33,23 @@ async fn a_model_that_only_talks_is_not_asked_for_long() {
     }
 }
 
+#[tokio::test]
+async fn one_turn_runs_a_hundred_calls_at_most() {
+    let (script, cx) = Style::Native.play(&[&vec![stock("mug"); 103], &[submit("12")]]);
+    assert_eq!(agent().call(&cx, question()).await.unwrap().trajectory().len(), 100);
+    assert_eq!(shown(&script.requests()[1]).matches("Not run").count(), 3);
+}
+
+#[tokio::test]
+async fn a_limit_of_zero_is_refused_before_any_call() {
+    let cx = Style::Native.play(&[]).1;
+    for agent in
+        [agent().max_iters(0), agent().max_observation(0), agent().tool_timeout(Duration::ZERO)]
+    {
+        assert_eq!(agent.call(&cx, question()).await.unwrap_err().kind(), ErrorKind::Config);
+    }
+}
+
 fn overflow() -> Result<Reply> {
     Err(Error::new(ErrorKind::ContextOverflow, "too long"))
 }

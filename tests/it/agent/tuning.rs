@@ -76,6 +76,13 @@ async fn an_agent_as_a_tool_spends_for_its_caller_and_keeps_its_steps() {
 }
 
 #[tokio::test]
+async fn an_answer_that_rests_on_a_forced_one_says_so() {
+    let clerk = Tool::from_module("clerk", "Ask the clerk.", agent().max_iters(1));
+    let manager = ReAct::<Qa>::new(clerk).unwrap();
+    assert!(manager.call(&delegation().1, question()).await.unwrap().was_forced());
+}
+
+#[tokio::test]
 async fn a_tools_predictors_are_tuned_and_saved_with_the_agent() {
     const INNER: &str = "tools['clerk'].react";
     let original = manager();

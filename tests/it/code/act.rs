@@ -92,6 +92,16 @@ async fn the_last_step_is_announced_and_never_filled_in() {
     assert_eq!((error.kind(), error.trajectory().len()), (ErrorKind::StepLimit, 2));
 }
 
+#[tokio::test]
+async fn an_overflow_drops_the_oldest_step_and_uses_no_turn() {
+    let model = writes(&["'first'", "'second'"])
+        .then(Err(Error::new(ErrorKind::ContextOverflow, "too long")))
+        .then(Ok(dspy::Reply::new(super::reply("submit(2)"))));
+    assert_eq!(agent().max_iters(3).call(&model.context(), question()).await.unwrap().count, 2);
+    assert_eq!(model.requests()[3].messages.len(), 4);
+    assert!(told(&model, 3).starts_with("Output:\nsecond\nThis is your last step."));
+}
+
 #[test]
 fn a_name_can_mean_only_one_thing() {
     for name in ["submit", "question"] {

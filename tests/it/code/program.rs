@@ -57,6 +57,7 @@ async fn each_kind_of_fault_goes_back_to_the_model() {
         ("submit({total: 7})", "mean"),
         ("submit({total: 7, mean: 0 / 0})", "NaN"),
         ("submit({total: 7, mean: undefined})", "undefined"),
+        ("submit({total: 7, mean: new Date('soon')})", "an invalid date"),
         ("submit({total: 3 ** 35, mean: 1})", "past 2^53"),
         ("submit(1, 2, 3)", "pass one object"),
     ];
@@ -181,7 +182,7 @@ async fn another_sandbox_can_run_the_code() {
 
         async fn run(&self, _: &mut Option<()>, code: &str, host: &Host) -> Result<Execution> {
             let error = host.call("submit", code).await.err();
-            Ok(Execution { output: host.variables().into(), error })
+            Ok(Execution::new(host.variables(), error))
         }
     }
     let model = writes(&["[9, null]"]);

@@ -121,7 +121,7 @@ async fn depth_is_bounded() {
         "let list = []; for (let n = 0; n < 1e5; n++) list = [list]; submit(list)",
     ];
     pieces.extend(nested.iter().map(String::as_str));
-    assert_each_ends(patient().max_memory(64 << 20).max_stack(256 << 10), "Error", &pieces).await;
+    assert_each_ends(patient().max_memory(64 << 20), "Error", &pieces).await;
     assert_each_ends(patient(), "call stack", &pieces[..2]).await;
     assert_each_ends(patient(), "Output:\n1000", &["const f = n => n && f(n - 1) + 1; f(1000)"])
         .await;
@@ -144,10 +144,10 @@ async fn one_operation_cannot_run_for_ever() {
 #[tokio::test]
 async fn output_is_cut_and_the_error_still_shows() {
     let code = "print('é'.repeat(1e6)); throw new Error('x'.repeat(1e6))";
-    let observation = observe(patient().max_output(101), code).await;
+    let observation = observe(patient().max_printed(101), code).await;
     assert!(observation.contains("é\n[1999901 more bytes were cut]\nError"), "{observation}");
     assert!(observation.len() < 17_000);
-    let observation = observe(patient().max_output(9), "new Uint8Array(4e6)").await;
+    let observation = observe(patient().max_printed(9), "new Uint8Array(4e6)").await;
     assert!(observation.starts_with("Output:\n[0,0,0,0,\n"), "{observation}");
 }
 

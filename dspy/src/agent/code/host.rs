@@ -83,7 +83,7 @@ impl Host {
             self.fatal.send_replace(Some(error.clone()));
             std::future::pending::<()>().await;
         }
-        outcome.result.as_ref().map(Value::to_string).map_err(|_| outcome.step.observation)
+        outcome.result.map_err(|_| outcome.step.observation)
     }
 
     fn count(&self, function: &str, arguments: &str) -> Result<(), String> {

@@ -73,14 +73,13 @@ impl Kit {
         self.tools.check()?;
         let is_taken = |name: &&str| *name == SUBMIT || self.variables().any(|it| it == *name);
         let clash = self.tools.iter().map(Tool::name).find(is_taken);
-        let fault = match clash.or_else(|| self.variables().find(|it| *it == SUBMIT)) {
-            Some(name) => format!(
+        if let Some(name) = clash.or_else(|| self.variables().find(|it| *it == SUBMIT)) {
+            let message = format!(
                 "the code would have two things named `{name}`; rename the tool or the input"
-            ),
-            None if self.max_iters == 0 => "`max_iters` must be at least 1".into(),
-            None => return Ok(()),
-        };
-        Err(Error::new(ErrorKind::Config, fault))
+            );
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        super::check_limits(self.max_iters, &self.runner)
     }
 }
 
@@ -118,8 +117,8 @@ impl<S: Signature> Coder<S> {
 
     fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {
         let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-        let run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
-        Ok((run.request(lm)?.0, lm))
+        let mut run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
+        Ok((Arc::unwrap_or_clone(run.request(lm)?.0), lm))
     }
 
     async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {

@@ -95,6 +95,9 @@ impl<S: Signature> CodeAct<S> {
 
     /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
     /// signature may be one made at run time.
+    ///
+    /// # Errors
+    /// Those of [`new`](Self::new).
     pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
         let coder = Coder::new(predict, Style::Steps, tools.into_tools(), 10);
         coder.kit.check().map(|()| Self { coder })

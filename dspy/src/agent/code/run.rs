@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::sandbox::AnySession;
 use super::{CODE, Execution, Host, Kit, Style, guide};
 use crate::adapter::Prompt;
+use crate::agent::transcript::Transcript;
 use crate::context::{Context, Event, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Part, Reply, Request};
@@ -31,11 +32,12 @@ pub(super) struct Run<'a, T> {
     session: AnySession,
     /// Each reply that the model is still shown, with the answer to it.
     history: Vec<[Message; 2]>,
+    transcript: Option<Transcript<'a, Prompt>>,
     turns: usize,
     /// Rejected answers and escalations so far, which decide the model and when to give up.
     rejections: usize,
     /// The first step that ran well, which needs no earlier one to make sense as a demo.
-    opening: Option<Written>,
+    first_step: Option<Written>,
     best: Passable<Answer<T>>,
 }
 
@@ -75,9 +77,10 @@ impl<'a, T: Send> Run<'a, T> {
             input: input.into(),
             session: None,
             history: Vec::new(),
+            transcript: None,
             turns: 0,
             rejections: 0,
-            opening: None,
+            first_step: None,
             best: Passable(None),
         }
     }
@@ -98,7 +101,8 @@ impl<'a, T: Send> Run<'a, T> {
     async fn take_turns(&mut self, judge: Judge<'_, T>) -> Result<()> {
         while let Some(lm) = self.asker.model(self.cx, self.rejections) {
             let verdict = self.take_turn(lm, judge).await?;
-            self.turns += 1;
+            // A request that is made again, shorter or to the next model, has used no turn.
+            self.turns += usize::from(!matches!(verdict, Verdict::Failed(_)));
             let is_over = self.turns >= self.kit.max_iters;
             let error = match verdict {
                 Verdict::Accepted => break,
@@ -116,7 +120,7 @@ impl<'a, T: Send> Run<'a, T> {
                     }
                     error
                 }
-                Verdict::Failed(error) if is_over || !self.recover(&error) => return Err(error),
+                Verdict::Failed(error) if !self.recover(&error) => return Err(error),
                 Verdict::Failed(error) => error,
             };
             let (predictor, failures) = (Some(self.name().into()), error.failures().to_vec());
@@ -133,18 +137,25 @@ impl<'a, T: Send> Run<'a, T> {
         self.kit.style == Style::Steps && self.turns > 0 && self.turns + 1 == self.kit.max_iters
     }
 
-    pub fn request(&self, lm: &Lm) -> Result<(Request, Arc<Prompt>)> {
-        let (mut request, prompt) = self.asker.request(self.cx, lm, &self.input)?;
-        append(request.messages.first_mut(), &guide::write(&self.kit, &prompt.tuning));
-        request.messages.extend(self.history.iter().flatten().cloned());
+    pub fn request(&mut self, lm: &'a Lm) -> Result<(Arc<Request>, Arc<Prompt>)> {
+        let kept = self.transcript.take().filter(|it| it.is_for(lm));
+        let mut transcript = kept.map_or_else(|| self.opening(lm), Ok)?;
+        let request = transcript.catch_up(&self.history, |turn, to| to.extend_from_slice(turn));
         if self.is_forced() {
             append(request.messages.last_mut(), LAST_STEP);
         }
-        Ok((request, prompt))
+        let Transcript { request, prompt, .. } = self.transcript.insert(transcript);
+        Ok((Arc::clone(request), Arc::clone(prompt)))
+    }
+
+    fn opening(&self, lm: &'a Lm) -> Result<Transcript<'a, Prompt>> {
+        let (mut request, prompt) = self.asker.request(self.cx, lm, &self.input)?;
+        append(request.messages.first_mut(), &guide::write(&self.kit, &prompt.tuning));
+        Ok(Transcript::new(lm, prompt, request))
     }
 
     /// Makes one attempt, and puts it on record.
-    async fn take_turn(&mut self, lm: &Lm, judge: Judge<'_, T>) -> Result<Verdict> {
+    async fn take_turn(&mut self, lm: &'a Lm, judge: Judge<'_, T>) -> Result<Verdict> {
         let (request, prompt) = self.request(lm)?;
         let started = Instant::now();
         let (spanned, span) = self.limited.open_attempt(self.name(), &self.input);
@@ -221,14 +232,11 @@ impl<'a, T: Send> Run<'a, T> {
         if self.kit.style == Style::OneProgram {
             self.session = None;
         }
-        let time_left = self.limited.remaining().time;
+        let running = self.kit.sandbox.run(&mut self.session, code, host);
         tokio::select! {
             biased;
             Some(error) = host.fatal_error() => Err(error),
-            () = tokio::time::sleep(time_left.unwrap_or_default()), if time_left.is_some() => {
-                Err(Error::new(ErrorKind::Budget, "the time budget is used up"))
-            }
-            execution = self.kit.sandbox.run(&mut self.session, code, host) => execution,
+            execution = self.limited.in_time(running) => execution,
         }
     }
 
@@ -237,7 +245,7 @@ impl<'a, T: Send> Run<'a, T> {
         let answer = match answers {
             [answer] => answer,
             [] if self.kit.style == Style::Steps => {
-                self.opening.get_or_insert_with(|| written.clone());
+                self.first_step.get_or_insert_with(|| written.clone());
                 return Verdict::Continued;
             }
             [] => return fault("it never called `submit`", written),
@@ -251,7 +259,7 @@ impl<'a, T: Send> Run<'a, T> {
             }
             Err(error) => return fault(&error.to_string(), written),
         };
-        let demo = self.opening.as_ref().unwrap_or(written).clone();
+        let demo = self.first_step.as_ref().unwrap_or(written).clone();
         self.best.offer(Answer { output, demo, was_forced: self.is_forced() }, &missed);
         if missed.is_empty() {
             return Verdict::Accepted;
@@ -283,6 +291,7 @@ impl<'a, T: Send> Run<'a, T> {
 
     /// Changes something so that a failed model call can be made again, if anything would help.
     fn recover(&mut self, error: &Error) -> bool {
+        self.transcript = None;
         // Without its latest turn the model would only repeat it.
         if error.kind() == ErrorKind::ContextOverflow && self.history.len() > 1 {
             self.history.remove(0);

@@ -29,7 +29,7 @@ use crate::error::Result;
 ///             Ok(sum) => host.call("submit", &format!("[{sum}]")).await.err(),
 ///             Err(error) => Some(error.to_string()),
 ///         };
-///         Ok(Execution { output: String::new(), error })
+///         Ok(Execution::new("", error))
 ///     }
 /// }
 /// ```
@@ -56,11 +56,19 @@ pub trait Sandbox: Send + Sync + 'static {
 
 /// What came of running a piece of code. The model is shown both parts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Execution {
     /// What it printed.
     pub output: String,
     /// Why it did not reach its end.
     pub error: Option<String>,
+}
+
+impl Execution {
+    /// What the code printed, and why it did not reach its end if it did not.
+    pub fn new(output: impl Into<String>, error: Option<String>) -> Self {
+        Self { output: output.into(), error }
+    }
 }
 
 pub(super) type AnySession = Option<Box<dyn Any + Send>>;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use self::protocol::Protocol;
 use self::run::Run;
+use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
@@ -82,6 +83,9 @@ impl<S: Signature> ReAct<S> {
     /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
     /// signature may be one made at run time.
     ///
+    /// # Errors
+    /// Those of [`new`](Self::new), and [`ErrorKind::Schema`] if the output has no named fields.
+    ///
     /// ```
     /// # use dspy::prelude::*;
     /// let predict = Predict::parse("log -> errors: int")?;
@@ -111,7 +115,7 @@ impl<S: Signature> ReAct<S> {
         asker.predictor.write_worked_with(move |tuning, lm, demo| {
             let protocol = Protocol::get(&own, tuning, lm)?;
             let mut request = protocol.prompt.worked(demo)?;
-            protocol.offer_tools(&mut request, false);
+            protocol.offer_tools(&mut request);
             Ok(request)
         });
         Ok(Self { asker, rules, kit })
@@ -137,13 +141,14 @@ impl<S: Signature> ReAct<S> {
     predict_options!();
 
     fn checked_input(&self, input: &S::Input) -> Result<String> {
-        crate::adapter::check_input(&self.kit.shape.input, input, self.asker.typed)
+        super::check_limits(self.kit.max_iters, &self.kit.runner)?;
+        check_input(&self.kit.shape.input, input, self.asker.typed)
     }
 
     fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {
         let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-        let run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
-        Ok((run.request(lm)?.0, lm))
+        let mut run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
+        Ok((Arc::unwrap_or_clone(run.request(lm)?.0), lm))
     }
 }
 
@@ -157,7 +162,7 @@ impl<S: Signature> Module for ReAct<S> {
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
         let json = self.checked_input(&input)?;
-        let own = crate::adapter::with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
         Run::new(&self.asker, &self.kit, own.as_ref().unwrap_or(cx), json).finish(&judge).await
     }
 }

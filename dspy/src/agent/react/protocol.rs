@@ -75,32 +75,36 @@ impl Protocol {
         Ok(Self { prompt, style, model, is_hosted, specs, schemas, output })
     }
 
-    /// Adds the tools to a request, or in a forced turn only `submit`.
-    pub fn offer_tools(&self, request: &mut Request, is_forced: bool) {
-        if is_forced {
-            let how = match self.style {
-                Style::Native => "Call `submit` now".into(),
-                Style::Union => {
-                    format!("Reply only in JSON {}", self.output.without_descriptions().compact())
-                }
-            };
-            let line = format!("No more tools can be used. {how}, with your best answer.");
-            turn::say(&mut request.messages, &line);
+    pub fn offer_tools(&self, request: &mut Request) {
+        match self.style {
+            Style::Native => request.tools.clone_from(&self.specs),
+            Style::Union => request.schema.clone_from(&self.schemas[0]),
         }
-        if self.style == Style::Union {
-            return request.schema.clone_from(&self.schemas[usize::from(is_forced)]);
-        }
-        // Not every server honours a named tool, but none can call one that it is not given.
-        request.tools = self.specs[if is_forced { self.specs.len() - 1 } else { 0 }..].to_vec();
+    }
+
+    /// Takes back every tool but `submit`.
+    pub fn demand_answer(&self, request: &mut Request) {
+        let how = match self.style {
+            Style::Native => {
+                // Not every server honours a named tool, but none can call one that it is not given.
+                request.tools.retain(|tool| tool.name == SUBMIT);
+                "Call `submit` now".into()
+            }
+            Style::Union => {
+                request.schema.clone_from(&self.schemas[1]);
+                format!("Reply only in JSON {}", self.output.without_descriptions().compact())
+            }
+        };
+        let line = format!("No more tools can be used. {how}, with your best answer.");
+        turn::say(&mut request.messages, &line);
     }
 
     /// Makes the model call a tool. Under a server's grammar it then tends to go on calling until
     /// its context is full, so there this waits until it is needed, and asks for one call.
     pub fn require_call(&self, request: &mut Request, is_needed: bool) {
-        if self.style == Style::Native && (self.is_hosted || is_needed) {
-            request.tool_choice = ToolChoice::Required;
-            request.wants_one_call = !self.is_hosted;
-        }
+        let is_required = self.style == Style::Native && (self.is_hosted || is_needed);
+        request.tool_choice = if is_required { ToolChoice::Required } else { ToolChoice::Auto };
+        request.wants_one_call = is_required && !self.is_hosted;
     }
 
     /// A reply as a turn, and what is wrong with it if it has no calls.

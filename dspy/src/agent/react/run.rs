@@ -9,6 +9,7 @@ use super::demo::{self, DemoStep};
 use super::protocol::Protocol;
 use super::turn::{self, Observation, Style, Turn};
 use super::{Kit, SUBMIT};
+use crate::agent::transcript::Transcript;
 use crate::context::{Context, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink, ToolCall, ToolChoice};
@@ -20,6 +21,8 @@ use crate::schema::Mode;
 use crate::tool::Outcome;
 
 const CONCURRENT_CALLS: usize = 16;
+/// A model that is stuck may repeat a call until its reply is full, and each may cost money.
+const MAX_CALLS_PER_TURN: usize = 100;
 /// After this many replies in a row with no call, more reminders would only cost more.
 const MAX_IDLE_TURNS: usize = 2;
 /// Keeps the ids that are made up for a run's calls apart from those of its demos.
@@ -34,6 +37,7 @@ pub(super) struct Run<'a, T> {
     limited: Context,
     input: String,
     turns: Vec<Turn>,
+    transcript: Option<Transcript<'a, Protocol>>,
     /// How many of the oldest turns no longer fit the model's context.
     dropped: usize,
     idle_turns: usize,
@@ -74,6 +78,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             limited: asker.limits.context(cx),
             input,
             turns: Vec::new(),
+            transcript: None,
             dropped: 0,
             idle_turns: 0,
             rejections: 0,
@@ -139,27 +144,35 @@ impl<'a, T: Send + Sync> Run<'a, T> {
         self.turns.len() >= self.kit.max_iters || self.idle_turns >= MAX_IDLE_TURNS
     }
 
-    pub fn request(&self, lm: &Lm) -> Result<(Request, Arc<Protocol>)> {
+    pub fn request(&mut self, lm: &'a Lm) -> Result<(Arc<Request>, Arc<Protocol>)> {
+        let kept = self.transcript.take().filter(|it| it.is_for(lm));
+        let mut transcript = kept.map_or_else(|| self.opening(lm), Ok)?;
+        let (protocol, turns) = (Arc::clone(&transcript.prompt), &self.turns[self.dropped..]);
+        let request = transcript.catch_up(turns, |turn, to| turn.write(protocol.style, to));
+        if self.is_forced() {
+            protocol.demand_answer(request);
+        }
+        if self.may_require_call && lm.forces_tools() {
+            protocol.require_call(request, self.is_forced() || self.idle_turns > 0);
+        }
+        Ok((Arc::clone(&self.transcript.insert(transcript).request), protocol))
+    }
+
+    fn opening(&self, lm: &'a Lm) -> Result<Transcript<'a, Protocol>> {
         let protocol = Protocol::get(self.kit, self.asker.predictor.tuning_in(self.cx), lm)?;
         let mut request = self.asker.request_with(self.cx, lm, &protocol.prompt, &self.input)?;
         if self.dropped > 0 {
             turn::say(&mut request.messages, "(Your earliest tool calls are no longer shown.)");
         }
-        for turn in &self.turns[self.dropped..] {
-            turn.write(protocol.style, &mut request.messages);
-        }
-        protocol.offer_tools(&mut request, self.is_forced());
-        if self.may_require_call && lm.forces_tools() {
-            protocol.require_call(&mut request, self.is_forced() || self.idle_turns > 0);
-        }
-        Ok((request, protocol))
+        protocol.offer_tools(&mut request);
+        Ok(Transcript::new(lm, protocol, request))
     }
 
     /// Makes one attempt, and puts it on record.
     async fn ask(
         &mut self,
         lm: &Lm,
-        request: Request,
+        request: Arc<Request>,
         protocol: &Protocol,
         judge: Judge<'_, T>,
     ) -> Verdict {
@@ -195,7 +208,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
         &self,
         limited: &Context,
         lm: &Lm,
-        request: Request,
+        request: Arc<Request>,
         style: Style,
     ) -> Result<Reply> {
         self.asker.limits.check(limited, lm, &request)?;
@@ -253,20 +266,24 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             let ToolCall { name, arguments, .. } = &turn.calls[index];
             let thought = turn.thought.as_deref();
             match &name[..] {
-                SUBMIT => None,
-                _ => Some(kit.runner.run(&cx, &kit.tools, name, arguments, thought).await),
+                // It was written before the results that it may depend on were known.
+                SUBMIT => {
+                    Err("Not accepted. Read any results first, then call `submit` once, by itself.")
+                }
+                _ if index >= MAX_CALLS_PER_TURN => Err("Not run: too many calls in one turn."),
+                _ => Ok(kit.runner.run(&cx, &kit.tools, name, arguments, thought).await),
             }
         };
         let calls: Vec<_> = (0..turn.calls.len()).map(run).collect();
         let mut outcomes = stream::iter(calls).buffered(CONCURRENT_CALLS);
         let (mut observations, mut fatal) = (Vec::new(), None);
         while let Some(outcome) = outcomes.next().await {
-            let Some(outcome) = outcome else {
-                // It was written before the results that it may depend on were known.
-                let text =
-                    "Not accepted. Read any results first, then call `submit` once, by itself.";
-                observations.push(Observation { text: text.into(), is_error: true });
-                continue;
+            let outcome = match outcome {
+                Ok(outcome) => outcome,
+                Err(refusal) => {
+                    observations.push(Observation { text: refusal.into(), is_error: true });
+                    continue;
+                }
             };
             fatal = fatal.or_else(|| outcome.fatal().cloned());
             let Outcome { step, result } = outcome;
@@ -288,6 +305,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
 
     /// Changes something so that the failed turn can be tried again, or gives the error back.
     fn recover(&mut self, error: Error, required_call: bool) -> Result<()> {
+        self.transcript = None;
         match error.kind() {
             // Without its latest turn the model would only repeat it.
             ErrorKind::ContextOverflow if self.dropped + 1 < self.turns.len() => self.dropped += 1,

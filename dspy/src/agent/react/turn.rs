@@ -1,7 +1,8 @@
 //! One turn of a run, kept so that it can be written for any model: an escalation may go from one
 //! without native tool calls to one with them.
 
-use serde_json::{Map, Value, json};
+use serde_json::value::RawValue;
+use serde_json::{Map, json};
 
 use super::union;
 use crate::lm::{Message, Part, Role, ToolCall};
@@ -54,9 +55,10 @@ impl Turn {
             // As JSON on one line, a result cannot pose as another, or as the user's own words.
             Style::Union => answered.for_each(|(call, it)| {
                 let verb = if it.is_error { "failed" } else { "returned" };
-                let value = serde_json::from_str::<Value>(&it.text).ok();
-                let value = value.filter(|value| value.to_string().eq(&it.text));
-                let (name, value) = (call.name.escape_debug(), value.unwrap_or(json!(it.text)));
+                let is_json = serde_json::from_str::<&RawValue>(&it.text).is_ok()
+                    && !it.text.contains(['\n', '\r']);
+                let value = if is_json { it.text.clone() } else { json!(it.text).to_string() };
+                let name = call.name.escape_debug();
                 say(messages, &format!("{name} {verb}: {value}"));
             }),
         }

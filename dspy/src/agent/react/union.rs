@@ -1,10 +1,12 @@
 //! Tool calls as a typed reply, for a model without native ones:
 //! `{"calls": [{"_type": "check_stock", "item": "mug"}]}`.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result};
@@ -22,8 +24,9 @@ const MOST_CALLS: usize = 4;
 struct Envelope {
     /// Read but not asked for: it costs tokens, and led a small model to worse calls.
     thought: Option<String>,
-    #[schemars(length(min = 1))]
-    calls: Vec<Map<String, Value>>,
+    /// The arguments stay text, so that no digit is lost.
+    #[schemars(with = "Vec<Map<String, Value>>", length(min = 1))]
+    calls: Vec<BTreeMap<String, Box<RawValue>>>,
 }
 
 /// Each call's tool and arguments.
@@ -88,12 +91,12 @@ pub(super) fn read(reply: &str) -> Result<(Option<String>, Calls)> {
     static ENVELOPE: LazyLock<Schema> = LazyLock::new(Schema::of::<Envelope>);
     let Envelope { thought, calls } = ENVELOPE.decode_as(reply)?;
     let calls = calls.into_iter().enumerate().map(|(index, mut call)| {
-        let Some(Value::String(tool)) = call.shift_remove(TYPE_KEY) else {
+        let Some(Ok(tool)) = call.remove(TYPE_KEY).map(|it| serde_json::from_str(it.get())) else {
             let failure = Failure::new("a tool's name", "none");
             let path = format!("calls[{index}].{TYPE_KEY}");
             return Err(Error::unfit(vec![Failure { path, ..failure }]));
         };
-        Ok((tool, Value::from(call).to_string()))
+        Ok((tool, serde_json::to_string(&call).map_err(Error::other)?))
     });
     Ok((thought, calls.collect::<Result<_>>()?))
 }

@@ -14,11 +14,19 @@ const WRAPPER: &str = "result";
 pub(super) fn write(Outcome { step, result }: Outcome, max_bytes: usize) -> CallToolResult {
     let is_whole = step.observation.len() <= max_bytes;
     let content = vec![ContentBlock::text(step.observation)];
-    let Ok(value) = result else { return CallToolResult::error(content) };
+    let Ok(json) = result else { return CallToolResult::error(content) };
     let mut written = CallToolResult::success(content);
+    let value = is_whole.then(|| serde_json::from_str::<Value>(&json).ok()).flatten();
+    let exact = value.filter(|value| !is_rounded(value, &json));
     written.structured_content =
-        is_whole.then(|| if value.is_object() { value } else { json!({ WRAPPER: value }) });
+        exact.map(|value| if value.is_object() { value } else { json!({ WRAPPER: value }) });
     written
+}
+
+/// Whether the JSON has an integer too long for a `Value`.
+fn is_rounded(value: &Value, json: &str) -> bool {
+    json.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 18)
+        && value.to_string().ne(json)
 }
 
 pub(super) fn read(result: CallToolResult) -> Result<Value> {

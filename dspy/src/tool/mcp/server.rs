@@ -64,6 +64,9 @@ impl McpServer {
 
     /// Serves on standard input and output until the client hangs up. Nothing else may print to
     /// standard output.
+    ///
+    /// # Errors
+    /// Those of [`serve`](Self::serve).
     pub async fn serve_stdio(self) -> Result<()> {
         self.serve(tokio::io::stdin(), tokio::io::stdout()).await
     }
@@ -71,12 +74,14 @@ impl McpServer {
     /// Serves one client over any pair of streams, a message a line, until it hangs up.
     ///
     /// # Errors
-    /// [`ErrorKind::Protocol`] if the client does not begin as an MCP client does.
+    /// [`ErrorKind::Protocol`] if the client does not begin as an MCP client does, or
+    /// [`ErrorKind::Config`] for a limit of zero.
     pub async fn serve(
         self,
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<()> {
+        self.runner.check()?;
         match Handler(self).serve((reader, writer)).await {
             Ok(service) => service.waiting().await.map(drop).map_err(Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

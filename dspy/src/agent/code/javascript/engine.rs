@@ -65,8 +65,7 @@ pub(super) fn serve(setup: Setup) {
 
 fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
     let mut prelude = None;
-    let JavaScript { max_memory, max_stack, .. } = setup.limits;
-    let context = setup.leash.engine(max_memory, max_stack, |context: &Context| {
+    let context = setup.leash.engine(setup.limits.max_memory, |context: &Context| {
         prelude =
             Some(context.with(|js| load_prelude(&js, setup).map(|it| Persistent::save(&js, it)))?);
         Ok(())
@@ -87,7 +86,7 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
 
 fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Object<'js>> {
     let (printer, caller, leash) = (Rc::clone(setup), Rc::clone(setup), setup.leash.clone());
-    let write = move |text: String| lock(&printer.printed).push(&text, printer.limits.max_output);
+    let write = move |text: String| lock(&printer.printed).push(&text, printer.limits.max_printed);
     let call = move |js: Ctx<'js>, function: String, arguments: String| {
         caller.reports.send(Report::Call { function, arguments }).ok();
         let result = caller.orders.recv().unwrap_or_else(|_| Err("the code was stopped".into()));
@@ -101,7 +100,7 @@ fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Objec
         Function::new(js.clone(), call)?,
         Function::new(js.clone(), move || leash.stop().is_some())?,
         setup.limits.max_memory as f64,
-        setup.limits.max_output as f64,
+        setup.limits.max_printed as f64,
     ))
 }
 

@@ -3,6 +3,9 @@
 //! QuickJS's own limits fall short. Its out-of-memory error can be caught, and it looks for an
 //! interrupt only every 10,000 jumps, which is most of an hour if each multiplies huge integers.
 //! Slow operations allocate, so an allocator can stop them at once.
+//!
+//! `rquickjs` has no safe way to do either: `Allocator` is an unsafe trait, and its safe
+//! `set_max_stack_size` takes a lock that is held for as long as code runs.
 
 #![expect(unsafe_code, reason = "the engine's allocator and stack limit have only unsafe APIs")]
 
@@ -48,7 +51,6 @@ impl Leash {
     pub fn engine(
         &self,
         max_memory: usize,
-        max_stack: usize,
         prepare: impl FnOnce(&Context) -> rquickjs::Result<()>,
     ) -> rquickjs::Result<Context> {
         let meter = Rc::new(Meter {
@@ -57,7 +59,7 @@ impl Leash {
             leash: OnceLock::new(),
         });
         let runtime = Runtime::new_with_alloc(Metered(Rc::clone(&meter)))?;
-        runtime.set_max_stack_size(max_stack);
+        runtime.set_max_stack_size(super::MAX_STACK_BYTES);
         type Builtins = (Date, Eval, RegExpCompiler, RegExp, Json, MapSet, TypedArrays, Promise);
         let context = Context::custom::<Builtins>(&runtime)?;
         prepare(&context)?;

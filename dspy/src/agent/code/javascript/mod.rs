@@ -16,6 +16,8 @@ use crate::context::lock;
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_CODE_BYTES: usize = 1 << 20;
+/// Bounds recursion and nesting.
+const MAX_STACK_BYTES: usize = 4 << 20;
 /// For making the engine and reading the inputs, which is not the code's time.
 const STARTUP_TIME: Duration = Duration::from_secs(60);
 const RESERVED_WORDS: &str = "await break case catch class const continue debugger default delete \
@@ -37,19 +39,18 @@ const RESERVED_WORDS: &str = "await break case catch class const continue debugg
 /// let sandbox = dspy::JavaScript::new().timeout(Duration::from_secs(1)).max_memory(16 << 20);
 /// let solve = ProgramOfThought::<Solve>::new().sandbox(sandbox);
 /// ```
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct JavaScript {
     timeout: Duration,
     max_memory: usize,
-    max_stack: usize,
-    max_output: usize,
+    max_printed: usize,
 }
 
 impl JavaScript {
     /// The sandbox with its default limits.
     pub fn new() -> Self {
         let timeout = Duration::from_secs(5);
-        Self { timeout, max_memory: 64 << 20, max_stack: 4 << 20, max_output: 8_000 }
+        Self { timeout, max_memory: 64 << 20, max_printed: 8_000 }
     }
 
     /// Limits the time of each piece of code, not counting its tool calls. The default is 5 seconds.
@@ -64,17 +65,10 @@ impl JavaScript {
         Self { max_memory: bytes, ..self }
     }
 
-    /// Limits the depth of recursion and nesting, in bytes of stack from 256 KiB to 16 MiB. The
-    /// default is 4 MiB.
-    #[must_use]
-    pub fn max_stack(self, bytes: usize) -> Self {
-        Self { max_stack: bytes.clamp(256 << 10, 16 << 20), ..self }
-    }
-
     /// Limits how many bytes are kept of what a piece of code prints. The default is 8,000.
     #[must_use]
-    pub fn max_output(self, bytes: usize) -> Self {
-        Self { max_output: bytes, ..self }
+    pub fn max_printed(self, bytes: usize) -> Self {
+        Self { max_printed: bytes, ..self }
     }
 
     fn start(&self, host: &Host) -> Result<Session> {
@@ -91,7 +85,7 @@ impl JavaScript {
             reports: reports_out,
         };
         // The engine checks its depth only between frames, so the thread has room to spare.
-        let thread = std::thread::Builder::new().stack_size(self.max_stack + (2 << 20));
+        let thread = std::thread::Builder::new().stack_size(MAX_STACK_BYTES + (2 << 20));
         thread.name("dspy-sandbox".into()).spawn(|| engine::serve(setup))?;
         Ok(Session { orders, reports: Arc::new(Mutex::new(reports)), leash, printed })
     }

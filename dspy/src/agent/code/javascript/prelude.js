@@ -1,7 +1,7 @@
 // Runs once in each engine, and is all that code gets beyond the language itself.
-(write, call, isStopped, maxMemory, maxOutput) => {
+(write, call, isStopped, maxMemory, maxPrinted) => {
   // The code may replace any global, and an input may have the name of one.
-  const { Array, BigInt, Error, Map, Number, Object, Promise, RangeError, Set, String } = globalThis;
+  const { Array, BigInt, Date, Error, Map, Number, Object, Promise, RangeError, Set, String } = globalThis;
   const { Symbol, SyntaxError, TypeError, JSON: { parse, stringify }, Reflect: { apply } } = globalThis;
   const set = (owner, name, value) =>
     Object.defineProperty(owner, name, { value, writable: true, configurable: true });
@@ -10,6 +10,7 @@
   // JSON.stringify would turn NaN into null and a Set into {}, and refuses a BigInt. `other`
   // is given what JSON cannot hold, and `room.items` bounds how much of a collection is written.
   function encode(value, other, room, parents = []) {
+    if (value instanceof Date && Number.isNaN(+value)) return other("an invalid date");
     if (typeof value?.toJSON === "function") value = value.toJSON();
     if (typeof value === "bigint") return String(value);
     if (typeof value === "number") {
@@ -42,7 +43,7 @@
     throw new TypeError(`the arguments hold ${what}, which is not JSON`);
   };
   const show = (value) =>
-    (typeof value === "string" ? value : encode(value, String, { items: maxOutput })).toWellFormed();
+    (typeof value === "string" ? value : encode(value, String, { items: maxPrinted })).toWellFormed();
   const exactly = (_, value, { source }) =>
     isInexact(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
   const decode = (json) => (/\d{16}/.test(json) ? parse(json, exactly) : parse(json));
