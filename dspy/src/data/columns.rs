@@ -11,6 +11,7 @@ pub(super) const PARTIAL_LABELS: &str =
 
 /// A column, and the place that its values go to.
 pub(super) struct Slot {
+    pub side: usize,
     pub index: usize,
     /// The column's name in the file.
     pub column: String,
@@ -86,7 +87,7 @@ impl<'a> Planner<'a> {
         self.settled[side] |= field.is_none();
         self.free[index] = None;
         let column = self.columns[index].trim().into();
-        self.plan[side].push(Slot { index, column, field, node, required });
+        self.plan[side].push(Slot { side, index, column, field, node, required });
     }
 
     fn has(&self, side: usize, field: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Files of data sets on the Hugging Face hub.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::io_error;
@@ -48,20 +48,20 @@ impl HubFile {
     }
 
     /// Sets the hub's address, in place of `HF_ENDPOINT`. `HF_TOKEN` is not sent there.
-    pub fn endpoint(mut self, url: impl Into<String>) -> Self {
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.endpoint = Some(url.into());
         self
     }
 
     /// Sets the access token, in place of `HF_TOKEN`.
-    pub fn token(mut self, token: impl Into<String>) -> Self {
+    pub fn api_key(mut self, token: impl Into<String>) -> Self {
         self.token = Some(token.into());
         self
     }
 
     /// Sets where files are kept. The default is `dspy/datasets` in `XDG_CACHE_HOME` or `~/.cache`.
-    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.cache_dir = Some(folder.into());
+    pub fn cache_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.cache_dir = Some(folder.as_ref().into());
         self
     }
 

@@ -122,9 +122,9 @@ impl Loader {
         self
     }
 
-    /// Reads a table's quotation marks as text, as in tab-separated files that never quote a cell.
-    pub fn literal_quotes(mut self) -> Self {
-        self.table.literal_quotes = true;
+    /// Whether a table's quotation marks are text, as in tab-separated files that never quote.
+    pub fn literal_quotes(mut self, literal: bool) -> Self {
+        self.table.literal_quotes = literal;
         self
     }
 

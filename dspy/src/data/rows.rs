@@ -124,12 +124,11 @@ impl<'a> Rows<'a> {
             };
             self.filled[side] |= !slots.is_empty();
             let mode = Mode { typed: of.typed, null_omits: self.null_omits, ..Mode::default() };
-            of.schema.fit(&raw, len, mode).map_err(|failures| blame(slots, side, &failures))
+            of.schema.fit(&raw, len, mode).map_err(|failures| blame(slots, &failures))
         };
         let (input, label) = (fit(INPUT)?, fit(LABEL)?);
         self.count += 1;
-        (self.keep)(&input, &label)
-            .map_err(|(side, error)| blame(&plan[side], side, error.failures()))
+        (self.keep)(&input, &label).map_err(|(side, error)| blame(&plan[side], error.failures()))
     }
 
     /// Refuses a file that would load only as defaults, or as nothing.
@@ -153,7 +152,7 @@ impl<'a> Rows<'a> {
 }
 
 /// The first failure, under the name that its column has in the file.
-fn blame(slots: &[Slot], side: usize, failures: &[Failure]) -> Fault {
+fn blame(slots: &[Slot], failures: &[Failure]) -> Fault {
     let Some(failure) = failures.first() else { return Fault::new("the row does not fit") };
     let within = |slot: &Slot| {
         let path = &failure.path[..];
@@ -166,7 +165,7 @@ fn blame(slots: &[Slot], side: usize, failures: &[Failure]) -> Fault {
         return Fault::new(failure.to_string());
     };
     let mut cause = Failure { path: path.into(), ..failure.clone() }.to_string();
-    if side == LABEL && slot.field.is_none() && failure.found.as_deref() == Some("nothing") {
+    if slot.side == LABEL && slot.field.is_none() && failure.found.as_deref() == Some("nothing") {
         cause += "; if the file labels only some outputs, ";
         cause += columns::PARTIAL_LABELS;
     }

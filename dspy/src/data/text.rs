@@ -2,6 +2,8 @@
 
 use super::fault::{Fault, Outcome};
 
+const FIX: &str = "save it as UTF-8 (\"CSV UTF-8\" in Excel)";
+
 pub(super) fn decode(mut bytes: Vec<u8>) -> Outcome<String> {
     match &bytes[..] {
         [0xFF, 0xFE, rest @ ..] => return utf16(rest, u16::from_le_bytes),
@@ -9,19 +11,24 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> Outcome<String> {
         [0xEF, 0xBB, 0xBF, ..] => drop(bytes.drain(..3)),
         _ => {}
     }
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        not_unicode().at_byte(&String::from_utf8_lossy(valid), valid.len())
-    })
+    String::from_utf8(bytes).map_err(|error| not_utf8(error.as_bytes()))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Outcome<String> {
-    let (pairs, []) = bytes.as_chunks() else { return Err(not_unicode()) };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .map_err(|_| not_unicode())
+    let damaged = || Fault::new(format!("it starts as UTF-16 but does not go on so; {FIX}"));
+    let (pairs, []) = bytes.as_chunks() else { return Err(damaged()) };
+    let text: Result<_, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    text.map_err(|_| damaged())
 }
 
-fn not_unicode() -> Fault {
-    Fault::new("it is not UTF-8 or UTF-16 text; save it as UTF-8 (\"CSV UTF-8\" in Excel)")
+/// Every code page can read these bytes, each as other letters, so decoding them would be a guess.
+fn not_utf8(bytes: &[u8]) -> Fault {
+    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let mut before = valid.rsplit(['\r', '\n']).next().unwrap_or_default();
+    before = &before[before.ceil_char_boundary(before.len().saturating_sub(20))..];
+    let cause = format!(
+        "the text after {before:?} is not UTF-8; the file may be in a code page such as \
+         Windows-1252, which Excel's plain \"CSV\" uses, and it does not say which; {FIX}"
+    );
+    Fault::new(cause).at_byte(valid, valid.len())
 }

@@ -12,7 +12,7 @@ use super::{Classify, Intent, assert_refused, example};
 const CSV: &str = "text,intent,weight\na,rate_book,1\nb,play_music,2\n";
 
 fn file(endpoint: &str, cache: &Path) -> HubFile {
-    HubFile::new("acme/intents", "en/train #1.csv").endpoint(endpoint).cache_dir(cache)
+    HubFile::new("acme/intents", "en/train #1.csv").base_url(endpoint).cache_dir(cache)
 }
 
 fn count_files(folder: &Path) -> usize {
@@ -42,7 +42,7 @@ async fn the_token_goes_to_the_hub_alone() {
     let storage = MockServer::start([Response::bytes(CSV)]).await;
     let redirect = Response::bytes("").status(302).header("location", &storage.base_url());
     let hub = MockServer::start([redirect]).await;
-    let file = file(&hub.base_url(), cache.path()).token("hf_secret");
+    let file = file(&hub.base_url(), cache.path()).api_key("hf_secret");
     assert_eq!(std::fs::read_to_string(file.download().await.unwrap()).unwrap(), CSV);
     assert_eq!(hub.requests()[0].headers["authorization"], "Bearer hf_secret");
     assert!(!storage.requests()[0].headers.contains_key("authorization"));
@@ -97,7 +97,7 @@ async fn names_cannot_leave_the_cache() {
     for (data_set, name) in
         [("../b", "c"), ("a", "c"), ("a/b", "../c"), ("a/b", "/c"), ("a/b", "c\\d")]
     {
-        let file = HubFile::new(data_set, name).endpoint(hub.base_url()).cache_dir(cache.path());
+        let file = HubFile::new(data_set, name).base_url(hub.base_url()).cache_dir(cache.path());
         assert_refused(file.download().await, &["is not a"]);
     }
     assert!(hub.requests().is_empty());

@@ -52,7 +52,12 @@ fn every_way_of_saving_gives_the_same_examples() {
         let bytes: Vec<u8> = format!("\u{FEFF}{tabs}").encode_utf16().flat_map(unit).collect();
         assert_eq!(read(bytes).unwrap(), expected);
     }
-    assert_refused(read(*b"text,intent,weight\nCaf\xE9,rate_book,1"), &["line 2", "UTF-8"]);
+}
+
+#[test]
+fn a_code_page_is_named_as_the_cause_and_never_guessed() {
+    let excel = *b"text,intent,weight\r\nCaf\xE9,rate_book,1";
+    assert_refused(read(excel), &["line 2", "\"Caf\"", "Windows-1252", "CSV UTF-8"]);
 }
 
 #[test]
@@ -89,14 +94,15 @@ fn a_space_after_every_separator_is_no_part_of_a_cell() {
 #[test]
 fn quotes_may_be_text() {
     let tsv = "text\tintent\tweight\n\"Hi\" she said\trate_book\t1\n";
-    let examples = Loader::new().literal_quotes().parse(tsv, FileFormat::Tsv).ok();
+    let examples = Loader::new().literal_quotes(true).parse(tsv, FileFormat::Tsv).ok();
     assert_eq!(examples, Some(vec![example("\"Hi\" she said", Intent::RateBook, 1.0)]));
 }
 
 #[test]
-fn an_empty_cell_is_the_default_or_none_or_empty_text() {
+fn an_empty_cell_is_the_default_or_none() {
     #[signature]
     struct Row {
+        #[field(default)]
         text: String,
         note: Option<String>,
         count: Option<u8>,
@@ -112,6 +118,33 @@ fn an_empty_cell_is_the_default_or_none_or_empty_text() {
         {"text": "null", "note": "None", "count": 0, "stars": 5, "tags": ["a", "b"]},
     ]);
     assert_eq!(json!([rows[0].input, rows[1].input]), expected);
+}
+
+#[test]
+fn an_unlabelled_row_is_refused() {
+    sig!(Qa: question -> answer);
+    let fault = ["line 3", "column `answer`", "is empty"];
+    for blank in ["", "\"\"", " "] {
+        let csv = || format!("question,answer\na,b\nc,{blank}\n");
+        let loader = Loader::new().label("answer");
+        assert_refused(Loader::new().parse::<QaInput, QaOutput>(csv(), FileFormat::Csv), &fault);
+        assert_refused(Loader::new().parse::<QaOutput, ()>(csv(), FileFormat::Csv), &fault);
+        assert_refused(loader.parse::<QaInput, String>(csv(), FileFormat::Csv), &fault);
+        assert_refused(loader.parse::<Value, Value>(csv(), FileFormat::Csv), &fault);
+        let optional = loader.parse::<QaInput, Option<String>>(csv(), FileFormat::Csv).unwrap();
+        assert_eq!(optional[1].expected, None);
+    }
+}
+
+#[test]
+fn a_cell_that_contradicts_an_option_is_refused() {
+    let comma = Loader::new().decimal_mark(DecimalMark::Comma);
+    let floats = column(comma, json!({"type": "number"}), ';', "1.234|0.5");
+    assert_refused(floats, &["line 3", "decimal_mark"]);
+    let day_first = Loader::new().date_order(DateOrder::DayFirst);
+    let date = json!({"type": "string", "format": "date"});
+    assert_refused(column(day_first, date, ',', "3/4/2026|4/13/2026"), &["line 3", "date_order"]);
+    assert_refused(column(Loader::new().header_line(0), json!({}), ',', "a"), &["header_line"]);
 }
 
 #[test]
@@ -185,7 +218,8 @@ fn any_text_survives_a_table_and_no_damage_panics() {
         let cells = [&format!("\"{}\"", text.replace('"', "\"\"")), "rate_book", "1"];
         let separator = random.choice([",", ";", "\t"]).unwrap();
         let csv = "text,intent,weight\n".replace(',', separator) + &cells.join(separator);
-        assert_eq!(read(csv).unwrap(), [example(&text, Intent::RateBook, 1.0)]);
+        let expected = vec![example(&text, Intent::RateBook, 1.0)];
+        assert_eq!(read(csv).ok(), (!text.trim().is_empty()).then_some(expected));
 
         let mut damaged = CLEAN.to_owned();
         damaged.insert_str(CLEAN.floor_char_boundary(random.usize(..CLEAN.len())), &text);
@@ -201,7 +235,7 @@ fn quotation_marks_in_two_rows_do_not_merge_them() {
     };
     let rows = "\"It begins\trate_book\t1\nand ends\"\tplay_music\t2\n";
     assert_refused(read(Loader::new(), rows), &["line 2", "literal_quotes"]);
-    assert_eq!(read(Loader::new().literal_quotes(), rows).unwrap().len(), 2);
+    assert_eq!(read(Loader::new().literal_quotes(true), rows).unwrap().len(), 2);
     let one_row = read(Loader::new(), "\"two\nlines\"\trate_book\t1\n").unwrap();
     assert_eq!(one_row, [example("two\nlines", Intent::RateBook, 1.0)]);
 }

@@ -6,6 +6,7 @@ use super::number::{self, DecimalMark};
 use super::records::Record;
 use crate::data::columns::{Plan, Slot};
 use crate::data::rows::Rows;
+use crate::data::side::INPUT;
 use crate::schema::node::{Graph, Kind, Text};
 use crate::schema::read::{Raw, excerpt};
 
@@ -42,6 +43,18 @@ fn has_time(kind: &Kind) -> Option<bool> {
         "date-time" | "partial-date-time" => Some(true),
         _ => None,
     }
+}
+
+/// A table cannot tell empty text from a value that nobody filled in, so the type has to say.
+fn blank(graph: &Graph, slot: &Slot) -> Result<Option<Raw<'static>>, String> {
+    let fix = match graph[slot.node].kind {
+        _ if !slot.required => return Ok(None),
+        Kind::Nullable(_) => return Ok(Some(Raw::Null)),
+        Kind::Any if slot.side == INPUT => return Ok(Some(Raw::Str("".into()))),
+        Kind::Any => "leave the column out with `Loader::ignore`, or give the label a type",
+        _ => "if it may be empty, make its type an `Option` or give the field a `default`",
+    };
+    Err(format!("the cell is empty; fill it in or delete the row, or {fix}"))
 }
 
 impl Habits {
@@ -83,14 +96,11 @@ impl Habits {
         cell: &'c str,
     ) -> Result<Option<Raw<'c>>, String> {
         let kind = &graph.non_null(slot.node).kind;
+        if cell.trim().is_empty() {
+            return blank(graph, slot);
+        }
         let is_verbatim = matches!(kind, Kind::Text(_) | Kind::Any) && has_time(kind).is_none();
         let text = if is_verbatim { cell } else { cell.trim() };
-        if text.is_empty() && !slot.required {
-            return Ok(None);
-        }
-        if text.is_empty() && matches!(graph[slot.node].kind, Kind::Nullable(_)) {
-            return Ok(Some(Raw::Null));
-        }
         let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         let respelt = match (kind, has_time(kind)) {
             (Kind::Bool, _) if is_one_of(&TRUE) => return Ok(Some(Raw::Bool(true))),
@@ -127,7 +137,12 @@ impl Habits {
                      `Loader::new().decimal_mark(DecimalMark::Point)` or `DecimalMark::Comma`"
                 ))
             }
-            (Some(_), Some(comma), Some(DecimalMark::Comma)) => Ok(Some(comma)),
+            (Some(_), None, Some(DecimalMark::Comma))
+            | (None, Some(_), Some(DecimalMark::Point)) => Err(format!(
+                "{:?} does not have the `decimal_mark` that was set; correct one of them",
+                excerpt(text)
+            )),
+            (_, comma, Some(DecimalMark::Comma)) => Ok(comma),
             (point, comma, _) => Ok(point.or(comma)),
         }
     }

@@ -68,6 +68,12 @@ impl<'t> Date<'t> {
         order: Option<DateOrder>,
         has_time: bool,
     ) -> Result<Option<String>, String> {
+        if self.evident_order().zip(order).is_some_and(|(evident, order)| evident != order) {
+            return Err(format!(
+                "{:?} is not in the `date_order` that was set; correct one of them",
+                excerpt(self.text)
+            ));
+        }
         let [first, second] = self.numbers;
         let (month, day) = match self.evident_order().or(order) {
             _ if self.is_ordered || first == second => (first, second),

@@ -33,6 +33,7 @@ impl<'t> Header<'t> {
             None => [usual_separator].into_iter().chain(SEPARATORS).collect(),
         };
         let (top, searched) = match options.header_line {
+            Some(0) => return Err(Fault::new("`header_line` counts from 1, so it cannot be 0")),
             Some(line) => (start_of_line(text, line), 1),
             None => (top, SEARCHED_ROWS),
         };
@@ -104,5 +105,5 @@ fn declared_separator(text: &str) -> (Option<u8>, usize) {
 fn start_of_line(text: &str, line: usize) -> usize {
     let ends = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
     let mut starts = [0].into_iter().chain(ends.map(|(at, _)| at + 1));
-    starts.nth(line.saturating_sub(1)).unwrap_or(text.len())
+    starts.nth(line - 1).unwrap_or(text.len())
 }

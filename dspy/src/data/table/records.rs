@@ -105,7 +105,7 @@ impl Records<'_> {
                     return Err(Fault::new(format!(
                         "the quotation mark that opens {:?} does not close at the cell's end; \
                          quote the whole cell and double the marks inside it, or use \
-                         `Loader::literal_quotes` if the file never quotes cells",
+                         `Loader::new().literal_quotes(true)` if the file never quotes cells",
                         excerpt(rest.lines().next().unwrap_or(rest))
                     )));
                 }
@@ -129,7 +129,7 @@ impl Records<'_> {
         {
             return Err(Fault::new(
                 "a quoted cell spans lines that could each be a row; if they are, use \
-                 `Loader::literal_quotes`, and if not, save the file as CSV",
+                 `Loader::new().literal_quotes(true)`, and if not, save the file as CSV",
             ));
         }
         Ok(())
