@@ -79,7 +79,8 @@ pub use dspy_macros::sig;
 /// It visits every field of a struct or an enum, and names each predictor by its path, such as
 /// `respond.predict`; a tuple's fields are named by position. A field that does not implement
 /// [`Parameters`](trait@crate::Parameters) is a compile error until you mark it
-/// `#[parameters(skip)]`. Scalars, strings, models and contract types need no mark.
+/// `#[parameters(skip)]`. Scalars, strings and models need no mark, nor does a contract type that
+/// holds only scalars and strings.
 ///
 /// ```
 /// use dspy::prelude::*;

@@ -64,3 +64,22 @@ fn enums_and_generics_are_walked() {
     assert_eq!(paths(Known::Retry { again }), ["again.0.0", "again.0.2"]);
     assert!(paths(Known::Drop).is_empty());
 }
+
+#[test]
+fn a_predictor_that_serde_skips_is_found() {
+    #[signature(no_derive(PartialEq))]
+    #[derive(Parameters)]
+    struct Step {
+        #[serde(skip)]
+        ask: Predict<Qa>,
+    }
+    #[signature(no_derive(PartialEq))]
+    #[derive(Parameters)]
+    struct Plan {
+        steps: Vec<Step>,
+        #[parameters(skip)]
+        host: std::net::Ipv4Addr,
+    }
+    let plan = Plan { steps: vec![Step { ask: Predict::new() }], host: [127, 0, 0, 1].into() };
+    assert_eq!(paths(plan), ["steps[0].ask"]);
+}

@@ -79,13 +79,12 @@ impl Contract<'_> {
         names.iter().copied().filter(is_ours).collect()
     }
 
-    /// The built-in derives read the real fields, and would each repeat an error in a field's type.
-    fn writes_std_traits(&self) -> bool {
-        self.fields.iter().any(|field| !types::is_plain(field.serde.ty))
+    fn is_plain(&self) -> bool {
+        self.fields.iter().all(|field| types::is_plain(field.serde.ty))
     }
 
     pub(super) fn real_derives(&self) -> Vec<TokenStream> {
-        let ours = self.std_traits().into_iter().filter(|_| !self.writes_std_traits());
+        let ours = self.std_traits().into_iter().filter(|_| self.is_plain());
         let theirs = self.users_derives().into_iter();
         let theirs = theirs.filter(|path| !WIRE.contains(&attrs::last_name(path).as_str()));
         ours.map(std_path).chain(theirs.map(Path::into_token_stream)).collect()
@@ -101,14 +100,13 @@ impl Contract<'_> {
         })
     }
 
-    /// A predictor cannot be serialized, so a type whose every field is has none to visit.
+    /// Only plain fields surely hold no predictor. Any other type may have one that serde skips.
     pub(super) fn parameters(&self) -> Option<TokenStream> {
-        if self.users_derive("Parameters").is_some() || self.fields.iter().any(|f| f.is_custom) {
+        if self.users_derive("Parameters").is_some() || !self.is_plain() {
             return None;
         }
         let (name, krate) = (&self.item.ident, self.settings.krate);
-        let generics = types::bounded(&self.item.generics, &quote!(#krate::serde::Serialize));
-        let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
+        let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
         let methods = crate::parameters::methods(krate, &TokenStream::new(), &TokenStream::new());
         Some(quote! {
             #[diagnostic::do_not_recommend]
@@ -116,8 +114,9 @@ impl Contract<'_> {
         })
     }
 
+    /// The built-in derives read the real fields, and would each repeat an error in a field's type.
     pub(super) fn std_impls(&self) -> TokenStream {
-        if !self.writes_std_traits() {
+        if self.is_plain() {
             return TokenStream::new();
         }
         let forms = self.forms();

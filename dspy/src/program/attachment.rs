@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use base64::Engine;
@@ -64,7 +66,10 @@ fn from_bytes(kind: MediaKind, bytes: &[u8]) -> Result<Media> {
 fn from_path(kind: MediaKind, path: &Path) -> Result<Media> {
     let read = || {
         check_size(path.metadata()?.len())?;
-        from_bytes(kind, &std::fs::read(path)?)
+        // A pipe or a device has no length to check first.
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        from_bytes(kind, &bytes)
     };
     read().map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
@@ -97,16 +102,25 @@ macro_rules! attachment {
 
         impl $name {
             /// Reads a file of at most 32 MiB. Its content, not its name, gives the format.
+            ///
+            /// # Errors
+            /// [`ErrorKind::Io`] if it cannot be read, or as for [`from_bytes`](Self::from_bytes).
             pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
                 from_path(MediaKind::$name, path.as_ref()).map(Self)
             }
 
             /// Takes a file's content, of at most 32 MiB.
+            ///
+            /// # Errors
+            /// [`ErrorKind::TooLarge`] past that, and [`ErrorKind::Input`] for another format.
             pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
                 from_bytes(MediaKind::$name, bytes.as_ref()).map(Self)
             }
 
             /// Refers to a URL, which the provider fetches. This library never does.
+            ///
+            /// # Errors
+            /// [`ErrorKind::Input`] if it is no URL, or a `file:` or `data:` one.
             pub fn from_url(url: impl AsRef<str>) -> Result<Self> {
                 from_url(MediaKind::$name, url.as_ref()).map(Self)
             }

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,7 @@ use futures_util::{Stream, StreamExt};
 
 use super::{InOrder, Module, Prediction};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// Many calls of one module, from [`Module::batch`]. Each input gets its own `Result`, in order.
 ///
@@ -53,19 +54,31 @@ impl<'a, M: Module + ?Sized> Batch<'a, M> {
         Self { calls, finished: VecDeque::new(), taken: 0, contended }
     }
 
-    /// Sets how many calls run at once. The default is 8, and the least is 1.
+    /// Sets how many calls run at once. The default is 8. With 0, nothing is sent and each input
+    /// gets an [`ErrorKind::Config`].
     pub fn concurrency(self, calls: usize) -> Self {
-        Self { calls: self.calls.concurrency(calls), ..self }
+        let refusal = || Err(Error::new(ErrorKind::Config, "`concurrency` must be at least 1"));
+        let calls = match calls {
+            0 => self.calls.replace_jobs(refusal),
+            _ => self.calls.concurrency(calls),
+        };
+        Self { calls, ..self }
     }
 
-    /// Shows a progress bar, if standard error is a terminal.
-    pub fn progress(self) -> Self {
-        Self { calls: self.calls.progress(true), ..self }
+    /// Whether to show a progress bar, if standard error is a terminal. The default is not to.
+    pub fn progress(self, shown: bool) -> Self {
+        Self { calls: self.calls.progress(shown), ..self }
     }
 
     /// The next input's result, or `None` after the last.
     pub async fn next(&mut self) -> Option<Result<Prediction<M::Output>>> {
         StreamExt::next(self).await
+    }
+}
+
+impl<M: Module + ?Sized> fmt::Debug for Batch<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("taken", &self.taken).finish_non_exhaustive()
     }
 }
 

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use super::rules::{Passable, Rules, list_failures, rule_methods};
 use super::{Module, delegate_parameters};
 use crate::context::{Context, Progress};
@@ -35,6 +37,12 @@ impl<M: Module> Checked<M> {
     #[must_use]
     pub fn max_reasks(self, max_reasks: u32) -> Self {
         Self { max_reasks, ..self }
+    }
+}
+
+impl<M: Module + fmt::Debug> fmt::Debug for Checked<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checked").field("module", &self.module).finish_non_exhaustive()
     }
 }
 

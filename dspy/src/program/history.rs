@@ -41,6 +41,9 @@ impl History {
     }
 
     /// Adds a turn. The history inside `input` is left out of it.
+    ///
+    /// # Errors
+    /// As for [`Demo::new`].
     pub fn push(&mut self, input: &impl Serialize, output: &impl Serialize) -> Result<()> {
         let mut turn = Demo::new(input, output)?;
         turn.input.retain(|_, value| value.get("history_turns").is_none());

@@ -1,5 +1,7 @@
 //! Modules wrapped in a hook. Their predictors keep their names, so saves still load.
 
+use std::fmt;
+
 use futures_util::future::BoxFuture;
 
 use super::{Module, delegate_parameters};
@@ -10,9 +12,16 @@ macro_rules! hook {
     ($name:ident, $method:literal) => {
         #[doc = concat!("A module wrapped by [`Module::", $method, "`].")]
         #[derive(Clone)]
+        #[must_use]
         pub struct $name<M, F> {
             pub(super) module: M,
             pub(super) hook: F,
+        }
+
+        impl<M: fmt::Debug, F> fmt::Debug for $name<M, F> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("module", &self.module).finish_non_exhaustive()
+            }
         }
 
         delegate_parameters!([M: Module, F] $name<M, F>, module);

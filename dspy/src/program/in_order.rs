@@ -40,6 +40,11 @@ impl<'a, T: Send + 'a> InOrder<'a, T> {
         self
     }
 
+    /// Gives `result()` in place of each job that is not queued yet.
+    pub fn replace_jobs(self, result: fn() -> T) -> Self {
+        Self { started: self.started, ..Self::new(self.jobs.map(move |_| async move { result() })) }
+    }
+
     /// Whether to show a progress bar, if standard error is a terminal.
     pub fn progress(mut self, shown: bool) -> Self {
         let len = self.jobs.size_hint().1;

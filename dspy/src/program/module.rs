@@ -187,6 +187,7 @@ pub trait Module: Parameters + Send + Sync {
     }
 
     /// Lets rules span the whole module: see [`Checked`].
+    #[must_use]
     fn checked(self) -> Checked<Self>
     where
         Self: Sized,

@@ -66,6 +66,10 @@ pub trait Parameters {
     /// assert_eq!(served.state(), tuned.state());
     /// # Ok::<(), dspy::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if it cannot be written, and [`ErrorKind::Config`] if two predictors have
+    /// one name.
     fn save(&self, path: impl AsRef<Path>) -> Result<()>
     where
         Self: Sized,

@@ -23,6 +23,7 @@ use crate::record::FailedStep;
 ///     .then_with(|out| SummarizeInput::new(out.english), Predict::<Summarize>::new());
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Pipeline<I, O> {
     steps: Vec<BoxModule<Erased, (Erased, Value)>>,
     types: PhantomData<fn(I) -> O>,

@@ -208,7 +208,7 @@ async fn a_batch_keeps_order_and_bounds_concurrency() {
         Predict::<Qa>::new()
             .batch(&cx, (0..20).map(|it| QaInput::new(it.to_string())))
             .concurrency(4)
-            .progress()
+            .progress(true)
             .await
     });
     let answers: Vec<_> = task
@@ -219,6 +219,14 @@ async fn a_batch_keeps_order_and_bounds_concurrency() {
         .collect();
     assert_eq!(answers, (0..20).map(|it| (it != 3).then(|| it.to_string())).collect::<Vec<_>>());
     assert!((2..=4).contains(&server.peak_in_flight()));
+}
+
+#[tokio::test]
+async fn a_batch_with_no_concurrency_refuses_each_input() {
+    let results =
+        Predict::<Qa>::new().batch(&parrot(), [question(), question()]).concurrency(0).await;
+    let kinds: Vec<_> = results.into_iter().map(|it| it.unwrap_err().kind()).collect();
+    assert_eq!(kinds, [ErrorKind::Config; 2]);
 }
 
 #[tokio::test]

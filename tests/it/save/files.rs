@@ -19,7 +19,7 @@ fn a_reader_never_sees_half_a_save() {
     std::thread::scope(|scope| {
         let writer = scope.spawn(|| (0..20).for_each(|_| Desk::tuned().save(&file).unwrap()));
         while !writer.is_finished() {
-            State::read(&file).unwrap();
+            State::load(&file).unwrap();
         }
     });
     assert_eq!(fs::read_dir(file.1.path()).unwrap().count(), 1);
@@ -41,5 +41,5 @@ fn a_link_is_followed_and_permissions_are_kept() {
 
     fs::set_permissions(&file, fs::Permissions::from_mode(0o440)).unwrap();
     assert_eq!(Desk::default().save(&link).unwrap_err().kind(), ErrorKind::Io);
-    assert_eq!(State::read(&file).unwrap(), Desk::tuned().state());
+    assert_eq!(State::load(&file).unwrap(), Desk::tuned().state());
 }

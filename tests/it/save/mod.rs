@@ -137,7 +137,7 @@ fn a_state_survives_serde_and_reads_without_a_program() {
     let state = Desk::tuned().state();
     let text = serde_json::to_string(&state).unwrap();
     assert_eq!(serde_json::from_str::<State>(&text).unwrap(), state);
-    assert_eq!(State::read(FROZEN).unwrap(), state);
+    assert_eq!(State::load(FROZEN).unwrap(), state);
 }
 
 #[test]

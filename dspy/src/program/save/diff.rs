@@ -77,6 +77,9 @@ impl State {
 impl Diff {
     /// The changes between two files that [`save`](crate::Parameters::save) wrote, with those to
     /// the fields' names and types. It needs no program.
+    ///
+    /// # Errors
+    /// As for [`State::load`].
     pub fn of_saves(before: impl AsRef<Path>, after: impl AsRef<Path>) -> Result<Self> {
         Ok(Self::between(&Save::read(before.as_ref())?, &Save::read(after.as_ref())?))
     }

@@ -77,7 +77,10 @@ impl Save {
 impl State {
     /// The state in a file that [`save`](super::Parameters::save) wrote, with no check against
     /// any program.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if it cannot be read, and [`ErrorKind::Load`] if it is not such a save.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Save::read(path.as_ref()).map(Save::into_state)
     }
 }
