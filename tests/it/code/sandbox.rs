@@ -98,6 +98,8 @@ async fn memory_may_run_out_at_any_point() {
         "await Promise.all([1, 2].map(async n => new Set([n, {}])))",
         "new Error(new Date(0).toISOString()).stack.split('').sort()",
         "print(new Map([[1, [2]]]))",
+        "new Function(Array.from({length: 300}, (_, n) => `let v${n} = () => { if (v0) return ${n} }`).join(';'))",
+        "new RegExp('[\\\\p{L}--[a-z]]|' + '(a|b)+c'.repeat(200), 'vi')",
     ];
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..35 {

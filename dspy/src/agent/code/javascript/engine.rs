@@ -74,6 +74,9 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
         let prelude = prelude.ok_or(rquickjs::Error::Unknown)?.restore(&js)?;
         let define: Function = prelude.get("define")?;
         define.call::<_, ()>((&setup.variables[..], setup.functions.clone()))?;
+        if setup.leash.stop().is_some() {
+            return Err(rquickjs::Error::Allocation);
+        }
         let run: Function = prelude.get("run")?;
         while let Ok(Ok(code)) = setup.orders.recv() {
             setup.reports.send(Report::Began).ok();

@@ -4,12 +4,16 @@
 //! interrupt only every 10,000 jumps, which is most of an hour if each multiplies huge integers.
 //! Slow operations allocate, so an allocator can stop them at once.
 //!
-//! `rquickjs` has no safe way to do either: `Allocator` is an unsafe trait, and its safe
+//! Its compiler overlooks a refused allocation, and then loops or crashes. So at the limit the
+//! engine is left with no stack, which ends calls and parsing in an orderly way, and is given room
+//! to finish the operation that it is in. Only a large new block, which it checks for, is refused.
+//!
+//! `rquickjs` has no safe way to do this: `Allocator` is an unsafe trait, and its safe
 //! `set_max_stack_size` takes a lock that is held for as long as code runs.
 
 #![expect(unsafe_code, reason = "the engine's allocator and stack limit have only unsafe APIs")]
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -22,10 +26,10 @@ use rquickjs::{Context, Runtime, qjs};
 
 /// The engine keeps small values in blocks of about this size, and needs some to unwind.
 const SMALL_BLOCK: usize = 4200;
+/// The least room past the limit.
+const FINISHING_ROOM: usize = 8 << 20;
 /// An interrupt cannot be caught only if there is room for its error.
 const UNWINDING_ROOM: usize = 64 << 10;
-/// The engine cannot be made with less, and does not survive the attempt.
-const STARTING_ROOM: usize = 4 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Stop {
@@ -47,65 +51,84 @@ impl Leash {
     }
 
     /// An engine with the language's own objects and nothing else. `prepare` runs before the limits
-    /// start, so that the engine's parser never runs out of memory on our own code.
+    /// start.
     pub fn engine(
         &self,
         max_memory: usize,
         prepare: impl FnOnce(&Context) -> rquickjs::Result<()>,
     ) -> rquickjs::Result<Context> {
-        let meter = Rc::new(Meter {
-            used: Cell::new(0),
-            limit: Cell::new(STARTING_ROOM),
-            leash: OnceLock::new(),
-        });
-        let runtime = Runtime::new_with_alloc(Metered(Rc::clone(&meter)))?;
+        let limits = Rc::new(OnceCell::new());
+        let runtime = Runtime::new_with_alloc(Metered { used: 0, limits: Rc::clone(&limits) })?;
         runtime.set_max_stack_size(super::MAX_STACK_BYTES);
         type Builtins = (Date, Eval, RegExpCompiler, RegExp, Json, MapSet, TypedArrays, Promise);
         let context = Context::custom::<Builtins>(&runtime)?;
         prepare(&context)?;
-        meter.limit.set(max_memory);
-        let leash = meter.leash.get_or_init(|| self.clone()).clone();
-        let raw = context.get_runtime_ptr();
+        // The compiler's buffers grow by half.
+        let ceiling = max_memory.saturating_add(FINISHING_ROOM.max(max_memory / 2));
+        limits.get_or_init(|| Limits {
+            leash: self.clone(),
+            runtime: context.get_runtime_ptr(),
+            max_memory,
+            ceiling: ceiling.min(isize::MAX as usize / 2).into(),
+        });
         runtime.set_interrupt_handler(Some(Box::new(move || {
-            if leash.stop().is_some() {
-                meter.limit.set(meter.used.get().saturating_add(UNWINDING_ROOM));
-                // `new Promise` swallows an interrupt. With no stack, no function can be called.
-                // SAFETY: the runtime is alive and on this thread, for it is calling this handler.
-                unsafe { qjs::JS_SetMaxStackSize(raw, 1) };
-            }
-            leash.stop().is_some()
+            let stopped = limits.get().filter(|it| it.halt_if_pulled());
+            stopped
+                .inspect(|it| it.ceiling.update(|bytes| bytes.saturating_add(UNWINDING_ROOM)))
+                .is_some()
         })));
         Ok(context)
     }
 }
 
-struct Meter {
-    used: Cell<usize>,
-    limit: Cell<usize>,
-    /// Set once the engine is made.
-    leash: OnceLock<Leash>,
+/// Used only in calls that the engine makes: to its allocator and its interrupt handler.
+struct Limits {
+    leash: Leash,
+    runtime: *mut qjs::JSRuntime,
+    max_memory: usize,
+    /// What the engine may hold while it stops.
+    ceiling: Cell<usize>,
 }
 
-struct Metered(Rc<Meter>);
+impl Limits {
+    /// With no stack, no function can be called, not even `new Promise`, which swallows an interrupt.
+    fn halt_if_pulled(&self) -> bool {
+        let is_pulled = self.leash.stop().is_some();
+        if is_pulled {
+            // SAFETY: the runtime is alive and on this thread, for it is asking for memory or for
+            // an interrupt. This only stores two numbers in it.
+            unsafe { qjs::JS_SetMaxStackSize(self.runtime, 1) };
+        }
+        is_pulled
+    }
+
+    fn allow(&self, total: usize, is_large_and_new: bool) -> bool {
+        if total > self.max_memory {
+            self.leash.pull(Stop::Memory);
+        }
+        !(self.halt_if_pulled() && is_large_and_new) && total <= self.ceiling.get()
+    }
+}
+
+struct Metered {
+    used: usize,
+    /// Set once the engine is made.
+    limits: Rc<OnceCell<Limits>>,
+}
 
 impl Metered {
     /// Replaces a block of `old` bytes with the one of `new` bytes that `allocate` gives, if allowed.
-    fn grant(&self, old: usize, new: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-        let Meter { used, limit, leash } = &*self.0;
-        let others = used.get() - old;
-        if new > old {
-            if others.saturating_add(new) > limit.get().min(isize::MAX as usize) {
-                leash.get().inspect(|leash| leash.pull(Stop::Memory));
-                return null_mut();
-            }
-            if new > SMALL_BLOCK && leash.get().and_then(Leash::stop).is_some() {
-                return null_mut();
-            }
+    fn grant(&mut self, old: usize, new: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+        let others = self.used - old;
+        if let Some(limits) = self.limits.get().filter(|_| new > old)
+            && !limits.allow(others.saturating_add(new), old == 0 && new > SMALL_BLOCK)
+        {
+            return null_mut();
         }
         let block = allocate();
         if !block.is_null() {
             // SAFETY: every `allocate` gives a block of `RustAllocator`.
-            used.set(others + unsafe { RustAllocator::usable_size(block) });
+            self.used = others + unsafe { RustAllocator::usable_size(block) };
         }
         block
     }
@@ -124,7 +147,7 @@ unsafe impl Allocator for Metered {
     unsafe fn dealloc(&mut self, block: *mut u8) {
         // SAFETY: the caller passes a live block of this allocator.
         unsafe {
-            self.0.used.set(self.0.used.get() - Self::usable_size(block));
+            self.used -= Self::usable_size(block);
             RustAllocator.dealloc(block);
         }
     }

@@ -60,6 +60,8 @@ impl JavaScript {
     }
 
     /// Limits the engine's memory in bytes, the inputs included. The default is 64 MiB.
+    ///
+    /// While code is being stopped for it, the engine may hold half as much again, or 8 MiB more.
     #[must_use]
     pub fn max_memory(self, bytes: usize) -> Self {
         Self { max_memory: bytes, ..self }
