@@ -39,7 +39,7 @@ struct GitHub {
 
 #[toolset(name = "github")]
 impl GitHub {
-    /// List a repository's newest issues.
+    /// List a repository's newest issues, 30 at most.
     #[tool]
     async fn list_issues(
         &self,
@@ -51,7 +51,7 @@ impl GitHub {
         Ok(issues.iter().filter(|it| it.get("pull_request").is_none()).map(headline).collect())
     }
 
-    /// List a repository's newest pull requests.
+    /// List a repository's newest pull requests, 30 at most.
     #[tool]
     async fn list_prs(
         &self,

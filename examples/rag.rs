@@ -50,7 +50,7 @@ fn read_folder(folder: &Path) -> Result<Vec<Passage>> {
             passages.extend(read_folder(&path)?);
         } else if path.extension().is_some_and(|end| end == "txt" || end == "md") {
             let text = std::fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
-            passages.extend(Passage::split(&path.to_string_lossy(), &text, PASSAGE_CHARS));
+            passages.extend(Passage::split(&path.to_string_lossy(), &text, PASSAGE_CHARS)?);
         }
     }
     Ok(passages)

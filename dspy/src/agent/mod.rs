@@ -4,6 +4,7 @@
 mod code;
 mod react;
 pub mod research;
+mod search_tool;
 mod transcript;
 
 #[cfg(feature = "code")]

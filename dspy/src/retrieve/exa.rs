@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Retriever;
 use super::service::{Options, Service, service_options};
 use crate::context::{Context, Tariff};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Access, Permit};
 use crate::record::{Passage, Usage};
 
@@ -35,7 +35,7 @@ const USD_PER_RESULT: f64 = 0.002;
 #[derive(Clone)]
 pub struct Exa {
     service: Arc<Service>,
-    max_page_chars: u32,
+    max_page_chars: usize,
 }
 
 /// Configures [`Exa`], which has an example. Mistakes are reported by [`build`](Self::build).
@@ -43,7 +43,7 @@ pub struct Exa {
 #[must_use]
 pub struct ExaBuilder {
     options: Options,
-    max_page_chars: u32,
+    max_page_chars: usize,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +61,9 @@ struct Page {
 
 impl Exa {
     /// A client with default settings, and the key in `EXA_API_KEY`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if that is not set.
     pub fn new() -> Result<Self> {
         Self::builder().build()
     }
@@ -81,12 +84,18 @@ impl ExaBuilder {
     }
 
     /// Sets how much of each page is asked for. The default is 10,000 characters.
-    pub fn max_page_chars(self, max_page_chars: u32) -> Self {
+    pub fn max_page_chars(self, max_page_chars: usize) -> Self {
         Self { max_page_chars, ..self }
     }
 
     /// Checks the options and makes the client. Nothing is sent yet.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] for a missing key, a bad address or a limit of zero.
     pub fn build(self) -> Result<Exa> {
+        if self.max_page_chars == 0 {
+            return Err(Error::new(ErrorKind::Config, "`max_page_chars` must be at least 1"));
+        }
         let service = Arc::new(Service::new("exa", ACCESS, self.options)?);
         Ok(Exa { service, max_page_chars: self.max_page_chars })
     }

@@ -2,15 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::Retriever;
 use crate::context::Context;
 use crate::error::Result;
 use crate::program::Module;
 use crate::record::Passage;
-use crate::tool::Tool;
 
 /// Any [`Retriever`] as a module from a query to its best passages. Cheap to clone.
 ///
@@ -51,24 +48,10 @@ impl<R: Retriever> DynRetriever for R {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Search {
-    /// What to look for.
-    query: String,
-}
-
 impl Retrieve {
     /// Gives the `k` best passages of `retriever`.
     pub fn new(retriever: impl Retriever + 'static, k: usize) -> Self {
         Self { retriever: Arc::new(retriever), k }
-    }
-
-    /// A tool that takes a `query`, and shows the model each passage's id, text, score and source.
-    pub fn into_tool(self, name: impl Into<String>, description: impl Into<String>) -> Tool {
-        Tool::new(name, description, move |cx, Search { query }| {
-            let step = self.clone();
-            async move { step.forward(&cx, query).await }
-        })
     }
 }
 

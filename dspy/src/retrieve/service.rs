@@ -76,6 +76,9 @@ pub(super) struct Service {
 impl Service {
     pub fn new(name: &'static str, access: Access, options: Options) -> Result<Self> {
         let Options { http, timeout, max_retries } = options;
+        if timeout.is_zero() {
+            return Err(Error::new(ErrorKind::Config, "`timeout` must be more than zero"));
+        }
         Ok(Self { name, link: Link::to(name, access, http)?, max_retries, timeout })
     }
 

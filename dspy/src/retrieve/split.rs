@@ -1,5 +1,6 @@
 //! Cuts a document into passages.
 
+use crate::error::{Error, ErrorKind, Result};
 use crate::record::Passage;
 
 /// Where to cut, best first.
@@ -10,20 +11,27 @@ impl Passage {
     /// Cuts a document into passages of at most `max_chars` characters, at the ends of paragraphs
     /// or sentences where it can. Only white space is lost. The ids are `source#1`, `source#2`, ...
     ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if `max_chars` is zero.
+    ///
     /// ```
-    /// let passages = dspy::Passage::split("tides.txt", "It rises at six. It falls at noon.", 20);
+    /// let passages = dspy::Passage::split("tides.txt", "It rises at six. It falls at noon.", 20)?;
     /// assert_eq!((&*passages[1].id, &*passages[1].text), ("tides.txt#2", "It falls at noon."));
+    /// # Ok::<(), dspy::Error>(())
     /// ```
-    pub fn split(source: &str, text: &str, max_chars: usize) -> Vec<Self> {
+    pub fn split(source: &str, text: &str, max_chars: usize) -> Result<Vec<Self>> {
+        if max_chars == 0 {
+            return Err(Error::new(ErrorKind::Config, "`max_chars` must be at least 1"));
+        }
         let mut passages = Vec::new();
         let mut rest = text.trim();
         while !rest.is_empty() {
-            let (piece, after) = rest.split_at(first_cut(rest, max_chars.max(1)));
+            let (piece, after) = rest.split_at(first_cut(rest, max_chars));
             let id = format!("{source}#{}", passages.len() + 1);
             passages.push(Self::new(id, piece.trim_end()).with_source(source));
             rest = after.trim_start();
         }
-        passages
+        Ok(passages)
     }
 }
 

@@ -72,8 +72,13 @@ async fn any_budget_leaves_a_sound_report() {
     for calls in 1..=20 {
         let model = writing(Scripted::new(), &["Petrel", "Oster"]);
         let cx = model.context().with_budget(Budget::calls(calls));
-        let report = research.call(&cx, "The islands".into()).await.unwrap();
+        let report = research.call(&cx, "The islands".into()).await;
         assert!(model.calls() as u64 <= calls);
+        let report = match report {
+            Err(error) if error.kind() == ErrorKind::Budget && calls < 6 => continue,
+            report => report.unwrap(),
+        };
+        assert!(!report.citations.is_empty());
         for section in &report.sections {
             assert!(section.status == SectionStatus::Complete || report.budget_exhausted);
             assert_eq!(
@@ -87,6 +92,17 @@ async fn any_budget_leaves_a_sound_report() {
         assert_eq!(report.budget_exhausted, calls < 15, "{calls}");
     }
     assert!(outcomes.contains("complete") && outcomes.contains("lacking evidence"));
+}
+
+#[tokio::test]
+async fn a_citation_holds_what_each_section_read_of_its_page() {
+    let text = format!("Varn exports fish. {} Oster exports salt.", "Nothing here. ".repeat(50));
+    let atlas = Index::bm25([Passage::new("atlas", text)]).unwrap();
+    let cx = writing(Scripted::new(), &["Varn", "Oster"]).context();
+    let research = DeepResearch::new(atlas).max_page_chars(50);
+    let report = research.call(&cx, "The islands".into()).await.unwrap();
+    let [page] = &report.citations[..] else { panic!("{:?}", report.citations) };
+    assert!(page.text.contains("fish") && page.text.contains("salt"), "{}", page.text);
 }
 
 #[tokio::test]

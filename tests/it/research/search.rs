@@ -68,15 +68,16 @@ async fn any_budget_gives_a_partial_answer_and_is_kept() {
     for calls in 0..=7 {
         let model = answering(Scripted::new());
         let cx = model.context().with_budget(Budget::calls(calls));
-        let out = search.call(&cx, "Petrel".into()).await.unwrap();
+        let out = search.call(&cx, "Petrel".into()).await;
         assert!(model.calls() as u64 <= calls);
+        if calls < 3 {
+            assert_eq!(out.unwrap_err().kind(), ErrorKind::Budget, "no page could be read");
+            continue;
+        }
+        let out = out.unwrap();
         assert_eq!((out.complete, out.budget_exhausted), (calls == 7, calls < 7), "{calls}");
-        assert_eq!((out.answer.is_empty(), out.citations.is_empty()), (calls < 3, calls < 3));
-        assert_eq!(
-            out.trace().last("writer").is_some(),
-            calls >= 3,
-            "a call is kept for the answer"
-        );
+        assert!(!out.answer.is_empty() && !out.citations.is_empty());
+        assert!(out.trace().last("writer").is_some(), "a call is kept for the answer");
     }
 }
 
@@ -104,6 +105,7 @@ async fn the_step_cap_ends_it_and_nothing_is_made_up() {
     let out = DeepSearch::new(library()).call(&model.context(), "Atlantis".into()).await.unwrap();
     assert!(out.answer.is_empty() && out.citations.is_empty() && !out.complete);
     assert_eq!(out.trace().retrievals().len(), 1, "a query is not made twice");
+    assert_eq!(out.attempts().len(), 2, "nor asked for again and again");
 }
 
 #[tokio::test]
@@ -121,9 +123,23 @@ async fn the_reader_sees_the_fetched_text_and_a_failed_page_is_skipped() {
     assert_eq!((ids(&out.citations), &out.citations[0].text), (vec!["long"], &out.answer));
     assert_eq!((out.notes.len(), out.warnings.len()), (1, 2));
 
-    let error =
-        DeepSearch::new(Links(&["dead"], fetch)).call(&cx, "Skerry".into()).await.unwrap_err();
-    assert_eq!(error.to_string(), "gone");
+    let out = search.max_page_chars(20).call(&cx, "Skerry".into()).await.unwrap();
+    assert!(out.answer.contains("Skerry") && out.answer.chars().count() <= 20, "{}", out.answer);
+
+    let fruitless = DeepSearch::new(Links(&["dead", "blank"], fetch));
+    assert_eq!(fruitless.call(&cx, "Skerry".into()).await.unwrap_err().to_string(), "gone");
+}
+
+#[tokio::test]
+async fn a_query_that_the_source_rejects_does_not_lose_the_notes() {
+    let picky = async |cx: Context, query: String, k: usize| match &query[..] {
+        "Varn" => Err(Error::other("bad query")),
+        _ => library().search(&cx, &query, k).await,
+    };
+    let cx = answering(Scripted::new()).context();
+    let out = DeepSearch::new(picky).call(&cx, "Petrel".into()).await.unwrap();
+    assert_eq!((&*out.answer, out.complete), ("Petrel sails to Varn", false));
+    assert!(out.warnings[0].contains("bad query"));
 }
 
 #[tokio::test]
@@ -139,7 +155,12 @@ async fn mistakes_are_errors_and_not_empty_answers() {
     let cx = answering(Scripted::new()).context();
     let locked = Scripted::new().then(Err(Error::new(ErrorKind::Auth, "bad key"))).lm();
     let down = async |_: Context, _: String, _: usize| Err(Error::new(ErrorKind::Server, "down"));
+    let forbidden = Links(&["open", "shut"], |id| match id {
+        "open" => Ok("It exports wool".into()),
+        _ => Err(Error::new(ErrorKind::Auth, "bad key")),
+    });
     for (search, question, kind) in [
+        (DeepSearch::new(forbidden), "wool", ErrorKind::Auth),
         (DeepSearch::new(library()).judge_lm(locked), "wool", ErrorKind::Auth),
         (DeepSearch::new(down), "wool", ErrorKind::Server),
         (DeepSearch::new(library()).max_steps(0), "wool", ErrorKind::Config),

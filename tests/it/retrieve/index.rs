@@ -103,7 +103,9 @@ async fn another_embedder_is_refused_even_under_the_same_name() {
         assert!(error.kind() == ErrorKind::Load && error.to_string().contains(fix), "{error}");
     }
     let swapped = Index::load_with(FIXTURE, &topics("topics", [&["tide"], &["ship"]])).unwrap();
-    assert_eq!(swapped.retrieve(&context(), "ship", 1).await.unwrap_err().kind(), ErrorKind::Load);
+    let cx = context().with_cache(Cache::memory());
+    Index::fused(&cx, &embedder(), harbour()).await.unwrap();
+    assert_eq!(swapped.retrieve(&cx, "ship", 1).await.unwrap_err().kind(), ErrorKind::Load);
 }
 
 #[test]

@@ -108,10 +108,11 @@ fn splitting_keeps_every_character_within_the_limit() {
     for _ in 0..500 {
         let text: String =
             (0..random.usize(..80)).map(|_| random.choice(pieces).unwrap()).collect();
-        let limit = random.usize(..30);
-        let passages = Passage::split("doc", &text, limit);
-        assert!(passages.iter().all(|it| (1..=limit.max(1)).contains(&it.text.chars().count())));
+        let limit = random.usize(1..30);
+        let passages = Passage::split("doc", &text, limit).unwrap();
+        assert!(passages.iter().all(|it| (1..=limit).contains(&it.text.chars().count())));
         assert_eq!(passages.iter().map(|it| bare(&it.text)).collect::<String>(), bare(&text));
         Index::bm25(passages).unwrap();
     }
+    assert_eq!(Passage::split("doc", "a", 0).unwrap_err().kind(), ErrorKind::Config);
 }

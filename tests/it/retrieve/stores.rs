@@ -141,6 +141,7 @@ async fn settings_that_cannot_be_honoured_are_refused() {
         of("colbert").filter("year:2020"),
         of("qdrant").filter(Value::Null),
         of("qdrant").namespace("team"),
+        of("qdrant").timeout(Duration::ZERO),
         of("chroma").namespace("no-database"),
         VectorStore::marqo(origin(&server), ".."),
         VectorStore::colbert("no-scheme"),
@@ -152,19 +153,28 @@ async fn settings_that_cannot_be_honoured_are_refused() {
 }
 
 #[tokio::test]
-async fn distances_have_to_be_declared() {
-    let hit = |score| json!({"id": "7", "score": score, "metadata": {"text": "One"}});
-    let server =
-        MockServer::start([Response::json(json!({"matches": [hit(1.0), hit(4.0)]}))]).await;
-    assert!(
-        ask(builder("pinecone", &server))
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("call `by_distance`")
-    );
-    let found = ask(builder("pinecone", &server).by_distance()).await.unwrap();
-    assert_eq!((found[0].score, found[1].score), (-1.0, -4.0));
+async fn a_distance_is_told_from_a_similarity() {
+    let hit = |score: &f64| json!({"id": "7", "score": score, "metadata": {"text": "One"}, "payload": {"text": "One"}});
+    for (name, metric, scores, expected, last_path) in [
+        ("pinecone", "", &[1.0, 4.0][..], -1.0, "/query"),
+        ("pinecone", "euclidean", &[1.0], -1.0, "/describe_index_stats"),
+        ("pinecone", "cosine", &[1.0, 1.0], 1.0, "/describe_index_stats"),
+        ("qdrant", "", &[4.0, 1.0], 4.0, "/collections/docs/points/query"),
+        ("qdrant", "Manhattan", &[1.0], -1.0, "/collections/docs"),
+        ("qdrant", "Dot", &[1.0], 1.0, "/collections/docs"),
+    ] {
+        let hits: Vec<_> = scores.iter().map(hit).collect();
+        let config = json!({"params": {"vectors": {"body": {"size": 2, "distance": metric}}}});
+        let server = MockServer::start([
+            Response::json(json!({"matches": hits, "result": {"points": hits}})),
+            Response::json(json!({"metric": metric, "result": {"config": config}})),
+        ])
+        .await;
+        let store = builder(name, &server).build().unwrap();
+        let found = store.search(&context(), QUERY, 1).await.unwrap();
+        assert_eq!((found.len(), found[0].score), (1, expected), "{name} {metric}");
+        assert_eq!(server.requests().pop().unwrap().path, last_path);
+    }
 }
 
 #[tokio::test]

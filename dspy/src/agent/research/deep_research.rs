@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::findings::{Log, announce};
-use super::gather::{Gatherer, search_options};
+use super::gather::{GAP, Gatherer, search_options};
 use super::roles::{check_sources, role_models};
 use super::section::Allowances;
 use super::{
@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::predict::Predict;
 use crate::program::Module;
-use crate::record::ResearchStep;
+use crate::record::{Passage, ResearchStep};
 
 /// The share of each budget that is kept for the summary.
 const SUMMARY_SHARE: f64 = 0.1;
@@ -27,7 +27,8 @@ const WRITING_SHARE: f64 = 0.35;
 
 /// Plans a report, then searches, writes and reviews its sections at once, and cites what it read.
 ///
-/// If the context's budget runs out, the report holds what was done by then.
+/// If the context's budget runs out, the report holds what was done by then. If a failure or the
+/// budget left it with no notes at all, that is its error.
 ///
 /// ```no_run
 /// use dspy::prelude::*;
@@ -59,7 +60,9 @@ pub struct DeepResearch {
 /// ```
 /// assert_eq!(dspy::research::Depth::default().sections(), 3);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Depth {
     /// One.
     Light,
@@ -212,18 +215,16 @@ impl Module for DeepResearch {
             stream::iter(jobs).buffer_unordered(self.concurrency).try_collect().await?;
         done.sort_by_key(|(index, _)| *index);
 
-        let (mut sections, mut citations, mut cited) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut sections, mut citations) = (Vec::new(), Vec::new());
         for (_, (section, found)) in done {
-            for id in section.paragraphs.iter().flat_map(|paragraph| &paragraph.sources) {
-                if cited.insert(id.clone()) {
-                    citations.extend(found.pages.iter().find(|page| page.id == *id).cloned());
-                }
-            }
+            let ids = section.paragraphs.iter().flat_map(|paragraph| &paragraph.sources);
+            let pages = ids.filter_map(|id| found.pages.iter().find(|page| page.id == *id));
+            pages.for_each(|page| cite(&mut citations, page));
             log.absorb(&section.title, found.log);
             sections.push(section);
         }
-        log.check()?;
         let summary = if citations.is_empty() {
+            log.check()?;
             String::new()
         } else {
             self.summary(cx, brief, &sections, &mut log).await?
@@ -237,6 +238,15 @@ impl Module for DeepResearch {
             budget_exhausted,
             warnings,
         })
+    }
+}
+
+/// Two sections may have read different parts of a long page.
+fn cite(citations: &mut Vec<Passage>, page: &Passage) {
+    match citations.iter_mut().find(|cited| cited.id == page.id) {
+        Some(cited) if cited.text.contains(&page.text) => {}
+        Some(cited) => cited.text.extend([GAP, &page.text]),
+        None => citations.push(page.clone()),
     }
 }
 

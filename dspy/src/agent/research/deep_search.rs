@@ -19,7 +19,8 @@ const WRITING_SHARE: f64 = 0.2;
 
 /// Searches, reads and reasons until it can answer a question, and cites what it read.
 ///
-/// It stops at its step cap or the context's budget, and then answers from what it has.
+/// It stops at its step cap or the context's budget, and then answers from what it has. If a
+/// failure or the budget left it with no notes at all, that is its error.
 ///
 /// ```
 /// use dspy::prelude::*;
@@ -104,19 +105,19 @@ impl Module for DeepSearch {
         self.search.check(&question)?;
         let (mut found, searching) = (Findings::default(), cx.holding_back(WRITING_SHARE, 1));
         let is_enough = self.search.gather(&searching, &question, None, &mut found).await?;
-        found.log.check()?;
         if !is_enough && !found.log.budget_exhausted {
-            found.log.warn(cx, "`max_steps` was reached before the notes were enough".into());
+            found
+                .log
+                .warn(cx, "`max_steps` or the queries ran out before the notes were enough".into());
         }
-        let mut written = None;
-        if !found.notes.is_empty() {
+        let written = if found.notes.is_empty() {
+            found.log.check()?;
+            None
+        } else {
             let input = AnswerFromNotesInput { question, notes: found.notes.clone() };
-            written = found.log.tolerate(
-                cx,
-                "no answer was written",
-                self.writer.call(cx, input).await,
-            )?;
-        }
+            let answer = self.writer.call(cx, input).await;
+            found.log.tolerate(cx, "no answer was written", answer)?
+        };
         let notes = found.all_notes();
         let (answer, citations) = match &written {
             Some(out) => (out.answer.clone(), found.cited(&out.sources).cloned().collect()),

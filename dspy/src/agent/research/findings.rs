@@ -58,22 +58,20 @@ impl Findings {
 pub(super) struct Log {
     pub warnings: Vec<String>,
     pub budget_exhausted: bool,
-    pub has_read: bool,
-    /// The last failure other than the budget's.
+    /// The last failure, or the budget's refusal if there was no other.
     failure: Option<Error>,
 }
 
 impl Log {
-    /// Where failures kept every page from being read, "nothing was found" would be untrue.
+    /// For work that ends with no notes. If any of it failed, "nothing was found" may be untrue.
     pub fn check(&mut self) -> Result<()> {
-        self.failure.take().filter(|_| !self.has_read).map_or(Ok(()), Err)
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     /// Takes in the log of the section with this title.
     pub fn absorb(&mut self, title: &str, section: Self) {
         self.warnings.extend(section.warnings.iter().map(|warning| format!("{title}: {warning}")));
         self.budget_exhausted |= section.budget_exhausted;
-        self.has_read |= section.has_read;
         self.failure = self.failure.take().or(section.failure);
     }
 
@@ -82,33 +80,37 @@ impl Log {
         self.warnings.push(reason);
     }
 
-    pub fn record(&mut self, cx: &Context, what: &str, error: Error) {
-        self.warn(cx, format!("{what}: {error}"));
-        match error.kind() {
-            ErrorKind::Budget => self.budget_exhausted = true,
-            _ => self.failure = Some(error),
-        }
-    }
-
-    /// Goes on without a result that may well come next time. A wrong key or setting is an error.
+    /// Goes on without a model's answer that may well come next time.
     pub fn tolerate<T>(
         &mut self,
         cx: &Context,
         what: &str,
         result: Result<T>,
     ) -> Result<Option<T>> {
+        let may_pass = |error: &Error| {
+            error.is_bad_answer()
+                || error.is_retryable()
+                || matches!(error.kind(), ErrorKind::Budget | ErrorKind::Quota)
+        };
         match result {
-            Ok(value) => Ok(Some(value)),
-            Err(error)
-                if error.is_bad_answer()
-                    || error.is_retryable()
-                    || matches!(error.kind(), ErrorKind::Budget | ErrorKind::Quota) =>
-            {
-                self.record(cx, what, error);
-                Ok(None)
-            }
-            Err(error) => Err(error),
+            Err(error) if !may_pass(&error) => Err(error),
+            result => self.skip(cx, what, result),
         }
+    }
+
+    /// Goes on without what failed, such as one query or page, unless a key or setting is wrong.
+    pub fn skip<T>(&mut self, cx: &Context, what: &str, result: Result<T>) -> Result<Option<T>> {
+        use ErrorKind::{Auth, Budget, Config, Load};
+        let error = match result {
+            Err(error) if !matches!(error.kind(), Auth | Config | Load) => error,
+            result => return result.map(Some),
+        };
+        self.warn(cx, format!("{what}: {error}"));
+        self.budget_exhausted |= error.kind() == Budget;
+        if error.kind() != Budget || self.failure.is_none() {
+            self.failure = Some(error);
+        }
+        Ok(None)
     }
 }
 

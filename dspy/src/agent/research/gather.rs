@@ -19,9 +19,10 @@ use crate::retrieve::{Index, Retriever};
 
 /// How much of an unread result the judge sees.
 const PREVIEW_CHARS: usize = 200;
-/// A long page is read as this many excerpts.
+/// A long page is read as this many excerpts, or fewer if they would be too short to make sense.
 const EXCERPTS: usize = 8;
-const GAP: &str = "\n[…]\n";
+const SHORTEST_EXCERPT: usize = 100;
+pub(super) const GAP: &str = "\n[…]\n";
 
 #[derive(Clone, Parameters)]
 pub(super) struct Gatherer {
@@ -112,7 +113,11 @@ impl Gatherer {
         let mut next = Next::SearchAgain;
         for _ in 0..self.max_steps {
             if next == Next::SearchAgain || found.unread.is_empty() {
-                self.search(cx, question, feedback, found).await?;
+                let had_query = self.search(cx, question, feedback, found).await?;
+                // Nothing has changed, so asking for another would cost the same and end alike.
+                if !had_query && found.unread.is_empty() {
+                    break;
+                }
             }
             let known = found.notes.len();
             if !found.log.budget_exhausted {
@@ -129,13 +134,14 @@ impl Gatherer {
         Ok(next == Next::Answer)
     }
 
+    /// Says whether there was a new query to make.
     async fn search(
         &self,
         cx: &Context,
         question: &str,
         feedback: Option<&str>,
         found: &mut Findings,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let input = WriteQueryInput {
             question: question.into(),
             notes: found.notes.clone(),
@@ -149,18 +155,18 @@ impl Gatherer {
         // A query that was made before would cost the same and find nothing new.
         let is_new = |query: &&str| !found.queries.iter().any(|earlier| earlier == query);
         let query = written.into_iter().chain([question]).find(is_new);
-        let Some(query) = query.filter(|_| !found.log.budget_exhausted) else { return Ok(()) };
+        let Some(query) = query.filter(|_| !found.log.budget_exhausted) else { return Ok(false) };
         let k = self.pages_per_step.saturating_mul(2);
         let pages = self.source.pages(cx, query, k).await;
-        let Some(mut pages) = found.log.tolerate(cx, "a search failed", pages)? else {
-            return Ok(());
+        let Some(mut pages) = found.log.skip(cx, "a search failed", pages)? else {
+            return Ok(true);
         };
         pages.truncate(k);
         pages.retain(|page| found.seen.insert(page.id.clone()));
         announce(cx, || ResearchStep::Searched { query: query.into(), new_results: pages.len() });
         found.queries.push(query.into());
         pages.into_iter().rev().for_each(|page| found.unread.push_front(page));
-        Ok(())
+        Ok(true)
     }
 
     async fn read_next(
@@ -178,17 +184,10 @@ impl Gatherer {
             found.unread.drain(..count).map(|page| self.read(quiet, question, page)).collect();
         for (page, reading) in InOrder::new(jobs.into_iter()).concurrency(count).all().await {
             let what = format!("{} was not read", page.id);
-            let (notes, is_cut) = match reading {
-                Reading::Unfetched(error) => {
-                    found.log.record(cx, &what, error);
-                    continue;
-                }
-                Reading::Fetched { notes, is_cut } => {
-                    (found.log.tolerate(cx, &what, notes)?, is_cut)
-                }
+            let Some(Reading { notes, is_cut }) = found.log.skip(cx, &what, reading)? else {
+                continue;
             };
-            let Some(mut notes) = notes else { continue };
-            found.log.has_read = true;
+            let Some(mut notes) = found.log.tolerate(cx, &what, notes)? else { continue };
             if is_cut {
                 found.log.warn(
                     cx,
@@ -206,11 +205,16 @@ impl Gatherer {
         Ok(())
     }
 
-    /// The page with the text that the reader saw, and what came of it.
-    async fn read(&self, cx: &Context, question: &str, mut page: Passage) -> (Passage, Reading) {
+    /// The page with the text that the reader saw, and what came of it if it could be fetched.
+    async fn read(
+        &self,
+        cx: &Context,
+        question: &str,
+        mut page: Passage,
+    ) -> (Passage, Result<Reading>) {
         let text = match self.source.text_of(cx, &page).await {
             Ok(text) => text,
-            Err(error) => return (page, Reading::Unfetched(error)),
+            Err(error) => return (page, Err(error)),
         };
         let is_cut = text.chars().nth(self.max_page_chars).is_some();
         let notes = async {
@@ -227,7 +231,7 @@ impl Gatherer {
             Ok(out.into_inner().notes)
         }
         .await;
-        (page, Reading::Fetched { notes, is_cut })
+        (page, Ok(Reading { notes, is_cut }))
     }
 
     async fn choose_next(
@@ -240,28 +244,26 @@ impl Gatherer {
         let unread = found.unread.iter().take(self.pages_per_step).map(preview).collect();
         let input =
             ChooseNextInput { question: question.into(), notes: found.notes.clone(), unread };
-        let out = found.log.tolerate(
-            cx,
-            "the notes were not judged",
-            self.judge.call(cx, input).await,
-        )?;
+        let judged = self.judge.call(cx, input).await;
+        let out = found.log.tolerate(cx, "the notes were not judged", judged)?;
         Ok(out.map_or(Next::SearchAgain, |out| out.next))
     }
 }
 
-enum Reading {
-    Unfetched(Error),
-    Fetched { notes: Result<Vec<String>>, is_cut: bool },
+struct Reading {
+    notes: Result<Vec<String>>,
+    is_cut: bool,
 }
 
 /// The parts of `text` that best match the question, and then its first ones, in their order.
 async fn excerpts(cx: &Context, text: &str, question: &str, max_chars: usize) -> Result<String> {
-    let parts = Passage::split("", text, (max_chars / EXCERPTS).saturating_sub(GAP.len()));
+    let (count, gap) = ((max_chars / SHORTEST_EXCERPT).clamp(1, EXCERPTS), GAP.chars().count());
+    let parts = Passage::split("", text, (max_chars - gap * (count - 1)) / count)?;
     let numbered = parts.iter().enumerate().map(|(at, it)| Passage::new(at.to_string(), &it.text));
-    let best = Index::bm25(numbered)?.search(cx, question, EXCERPTS).await?;
+    let best = Index::bm25(numbered)?.search(cx, question, count).await?;
     let mut chosen = BTreeSet::new();
     for place in best.iter().filter_map(|part| part.id.parse().ok()).chain(0..parts.len()) {
-        if chosen.len() < EXCERPTS {
+        if chosen.len() < count {
             chosen.insert(place);
         }
     }

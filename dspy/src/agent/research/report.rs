@@ -87,7 +87,7 @@ fn escaped(text: &str) -> String {
         let opens_list = Some(at) == first_mark && "-+.)".contains(character);
         // A `!` at the end would turn the footnote mark after it into an image.
         let is_last_bang = character == '!' && at + 1 == line.len();
-        if opens_list || is_last_bang || r"\`*_[]<>#|~&".contains(character) {
+        if opens_list || is_last_bang || r"\`*_[]<>#|~&$".contains(character) {
             escaped.push('\\');
         }
         escaped.push(character);

@@ -39,7 +39,9 @@ pub trait Source: Send + Sync + 'static {
         k: usize,
     ) -> impl Future<Output = Result<Vec<Passage>>> + Send;
 
-    /// The whole text of a page that [`find`](Self::find) gave. If it fails, the page is skipped.
+    /// The whole text of a page that [`find`](Self::find) gave. If it fails, the page is skipped,
+    /// but an [`Auth`](crate::ErrorKind::Auth) or [`Config`](crate::ErrorKind::Config) error ends the
+    /// search.
     fn fetch(&self, cx: &Context, page: &Passage) -> impl Future<Output = Result<String>> + Send;
 }
 

@@ -42,6 +42,9 @@ impl Maker {
 impl Index {
     /// Writes the passages and their vectors as versioned JSON. The file is replaced atomically,
     /// and holds no address or key.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if it cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let vectors = self.0.vectors.as_ref();
         let stored = Stored {
@@ -54,6 +57,9 @@ impl Index {
     }
 
     /// Reads a saved [`bm25`](Self::bm25) index.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Load`](crate::ErrorKind::Load) if the file is damaged or of another kind.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::read(path.as_ref(), None)
     }

@@ -57,12 +57,18 @@ enum Method {
 
 impl Index {
     /// Ranks by BM25, which needs no model. A passage with none of a query's words is not found.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Input`] for a blank passage, or two with one id.
     pub fn bm25(passages: impl IntoIterator<Item = Passage>) -> Result<Self> {
         let passages = gather(passages)?;
         Ok(Self::assemble(Method::Bm25, passages, None))
     }
 
     /// Ranks by the cosine between the query's vector and each passage's, from -1 to 1.
+    ///
+    /// # Errors
+    /// Those of [`bm25`](Self::bm25) and of [`Embedder::embed`].
     pub fn cosine<'a, I: IntoIterator<Item = Passage>>(
         cx: &'a Context,
         embedder: &'a Embedder,
@@ -72,6 +78,9 @@ impl Index {
     }
 
     /// Ranks by the mean of BM25 and the cosine, each scaled to run from 0 to 1 over the index.
+    ///
+    /// # Errors
+    /// Those of [`cosine`](Self::cosine).
     pub fn fused<'a, I: IntoIterator<Item = Passage>>(
         cx: &'a Context,
         embedder: &'a Embedder,

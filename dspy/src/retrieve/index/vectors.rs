@@ -28,7 +28,10 @@ impl Vectors {
     ) -> Result<Vec<f32>> {
         let Some(first) = self.rows.first() else { return Ok(Vec::new()) };
         let mut texts = vec![self.embedder.query_input(query)?];
+        let mut cx = cx.clone();
         if !self.is_verified.load(Relaxed) {
+            // A cache goes by the name too, so it would give the old model's vector.
+            cx = cx.without_cache();
             texts.push(self.embedder.passage_input(0, &passages[0].text)?);
         }
         let embedded = cx.embed(&self.embedder, &texts).await?;

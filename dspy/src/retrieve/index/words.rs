@@ -24,9 +24,8 @@ pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str)) {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric());
         return words.filter(|word| !word.is_empty()).for_each(visit);
     }
-    let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
     let text = DecomposingNormalizerBorrowed::new_nfkd().normalize(text).to_lowercase();
-    let text = text.replace(is_accent, "");
+    let text = text.replace(is_optional, "");
     let text = icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(&text);
     for run in RUNS.captures_iter(&text) {
         let whole = &run[0];
@@ -45,6 +44,16 @@ pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str)) {
     }
 }
 
+/// What one spelling of a word has and another lacks.
+fn is_optional(character: char) -> bool {
+    matches!(character,
+        '\u{300}'..='\u{36f}' // accents
+        | '\u{591}'..='\u{5bd}' | '\u{5bf}' | '\u{5c1}' | '\u{5c2}' | '\u{5c7}' // Hebrew points
+        | '\u{640}' | '\u{64b}'..='\u{652}' // Arabic stretching and vowels
+        | '\u{ad}' | '\u{200d}' | '\u{2060}' // the soft hyphen and joiners
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -61,6 +70,11 @@ mod tests {
             words("Café ＡＢ１, हिन्दी! x图书。"),
             ["cafe", "ab1", "हिन्दी", "x", "图", "书", "图书"]
         );
+    }
+
+    #[test]
+    fn optional_marks_do_not_change_a_word() {
+        assert_eq!(words("har\u{ad}bour كِتَاب שָׁלוֹם"), words("harbour كتاب שלום"));
     }
 
     #[test]

@@ -27,7 +27,6 @@ pub(super) struct Settings {
     pub filter: Option<Value>,
     pub namespace: Option<String>,
     pub vector_name: Option<String>,
-    pub by_distance: bool,
 }
 
 impl Settings {
@@ -123,14 +122,11 @@ impl VectorStoreBuilder {
         self
     }
 
-    /// Declares that a Qdrant or Pinecone collection ranks by Euclidean or Manhattan distance,
-    /// which their responses do not say. Results in the other order are an error.
-    pub fn by_distance(mut self) -> Self {
-        self.settings.by_distance = true;
-        self
-    }
-
     /// Checks the options and makes the client. Nothing is sent yet.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] for a missing key, a bad address or name, or an option that the vendor
+    /// lacks.
     pub fn build(self) -> Result<VectorStore> {
         let Self { vendor, options, settings } = self;
         let chosen = [
@@ -139,7 +135,6 @@ impl VectorStoreBuilder {
             ("filter", settings.filter.is_some()),
             ("namespace", settings.namespace.is_some()),
             ("vector_name", settings.vector_name.is_some()),
-            ("by_distance", settings.by_distance),
         ];
         let foreign =
             chosen.iter().find(|(name, is_set)| *is_set && !vendor.options.contains(name));

@@ -74,7 +74,7 @@ struct Query<'a> {
 /// One result, as the store gave it.
 struct Hit {
     id: Value,
-    /// Higher is better, unless the settings say that it is a distance.
+    /// Higher is better.
     score: f64,
     /// An object that holds the text and the source.
     fields: Value,
@@ -85,6 +85,23 @@ impl Query<'_> {
         let service = &self.store.service;
         service.ask(self.cx, &service.link.url(path), Some(&without_nulls(body))).await
     }
+}
+
+/// Turns distances into scores, for a store whose results do not say which of the two they have.
+/// Their order shows it unless all are equal, and only then is the store asked.
+async fn oriented(
+    mut hits: Vec<Hit>,
+    ranks_by_distance: impl Future<Output = Result<bool>>,
+) -> Result<Vec<Hit>> {
+    let are_distances = match &hits[..] {
+        [] => false,
+        [first, .., last] if first.score != last.score => first.score < last.score,
+        _ => ranks_by_distance.await?,
+    };
+    if are_distances {
+        hits.iter_mut().for_each(|hit| hit.score = -hit.score);
+    }
+    Ok(hits)
 }
 
 /// A name as one segment of a URL's path.
@@ -119,31 +136,19 @@ impl Store {
             Value::String(source) => Some(source.clone()),
             other => Some(other.to_string()),
         };
-        let score = if settings.by_distance { -score } else { score };
         Ok(Passage { id, text: text.into(), score, source })
     }
 }
 
 impl Retriever for VectorStore {
     async fn search(&self, cx: &Context, text: &str, k: usize) -> Result<Vec<Passage>> {
-        let store @ Store { vendor, service, settings, .. } = &*self.0;
+        let store @ Store { vendor, settings, .. } = &*self.0;
         let vector = match &settings.embedder {
             Some(embedder) => Some(embedder.embed_query(cx, text).await?),
             None => None,
         };
         let hits = (vendor.search)(Query { cx, store, settings, text, vector, k }).await?;
-        let passages: Vec<_> =
-            hits.into_iter().map(|hit| store.passage(hit)).collect::<Result<_>>()?;
-        if let [first, .., last] = &passages[..]
-            && first.score < last.score
-            && vendor.options.contains(&"by_distance")
-        {
-            let fix =
-                if settings.by_distance { "by similarity; remove" } else { "by distance; call" };
-            let message = format!("this collection ranks {fix} `by_distance`");
-            return Err(service.fault(ErrorKind::Config, message));
-        }
-        Ok(passages)
+        hits.into_iter().take(k).map(|hit| store.passage(hit)).collect()
     }
 
     fn retriever_name(&self) -> &'static str {

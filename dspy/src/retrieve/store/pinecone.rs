@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Access, Hit, Query, Vendor};
+use super::{Access, Hit, Query, Vendor, oriented};
 use crate::error::Result;
 
 pub(super) static VENDOR: Vendor = Vendor {
@@ -15,7 +15,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         key_header: "api-key",
         headers: &[("x-pinecone-api-version", "2026-10")],
     },
-    options: &["embedder", "text_field", "filter", "namespace", "by_distance"],
+    options: &["embedder", "text_field", "filter", "namespace"],
     objection: |_| None,
     search: |query| Box::pin(search(query)),
 };
@@ -35,9 +35,15 @@ struct Match {
     metadata: Value,
 }
 
+#[derive(Deserialize)]
+struct Stats {
+    metric: String,
+}
+
 async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
     let body = json!({
-        "topK": query.k,
+        // A second result shows the order, which saves a request.
+        "topK": query.k.max(2),
         "includeValues": false,
         "includeMetadata": true,
         "namespace": query.settings.namespace,
@@ -45,8 +51,10 @@ async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
         "filter": query.settings.filter,
     });
     let Answer { matches } = query.post("query", body).await?;
-    Ok(matches
-        .into_iter()
-        .map(|it| Hit { id: it.id, score: it.score, fields: it.metadata })
-        .collect())
+    let hit = |Match { id, score, metadata }| Hit { id, score, fields: metadata };
+    let ranks_by_distance = async {
+        let Stats { metric } = query.post("describe_index_stats", json!({})).await?;
+        Ok(metric == "euclidean")
+    };
+    oriented(matches.into_iter().map(hit).collect(), ranks_by_distance).await
 }
