@@ -5,60 +5,33 @@
 //! cargo bench -p dspy --bench simulation -- [PORT] [SEEDS] [OPTIMIZER ...]
 //! ```
 
-use std::ops::RangeInclusive;
+mod task;
 
 use dspy::prelude::*;
 use dspy::serde_json::{self, Value};
 
-sig!(Direct: question -> answer);
-sig!(Find: question -> clue);
-sig!(Solve: question, clue -> answer);
+use self::task::{Qa, QaInput, TwoSteps, exact, examples};
 
 const OPTIMIZERS: [&str; 5] = ["mipro", "gepa", "random", "copro", "simba"];
-
-#[derive(Parameters, Default)]
-struct TwoSteps {
-    find: Predict<Find>,
-    solve: Predict<Solve>,
-}
-
-impl Module for TwoSteps {
-    type Input = DirectInput;
-    type Output = DirectOutput;
-
-    async fn forward(&self, cx: &Context, input: DirectInput) -> Result<DirectOutput> {
-        let clue = self.find.call(cx, FindInput::new(&input.question)).await?.into_inner().clue;
-        let solved = self.solve.call(cx, SolveInput::new(input.question, clue)).await?;
-        Ok(DirectOutput { answer: solved.into_inner().answer })
-    }
-}
-
-fn examples(numbers: RangeInclusive<u32>) -> Vec<ExampleOf<Direct>> {
-    let example = |it| {
-        Example::new(DirectInput::new(format!("Q{it}?")), DirectOutput { answer: format!("A{it}") })
-    };
-    numbers.map(example).collect()
-}
 
 /// The held-out score and the calls, both as the server tells them.
 async fn trial(origin: &str, name: &str, steps: usize, seed: u64) -> Result<[f64; 2]> {
     let model = format!("{seed}.rust-{}-{name}-{steps}", std::process::id());
     let lm = Lm::builder(format!("openai-compatible/{model}")).base_url(format!("{origin}/v1"));
-    let (cx, train, val) = (&Context::new(lm.build()?), &examples(1..=100), &examples(101..=200));
+    let (cx, train, val) = (&Context::new(lm.build()?), &examples(1..101), &examples(101..201));
     let program = &mut match steps {
-        1 => Predict::<Direct>::new().boxed(),
+        1 => Predict::<Qa>::new().boxed(),
         _ => TwoSteps::default().boxed(),
     };
-    let metric = |example: &ExampleOf<Direct>, out: &DirectOutput| example.expected == *out;
     match name {
-        "mipro" => Mipro::new(metric).seed(seed).compile(cx, program, train, val).await?,
-        "gepa" => Gepa::new(metric).seed(seed).compile(cx, program, train, val).await?,
-        "random" => RandomSearch::new(metric).seed(seed).compile(cx, program, train, val).await?,
-        "copro" => Copro::new(metric).seed(seed).compile(cx, program, train, val).await?,
-        "simba" => Simba::new(metric).seed(seed).compile(cx, program, train, val).await?,
+        "mipro" => Mipro::new(exact).seed(seed).compile(cx, program, train, val).await?,
+        "gepa" => Gepa::new(exact).seed(seed).compile(cx, program, train, val).await?,
+        "random" => RandomSearch::new(exact).seed(seed).compile(cx, program, train, val).await?,
+        "copro" => Copro::new(exact).seed(seed).compile(cx, program, train, val).await?,
+        "simba" => Simba::new(exact).seed(seed).compile(cx, program, train, val).await?,
         _ => return Err(Error::other(format!("the optimizers are {OPTIMIZERS:?}"))),
     };
-    program.call(cx, DirectInput::new("Q0?")).await?;
+    program.call(cx, QaInput::new("Q0?")).await?;
     let response = dspy::reqwest::get(format!("{origin}/{model}")).await.map_err(Error::other)?;
     let body = response.bytes().await.map_err(Error::other)?;
     let result: Value = serde_json::from_slice(&body).map_err(Error::other)?;

@@ -186,9 +186,9 @@ pub enum Event {
         optimizer: String,
         /// The step's number, from zero.
         step: usize,
-        /// The candidate's score.
+        /// The candidate's mean on the validation examples that it has had so far.
         score: f64,
-        /// The best score so far.
+        /// The same of the leading candidate. It may fall as that gets more examples.
         best: f64,
     },
 }

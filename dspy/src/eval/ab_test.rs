@@ -82,7 +82,7 @@ impl<I, L, O> AbTest<I, L, O> {
     }
 
     fn of(current: Report<I, L, O>, candidate: Report<I, L, O>) -> Self {
-        let pairs = current.rows.iter().zip(&candidate.rows);
+        let pairs = answered(&current, &candidate);
         let test = paired(pairs.map(|(before, after)| (before.score.value(), after.score.value())));
         Self { current, candidate, test }
     }
@@ -97,7 +97,7 @@ impl<I, L, O> AbTest<I, L, O> {
         &self.candidate
     }
 
-    /// The candidate's score less the current one's.
+    /// The candidate's score less the current one's, on the examples where both got a reply.
     pub fn difference(&self) -> Interval {
         self.test.difference
     }
@@ -120,12 +120,12 @@ impl<I, L, O> AbTest<I, L, O> {
 
     /// The candidate's rows that score lower than before, or no longer pass.
     pub fn regressions(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        self.candidate.rows.iter().filter(|row| fell(&self.current.rows[row.index], row))
+        answered(&self.current, &self.candidate).filter(|it| fell(it.0, it.1)).map(|it| it.1)
     }
 
     /// The candidate's rows that score higher than before, or now pass.
     pub fn improvements(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        self.candidate.rows.iter().filter(|row| fell(row, &self.current.rows[row.index]))
+        answered(&self.current, &self.candidate).filter(|it| fell(it.1, it.0)).map(|it| it.1)
     }
 
     /// Whether no example got worse. Both programs must have got a reply on every example, and the
@@ -135,8 +135,7 @@ impl<I, L, O> AbTest<I, L, O> {
     }
 
     fn objection(&self) -> Option<String> {
-        let rows = self.current.rows.iter().chain(&self.candidate.rows);
-        let unanswered = rows.filter(|row| row.is_unanswered()).count();
+        let unanswered = self.current.summary.unanswered + self.candidate.summary.unanswered;
         let worse: Vec<_> =
             self.regressions().take(ROWS_NAMED + 1).map(|row| row.index.to_string()).collect();
         if unanswered > 0 {
@@ -149,6 +148,15 @@ impl<I, L, O> AbTest<I, L, O> {
             (self.candidate.score() == 0.0).then(|| "the candidate scores zero".into())
         }
     }
+}
+
+/// The rows that both programs got a reply on. The others tell only of the server.
+fn answered<'a, I, L, O>(
+    current: &'a Report<I, L, O>,
+    candidate: &'a Report<I, L, O>,
+) -> impl Iterator<Item = (&'a Row<I, L, O>, &'a Row<I, L, O>)> {
+    let pairs = current.rows.iter().zip(&candidate.rows);
+    pairs.filter(|(before, after)| !before.is_unanswered() && !after.is_unanswered())
 }
 
 fn fell(before: &Outcome, after: &Outcome) -> bool {

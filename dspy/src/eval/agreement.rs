@@ -52,14 +52,14 @@ impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
         Box::pin(async move {
             let Self { metric, options } = self;
             options.check(cases.len())?;
-            let (brake, trace) = (&Brake::new(options.max_errors), &Trace::default());
+            let (brake, trace) = (&Brake::new(options.tolerance, cases.len()), &Trace::default());
             let verdict = |index: usize| async move {
                 if brake.cause().is_some() {
                     return (None, Spend::default());
                 }
                 let (example, output, _) = &cases[index];
                 let (score, spend) = score_aside(cx, metric, example, output, trace).await;
-                brake.counts(cx, score.as_ref().err());
+                brake.note(cx, index, score.as_ref().err());
                 (score.ok().map(|score| options.marked(score).passed()), spend)
             };
             let jobs = InOrder::new((0..cases.len()).map(verdict)).concurrency(options.concurrency);

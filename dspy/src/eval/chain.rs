@@ -137,8 +137,8 @@ impl<I, L, O> Comparison<I, L, O> {
     /// only an answer that misses the contract moves on: a valid but wrong one stays wrong. A
     /// model alone is taken as it was run, re-asks included.
     ///
-    /// Evaluate a chain before you rely on it. In a real one the next model is also shown the
-    /// rejected answer, and a small model may do much worse for it.
+    /// Evaluate a chain before you rely on it. In a real one the next model is also told what was
+    /// wrong, which adds tokens and may change its answer.
     ///
     /// # Errors
     ///

@@ -129,7 +129,7 @@ pub(super) fn runs_table<'a>(
             line(label, LABEL_CHARS),
             it.score.to_string(),
             percent(it.pass_rate()),
-            it.errors.to_string(),
+            it.error_count(),
             dollars(it.spend.cost.map(|cost| cost * 1e3 / it.scored as f64)),
             time(it.latency.p50),
             time(it.latency.p95),

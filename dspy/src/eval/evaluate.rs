@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 
@@ -7,10 +6,10 @@ use super::confusion::choices_of;
 use super::outcome::run_and_score;
 use super::partial::Partial;
 use super::prompts::Room;
-use super::score::check_mark;
-use super::stop::Brake;
-use super::{BoxMetric, Metric, Report, Row, Score, Spend, Summary};
-use crate::context::{Context, Kind, lock, short_name};
+use super::score::{check_count, check_mark};
+use super::stop::{Brake, Tolerance};
+use super::{BoxMetric, Metric, Report, Row, Score, Summary};
+use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
 
@@ -41,7 +40,7 @@ pub struct Evaluate<'m, I, L, O> {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Options {
     pub concurrency: usize,
-    pub max_errors: Option<usize>,
+    pub tolerance: Tolerance,
     pub progress: bool,
     pass_mark: Option<f64>,
     prompts_kept: usize,
@@ -52,6 +51,7 @@ impl Options {
         if examples == 0 {
             return Err(Error::unspent(ErrorKind::Config, "there are no examples to evaluate"));
         }
+        check_count("concurrency", self.concurrency, usize::MAX)?;
         self.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))
     }
 
@@ -65,7 +65,7 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
     pub fn new<S: 'm>(metric: impl Metric<I, L, O, S> + 'm) -> Self {
         let options = Options {
             concurrency: DEFAULT_CONCURRENCY,
-            max_errors: None,
+            tolerance: Tolerance::OwnFaults,
             progress: true,
             pass_mark: None,
             prompts_kept: DEFAULT_PROMPTS_KEPT,
@@ -73,7 +73,7 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
         Self { metric: BoxMetric::new(metric), options }
     }
 
-    /// Sets how many examples run at once. The default is 8, and the least is 1.
+    /// Sets how many examples run at once. The default is 8.
     pub fn concurrency(mut self, examples: usize) -> Self {
         self.options.concurrency = examples;
         self
@@ -81,9 +81,10 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
 
     /// Stops once more than this many examples have ended in an error. A wrong answer is not one.
     ///
-    /// Without it, errors stop a run only if none of the first 32 examples gets a reply.
+    /// Within this number, an example that finds the server away or busy scores 0 like any other
+    /// error. By default that stops the run.
     pub fn max_errors(mut self, errors: usize) -> Self {
-        self.options.max_errors = Some(errors);
+        self.options.tolerance = Tolerance::AtMost(errors);
         self
     }
 
@@ -118,9 +119,9 @@ where
     /// # Errors
     ///
     /// The run stops at a bad key or setting, a used-up quota or budget, a request that a
-    /// recording lacks, a metric that panics or gives no score from 0 to 1, or too many errors.
-    /// Examples in flight finish, and [`partial`](Self::partial) gets the rows so far from the
-    /// error.
+    /// recording lacks, a metric that panics or gives no score from 0 to 1, a server that is away,
+    /// busy or silent, or too many errors. Examples in flight finish, and
+    /// [`partial`](Self::partial) gets the rows so far from the error.
     pub fn run<'a>(
         &'a self,
         cx: &'a Context,
@@ -155,8 +156,8 @@ where
         let name = short_name(program.module_name());
         let (cx, span) = cx.clone().open(Kind::Evaluation, || format!("evaluate {name}"));
         let cx = &cx;
-        let (brake, room) = (&Brake::new(options.max_errors), &Room::new(options.prompts_kept));
-        let uncounted = &Mutex::new((Spend::default(), Spend::default()));
+        let brake = &Brake::new(options.tolerance, examples.len());
+        let room = &Room::new(options.prompts_kept);
         let row = |index: usize| async move {
             if brake.cause().is_some() {
                 return None;
@@ -164,18 +165,18 @@ where
             let (example, (tapped, tap)) = (&examples[index], room.tap(cx));
             let (output, mut outcome) =
                 run_and_score(&tapped, program, judge_cx, metric, example).await;
-            if !brake.counts(cx, outcome.error.as_ref()) {
-                let mut spends = lock(uncounted);
-                *spends = (spends.0 + outcome.spend, spends.1 + outcome.judge_spend);
-                return None;
-            }
+            brake.note(cx, index, outcome.error.as_ref());
             outcome.score = options.marked(outcome.score);
             let exchanges = room.keep(tap, outcome.score.passed());
             Some(Row { index, example: example.clone(), output, outcome, exchanges })
         };
         let jobs = (0..examples.len()).take_while(|_| brake.cause().is_none()).map(row);
         let jobs = InOrder::new(jobs).concurrency(options.concurrency).progress(options.progress);
-        let rows: Vec<_> = jobs.all().await.into_iter().flatten().collect();
+        let mut rows: Vec<_> = jobs.all().await.into_iter().flatten().collect();
+        let is_cut_short = |row: &mut Row<I, L, O>| {
+            row.error.as_ref().is_some_and(|error| brake.cut_short(cx, error))
+        };
+        let unscored: Vec<_> = rows.extract_if(.., is_cut_short).collect();
 
         let outcomes: Vec<_> = rows.iter().map(|row| &row.outcome).collect();
         let summary = Summary::of(name, examples.len(), &outcomes);
@@ -184,10 +185,12 @@ where
         span.set("dspy.score", brake.cause().is_none().then(|| report.score()));
         span.end(brake.cause());
         let Some(cause) = brake.cause() else { return Ok(report) };
-        let (summary, (spend, judge_spend)) = (&mut report.summary, *lock(uncounted));
+        let summary = &mut report.summary;
         summary.stopped = Some(cause.to_string());
-        summary.spend = summary.spend + spend;
-        summary.judge_spend = summary.judge_spend + judge_spend;
+        for row in unscored {
+            summary.spend = summary.spend + row.spend;
+            summary.judge_spend = summary.judge_spend + row.judge_spend;
+        }
         Err(Partial { report, finished: std::mem::take(finished) }.into_error(cause.clone()))
     }
 }

@@ -22,7 +22,8 @@ const LAST_COLUMNS: [&str; 7] =
 const MOST_COLUMNS_A_SIDE: usize = 100;
 
 impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
-    /// Writes the report in the form that the path ends in: `.html`, `.json` or `.csv`.
+    /// Writes the report in the form that the path ends in: `.html`, `.json` or `.csv`. It
+    /// fails on any other ending, or a value that cannot be written as JSON.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let text = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
@@ -52,7 +53,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         let summary = json!({
             "program": it.program, "models": it.models, "stopped": it.stopped,
             "examples": it.examples, "scored": it.scored, "passed": it.passed, "errors": it.errors,
-            "score": it.score, "pass_rate": it.pass_rate(),
+            "unanswered": it.unanswered, "score": it.score, "pass_rate": it.pass_rate(),
             "spend": it.spend, "judge_spend": it.judge_spend,
             "latency_ms": {"p50": p50, "p95": p95, "p99": p99, "max": max},
         });

@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::stop::{ends_run, is_unanswered};
+use super::stop::{ends_run, is_outage, is_unanswered, stopped_by};
 use super::{BoxMetric, Metric, Score};
 use crate::context::{Context, Kind, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
-use crate::record::{Attempt, SpanId, Trace, Usage};
+use crate::record::{Attempt, AttemptStatus, SpanId, Trace, Usage};
 use crate::tool::unless_it_panics;
 
 /// Tokens and what they cost.
@@ -133,6 +133,9 @@ where
     let result = unless_it_panics("the program", ErrorKind::Other, call).await;
     let (latency, mut tally) = (started.elapsed(), cx.take_tally());
     let (output, (score, judge_spend)) = match result {
+        Ok(output) if let Some(error) = went_without(&cx, &tally.attempts) => {
+            (Some(output), (Err(error), Spend::default()))
+        }
         Ok(output) => {
             let scored = score_aside(judge_cx, metric, example, &output, &tally.trace).await;
             (Some(output), scored)
@@ -147,8 +150,8 @@ where
         Err(error) => (Score::new(0.0), Some(error)),
     };
     let feedback = || score.notes().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
-    // An example that a bad key or a used-up budget cut short has not earned its zero.
-    if !error.as_ref().is_some_and(|error| ends_run(&cx, error)) {
+    // An example that a bad key, a used-up budget or an outage cut short has not earned its zero.
+    if !error.as_ref().is_some_and(|error| ends_run(&cx, error) || is_outage(error)) {
         judge_cx.score_metric(score.value(), feedback);
         span.set("dspy.score", score.value());
     }
@@ -157,6 +160,20 @@ where
     tally.attempts.shrink_to_fit();
     let (spend, attempts, trace) = (Spend::of(&tally), tally.attempts, tally.trace);
     (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace, span_id })
+}
+
+/// The error that a program hid behind a fallback, where its output then says nothing of the model:
+/// the run's budget refused a call, or no call at all got through.
+fn went_without(cx: &Context, attempts: &[Attempt]) -> Option<Error> {
+    let error_of = |attempt: &Attempt| {
+        let AttemptStatus::Failed(kind) = attempt.status else { return None };
+        let error = Error::new(kind, attempt.failures.first().map_or("", |it| &it.expected));
+        (ends_run(cx, &error) || is_unanswered(&error)).then_some(error)
+    };
+    let errors: Vec<_> = attempts.iter().filter_map(error_of).collect();
+    let refusal = errors.iter().find(|error| error.kind() == ErrorKind::Budget);
+    let cause = refusal.or(errors.last().filter(|_| errors.len() == attempts.len()))?;
+    Some(stopped_by("the program went on without the model", cause))
 }
 
 /// Runs a metric, and tells what it spent.

@@ -70,6 +70,13 @@ impl Summary {
         Some(format!("INCOMPLETE: stopped after {scored} of {examples} examples: {cause}"))
     }
 
+    pub(super) fn error_count(&self) -> String {
+        match self.unanswered {
+            0 => self.errors.to_string(),
+            unanswered => format!("{} ({unanswered} with no reply)", self.errors),
+        }
+    }
+
     /// Each figure with its name.
     pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
         let Self { passed, scored, .. } = self;
@@ -78,7 +85,7 @@ impl Summary {
         let mut figures = vec![
             (if self.stopped.is_some() { "score so far" } else { "score" }, self.score.to_string()),
             ("passed", format!("{passed} of {scored} ({})", percent(self.pass_rate()))),
-            ("errors", self.errors.to_string()),
+            ("errors", self.error_count()),
             ("program", self.spend.to_string()),
         ];
         if self.judge_spend != Spend::default() {

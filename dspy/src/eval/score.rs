@@ -86,9 +86,10 @@ impl Score {
         self.notes.iter().map(|(predictor, text)| (predictor.as_deref(), &text[..]))
     }
 
-    /// The feedback for this predictor and on the output as a whole.
+    /// The feedback for this predictor, for a field that holds it, and on the output as a whole.
     pub fn notes_for(&self, predictor: &str) -> impl Iterator<Item = &str> {
-        self.notes().filter(move |(to, _)| to.is_none_or(|to| to == predictor)).map(|note| note.1)
+        let is_meant = move |to: Option<&str>| to.is_none_or(|to| is_within(predictor, to));
+        self.notes().filter(move |note| is_meant(note.0)).map(|note| note.1)
     }
 
     fn is_valid(&self) -> bool {
@@ -117,6 +118,23 @@ pub(crate) fn check_mark(setting: &str, mark: f64) -> Result<()> {
     }
     let message = format!("`{setting}` is {mark}, but a score is a number from 0 to 1");
     Err(Error::unspent(ErrorKind::Config, message))
+}
+
+/// Refuses a count that is zero or above `most`.
+pub(crate) fn check_count(setting: &str, count: usize, most: usize) -> Result<()> {
+    let limit = match count {
+        0 => "the least is 1".into(),
+        _ if count > most => format!("the most is {most}"),
+        _ => return Ok(()),
+    };
+    Err(Error::unspent(ErrorKind::Config, format!("`{setting}` is {count}, but {limit}")))
+}
+
+/// Whether a predictor is this field or is in it, as `respond.predict` is in `respond`.
+pub(crate) fn is_within(predictor: &str, field: &str) -> bool {
+    predictor
+        .strip_prefix(field)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 impl From<bool> for Score {

@@ -27,6 +27,8 @@ pub struct Summary {
     pub passed: usize,
     /// How many ended in an error, and so scored 0.
     pub errors: usize,
+    /// How many of those errors left no reply, such as a timeout.
+    pub unanswered: usize,
     /// The mean score and its interval.
     pub score: Interval,
     /// What the program spent.
@@ -80,6 +82,7 @@ impl Summary {
             scored: outcomes.len(),
             passed: each().filter(|it| it.score.passed()).count(),
             errors: each().filter(|it| it.error.is_some()).count(),
+            unanswered: each().filter(|it| it.is_unanswered()).count(),
             score: interval(each().map(|it| it.score.value())),
             spend: each().map(|it| it.spend).sum(),
             judge_spend: each().map(|it| it.judge_spend).sum(),

@@ -1,6 +1,9 @@
 use super::engine::{Algorithm, DemoLimits, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::error::Result;
+use crate::eval::score::check_count;
+
+const MOST_ROUNDS: usize = 64;
 
 optimizer! {
     /// Runs the program on training examples, and makes demos of the calls in the runs that pass.
@@ -22,7 +25,7 @@ optimizer! {
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
     demos: DemoLimits,
-    pub rounds: u32,
+    pub rounds: usize,
 }
 
 impl Default for Settings {
@@ -32,10 +35,10 @@ impl Default for Settings {
 }
 
 impl<I, L, O> Bootstrap<'_, I, L, O> {
-    /// Sets how often an example may be tried, each time as another sample. The default, and the
-    /// least, is 1.
-    pub fn rounds(mut self, rounds: u32) -> Self {
-        self.settings.rounds = rounds.max(1);
+    /// Sets how often an example may be tried, each time as another sample, from 1 to 64. The
+    /// default is 1.
+    pub fn rounds(mut self, rounds: usize) -> Self {
+        self.settings.rounds = rounds;
         self
     }
 
@@ -48,8 +51,12 @@ impl Algorithm for Settings {
     const NAME: &'static str = "Bootstrap";
     const RACES: bool = false;
 
+    fn check(&self) -> Result<()> {
+        check_count("rounds", self.rounds, MOST_ROUNDS)
+    }
+
     fn effort(&self, train: usize, val: usize) -> usize {
-        train.saturating_mul(self.rounds as usize).saturating_add(2 * val)
+        train.saturating_mul(self.rounds).saturating_add(2 * val)
     }
 
     fn most_demos(&self) -> usize {

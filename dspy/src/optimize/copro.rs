@@ -1,6 +1,7 @@
 use super::engine::{Algorithm, Ask, Method, Search, describe_call};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
+use crate::eval::score::check_count;
 
 /// How many earlier instructions a proposal sees.
 const HISTORY: usize = 4;
@@ -39,19 +40,24 @@ impl Default for Settings {
 impl<I, L, O> Copro<'_, I, L, O> {
     /// Sets how many instructions a round proposes for a predictor, from 1 to 32. The default is 8.
     pub fn breadth(mut self, instructions: usize) -> Self {
-        self.settings.breadth = instructions.clamp(1, MOST_OF_EITHER);
+        self.settings.breadth = instructions;
         self
     }
 
     /// Sets the number of rounds, from 1 to 32. The default is 3.
     pub fn depth(mut self, rounds: usize) -> Self {
-        self.settings.depth = rounds.clamp(1, MOST_OF_EITHER);
+        self.settings.depth = rounds;
         self
     }
 }
 
 impl Algorithm for Settings {
     const NAME: &'static str = "Copro";
+
+    fn check(&self) -> Result<()> {
+        check_count("breadth", self.breadth, MOST_OF_EITHER)?;
+        check_count("depth", self.depth, MOST_OF_EITHER)
+    }
 
     fn most_examples(&self) -> usize {
         Auto::Medium.most_examples()

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use super::engine::{Algorithm, Ask, Candidate, Entry, Job, Method, ORIGINAL, Search, Strategy};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
+use crate::eval::score::check_count;
 
 /// How many rewrites come from one look at a parent's runs.
 const CHILDREN: usize = 3;
@@ -50,9 +51,9 @@ impl<I, L, O> Gepa<'_, I, L, O> {
         self
     }
 
-    /// Sets how many training examples a rewrite learns from. The default is 3, and the least is 1.
+    /// Sets how many training examples a rewrite learns from. The default is 3.
     pub fn minibatch(mut self, examples: usize) -> Self {
-        self.settings.minibatch = examples.max(1);
+        self.settings.minibatch = examples;
         self
     }
 
@@ -65,6 +66,10 @@ impl<I, L, O> Gepa<'_, I, L, O> {
 
 impl Algorithm for Settings {
     const NAME: &'static str = "Gepa";
+
+    fn check(&self) -> Result<()> {
+        check_count("minibatch", self.minibatch, usize::MAX)
+    }
 
     fn most_examples(&self) -> usize {
         self.auto.most_examples()

@@ -2,6 +2,7 @@ use super::engine::{Algorithm, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::context::Nearest;
 use crate::error::Result;
+use crate::eval::score::check_count;
 use crate::lm::Embedder;
 
 optimizer! {
@@ -52,6 +53,10 @@ impl<I, L, O> KnnFewShot<'_, I, L, O> {
 impl Algorithm for Settings {
     const NAME: &'static str = "KnnFewShot";
     const RACES: bool = false;
+
+    fn check(&self) -> Result<()> {
+        check_count("k", self.nearest.k, usize::MAX)
+    }
 
     fn effort(&self, train: usize, val: usize) -> usize {
         train + 2 * val

@@ -12,6 +12,7 @@ use crate::program::DEFAULT_CONCURRENCY;
 /// assert_eq!(dspy::Auto::default(), dspy::Auto::Light);
 /// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Auto {
     /// A few hundred runs of the program, on up to 100 validation examples.
     #[default]
@@ -99,7 +100,7 @@ macro_rules! optimizer {
                 self
             }
 
-            /// Sets how many examples run at once. The default is 8, and the least is 1.
+            /// Sets how many examples run at once. The default is 8.
             pub fn concurrency(mut self, examples: usize) -> Self {
                 self.options.concurrency = examples;
                 self
@@ -114,8 +115,8 @@ macro_rules! optimizer {
 
             /// Appends each reply to this file. A run that finds it there replays what it has, and
             /// pays only for the rest.
-            pub fn checkpoint(mut self, path: impl Into<std::path::PathBuf>) -> Self {
-                self.options.checkpoint = Some(path.into());
+            pub fn checkpoint(mut self, path: impl AsRef<std::path::Path>) -> Self {
+                self.options.checkpoint = Some(path.as_ref().into());
                 self
             }
 
@@ -151,7 +152,7 @@ macro_rules! optimizer {
             ///
             /// # Errors
             ///
-            /// A bad key or setting, a server that stops answering, an input that is in both sets,
+            /// A bad key or setting, a server that is away or stops answering, an input that is in both sets,
             /// or a predictor made inside `forward`. An error, like a dropped future, leaves
             /// `program` as it was.
             pub fn compile<'a>(
@@ -170,7 +171,8 @@ macro_rules! optimizer {
                 })
             }
 
-            /// What [`compile`](Self::compile) is expected to spend, without a call.
+            /// What [`compile`](Self::compile) is expected to spend, without a call. It fails where
+            /// that would refuse the settings or the examples.
             pub fn estimate(
                 &self,
                 cx: &$crate::Context,
@@ -233,7 +235,7 @@ macro_rules! optimizer {
         }
 
         /// Compares the winner with the original on every validation example, at the cost of the
-        /// added runs. Otherwise 50 may have to do.
+        /// added runs. By default it may be as few as 50, and the [`Run`](super::Run) says which.
         pub fn full_validation(mut self, full: bool) -> Self {
             self.options.validates_fully = full;
             self

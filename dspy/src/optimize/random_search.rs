@@ -1,6 +1,7 @@
 use super::engine::{Algorithm, DemoLimits, Grid, Search, Strategy};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
+use crate::eval::score::check_count;
 
 optimizer! {
     /// Draws many sets of demos, labelled and bootstrapped, and races them. It needs no proposer.
@@ -35,13 +36,17 @@ impl Default for Settings {
 impl<I, L, O> RandomSearch<'_, I, L, O> {
     /// Sets how many sets are drawn, from 1 to 256, and the plan in proportion. The default is 32.
     pub fn candidates(mut self, sets: usize) -> Self {
-        self.settings.candidates = sets.clamp(1, MOST_CANDIDATES);
+        self.settings.candidates = sets;
         self
     }
 }
 
 impl Algorithm for Settings {
     const NAME: &'static str = "RandomSearch";
+
+    fn check(&self) -> Result<()> {
+        check_count("candidates", self.candidates, MOST_CANDIDATES)
+    }
 
     fn most_examples(&self) -> usize {
         Auto::Heavy.most_examples()

@@ -39,6 +39,8 @@ pub struct Run {
     pub gain: Interval,
     /// The places in the validation set of the examples that both were scored on.
     pub examples: Vec<usize>,
+    /// How many examples the validation set has. A search may compare the two on only some.
+    pub validation_size: usize,
     /// Every candidate that was scored, with the original first.
     pub trials: Vec<Trial>,
     /// The place in `trials` of the one that the program now has.
@@ -55,6 +57,8 @@ pub struct Run {
     pub tokens_per_call_after: Option<f64>,
     /// The budget's refusal, if it ended the search early.
     pub stopped: Option<String>,
+    /// How many runs got no reply, such as by a timeout, and so scored 0.
+    pub unanswered: usize,
     /// Why each proposal that came to nothing did.
     pub skipped_proposals: Vec<String>,
     /// The calls made and the leader's estimated score, after each round.
@@ -77,7 +81,7 @@ pub struct Trial {
     pub state: State,
     /// The places of the trials that it was made from.
     pub parents: Vec<usize>,
-    /// Its validation score.
+    /// Its score on those validation examples that it got. A mean of few says little.
     pub score: Interval,
     /// How many validation examples it got. Every trial gets them in the same order.
     pub examples: usize,
@@ -90,7 +94,8 @@ fn range(Interval { mean, low, high }: Interval) -> String {
 }
 
 impl Run {
-    /// The returned program's validation score, from 0 to 1.
+    /// The returned program's score, from 0 to 1, on the validation
+    /// [`examples`](Self::examples) that it was chosen on.
     pub fn score(&self) -> f64 {
         self.after.mean
     }
@@ -101,8 +106,9 @@ impl Run {
     }
 
     fn title(&self) -> String {
+        let Self { optimizer, validation_size: all, .. } = self;
         let (trials, examples) = (self.trials.len(), self.examples.len());
-        format!("{}: {trials} trials, compared on {examples} validation examples", self.optimizer)
+        format!("{optimizer}: {trials} trials, compared on {examples} of {all} validation examples")
     }
 
     fn figures(&self) -> [(&'static str, String); 7] {
@@ -123,7 +129,13 @@ impl Run {
         let skipped = self.skipped_proposals.last().map(|last| {
             format!("{} proposals were skipped; the last: {last}", self.skipped_proposals.len())
         });
-        self.stopped.iter().map(|cause| format!("Stopped early: {cause}")).chain(skipped)
+        let unanswered = (self.unanswered > 0)
+            .then(|| format!("{} runs got no reply, and scored 0.", self.unanswered));
+        let flattered = (self.best > 0 && self.trials.len() > 2).then(|| {
+            "The winner was chosen on these examples, so its score and gain lean high.".into()
+        });
+        let stopped = self.stopped.iter().map(|cause| format!("Stopped early: {cause}"));
+        stopped.chain(unanswered).chain(skipped).chain(flattered)
     }
 
     /// One page that needs no other file and runs no script: the figures, score against spend, the

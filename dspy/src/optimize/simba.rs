@@ -1,6 +1,7 @@
 use super::engine::{Algorithm, Ask, Candidate, Job, Method, Rollout, Search};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
+use crate::eval::score::check_count;
 
 /// How often each example of a batch is run.
 const SAMPLES: usize = 3;
@@ -31,26 +32,26 @@ optimizer! {
 #[derive(Debug, Clone)]
 struct Settings {
     steps: usize,
-    batch: usize,
+    minibatch: usize,
     max_demos: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { steps: 6, batch: 8, max_demos: 4 }
+        Self { steps: 6, minibatch: 8, max_demos: 4 }
     }
 }
 
 impl<I, L, O> Simba<'_, I, L, O> {
     /// Sets the number of steps, from 1 to 64. The default is 6.
     pub fn steps(mut self, steps: usize) -> Self {
-        self.settings.steps = steps.clamp(1, MOST_OF_EITHER);
+        self.settings.steps = steps;
         self
     }
 
     /// Sets how many training examples a step runs, from 1 to 64. The default is 8.
-    pub fn batch(mut self, examples: usize) -> Self {
-        self.settings.batch = examples.clamp(1, MOST_OF_EITHER);
+    pub fn minibatch(mut self, examples: usize) -> Self {
+        self.settings.minibatch = examples;
         self
     }
 
@@ -64,6 +65,11 @@ impl<I, L, O> Simba<'_, I, L, O> {
 impl Algorithm for Settings {
     const NAME: &'static str = "Simba";
 
+    fn check(&self) -> Result<()> {
+        check_count("steps", self.steps, MOST_OF_EITHER)?;
+        check_count("minibatch", self.minibatch, MOST_OF_EITHER)
+    }
+
     fn most_examples(&self) -> usize {
         Auto::Medium.most_examples()
     }
@@ -71,7 +77,8 @@ impl Algorithm for Settings {
     fn effort(&self, train: usize, val: usize) -> usize {
         let per_candidate = (val / 6 + 5).min(val + 1);
         2 * val
-            + self.steps * (SAMPLES * self.batch.min(train) * 3 / 2 + CANDIDATES * per_candidate)
+            + self.steps
+                * (SAMPLES * self.minibatch.min(train) * 3 / 2 + CANDIDATES * per_candidate)
     }
 
     fn most_demos(&self) -> usize {
@@ -81,7 +88,7 @@ impl Algorithm for Settings {
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
         search.enter_formats().await?;
         for step in 0..self.steps {
-            let batch = self.batch.min(search.room() / (2 * SAMPLES)).max(1);
+            let batch = self.minibatch.min(search.room() / (2 * SAMPLES)).max(1);
             if !search.can_afford_entry(SAMPLES * batch + search.parts.len()) {
                 break;
             }

@@ -31,7 +31,11 @@ async fn significance_and_safety_are_separate_verdicts() {
 
     assert!(ab(wrong_on(&[]), model(|_| nonsense())).await.is_worse());
     assert!(!ab(model(|_| nonsense()), model(|_| nonsense())).await.safe_to_switch());
-    assert!(!ab(model(|_| failure(ErrorKind::Server)), wrong_on(&[1])).await.safe_to_switch());
+
+    let flaky = model(|n| if n % 2 == 0 { failure(ErrorKind::Server) } else { answer(n) });
+    let unproven = ab(flaky, wrong_on(&[])).await;
+    assert!(!unproven.is_better() && !unproven.safe_to_switch());
+    assert_eq!((unproven.difference().mean, unproven.improvements().count()), (0.0, 0));
 }
 
 #[tokio::test]

@@ -91,7 +91,8 @@ async fn limits_hold_and_a_failing_run_records_nothing() {
 
     let flaky = model(|n| if n == 1 { failure(ErrorKind::Server) } else { answer(n) });
     let cx = Context::new(priced(&flaky, "m", 0.1));
-    assert_has(gate().check(&cx, &program()).await.unwrap_err(), &["cannot be the baseline"]);
+    let error = gate().history(folder.path().join("log")).check(&cx, &program()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Server);
 
     let cx = Context::new(priced(&model(answer), "m", 0.1)).with_cache(Cache::memory());
     gate().without_baseline().check(&cx, &program()).await.unwrap();

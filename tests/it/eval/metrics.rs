@@ -142,9 +142,18 @@ async fn a_judges_agreement_with_known_verdicts_is_measured() {
 
 #[test]
 fn signs_that_change_the_meaning_are_kept() {
-    for (a, b) in [("<5", ">5"), ("C++", "C"), ("C#", "C"), ("−5", "5"), ("2+3", "2×3")] {
-        assert!(!normalized_match(a, b).passed(), "{a} and {b}");
+    let alike: [&[&str]; 4] = [
+        &["5", "<5", ">5", "−5", "$5", "-$5", "€5", "£5", "5%", "5‰", "5°", "5 ★"],
+        &["2+3", "2×3", "2/3", "2:3", "2^3", "2-3"],
+        &["C", "C++", "C#", "C-"],
+        &["vitamin", "vitamin A"],
+    ];
+    for texts in alike {
+        for (a, b) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
+            assert_eq!(normalized_match(a, b).passed(), a == b, "{a} and {b}");
+        }
     }
+    assert!(normalized_match("$1,000 or 5 %", "$ 1000, or 5%.").passed());
     assert!(normalized_match("x < −5", "X<-5.").passed());
     assert!(partial_match(&None::<f64>, &Some(f64::NAN)).is_err());
 }

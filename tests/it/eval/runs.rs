@@ -94,15 +94,69 @@ async fn a_bad_key_or_quota_stops_at_once() {
     }
 }
 
-#[tokio::test]
-async fn a_server_that_never_replies_stops_the_run() {
-    let down = model(|_| failure(ErrorKind::Connection));
-    let (cx, evaluate) = (Context::new(priced(&down, "m", 0.0)), Evaluate::new(is_right));
-    let error = evaluate.run(&cx, &program(), &examples(500)).await.unwrap_err();
-    assert_has(error, &["none of the first 32 examples got a reply"]);
+/// Fails on the examples that `is_down` names.
+fn down(kind: ErrorKind, is_down: impl Fn(usize) -> bool + Send + Sync + 'static) -> Context {
+    let script = model(move |n| if is_down(n) { failure(kind) } else { answer(n) });
+    Context::new(priced(&script, "m", 0.0))
+}
 
-    let report = evaluate.run(&model(|_| nonsense()).context(), &program(), &examples(50)).await;
-    assert_eq!(report.unwrap().summary().errors, 50);
+#[tokio::test]
+async fn a_server_that_dies_gives_no_score() {
+    use ErrorKind::{Connection, Protocol, RateLimited, Server, Timeout};
+    let (lenient, test) = (Evaluate::new(is_right).max_errors(100), examples(40));
+    for kind in [Connection, RateLimited, Server, Timeout, Protocol] {
+        for outage in [0..40, 10..40, 38..40, 10..13] {
+            for evaluate in [&Evaluate::new(is_right), &lenient] {
+                let gap = outage.clone();
+                let cx = down(kind, move |n| gap.contains(&n));
+                let error = evaluate.run(&cx, &program(), &test).await.unwrap_err();
+                let summary = evaluate.partial(&error).unwrap().summary();
+                assert_eq!((error.kind(), summary.errors), (kind, 0));
+                assert!(summary.passed > 0 || outage.start == 0);
+            }
+        }
+    }
+    let error = lenient.run(&down(ErrorKind::BadRequest, |_| true), &program(), &test[..5]).await;
+    assert_has(error.unwrap_err(), &["none of the first 5 examples got a reply"]);
+}
+
+#[tokio::test]
+async fn a_failure_that_an_example_may_cause_scores_zero() {
+    let (evaluate, test) = (Evaluate::new(is_right), examples(40));
+    let report = evaluate.run(&down(ErrorKind::Timeout, |n| n % 4 == 3), &program(), &test).await;
+    assert_has(report.unwrap(), &["0.750", "10 (10 with no reply)"]);
+    let report = evaluate.run(&down(ErrorKind::BadRequest, |n| n >= 20), &program(), &test).await;
+    assert_eq!(report.unwrap().score(), 0.5);
+    let report = evaluate.run(&model(|_| nonsense()).context(), &program(), &test).await;
+    assert_eq!(report.unwrap().summary().errors, 40);
+
+    let busy = down(ErrorKind::RateLimited, |n| n % 4 == 0);
+    assert_has(evaluate.run(&busy, &program(), &test).await.unwrap_err(), &["away or busy"]);
+    assert_eq!(evaluate.max_errors(10).run(&busy, &program(), &test).await.unwrap().score(), 0.75);
+}
+
+#[tokio::test]
+async fn a_fallback_hides_no_outage_or_used_up_budget() {
+    #[derive(Parameters)]
+    struct OrEven(Predict<Classify>);
+
+    impl Module for OrEven {
+        type Input = ClassifyInput;
+        type Output = ClassifyOutput;
+
+        async fn forward(&self, cx: &Context, input: ClassifyInput) -> Result<ClassifyOutput> {
+            let parity = self.0.call(cx, input).await.map_or(Parity::Even, |out| out.parity);
+            Ok(ClassifyOutput { parity })
+        }
+    }
+
+    let run = async |cx| Evaluate::new(is_right).run(&cx, &OrEven(program()), &examples(10)).await;
+    for kind in [ErrorKind::Connection, ErrorKind::Timeout, ErrorKind::Auth] {
+        assert_eq!(run(down(kind, |n| n > 4)).await.unwrap_err().kind(), kind);
+    }
+    let short = model(answer).context().with_budget(Budget::calls(5));
+    assert_eq!(run(short).await.unwrap_err().kind(), ErrorKind::Budget);
+    assert_eq!(run(down(ErrorKind::Refusal, |_| true)).await.unwrap().score(), 0.5);
 }
 
 #[tokio::test(start_paused = true)]
@@ -149,6 +203,7 @@ async fn what_is_not_a_score_is_an_error_and_zero_never_passes() {
         assert_eq!(report.pass_rate(), rate);
     }
     assert!(constant(1.0).pass_at(80.0).run(&cx, &program(), &test).await.is_err());
+    assert!(constant(1.0).concurrency(0).run(&cx, &program(), &test).await.is_err());
     assert!(constant(1.0).run(&cx, &program(), &[]).await.is_err());
 }
 

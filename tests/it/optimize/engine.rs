@@ -68,6 +68,8 @@ async fn light_plans_stay_under_half_of_dspys_calls() {
         let run = mipro.compile(&cx, &mut program, &train, &val).await.unwrap();
         assert!(run.calls <= forecast.calls && run.examples.len() >= 50, "{run}");
         assert!(run.gain.low > 0.0, "{run}");
+        let title = format!("compared on {} of 100 validation examples", run.examples.len());
+        assert!(run.to_string().contains(&title) && run.to_string().contains("lean high"));
     }
     let full = Mipro::new(exact).full_validation(true);
     let run = full.compile(&cx, &mut program.clone(), &train, &val).await.unwrap();
@@ -113,6 +115,7 @@ async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
         (ErrorKind::Auth, 60),
         (ErrorKind::Server, 0),
         (ErrorKind::Server, 60),
+        (ErrorKind::Connection, 60),
     ] {
         let calls = AtomicUsize::new(0);
         let failing =
@@ -125,6 +128,37 @@ async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
         let error = compile!("RandomSearch", &cx, &mut program, concurrency(1)).unwrap_err();
         assert_eq!((error.kind(), program.state()), (kind, Predict::<Qa>::new().state()));
         assert!(failing.calls() <= after + if kind == ErrorKind::Auth { 1 } else { 16 });
+    }
+}
+
+#[tokio::test]
+async fn an_outage_is_never_a_gain_or_a_loss() {
+    // Every prompt is right, so any score below 1 comes from the server.
+    let cx = |kind, outage: Range<usize>| {
+        let calls = AtomicUsize::new(0);
+        let script = Scripted::new().otherwise(move |request| {
+            if outage.contains(&calls.fetch_add(1, Relaxed)) {
+                return Err(Error::new(kind, "down"));
+            }
+            let question = Asked::of(request).map_or(0, |asked| asked.question);
+            Ok(Reply::new(format!(r#"{{"answer": "A{question}"}}"#)))
+        });
+        Context::new(script.builder("scripted").max_retries(0).build().unwrap())
+    };
+    let run = async |cx| compile!("Bootstrap", &cx, &mut Predict::<Qa>::new(), concurrency(1));
+    let blip = run(cx(ErrorKind::RateLimited, 1..5)).await.unwrap();
+    assert_eq!((blip.baseline(), blip.score()), (1.0, 1.0));
+    let end = run(cx(ErrorKind::Server, 0..0)).await.unwrap().calls as usize;
+    assert_eq!(run(cx(ErrorKind::Server, 1..2)).await.unwrap().unanswered, 1);
+    assert!(run(cx(ErrorKind::Server, 1..5)).await.is_err());
+    assert!(run(cx(ErrorKind::Timeout, end - 3..end)).await.is_err());
+    assert!(run(cx(ErrorKind::Connection, end - 1..usize::MAX)).await.is_err());
+
+    let (train, val) = data();
+    for kind in [ErrorKind::Connection, ErrorKind::Server] {
+        let gepa = Gepa::new(exact).proposer(cx(kind, 0..usize::MAX).lm().clone());
+        let run = gepa.compile(&noisy().context(), &mut Predict::<Qa>::new(), &train, &val).await;
+        assert_eq!(run.unwrap_err().kind(), kind);
     }
 }
 
@@ -164,10 +198,13 @@ async fn leaks_and_wrong_settings_are_refused_before_any_call() {
         (refusal(new().freeze("sel"), plain(), &train, &val).await, "no predictor `sel`"),
         (refusal(new().freeze("self"), plain(), &train, &val).await, "no predictor to tune"),
         (refusal(new().freeze_text("Hush"), plain(), &train, &val).await, "\"Hush\""),
+        (refusal(new().concurrency(0), plain(), &train, &val).await, "`concurrency` is 0"),
         (refusal(new().stop_at(90.0), plain(), &train, &val).await, "`stop_at` is 90"),
     ] {
         assert!(message.contains(expected), "{message}");
     }
+    let too_wide = Copro::new(exact).breadth(33).estimate(&model.context(), &plain(), &train, &val);
+    assert_eq!(too_wide.unwrap_err().to_string(), "`breadth` is 33, but the most is 32");
 }
 
 #[derive(Parameters)]

@@ -4,6 +4,8 @@ mod checkpoint;
 mod demos;
 mod engine;
 mod instructions;
+#[path = "../../../dspy/benches/task/mod.rs"]
+mod task;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
@@ -14,44 +16,10 @@ use dspy::testing::Scripted;
 use dspy::{Reply, Request};
 use serde_json::json;
 
-sig!(
-    /// Answer the question.
-    Qa: question -> answer
-);
-sig!(Find: question -> clue);
-sig!(Solve: question, clue -> answer);
-
-type Ex = ExampleOf<Qa>;
-
-#[derive(Parameters, Default)]
-struct TwoSteps {
-    find: Predict<Find>,
-    solve: Predict<Solve>,
-}
-
-impl Module for TwoSteps {
-    type Input = QaInput;
-    type Output = QaOutput;
-
-    async fn forward(&self, cx: &Context, input: QaInput) -> Result<QaOutput> {
-        let clue = self.find.call(cx, FindInput::new(&input.question)).await?.into_inner().clue;
-        let solved = self.solve.call(cx, SolveInput::new(input.question, clue)).await?;
-        Ok(QaOutput { answer: solved.into_inner().answer })
-    }
-}
-
-fn examples(numbers: Range<u32>) -> Vec<Ex> {
-    let example =
-        |it| Example::new(QaInput::new(format!("Q{it}?")), QaOutput { answer: format!("A{it}") });
-    numbers.map(example).collect()
-}
+use self::task::*;
 
 fn data() -> (Vec<Ex>, Vec<Ex>) {
     (examples(0..30), examples(100..130))
-}
-
-fn exact(example: &Ex, out: &QaOutput) -> bool {
-    example.expected == *out
 }
 
 fn hash(value: impl Hash) -> u64 {

@@ -42,7 +42,6 @@ pub(super) struct Live {
     pub input: Value,
     pub remarks: String,
     pub has_output: bool,
-    pub is_unanswered: bool,
 }
 
 impl Baseline {
@@ -60,12 +59,7 @@ impl Baseline {
                 input_hash: hash(&input),
                 expected: sorted(values.expected),
                 output: sorted(values.output.unwrap_or_default()),
-                live: Live {
-                    input,
-                    remarks: row.remarks(),
-                    has_output: row.output.is_some(),
-                    is_unanswered: row.is_unanswered(),
-                },
+                live: Live { input, remarks: row.remarks(), has_output: row.output.is_some() },
             };
             Ok((name, case))
         });

@@ -25,20 +25,16 @@ impl Faults {
         summary: &Summary,
         before: Option<&Baseline>,
         now: &Baseline,
-        is_recording: bool,
     ) -> Self {
         let mut faults = Self::default();
         faults.limits.extend(score_fault(rules.min_score, summary));
         let is_short = !faults.limits.is_empty();
         faults.limits.extend(rules.max_cost.and_then(|most| cost_fault(most, summary.spend.cost)));
-        if is_recording && now.cases.values().any(|case| case.live.is_unanswered) {
-            faults.limits.push("a case got no reply, so this run cannot be the baseline".into());
-        }
         for (name, case) in &now.cases {
             let old = before.and_then(|before| before.cases.get(name));
             if let Some(change) = old.and_then(|old| change(old, case)) {
                 faults.changes.push(describe(name, change, old, Some(case)));
-            } else if is_short && !case.passed || is_recording && case.live.is_unanswered {
+            } else if is_short && !case.passed {
                 faults.failures.push(describe(name, "fails", None, Some(case)));
             }
         }

@@ -85,7 +85,7 @@ fn append_line(path: &Path, line: &str) -> io::Result<()> {
 }
 
 impl Drift {
-    /// Reads a history file. One with no runs is refused, as it would show no drift.
+    /// Reads a history file. It fails if the file is unreadable or damaged, or has no runs.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = fs::read_to_string(path).map_err(|error| io_error("read", path, error))?;

@@ -5,7 +5,7 @@ mod faults;
 mod history;
 mod mode;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
@@ -16,6 +16,7 @@ pub use self::mode::GateMode;
 use self::baseline::{Baseline, case_names};
 use self::faults::Faults;
 use super::score::check_mark;
+use super::stop::Tolerance;
 use super::{Evaluate, Metric, Report};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -42,7 +43,7 @@ const BASELINES: &str = "tests/baselines";
 ///     .await?;
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use = "nothing is tested until `check` is awaited"]
 pub struct Gate<'m, I, L, O> {
     evaluate: Evaluate<'m, I, L, O>,
@@ -52,7 +53,7 @@ pub struct Gate<'m, I, L, O> {
     rules: Rules,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Rules {
     name: String,
     min_score: Option<f64>,
@@ -83,8 +84,10 @@ pub struct Passed<I, L, O> {
 }
 
 impl<'m, I, L, O> Evaluate<'m, I, L, O> {
-    /// A gate that evaluates with these settings: see [`Gate::new`].
-    pub fn gate(self, name: impl Into<String>) -> Gate<'m, I, L, O> {
+    /// A gate that evaluates with these settings, `max_errors` apart: see [`Gate::new`].
+    pub fn gate(mut self, name: impl Into<String>) -> Gate<'m, I, L, O> {
+        // A case with no reply is neither a regression nor fit for the baseline or the history.
+        self.options.tolerance = Tolerance::Answered;
         let name = name.into();
         let baseline = Some(PathBuf::from(BASELINES).join(format!("{name}.json")));
         let mode = GateMode::from_env(&name);
@@ -128,8 +131,8 @@ impl<'m, I, L, O> Gate<'m, I, L, O> {
     }
 
     /// Keeps the baseline in this file.
-    pub fn baseline(mut self, path: impl Into<PathBuf>) -> Self {
-        self.rules.baseline = Some(path.into());
+    pub fn baseline(mut self, path: impl AsRef<Path>) -> Self {
+        self.rules.baseline = Some(path.as_ref().into());
         self
     }
 
@@ -140,8 +143,8 @@ impl<'m, I, L, O> Gate<'m, I, L, O> {
     }
 
     /// Adds a line to this file for each whole run, passed or not. [`Drift`] reads it.
-    pub fn history(mut self, path: impl Into<PathBuf>) -> Self {
-        self.rules.history = Some(path.into());
+    pub fn history(mut self, path: impl AsRef<Path>) -> Self {
+        self.rules.history = Some(path.as_ref().into());
         self
     }
 
@@ -196,6 +199,8 @@ where
     ///
     /// A gate that fails is an [`ErrorKind::Contract`] whose text shows each case at fault. A
     /// baseline that is unreadable, or missing in CI, is an [`ErrorKind::Load`] and costs no call.
+    /// A case that gets no reply stops the run with that error, as does whatever stops
+    /// [`Evaluate::run`].
     pub fn check<'a>(
         &'a self,
         cx: &'a Context,
@@ -214,7 +219,7 @@ where
                 history::append(path, summary)?;
             }
             let path = rules.baseline.as_ref().filter(|_| before.is_none());
-            let faults = Faults::find(rules, summary, before.as_ref(), &now, path.is_some());
+            let faults = Faults::find(rules, summary, before.as_ref(), &now);
             if let Some(message) = faults.message(rules) {
                 let error = Error::new(ErrorKind::Contract, message);
                 return Err((summary.spend + summary.judge_spend).charge_to(error));

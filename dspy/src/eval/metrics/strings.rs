@@ -13,27 +13,30 @@ use crate::eval::Score;
 const MOST_EDIT_CELLS: usize = 100_000_000;
 const ARTICLES: [&str; 3] = ["a", "an", "the"];
 
-/// A number keeps its sign and point, so that -5, 5, 1.5 and 15 all differ, and a
-/// mathematical sign is a word. Chinese and Japanese have no spaces, so there each character is one.
+/// A number keeps its sign, point and slash, so that -5, 5, 1.5, 1/5 and 15 all differ. A symbol is
+/// a word, so that $5, €5, 5% and <5 do too. Chinese and Japanese have no spaces, so there each
+/// character is one.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}";
     let letter = format!(r"[\p{{Alphabetic}}\p{{M}}\p{{N}}--[{unspaced}]]");
-    let pattern =
-        format!(r"(?:\B-)?(?:\B\.)?\d+(?:[.,]\d+)*{letter}*|{letter}+#?|[{unspaced}\p{{Sm}}]");
+    let number = format!(r"(?:\B-)?(?:\B\.)?\d+(?:[.,:/]\d+)*{letter}*");
+    let grade = r"\b[a-z]{1,2}-\B";
+    let symbol = r"(?:\B-)?\p{Sc}|[\p{Sm}\p{So}%％٪‰‱^--[©®™]]";
+    let pattern = format!("{number}|{grade}|{letter}+#?|[{unspaced}]|{symbol}");
     Regex::new(&pattern).expect("the pattern is fixed")
 });
 
-/// The words in lower case, less articles. An answer that would be left with none, such as the
-/// choice "A" or the sign "?", keeps what it has.
+/// The words in lower case, less articles. The last word is none, as in "vitamin A". An answer with
+/// no words, such as "?", keeps what it has.
 fn words(text: &str) -> Vec<String> {
-    let text = text.to_lowercase().replace(['\'', '’'], "").replace('−', "-");
+    let text = text.to_lowercase().replace(['\'', '’'], "").replace(['−', '–'], "-");
     let mut words: Vec<_> = WORD.find_iter(&text).map(|word| word.as_str()).collect();
     if words.is_empty() {
         words = text.split_whitespace().collect();
-    } else if !words.iter().all(|word| ARTICLES.contains(word)) {
-        words.retain(|word| !ARTICLES.contains(word));
     }
-    words.into_iter().map(without_thousands_marks).collect()
+    let last = words.pop();
+    words.retain(|word| !ARTICLES.contains(word));
+    words.into_iter().chain(last).map(without_thousands_marks).collect()
 }
 
 fn without_thousands_marks(word: &str) -> String {
@@ -47,6 +50,7 @@ fn mismatch(expected: &str, actual: &str) -> String {
 }
 
 /// 1 if the texts have the same words, whatever their case, punctuation and English articles.
+/// Signs and symbols count, so `$5`, `€5`, `5%` and `-5` all differ.
 ///
 /// ```
 /// assert!(dspy::metrics::normalized_match("Eiffel Tower", "the eiffel tower.").passed());
@@ -88,7 +92,7 @@ pub fn contains(expected: &str, actual: &str) -> Score {
     explained(is_found, || format!("expected a text with {expected:?} in it, found {actual:?}"))
 }
 
-/// A function that gives 1 if `pattern` matches somewhere in its text.
+/// A function that gives 1 if `pattern` matches somewhere in its text. A bad pattern is an error.
 ///
 /// ```
 /// let has_year = dspy::metrics::regex(r"\b\d{4}\b")?;

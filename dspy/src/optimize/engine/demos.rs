@@ -84,11 +84,11 @@ impl Search<'_> {
         &mut self,
         teacher: &Candidate,
         (wanted, most): (usize, usize),
-        rounds: u32,
+        rounds: usize,
     ) -> Result<Vec<Rollout>> {
         let (mut passed, mut runs) = (Vec::new(), 0);
         let mut rows = self.next_train(usize::MAX);
-        for sample in 0..rounds {
+        for sample in (0..).take(rounds) {
             let mut waiting = std::mem::take(&mut rows);
             while passed.len() < wanted && runs < most && !waiting.is_empty() {
                 let count = (wanted - passed.len()).min(WAVE).min(most - runs).min(waiting.len());

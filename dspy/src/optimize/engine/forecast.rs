@@ -42,8 +42,8 @@ pub(crate) fn forecast<A: Algorithm>(
     task: &dyn Task,
 ) -> Result<Forecast> {
     let (parts, data) = (task::parts(task, options)?, task.data()?);
-    data.check(&parts).and(data.check_val())?;
-    let runs = Plan::new(algorithm, options, &data, &parts).effort as u64;
+    let runs = Plan::new(algorithm, options, &data, &parts)?.effort as u64;
+    data.check_val()?;
     let lengths =
         data.rows.iter().map(|it| (it.input.to_string().len(), it.expected.to_string().len()));
     let sums = lengths.fold((0, 0), |sums, row| (sums.0 + row.0, sums.1 + row.1));
@@ -66,6 +66,6 @@ pub(crate) fn forecast<A: Algorithm>(
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (calls, tokens, cost) = (self.calls, self.usage.total_tokens(), dollars(self.cost));
-        write!(f, "up to {calls} calls, about {tokens} tokens, {cost}")
+        write!(f, "about {calls} calls and {tokens} tokens, {cost}")
     }
 }

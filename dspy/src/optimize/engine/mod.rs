@@ -11,6 +11,7 @@ mod grid;
 mod propose;
 mod race;
 mod runner;
+mod silence;
 mod stock;
 mod surrogate;
 mod task;
@@ -28,6 +29,7 @@ pub(super) use self::propose::{Ask, Method, describe_call};
 pub use self::race::Strategy;
 use self::runner::Runner;
 pub(super) use self::runner::{Job, Rollout};
+use self::silence::Silence;
 pub(super) use self::stock::Candidate;
 use self::stock::Stock;
 use self::task::Data;
@@ -50,6 +52,11 @@ pub(super) trait Algorithm: Sync {
     const RACES: bool = true;
     /// How many quarters of its effort a race adds for each further step of the program.
     const GROWTH: usize = 1;
+
+    /// Refuses a setting that is out of range.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn most_examples(&self) -> usize {
         usize::MAX
@@ -80,7 +87,14 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    fn new<A: Algorithm>(algorithm: &A, options: &Options, data: &Data, parts: &[Part]) -> Self {
+    fn new<A: Algorithm>(
+        algorithm: &A,
+        options: &Options,
+        data: &Data,
+        parts: &[Part],
+    ) -> Result<Self> {
+        algorithm.check()?;
+        data.check(parts)?;
         let val = data.val().len();
         let mut examples = val.min(algorithm.most_examples());
         let mut effort = algorithm.effort(data.train().len(), examples);
@@ -100,7 +114,7 @@ impl Plan {
             effort += 2 * (val - shared);
             (examples, shared) = (val, val);
         }
-        Self { effort, examples, shared, block }
+        Ok(Self { effort, examples, shared, block })
     }
 
     /// How many examples a new candidate is given.
@@ -148,6 +162,9 @@ pub(super) struct Search<'a> {
     curve: Vec<(u64, f64)>,
     steps_told: usize,
     proposals: usize,
+    /// Of the original's validation runs, whose zeros would pass for a gain.
+    original_silence: Silence,
+    proposer_silence: Silence,
 }
 
 impl<'a> Search<'a> {
@@ -158,8 +175,7 @@ impl<'a> Search<'a> {
         task: &'a dyn Task,
     ) -> Result<Self> {
         let (parts, data) = (task::parts(task, options)?, task.data()?);
-        data.check(&parts)?;
-        let plan = Plan::new(algorithm, options, &data, &parts);
+        let plan = Plan::new(algorithm, options, &data, &parts)?;
         let mut random = Rng::with_seed(options.seed);
         let mut val_order: Vec<_> = data.val().collect();
         random.shuffle(&mut val_order);
@@ -177,6 +193,8 @@ impl<'a> Search<'a> {
             curve: Vec::new(),
             steps_told: 0,
             proposals: 0,
+            original_silence: Silence::default(),
+            proposer_silence: Silence::default(),
             options,
             parts,
             data,
@@ -251,7 +269,8 @@ async fn search<A: Algorithm>(
         // First, so that a bad key costs no proposal and a cap always leaves something to report.
         search.advance(vec![(ORIGINAL, search.plan.entry().min(search.plan.shared))]).await?;
         algorithm.search(&mut search).await?;
-        search.confirm().await
+        search.confirm().await?;
+        search.runner.silence.check()
     };
     match work.await {
         Ok(()) => Ok(search.verdict(None)),

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{Rollout, Search};
 use crate::context::{Context, Demo};
 use crate::error::{Error, Result};
-use crate::eval::stop::ends_run;
+use crate::eval::stop::{OUTAGE, ends_run, is_outage, stopped_by};
 use crate::eval::text::{bare, brief, clip};
 use crate::predict::Predict;
 use crate::program::{Module, Signature};
@@ -126,13 +126,8 @@ impl Search<'_> {
             None if run.error.is_some() => (describe_value(&row.input), "(none)".into()),
             None => return None,
         };
-        // Feedback for a field is for each predictor in it, as `respond` is for `respond.predict`.
-        let name = &self.parts[part].name;
-        let notes = run
-            .score
-            .notes()
-            .filter(|(to, _)| to.is_none_or(|to| super::task::is_within(name, to)));
-        let mut notes: Vec<String> = notes.map(|note| note.1.into()).collect();
+        let mut notes: Vec<_> =
+            run.score.notes_for(&self.parts[part].name).map(String::from).collect();
         notes.extend(run.error.iter().map(|error| format!("The program failed: {error}")));
         if notes.is_empty() && !row.expected.is_null() {
             notes.push(format!("The program should give {}", describe_value(&row.expected)));
@@ -159,6 +154,8 @@ impl Search<'_> {
         self.proposals += asks.len();
         let mut ids = Vec::new();
         for (ask, text) in asks.iter().zip(texts) {
+            self.proposer_silence.note(text.as_ref().err());
+            self.proposer_silence.check()?;
             let id =
                 text.map_err(|error| error.to_string()).and_then(|text| self.adopt(ask, &text));
             self.runner.skipped_proposals.extend(id.clone().err());
@@ -237,9 +234,15 @@ impl Search<'_> {
         if let Some(error) = self.runner.known_failure(&key) {
             return Ok(Err(error));
         }
-        match Predict::<S>::new().call(&cx.aside(), input).await {
+        let (predict, aside) = (Predict::<S>::new(), cx.aside());
+        let mut result = predict.call(&aside, input.clone()).await;
+        if result.as_ref().is_err_and(is_outage) {
+            result = predict.call(&aside, input).await;
+        }
+        match result {
             Ok(output) => Ok(Ok(output.into_inner())),
             Err(error) if ends_run(cx, &error) => Err(error),
+            Err(error) if is_outage(&error) => Err(stopped_by(OUTAGE, &error)),
             Err(error) => {
                 self.runner.note_failure(&key, &error);
                 Ok(Err(error))

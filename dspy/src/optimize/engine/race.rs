@@ -200,6 +200,10 @@ impl Search<'_> {
             self.entries.truncate(self.beliefs.of_entries.len().max(1));
         })?;
         for (at, rollout) in owners.into_iter().zip(rollouts) {
+            if at == ORIGINAL {
+                self.original_silence.note(rollout.error.as_ref());
+                self.original_silence.check()?;
+            }
             self.entries[at].scores.push(rollout.score.value());
             self.entries[at].calls = self.runner.calls();
         }

@@ -8,17 +8,19 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::checkpoint::Checkpoint;
+use super::silence::Silence;
 use super::stock::{Candidate, Choice, Stock};
 use super::task::{Data, Part, Task};
 use crate::context::{Budget, ByPredictor, Cache, Context, Demo, Strays};
-use crate::error::{Error, ErrorKind, Result};
-use crate::eval::stop::{ends_run, is_unanswered};
+use crate::error::{Error, Result};
+use crate::eval::stop::{
+    OUTAGE, SILENCE, ends_run, is_outage, is_turned_away, is_unanswered, stopped_by,
+};
 use crate::eval::{Outcome, Score, Spend};
 use crate::optimize::options::Options;
 use crate::program::InOrder;
-use crate::record::AttemptStatus;
 
-/// After this many runs in a row with no reply, the scores would tell of the server alone.
+/// A few runs in a row with no reply may be one candidate's doing, but not this many.
 const MOST_UNANSWERED: usize = 16;
 
 /// One run of the program.
@@ -62,8 +64,9 @@ pub(super) struct Runner<'a> {
     strays: Arc<Strays>,
     checkpoint: Option<Checkpoint>,
     done: HashMap<Job, Rollout>,
-    unanswered: AtomicUsize,
+    unanswered_in_a_row: AtomicUsize,
     was_answered: bool,
+    pub silence: Silence,
     bar: ProgressBar,
     spend: Spend,
     /// How much of the plan has gone.
@@ -97,8 +100,9 @@ impl<'a> Runner<'a> {
             program_cx: watched.aside_with_names(ByPredictor(names)),
             bar: shown.unwrap_or_else(ProgressBar::hidden),
             done: HashMap::new(),
-            unanswered: AtomicUsize::new(0),
+            unanswered_in_a_row: AtomicUsize::new(0),
             was_answered: false,
+            silence: Silence::default(),
             spend: Spend::default(),
             used: 0,
             tokens: HashMap::new(),
@@ -114,6 +118,10 @@ impl<'a> Runner<'a> {
     /// The requests that have reached a model, retries included.
     pub fn calls(&self) -> u64 {
         u64::MAX - self.cx.remaining_innermost().calls.unwrap_or(u64::MAX)
+    }
+
+    pub fn unanswered(&self) -> usize {
+        self.done.values().filter(|it| it.error.as_ref().is_some_and(is_unanswered)).count()
     }
 
     pub fn spend(&mut self) -> Spend {
@@ -152,19 +160,26 @@ impl<'a> Runner<'a> {
             let (job, cx, key) = &fresh[at];
             this.attempt(job.row, cx, key)
         });
-        let outcomes = outcomes.await?;
+        let mut outcomes = outcomes.await?;
+        // One more try, alone, as all that the search has paid for is at stake.
+        for ((job, cx, key), outcome) in fresh.iter().zip(&mut outcomes) {
+            if outage_in(outcome).is_some() {
+                *outcome = self.attempt(job.row, cx, key).await?;
+                outage_in(outcome).map_or(Ok(()), |error| Err(stopped_by(OUTAGE, error)))?;
+            }
+        }
         self.used += fresh.len();
         let mut failure = None;
         for ((job, ..), outcome) in fresh.into_iter().zip(outcomes) {
             let rollout = self.rollout(job, outcome, data, parts);
-            let unanswered = rollout.error.clone().filter(is_unanswered);
-            self.was_answered |= unanswered.is_none();
-            failure = unanswered;
+            self.silence.note(rollout.error.as_ref());
+            failure = rollout.error.clone().filter(is_turned_away);
+            self.was_answered |= failure.is_none();
             self.done.insert(job.clone(), rollout);
         }
         self.spend();
         if let Some(error) = failure.filter(|_| !self.was_answered) {
-            return Err(prefaced("none of the first examples got a reply", error));
+            return Err(stopped_by("none of the first examples got a reply", &error));
         }
         Ok(jobs.iter().map(|job| self.done[job].clone()).collect())
     }
@@ -200,16 +215,10 @@ impl<'a> Runner<'a> {
         if let Some(error) = error.filter(|error| ends_run(&self.cx, error)) {
             return Err(error.clone());
         }
-        // The program may have made do without a call that the cap refused.
-        let refused = AttemptStatus::Failed(ErrorKind::Budget);
-        if outcome.attempts.iter().any(|it| it.status == refused) && self.cx.is_short_of_budget() {
-            return Err(Error::unspent(ErrorKind::Budget, "the budget is used up"));
-        }
-        // A bad request may be one candidate's own fault.
-        match error.filter(|it| is_unanswered(it) && it.kind() != ErrorKind::BadRequest) {
-            None => self.unanswered.store(0, Relaxed),
-            Some(_) if self.unanswered.fetch_add(1, Relaxed) + 1 < MOST_UNANSWERED => {}
-            Some(error) => return Err(prefaced("the model has stopped answering", error.clone())),
+        match error.filter(|it| is_unanswered(it)) {
+            None => self.unanswered_in_a_row.store(0, Relaxed),
+            Some(_) if self.unanswered_in_a_row.fetch_add(1, Relaxed) + 1 < MOST_UNANSWERED => {}
+            Some(error) => return Err(stopped_by(SILENCE, error)),
         }
         if let Some(error) = error.filter(|error| !error.attempts().is_empty()) {
             self.note_failure(key, error);
@@ -275,7 +284,6 @@ impl Drop for Runner<'_> {
     }
 }
 
-fn prefaced(reason: &str, mut error: Error) -> Error {
-    error.0.message.insert_str(0, &format!("{reason}; the last: "));
-    error
+fn outage_in(outcome: &Result<Outcome>) -> Option<&Error> {
+    outcome.as_ref().ok()?.error.as_ref().filter(|error| is_outage(error))
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use super::task::{Data, Part};
 use crate::context::{Demo, Format, Nearest, State, Tuning};
-
 use crate::stored::sha256;
 
 /// A choice for each of the program's parts.

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use crate::context::{Context, Demo, State, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::eval::outcome::run_and_score;
-use crate::eval::score::check_mark;
+use crate::eval::score::{check_count, check_mark, is_within};
 use crate::eval::text::json;
 use crate::eval::{BoxMetric, Metric, Outcome, Score};
 use crate::optimize::options::Options;
@@ -206,6 +206,7 @@ pub(crate) fn refusal(message: impl Into<String>) -> Error {
 
 /// The program's predictors, if the options fit them.
 pub(super) fn parts<'a>(task: &'a dyn Task, options: &'a Options) -> Result<Vec<Part<'a>>> {
+    check_count("concurrency", options.concurrency, usize::MAX)?;
     check_mark("stop_at", options.stop_mark)?;
     options.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))?;
     let part = |(name, predictor): (String, &'a Predictor)| {
@@ -235,8 +236,4 @@ pub(super) fn parts<'a>(task: &'a dyn Task, options: &'a Options) -> Result<Vec<
         return Ok(parts);
     };
     Err(refusal(fault))
-}
-
-pub(super) fn is_within(name: &str, field: &str) -> bool {
-    name.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

@@ -120,11 +120,13 @@ impl Search<'_> {
                 .iter()
                 .map(|it| it - self.data.val().start)
                 .collect(),
+            validation_size: self.data.val().len(),
             changes: trials[ORIGINAL].state.diff(&trials[best].state),
             tokens_per_call_before: self.tokens_per_call(ORIGINAL),
             tokens_per_call_after: self.tokens_per_call(best),
             calls: self.runner.calls(),
             spend: self.runner.spend(),
+            unanswered: self.runner.unanswered(),
             skipped_proposals: std::mem::take(&mut self.runner.skipped_proposals),
             curve: std::mem::take(&mut self.curve),
             trials,
