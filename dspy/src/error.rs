@@ -248,13 +248,12 @@ impl Error {
 
     /// Whether the fault lies with this answer or this model, so that another try may differ.
     pub(crate) fn is_bad_answer(&self) -> bool {
-        use ErrorKind::{Blocked, ContextOverflow, EmptyReply, Refusal, TooLarge, Truncated};
+        use ErrorKind::*;
         self.is_misfit()
             || matches!(
                 self.0.kind,
-                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge
+                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge | StepLimit
             )
-            || self.0.kind == ErrorKind::StepLimit
     }
 
     /// The error given to [`Error::other`], if it is an `E`.

@@ -54,6 +54,7 @@ mod record;
 mod retrieve;
 mod schema;
 mod stored;
+mod sync;
 mod tool;
 
 pub mod data;

@@ -1,20 +1,19 @@
 //! The one model-call path: cache -> budget -> limits -> provider, retried, with events around it.
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc::unbounded_channel;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::cache::Key;
 use super::ledger::Reservation;
+use super::own_task::in_own_task;
 use super::spend::Unanswered;
 use super::{Context, Event};
-use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Delta, Lm, Reply, Request, Sink};
+use crate::error::{ErrorKind, Result};
+use crate::lm::{Lm, Reply, Request, Sink};
 
 /// Below this, a model gives much the same answer each time.
 const VARIED_TEMPERATURE: f64 = 0.7;
@@ -41,8 +40,8 @@ impl Context {
     ) -> Result<Reply> {
         lm.precheck(&request)?;
         let is_contended = self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits();
-        if is_contended && let Some(contended) = &self.env.contended {
-            contended.store(true, Ordering::Relaxed);
+        if is_contended {
+            self.mark_contended();
         }
         let started = Instant::now();
         let model = || lm.model().to_owned();
@@ -54,9 +53,7 @@ impl Context {
         let (cx, span) = self.open_model(lm, &request);
         // Boxed, so that the futures of nested modules stay small, and shallow for the compiler.
         let result = match sink {
-            Some(sink) if is_contended => {
-                span.over(Box::pin(cx.in_own_task(lm, &request, sink))).await
-            }
+            Some(sink) if is_contended => span.over(Box::pin(cx.relay(lm, &request, sink))).await,
             _ => span.over(self.in_time(cx.through_cache(lm, &request, sink).boxed())).await,
         };
         span.end_model(&cx, lm, &result);
@@ -71,25 +68,17 @@ impl Context {
         result
     }
 
-    /// A stream stands still while its reader has an update. The request must not, or a call of the
-    /// reader's own could wait for ever for its slot, its part of a budget or its cache entry.
-    async fn in_own_task(&self, lm: &Lm, request: &Arc<Request>, sink: Sink<'_>) -> Result<Reply> {
+    async fn relay(&self, lm: &Lm, request: &Arc<Request>, sink: Sink<'_>) -> Result<Reply> {
         let (cx, lm, request) = (self.clone(), lm.clone(), Arc::clone(request));
         let (sender, mut deltas) = unbounded_channel();
-        // Dropping the set cancels the request.
-        let mut task = JoinSet::new();
-        task.spawn(async move {
+        let reply = in_own_task(async move {
             let sink = move |delta| drop(sender.send(delta));
             cx.in_time(cx.through_cache(&lm, &request, Some(&sink))).await
         });
         while let Some(delta) = deltas.recv().await {
             sink(delta);
         }
-        match task.join_next().await {
-            Some(Ok(result)) => result,
-            Some(Err(ended)) if ended.is_panic() => resume_unwind(ended.into_panic()),
-            _ => Err(Error::other("the runtime shut down during the request")),
-        }
+        reply.await
     }
 
     async fn through_cache(
@@ -106,8 +95,7 @@ impl Context {
         let reply =
             cache.get_or_call(key, lm.patience(), self.with_retries(lm, request, sink)).await?;
         if let Some(sink) = sink.filter(|_| reply.cached) {
-            reply.reasoning.iter().for_each(|thought| sink(Delta::Reasoning(thought.clone())));
-            sink(Delta::Text(reply.text.clone()));
+            reply.show_whole(sink);
         }
         Ok(reply)
     }

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::cache::Key;
+use super::own_task::in_own_task;
 use super::{Context, Event, Tariff};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Embedder;
@@ -16,7 +18,7 @@ impl Embedder {
     /// go in as many requests as the provider's limits need, each within the context's budgets.
     ///
     /// # Errors
-    /// [`ErrorKind::Input`] for a blank text, before anything is sent.
+    /// [`ErrorKind::Input`] for a blank text, before anything is sent, or the failure of a request.
     pub fn embed<'a, I>(
         &'a self,
         cx: &'a Context,
@@ -35,6 +37,9 @@ impl Embedder {
 
     /// The vector of a search query. It differs from [`embed`](Self::embed)'s only where
     /// [`prefixes`](crate::EmbedderBuilder::prefixes) are set.
+    ///
+    /// # Errors
+    /// As [`embed`](Self::embed).
     pub async fn embed_query(&self, cx: &Context, query: &str) -> Result<Vec<f32>> {
         Ok(cx.embed(self, &[self.query_input(query)?]).await?.pop().unwrap_or_default())
     }
@@ -43,6 +48,20 @@ impl Embedder {
 impl Context {
     /// Embeds texts that already have their prefixes.
     pub(crate) async fn embed(
+        &self,
+        embedder: &Embedder,
+        texts: &[String],
+    ) -> Result<Vec<Vec<f32>>> {
+        // Besides the embedder's limits, a caller may hold a lock so that it pays only once.
+        self.mark_contended();
+        if self.env.progress.is_none() {
+            return self.embed_and_report(embedder, texts).await;
+        }
+        let (cx, embedder, texts) = (self.clone(), embedder.clone(), texts.to_vec());
+        in_own_task(async move { cx.embed_and_report(&embedder, &texts).await }.boxed()).await
+    }
+
+    async fn embed_and_report(
         &self,
         embedder: &Embedder,
         texts: &[String],

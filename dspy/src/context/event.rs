@@ -31,11 +31,13 @@ pub(super) type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
 #[non_exhaustive]
 pub enum Event {
     /// A module call began.
+    #[non_exhaustive]
     ModuleStart {
         /// Where, ending in that module.
         path: String,
     },
     /// A module call ended.
+    #[non_exhaustive]
     ModuleEnd {
         /// Where, ending in that module.
         path: String,
@@ -47,6 +49,7 @@ pub enum Event {
         error: Option<Error>,
     },
     /// A model call began. The cache may yet answer it.
+    #[non_exhaustive]
     ModelStart {
         /// Where.
         path: String,
@@ -56,6 +59,7 @@ pub enum Event {
         request: Arc<Request>,
     },
     /// A model call ended, after any retries.
+    #[non_exhaustive]
     ModelEnd {
         /// Where.
         path: String,
@@ -69,6 +73,7 @@ pub enum Event {
         latency: Duration,
     },
     /// A request failed in a way that may pass, and will be sent again.
+    #[non_exhaustive]
     Retry {
         /// Where.
         path: String,
@@ -78,6 +83,7 @@ pub enum Event {
         delay: Duration,
     },
     /// A request used tokens, whether or not its reply was good.
+    #[non_exhaustive]
     Tokens {
         /// Where.
         path: String,
@@ -89,6 +95,7 @@ pub enum Event {
         cost: Option<f64>,
     },
     /// A predictor judged a reply.
+    #[non_exhaustive]
     Attempt {
         /// Where.
         path: String,
@@ -96,6 +103,7 @@ pub enum Event {
         attempt: Attempt,
     },
     /// A tool call began.
+    #[non_exhaustive]
     ToolStart {
         /// Where.
         path: String,
@@ -105,6 +113,7 @@ pub enum Event {
         arguments: Value,
     },
     /// A tool call ended.
+    #[non_exhaustive]
     ToolEnd {
         /// Where.
         path: String,
@@ -114,6 +123,7 @@ pub enum Event {
         latency: Duration,
     },
     /// Texts were embedded, after any retries.
+    #[non_exhaustive]
     Embedding {
         /// Where.
         path: String,
@@ -133,6 +143,7 @@ pub enum Event {
         error: Option<Error>,
     },
     /// A retriever answered a query.
+    #[non_exhaustive]
     Retrieval {
         /// Where.
         path: String,
@@ -146,14 +157,16 @@ pub enum Event {
         latency: Duration,
     },
     /// A deep search or deep research made progress.
+    #[non_exhaustive]
     Research {
         /// Where.
         path: String,
         /// What it did.
         step: ResearchStep,
     },
-    /// Redis has gone away. Until it is back, calls go on with no cache and under local limits.
-    /// One call tells of each outage.
+    /// Redis has gone away. Until it is back, calls go on with no cache and under a share of
+    /// each quota. One call tells of each outage.
+    #[non_exhaustive]
     RedisDown {
         /// Where.
         path: String,
@@ -161,11 +174,13 @@ pub enum Event {
         error: Error,
     },
     /// Redis is back.
+    #[non_exhaustive]
     RedisUp {
         /// Where.
         path: String,
     },
     /// An output was scored.
+    #[non_exhaustive]
     Score {
         /// Where.
         path: String,
@@ -179,6 +194,7 @@ pub enum Event {
         span: Option<SpanId>,
     },
     /// An optimizer scored a candidate.
+    #[non_exhaustive]
     OptimizerStep {
         /// Where.
         path: String,
@@ -229,7 +245,7 @@ impl Context {
 
     /// Gives subscribers the event that `event` makes from the module path. With no subscriber,
     /// it is not made.
-    pub fn emit_with(&self, event: impl FnOnce(String) -> Event) {
+    pub(crate) fn emit_with(&self, event: impl FnOnce(String) -> Event) {
         if self.env.subscribers.is_empty() {
             return;
         }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Budget, Remaining, lock};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Part, Request};
+use crate::lm::{Lm, Request};
 use crate::record::Usage;
 
 /// The reply length that is set aside when `max_tokens` is unset. Asking for all that a large
@@ -32,6 +32,8 @@ struct Account {
     /// Requests that have left, or are about to.
     calls: u64,
     open_reservations: usize,
+    /// The most by which a prompt has passed its estimate, as when a server adds one of its own.
+    undercount: u64,
     /// Whether it has refused a request, or shortened its reply.
     fell_short: bool,
 }
@@ -122,6 +124,7 @@ pub(crate) struct Tariff<'a> {
 }
 
 /// The most that a request can use, as a function of its reply's length.
+#[derive(Clone, Copy)]
 struct Quote<'a> {
     tariff: Tariff<'a>,
     input_tokens: u64,
@@ -138,23 +141,13 @@ impl Quote<'_> {
     }
 }
 
-impl Lm {
-    /// The cost of `usage` if all of its input were written to the provider's cache, which may be
-    /// dearer.
-    pub(crate) fn worst_cost_of(&self, usage: Usage) -> Option<f64> {
-        let written = Usage { cache_write_tokens: usage.input_tokens, ..usage };
-        Some(self.cost_of(usage)?.max(self.cost_of(written)?))
-    }
-}
-
 /// A request's input tokens, for a limit that has to hold.
-pub(crate) fn bounded_estimate(request: &Request) -> Result<u64> {
-    let mut parts = request.messages.iter().flat_map(|message| &message.parts);
-    if parts.any(|part| matches!(part, Part::Media(media) if media.tokens.is_none())) {
+pub(crate) fn bounded_estimate(lm: &Lm, request: &Request) -> Result<u64> {
+    if request.attachments().any(|media| media.tokens.is_none()) {
         let message = "under a limit on tokens or cost, an attachment needs an estimate: give one with `with_tokens`";
         return Err(Error::unspent(ErrorKind::Budget, message));
     }
-    Ok(request.estimate_tokens())
+    Ok(lm.estimate_tokens(request))
 }
 
 /// What is set aside for one request. If it is dropped once sent, all of it is charged, because
@@ -163,6 +156,8 @@ pub(super) struct Reservation<'a> {
     ledgers: &'a [Arc<Ledger>],
     amount: Amount,
     charge: Option<Amount>,
+    /// The prompt's tokens as estimated, where a budget counts them.
+    estimate: Option<u64>,
     /// The limit that the request has to carry, where a budget bounds its reply.
     pub reply_tokens: Option<u32>,
     /// Whether the budget made that limit lower than it would have been.
@@ -171,9 +166,10 @@ pub(super) struct Reservation<'a> {
 
 impl<'a> Reservation<'a> {
     pub async fn make(ledgers: &'a [Arc<Ledger>], lm: &Lm, request: &Request) -> Result<Self> {
-        let tariff = Tariff { seller: lm.model(), cost_of: &|usage| lm.worst_cost_of(usage) };
+        let cost_of = &|usage| lm.worst_cost_of(request, usage);
+        let tariff = Tariff { seller: lm.model(), cost_of };
         let reply_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS);
-        Self::make_for(ledgers, tariff, || bounded_estimate(request), reply_tokens).await
+        Self::make_for(ledgers, tariff, || bounded_estimate(lm, request), reply_tokens).await
     }
 
     /// Waits while only other calls' reservations are in the way, as most of those come back.
@@ -201,7 +197,7 @@ impl<'a> Reservation<'a> {
         let mut place: Option<(&Ledger, _)> = None;
         loop {
             let settled = place.as_ref().map(|(ledger, _)| ledger.settled.notified());
-            match (Self::try_make(ledgers, quote.as_ref())?, &place, settled) {
+            match (Self::try_make(ledgers, quote)?, &place, settled) {
                 (Ok(reservation), ..) => return Ok(reservation),
                 (Err(full), Some((queued, _)), Some(settled)) if std::ptr::eq(full, *queued) => {
                     settled.await
@@ -217,10 +213,17 @@ impl<'a> Reservation<'a> {
     /// The reservation, or the ledger that has no room just now.
     fn try_make(
         ledgers: &'a [Arc<Ledger>],
-        quote: Option<&Quote>,
+        quote: Option<Quote>,
     ) -> Result<Result<Self, &'a Ledger>> {
         let mut accounts: Vec<_> =
             ledgers.iter().map(|ledger| (&**ledger, lock(&ledger.account))).collect();
+        let estimate = quote.map(|quote| quote.input_tokens);
+        let undercount = accounts.iter().map(|(_, it)| it.undercount).max().unwrap_or(0);
+        let quote = quote.map(|quote| match quote.reply_tokens {
+            // Only a language model's server adds a prompt.
+            0 => quote,
+            _ => Quote { input_tokens: quote.input_tokens.saturating_add(undercount), ..quote },
+        });
         for (ledger, account) in &mut accounts {
             let most = quote.map(|quote| account.spent.plus(quote.at(quote.reply_tokens)));
             account.fell_short |= most.is_some_and(|most| !ledger.covers(most));
@@ -260,7 +263,7 @@ impl<'a> Reservation<'a> {
             account.open_reservations += 1;
         }
         let is_squeezed = reply_tokens < quote.map(|quote| quote.reply_tokens);
-        Ok(Ok(Self { ledgers, amount, charge: None, reply_tokens, is_squeezed }))
+        Ok(Ok(Self { ledgers, amount, charge: None, estimate, reply_tokens, is_squeezed }))
     }
 
     pub fn mark_sent(&mut self) {
@@ -280,6 +283,12 @@ impl<'a> Reservation<'a> {
     }
 
     pub fn settle(mut self, usage: Usage, cost: Option<f64>) {
+        if let Some(excess) = self.estimate.and_then(|it| usage.input_tokens.checked_sub(it)) {
+            for ledger in self.ledgers {
+                let mut account = lock(&ledger.account);
+                account.undercount = account.undercount.max(excess);
+            }
+        }
         self.charge =
             Some(Amount { tokens: usage.total_tokens(), usd: cost.unwrap_or(self.amount.usd) });
     }

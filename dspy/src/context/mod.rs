@@ -9,6 +9,7 @@ mod embed;
 mod event;
 mod ledger;
 mod nearest;
+mod own_task;
 mod rating;
 mod scope;
 mod span;
@@ -17,8 +18,8 @@ mod state;
 mod updates;
 
 use std::fmt;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use budget::{Budget, Remaining};
 pub use cache::{Cache, CacheStore};
@@ -41,6 +42,7 @@ use self::ledger::Ledger;
 use self::scope::Scope;
 use crate::lm::Lm;
 use crate::record::{Failure, Step};
+pub(crate) use crate::sync::lock;
 
 /// What a call runs with: a model, budgets, a cache and subscribers.
 ///
@@ -214,6 +216,13 @@ impl Context {
         self.env.cache.as_ref()
     }
 
+    /// Tells a batch that a call under it may hold something that other calls have to wait for.
+    fn mark_contended(&self) {
+        if let Some(contended) = &self.env.contended {
+            contended.store(true, Ordering::Relaxed);
+        }
+    }
+
     pub(crate) fn env(&self) -> &Env {
         &self.env
     }
@@ -238,9 +247,4 @@ impl fmt::Debug for Context {
             .field("remaining", &self.remaining())
             .finish_non_exhaustive()
     }
-}
-
-/// No lock here is held across user code, so a poisoned one still guards whole data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

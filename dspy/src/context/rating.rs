@@ -17,6 +17,7 @@ const LONGEST_COMMENT: usize = 16 << 10;
 /// assert_eq!(ScoreValue::from("polite"), ScoreValue::Categorical("polite".into()));
 /// ```
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum ScoreValue {
     /// A number on any scale.
     Numeric(f64),

@@ -81,6 +81,9 @@ impl Context {
         Admit: Future<Output = Permit>,
         Try: Future<Output = Result<(T, Bill)>>,
     {
+        if !self.env.ledgers.is_empty() {
+            self.mark_contended();
+        }
         let (admit, send) = (&admit, &send);
         let reserve =
             || Reservation::make_for(&self.env.ledgers, tariff, move || Ok(input_tokens), 0);

@@ -91,6 +91,9 @@ impl Demo {
     /// assert_eq!(demo.output["answer"], "4");
     /// # Ok::<(), dspy::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::Input`](crate::ErrorKind::Input) if a side does not serialize to an object.
     pub fn new(input: &impl Serialize, output: &impl Serialize) -> crate::Result<Self> {
         Ok(Self { input: fields(input)?, output: fields(output)? })
     }

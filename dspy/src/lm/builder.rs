@@ -49,6 +49,8 @@ pub(super) struct Policy {
     pub max_retries: u32,
     pub enforcement: Option<Enforcement>,
     pub supports_tools: Option<bool>,
+    pub forces_tools: Option<bool>,
+    pub is_embedded: bool,
     pub taps: Vec<Arc<dyn Tap>>,
     /// Keeps the model apart, in a cache, from every other of its name.
     pub cache_salt: Option<u64>,
@@ -65,7 +67,7 @@ impl LmBuilder {
         let mut policy = Policy { max_retries: DEFAULT_RETRIES, ..Policy::default() };
         if provider.is_none() && embedded_name(&model).is_some() {
             // It gets no timeout, as a call may wait for a download or for earlier calls.
-            policy.price = Some(Price::FREE);
+            (policy.is_embedded, policy.price) = (true, Some(Price::FREE));
         } else {
             policy.timeout = Some(DEFAULT_TIMEOUT);
         }
@@ -146,7 +148,7 @@ impl LmBuilder {
         self
     }
 
-    /// Sets the sampling seed. The APIs of `openai`, `azure` and `anthropic` have none.
+    /// Sets the sampling seed. `openai`, `azure` and `anthropic` have none, and refuse it.
     pub fn seed(mut self, seed: u64) -> Self {
         self.policy.settings.seed = Some(seed);
         self
@@ -208,9 +210,16 @@ impl LmBuilder {
     }
 
     /// Checks the options and makes the model. Nothing is sent or downloaded yet.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] for an unknown prefix, a missing key, a value out of range, or an
+    /// option that this provider could only ignore.
     pub fn build(self) -> Result<Lm> {
         let Self { model: name, provider, http, policy, limits } = self;
         policy.check()?;
+        if provider.is_some() || policy.is_embedded {
+            refuse_http_options(&name, &http)?;
+        }
         let backend = match (provider, embedded_name(&name)) {
             (Some(provider), _) => Backend::Provider(provider),
             (None, Some(local)) => Backend::Provider(embedded(local)?),
@@ -223,8 +232,21 @@ impl LmBuilder {
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.pricing(listing);
         let limits = policy.limits(&limits);
-        Ok(Lm(Arc::new(Model { name, identity, backend, policy, pricing, limits })))
+        let model = Model { name, identity, backend, policy, pricing, limits };
+        match model.cannot_honour(&model.policy.settings) {
+            Some(fault) => Err(Error::new(ErrorKind::Config, fault).attributed_to(&model.name)),
+            None => Ok(Lm(Arc::new(model))),
+        }
     }
+}
+
+pub(super) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()> {
+    let Some(option) = http.any_set() else { return Ok(()) };
+    let message = format!(
+        "{model} runs in this process, so `{option}` would do nothing; leave it unset, or reach a \
+         server with the prefix `openai-compatible`"
+    );
+    Err(Error::new(ErrorKind::Config, message))
 }
 
 /// What follows the `local` prefix. The prefix alone stands for the default model.

@@ -1,33 +1,66 @@
 //! A token count without a tokenizer, for budgets and rate limits.
 
-use super::{Media, MediaKind, MediaSource, Message, Part, Request, ToolSpec};
+use super::{Lm, Media, MediaKind, MediaSource, Message, Part, Request, Role, ToolSpec};
 use crate::schema::Schema;
 
 /// The role markers around a message, a tool or a tool call.
 const FRAME_TOKENS: u64 = 5;
+/// Chat templates add a system prompt of their own where there is none.
+const STOCK_PROMPT_TOKENS: u64 = 32;
+/// What a server says about how to call tools.
+const TOOL_GUIDE_TOKENS: u64 = 150;
+/// Claude's recorded replies state at least 671 input tokens with tools, and 309 with a schema.
+const CLAUDE_TOOL_GUIDE_TOKENS: u64 = 600;
+const CLAUDE_SCHEMA_GUIDE_TOKENS: u64 = 250;
 /// About the most that a provider charges for one image at its default detail.
 const IMAGE_TOKENS: u64 = 1600;
-/// A token is split in this many shares, so that a byte can weigh less than one.
-const SHARES: u64 = 12;
 
 impl Request {
-    /// Roughly how many input tokens the request takes: messages, media, schema and tools.
+    /// Roughly how many input tokens the request takes: messages, media, schema, tools and what a
+    /// server puts around them.
     ///
-    /// It needs no tokenizer and leans high, so that no language is undercounted: English prose
-    /// comes out at nearly twice its true count.
+    /// It needs no tokenizer and leans high, so that no language is undercounted.
     ///
     /// ```
-    /// let request = dspy::Request::new([dspy::Message::user("How far is the moon?")]);
-    /// assert!((6..30).contains(&request.estimate_tokens()));
+    /// use dspy::{Message, Request};
+    ///
+    /// let request = Request::new([Message::system("Be brief."), Message::user("How far is the moon?")]);
+    /// assert!((20..40).contains(&request.estimate_tokens()));
     /// ```
     pub fn estimate_tokens(&self) -> u64 {
+        let has_system = self.messages.first().is_none_or(|first| first.role == Role::System);
+        let added = FRAME_TOKENS
+            + if has_system { 0 } else { STOCK_PROMPT_TOKENS }
+            + if self.tools.is_empty() { 0 } else { TOOL_GUIDE_TOKENS };
         let messages = self.messages.iter().map(message_tokens);
         let tools = self.tools.iter().map(tool_tokens);
         messages
             .chain(tools)
             .chain(self.schema.iter().map(schema_tokens))
-            .fold(0, u64::saturating_add)
+            .fold(added, u64::saturating_add)
     }
+}
+
+impl Lm {
+    /// [`Request::estimate_tokens`], with what this model is known to add.
+    pub(crate) fn estimate_tokens(&self, request: &Request) -> u64 {
+        let tokens = request.estimate_tokens();
+        if !is_claude(self.model()) {
+            return tokens;
+        }
+        let guides = if request.tools.is_empty() { 0 } else { CLAUDE_TOOL_GUIDE_TOKENS }
+            + if request.schema.is_none() { 0 } else { CLAUDE_SCHEMA_GUIDE_TOKENS };
+        for_claude(tokens).saturating_add(guides)
+    }
+}
+
+pub(super) fn is_claude(model: &str) -> bool {
+    model.starts_with("anthropic/") || model.contains("claude")
+}
+
+/// Claude's tokenizer is not public, so the weights were not fitted to it. It cuts text finer.
+pub(super) fn for_claude(tokens: u64) -> u64 {
+    tokens.saturating_add(tokens / 5 * 2)
 }
 
 pub(super) fn message_tokens(message: &Message) -> u64 {
@@ -58,33 +91,49 @@ fn media_tokens(media: &Media) -> u64 {
     })
 }
 
-pub(crate) fn text_tokens(text: &str) -> u64 {
-    text.bytes().map(|byte| u64::from(WEIGHTS[usize::from(byte)])).sum::<u64>().div_ceil(SHARES)
+/// Adds up a weight for each byte, by the one before it: a tokenizer merges the pairs that are
+/// common in English, and splits at the rest. No token is shorter than a byte.
+pub(super) fn text_tokens(text: &str) -> u64 {
+    let (mut eighths, mut before) = (0, CLASSES[usize::from(b'\n')]);
+    for byte in text.bytes() {
+        let class = CLASSES[usize::from(byte)];
+        eighths += u64::from(WEIGHTS[usize::from(before % 32)][usize::from(class % 32)]);
+        before = class;
+    }
+    eighths.div_ceil(8).min(text.len() as u64)
 }
 
 fn schema_tokens(schema: &Schema) -> u64 {
     schema.tokens(|json| text_tokens(&json.to_string()))
 }
 
-// Tokenizers merge Latin letters well, digits hardly at all, and other scripts little. The
-// heavier letters are those that other languages use more than English does.
-const fn weigh(byte: u8) -> u8 {
-    match byte {
-        b' ' => 2,
-        b'a' | b'i' | b'j' | b'k' | b'u' | b'v' | b'z' => 7,
-        b'b'..=b'y' => 4,
-        b'0'..=b'9' | b'\n' => SHARES as u8,
-        0x80.. => 11,
-        _ => 10,
-    }
-}
-
-/// The shares of each byte, as looking one up is much faster than branching on it.
-static WEIGHTS: [u8; 256] = {
-    let (mut weights, mut byte) = ([0; 256], 0);
-    while byte < weights.len() {
-        weights[byte] = weigh(byte as u8);
+static CLASSES: [u8; 256] = {
+    let (mut classes, mut byte) = ([0; 256], 0);
+    while byte < classes.len() {
+        classes[byte] = match byte as u8 {
+            letter @ b'a'..=b'z' => letter - b'a',
+            b'A'..=b'Z' => 26,
+            b'0'..=b'9' => 27,
+            b' ' => 28,
+            0x80.. => 30,
+            ..b' ' => 31,
+            _ => 29,
+        };
         byte += 1;
+    }
+    classes
+};
+
+/// Eighths of a token, by the classes of two bytes in a row. `benches/token_weights.py` fits them.
+static WEIGHTS: [[u8; 32]; 32] = {
+    let table = include_bytes!("pair_weights.txt");
+    let (mut weights, mut pair, mut at) = ([[0; 32]; 32], 0, 0);
+    while at < table.len() {
+        if let Some(weight) = (table[at] as char).to_digit(16) {
+            weights[pair / 32][pair % 32] = weight as u8;
+            pair += 1;
+        }
+        at += 1;
     }
     weights
 };
@@ -93,14 +142,16 @@ static WEIGHTS: [u8; 256] = {
 mod tests {
     use super::*;
 
+    // The counts are SmolLM2's, whose vocabulary is small and almost all English.
     #[test]
-    fn no_language_is_undercounted() {
-        // The counts are SmolLM2's, whose vocabulary is small and almost all English.
+    fn english_is_overcounted_by_less_than_half() {
+        let text = "The committee met on Tuesday to discuss the budget, and agreed that further work was needed before a final decision could be made.";
+        assert!((25..=37).contains(&text_tokens(text)), "{}", text_tokens(text));
+    }
+
+    #[test]
+    fn no_other_language_and_no_id_is_undercounted() {
         for (tokens, text) in [
-            (
-                25,
-                "The committee met on Tuesday to discuss the budget, and agreed that further work was needed before a final decision could be made.",
-            ),
             (
                 56,
                 "Kamati ilikutana Jumanne kujadili bajeti, na ikakubaliana kwamba kazi zaidi inahitajika kabla ya uamuzi wa mwisho kufanywa.",
@@ -110,6 +161,8 @@ mod tests {
                 116,
                 "위원회는 화요일에 예산을 논의하기 위해 모였으며 최종 결정 전에 추가 작업이 필요하다는 데 동의했다.",
             ),
+            (69, "4bf92f35-77b3-4da6-a3ce-929d0e0e4736, 00f067aa-0ba9-42b7-8c1d-5e6f7a8b9c0d"),
+            (17, "12 7 93 4 58 61 0"),
         ] {
             assert!((tokens..tokens * 2).contains(&text_tokens(text)), "{text}");
         }

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::header::{ACCEPT_ENCODING, TRANSFER_ENCODING};
 use reqwest::{Client, Response, StatusCode, Url, Version};
 
-use super::providers::{causes, is_loopback};
+use super::providers::{causes, is_loopback, read_env};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::io_error;
 
@@ -27,13 +27,9 @@ pub(crate) fn is_plain_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 /// The folder that keeps downloads of one kind.
 pub(crate) fn cache_folder(kind: &str) -> Result<PathBuf> {
-    let cache = variable("XDG_CACHE_HOME")
+    let cache = read_env("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cache")))
         .ok_or_else(|| {
@@ -71,9 +67,9 @@ impl Hub {
     pub fn from_env() -> Self {
         let is_on = |value: String| ["1", "on", "true", "yes"].contains(&&*value.to_lowercase());
         Self {
-            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            token: variable("HF_TOKEN"),
-            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            endpoint: read_env("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+            token: read_env("HF_TOKEN"),
+            offline: read_env("HF_HUB_OFFLINE").is_some_and(is_on),
         }
     }
 

@@ -1,16 +1,16 @@
 //! Client-side limits: calls in flight, and requests and tokens a minute.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-use super::Request;
 #[cfg(feature = "redis")]
-use super::redis::{Entry, Quota, Redis};
+use super::redis::{Entry, Quota, Redis, Seat};
 use crate::record::Usage;
+use crate::sync::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -71,12 +71,7 @@ impl Limits {
         false
     }
 
-    pub async fn admit(&self, request: &Request) -> Permit {
-        let output = request.settings.max_tokens.map_or(0, u64::from);
-        self.admit_tokens(|| request.estimate_tokens().saturating_add(output)).await
-    }
-
-    pub async fn admit_tokens(&self, estimate: impl FnOnce() -> u64) -> Permit {
+    pub async fn admit(&self, estimate: impl FnOnce() -> u64) -> Permit {
         // The slot comes first, so that a request is counted in the minute in which it is sent.
         let slot = match &self.slots {
             Some(slots) => Arc::clone(slots).acquire_owned().await.ok(),
@@ -96,8 +91,9 @@ impl Limits {
         rate.room_for(tokens, self.caps).await;
         #[cfg(feature = "redis")]
         if let Some(quota) = &self.quota {
-            permit.shared =
-                Some(futures_util::FutureExt::boxed(quota.enter(tokens, self.caps)).await);
+            let fits = |share| rate.window().full_until(tokens, share).is_none();
+            let entry = quota.enter(&rate.seat, tokens, self.caps, fits);
+            permit.shared = Some(futures_util::FutureExt::boxed(entry).await);
         }
         permit.ticket = Some((Arc::clone(rate), rate.window().enter(tokens)));
         permit
@@ -129,11 +125,13 @@ struct Rate {
     queue: tokio::sync::Mutex<()>,
     window: Mutex<Window>,
     corrected: Notify,
+    #[cfg(feature = "redis")]
+    seat: Arc<Seat>,
 }
 
 impl Rate {
     fn window(&self) -> MutexGuard<'_, Window> {
-        self.window.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.window)
     }
 
     /// Enters if there is room and nobody is waiting. Threads that merely met at the queue would
@@ -205,18 +203,12 @@ mod tests {
         Limits::default().with_caps(caps)
     }
 
-    fn request(max_tokens: u32) -> Request {
-        let mut request = Request::default();
-        request.settings.max_tokens = Some(max_tokens);
-        request
-    }
-
     #[tokio::test(start_paused = true)]
     async fn no_minute_holds_more_than_the_limit() {
         let (limits, start) = (limits(None, Some(2), None), Instant::now());
         let mut seconds = Vec::new();
         for _ in 0..5 {
-            limits.clone().admit(&request(1)).await;
+            limits.clone().admit(|| 1).await;
             seconds.push(start.elapsed().as_secs());
         }
         assert_eq!(seconds, [0, 0, 60, 60, 120]);
@@ -225,18 +217,17 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_corrected_estimate_lets_a_waiter_in() {
         let (limits, start) = (limits(None, None, Some(100)), Instant::now());
-        let request = request(80);
-        let first = limits.admit(&request).await;
-        tokio::join!(limits.admit(&request), async { first.settle(Usage::new(5, 5)) });
+        let first = limits.admit(|| 80).await;
+        tokio::join!(limits.admit(|| 80), async { first.settle(Usage::new(5, 5)) });
         assert_eq!(start.elapsed(), Duration::ZERO);
-        limits.admit(&request).await;
+        limits.admit(|| 80).await;
         assert_eq!(start.elapsed(), MINUTE);
     }
 
     #[test]
     fn threads_never_queue_while_there_is_room() {
         let limits = limits(None, Some(u32::MAX), None);
-        let admit_many = || (0..20_000).all(|_| limits.admit_tokens(|| 1).now_or_never().is_some());
+        let admit_many = || (0..20_000).all(|_| limits.admit(|| 1).now_or_never().is_some());
         std::thread::scope(|scope| {
             let threads = [(); 4].map(|()| scope.spawn(admit_many));
             assert!(threads.into_iter().all(|thread| thread.join().unwrap()));
@@ -246,19 +237,19 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_oversized_request_goes_alone() {
         let limits = limits(None, None, Some(100));
-        assert!(limits.admit(&request(500)).now_or_never().is_some());
-        assert!(limits.admit(&request(1)).now_or_never().is_none());
+        assert!(limits.admit(|| 500).now_or_never().is_some());
+        assert!(limits.admit(|| 1).now_or_never().is_none());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_cancelled_wait_holds_nothing() {
-        let (limits, request) = (limits(Some(1), Some(2), None), request(1));
-        let held = limits.admit(&request).await;
-        assert!(limits.admit(&request).now_or_never().is_none());
+        let limits = limits(Some(1), Some(2), None);
+        let held = limits.admit(|| 80).await;
+        assert!(limits.admit(|| 80).now_or_never().is_none());
         drop(held);
-        assert!(limits.admit(&request).now_or_never().is_some());
-        assert!(limits.admit(&request).now_or_never().is_none());
+        assert!(limits.admit(|| 80).now_or_never().is_some());
+        assert!(limits.admit(|| 80).now_or_never().is_none());
         tokio::time::advance(MINUTE).await;
-        assert!(limits.admit(&request).now_or_never().is_some());
+        assert!(limits.admit(|| 80).now_or_never().is_some());
     }
 }

@@ -30,6 +30,7 @@ pub enum MediaKind {
 /// Where the bytes of [`Media`] are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum MediaSource {
     /// In the request, as base64.
     Base64(Arc<str>),

@@ -28,7 +28,6 @@ mod watchdog;
 pub use builder::LmBuilder;
 pub(crate) use embedder::Shaping;
 pub use embedder::{Embedder, EmbedderBuilder};
-pub(crate) use estimate::text_tokens;
 pub(crate) use limits::Permit;
 pub use media::{Media, MediaKind, MediaSource};
 pub use message::{Message, Part, Role, ToolCall, ToolResult};

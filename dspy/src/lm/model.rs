@@ -36,17 +36,39 @@ pub(super) struct Model {
     pub limits: Limits,
 }
 
+impl Model {
+    /// What is wrong with a setting that the provider could only drop.
+    pub fn cannot_honour(&self, settings: &Settings) -> Option<&'static str> {
+        let thinks = settings.reasoning.is_some_and(|reasoning| reasoning.budget() > 0);
+        match &self.backend {
+            Backend::Http(endpoint) if settings.seed.is_some() && !endpoint.takes_seed() => {
+                Some("this API has no `seed`; leave it unset, and repeat a run with a `Cache`")
+            }
+            _ if thinks && self.policy.is_embedded => {
+                Some("the embedded model has no `reasoning`; use `ChainOfThought`")
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Lm {
     /// The model `prefix/name` with default settings, and its key from the provider's usual
     /// environment variable.
     ///
     /// The prefixes are `openai`, `azure`, `anthropic`, `gemini`, `openrouter`, `ollama`,
     /// `openai-compatible` and `local`.
+    ///
+    /// # Errors
+    /// As [`LmBuilder::build`].
     pub fn new(model: impl Into<String>) -> Result<Self> {
         Self::builder(model).build()
     }
 
     /// The model named by `DSPY_MODEL`, with `DSPY_BASE_URL` and `DSPY_API_KEY` where they are set.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if `DSPY_MODEL` is unset, and as [`LmBuilder::build`].
     pub fn from_env() -> Result<Self> {
         let Some(model) = read_env("DSPY_MODEL") else {
             let message = "set DSPY_MODEL to a model such as `openai/gpt-6-luna`";
@@ -111,10 +133,10 @@ impl Lm {
 
     /// Whether the model can be relied on to take [`ToolChoice::Required`].
     pub(crate) fn forces_tools(&self) -> bool {
-        match &self.0.backend {
+        self.0.policy.forces_tools.unwrap_or_else(|| match &self.0.backend {
             Backend::Http(endpoint) => endpoint.forces_tools(),
             Backend::Provider(_) => true,
-        }
+        })
     }
 
     /// Everything outside a request that decides its answer. It holds no credential.
@@ -124,11 +146,17 @@ impl Lm {
 
     /// Refuses what the provider cannot take, before anything is spent.
     pub(crate) fn precheck(&self, request: &Request) -> Result<()> {
-        self.check(request).map_err(|error| self.report(error))
+        self.check(request).map_err(|mut error| {
+            error.0.cost = Some(0.0);
+            self.report(error)
+        })
     }
 
     fn check(&self, request: &Request) -> Result<()> {
         request.settings.check()?;
+        if let Some(fault) = self.0.cannot_honour(&request.settings) {
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
         if !request.tools.is_empty() && !self.supports_tools() {
             return Err(Error::new(ErrorKind::Unsupported, "this model takes no tools"));
         }
@@ -147,18 +175,20 @@ impl Lm {
         }
     }
 
+    /// Whether one call may have to wait for another. The embedded model answers one at a time.
     pub(crate) fn has_limits(&self) -> bool {
-        self.0.limits.are_set()
+        self.0.limits.are_set() || self.0.policy.is_embedded
     }
 
     /// Waits until the limits allow one try. A dropped wait holds nothing.
     pub(crate) async fn admit(&self, request: &Request) -> Permit {
-        self.0.limits.admit(request).await
+        let output = request.settings.max_tokens.map_or(0, u64::from);
+        self.0.limits.admit(|| self.estimate_tokens(request).saturating_add(output)).await
     }
 
     /// Makes exactly one try. The request's settings already include the model's.
     pub(crate) async fn send(&self, request: &Request, sink: Option<Sink<'_>>) -> Result<Reply> {
-        let Model { backend, policy, pricing, .. } = &*self.0;
+        let (Model { backend, policy, .. }, pricing) = (&*self.0, self.0.pricing.of(request));
         let watchdog = Watchdog::start();
         let answer = backend.answer(request, sink, &watchdog);
         let outcome = match watchdog.guard(policy.timeout, answer).await {
@@ -189,6 +219,14 @@ impl Lm {
     /// What `usage` costs in US dollars, or `None` where the price is unknown.
     pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
         self.0.pricing.cost(usage)
+    }
+
+    /// The cost of `usage` if all of its input were written to the provider's cache, which may be
+    /// dearer.
+    pub(crate) fn worst_cost_of(&self, request: &Request, usage: Usage) -> Option<f64> {
+        let pricing = self.0.pricing.of(request);
+        let written = Usage { cache_write_tokens: usage.input_tokens, ..usage };
+        Some(pricing.cost(usage)?.max(pricing.cost(written)?))
     }
 
     /// Masks this model's keys in an error that quotes one of its replies.

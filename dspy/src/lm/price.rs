@@ -3,7 +3,9 @@
 use std::sync::OnceLock;
 
 use genai_prices::{Calculator, PriceRequest, UsageKey};
+use serde::{Deserialize, Serialize};
 
+use super::{MediaKind, Request};
 use crate::record::Usage;
 
 const MILLION: f64 = 1e6;
@@ -18,7 +20,8 @@ const FLAT_RATE_TOKENS: u64 = 16_000;
 /// let price = Price::new(2.0, 8.0).cache_read(0.2);
 /// assert_eq!(price.cost(Usage::new(500_000, 250_000)), 3.0);
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Price {
     input: f64,
     output: f64,
@@ -59,6 +62,19 @@ impl Price {
         charges.iter().map(|&(tokens, rate)| tokens as f64 * rate).sum::<f64>() / MILLION
     }
 
+    /// The rates behind a function that gives only totals, each read off a small bill.
+    pub(super) fn behind(cost: impl Fn(Usage) -> Option<f64>) -> Option<Self> {
+        const TOKENS: u64 = 1000;
+        let rate = |usage| Some(cost(usage)? * (MILLION / TOKENS as f64));
+        let input = Usage::new(TOKENS, 0);
+        Some(Self {
+            input: rate(input)?,
+            output: rate(Usage::new(0, TOKENS))?,
+            cache_read: rate(Usage { cache_read_tokens: TOKENS, ..input })?,
+            cache_write: rate(Usage { cache_write_tokens: TOKENS, ..input })?,
+        })
+    }
+
     pub(super) fn is_valid(&self) -> bool {
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
         rates.into_iter().all(is_amount)
@@ -78,6 +94,12 @@ pub(super) enum Pricing {
 }
 
 impl Pricing {
+    /// The listed rates are for text and images. Audio can cost many times as much.
+    pub fn of(&self, request: &Request) -> &Self {
+        let has_audio = || request.attachments().any(|media| media.kind == MediaKind::Audio);
+        if matches!(self, Self::Listed(_)) && has_audio() { &Self::Unknown } else { self }
+    }
+
     pub fn cost(&self, usage: Usage) -> Option<f64> {
         match self {
             Self::Unknown => None,
@@ -121,17 +143,8 @@ impl Listing {
         Some(tiered.flatten().unwrap_or_else(|| flat_rates.cost(usage)))
     }
 
-    // The list shows no rates, only totals, so each rate is read off a small bill.
     fn find_flat_rates(&self) -> Option<Price> {
-        const TOKENS: u64 = 1000;
-        let rate = |usage| Some(self.look_up(usage)? * MILLION / TOKENS as f64);
-        let input = Usage::new(TOKENS, 0);
-        let price = Price {
-            input: rate(input)?,
-            output: rate(Usage::new(0, TOKENS))?,
-            cache_read: rate(Usage { cache_read_tokens: TOKENS, ..input })?,
-            cache_write: rate(Usage { cache_write_tokens: TOKENS, ..input })?,
-        };
+        let price = Price::behind(|usage| self.look_up(usage))?;
         // An entry with no token rates, or with a fee per request, does not reduce to four rates.
         (price != Price::FREE && self.look_up(Usage::default())? == 0.0).then_some(price)
     }

@@ -34,7 +34,7 @@ pub trait Provider: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Reply>> + Send {
         async move {
             let reply = self.complete(request).await?;
-            sink(Delta::Text(reply.text.clone()));
+            reply.show_whole(sink);
             Ok(reply)
         }
     }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::message::{RawTurn, Replay};
-use super::{Message, Part, Role, ToolCall};
+use super::{Delta, Message, Part, Role, Sink, ToolCall};
 use crate::record::Usage;
 
 /// Why a model stopped.
@@ -105,6 +105,12 @@ impl Reply {
     /// Whether it came from the response cache.
     pub fn is_cached(&self) -> bool {
         self.cached
+    }
+
+    /// Gives a reply that was not streamed to one who is waiting for its pieces.
+    pub(crate) fn show_whole(&self, sink: Sink<'_>) {
+        self.reasoning.iter().for_each(|thought| sink(Delta::Reasoning(thought.clone())));
+        sink(Delta::Text(self.text.clone()));
     }
 
     /// This reply as the assistant's turn in a follow-up request, signed reasoning included.

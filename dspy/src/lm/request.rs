@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Message;
+use super::{Media, Message, Part};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 
@@ -51,6 +51,13 @@ impl Request {
     pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
         Self { messages: messages.into_iter().collect(), ..Self::default() }
     }
+
+    pub(crate) fn attachments(&self) -> impl Iterator<Item = &Media> {
+        self.messages.iter().flat_map(|message| &message.parts).filter_map(|part| match part {
+            Part::Media(media) => Some(media),
+            _ => None,
+        })
+    }
 }
 
 impl<M: IntoIterator<Item = Message>> From<M> for Request {
@@ -73,6 +80,7 @@ pub struct ToolSpec {
 /// Whether a model has to call a tool.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ToolChoice {
     /// The model decides.
     #[default]

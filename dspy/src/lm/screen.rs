@@ -1,11 +1,12 @@
 //! Masks a key that a server repeats in its answer, before anything can show or store it.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde_json::Value;
 
 use super::secrets::{MASK, Secrets};
 use super::{Delta, Reply, Sink};
+use crate::sync::lock;
 
 pub(super) struct Screen<'a> {
     keys: &'a [String],
@@ -26,7 +27,7 @@ impl<'a> Screen<'a> {
             Delta::Reasoning(piece) => (0, piece),
             Delta::Text(piece) => (1, piece),
         };
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = lock(&self.held);
         let mut text = std::mem::take(&mut held[channel]) + &piece;
         self.mask(&mut text);
         let starts = self.keys.iter().filter_map(|key| {
@@ -41,7 +42,7 @@ impl<'a> Screen<'a> {
     }
 
     pub fn finish(&self, mut reply: Reply) -> Reply {
-        let held = std::mem::take(&mut *self.held.lock().unwrap_or_else(PoisonError::into_inner));
+        let held = std::mem::take(&mut *lock(&self.held));
         held.into_iter().enumerate().for_each(|(channel, text)| self.send(channel, text));
         let calls = reply.tool_calls.iter_mut();
         let calls = calls.flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);

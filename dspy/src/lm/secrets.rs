@@ -2,8 +2,13 @@
 
 use std::cmp::Reverse;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use crate::error::Error;
 
+/// What has to be escaped in a part of a URL.
+pub(super) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 pub(super) const MASK: &str = "[redacted]";
 /// A shorter secret, such as the placeholder `k`, also occurs inside ordinary words.
 const DISTINCT_LEN: usize = 8;
@@ -80,8 +85,8 @@ impl Secrets {
 fn add_spellings(list: &mut Vec<String>, secret: &str) {
     let quoted = serde_json::Value::from(secret).to_string();
     let json = &quoted[1..quoted.len() - 1];
-    let spellings =
-        [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), percent_encode(secret)];
+    let in_url = utf8_percent_encode(secret, RESERVED).to_string();
+    let spellings = [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), in_url];
     for spelling in spellings {
         if !spelling.is_empty() && !list.contains(&spelling) {
             list.push(spelling);
@@ -99,19 +104,12 @@ fn looks_like_key(secret: &str) -> bool {
 
 /// Whether a header or query parameter of this name says who is asking rather than what is asked.
 pub(super) fn names_credential(name: &str) -> bool {
+    const SIGNS: [&str; 8] =
+        ["auth", "key", "token", "secret", "cookie", "password", "credential", "sig"];
+    // `x-portkey-provider` chooses the model, so it has to reach the cache's key.
     let name = name.to_ascii_lowercase();
-    ["auth", "key", "token", "secret", "cookie", "password", "credential", "sig"]
-        .iter()
-        .any(|word| name.contains(word))
-}
-
-fn percent_encode(text: &str) -> String {
-    let spell = |byte: u8| match byte {
-        b'-' | b'_' | b'.' | b'~' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(spell).collect()
+    let words = || name.split(|c: char| !c.is_ascii_alphanumeric());
+    SIGNS.iter().any(|sign| name.ends_with(sign) || words().any(|word| word.starts_with(sign)))
 }
 
 #[cfg(test)]
@@ -130,6 +128,16 @@ mod tests {
     fn every_spelling_is_masked() {
         let text = r"xsk/abc+123 sk\/abc+123 sk%2Fabc%2B123";
         assert_eq!(masked("Bearer sk/abc+123", text), "x[redacted] [redacted] [redacted]");
+    }
+
+    #[test]
+    fn a_name_is_judged_by_its_words() {
+        let credentials =
+            ["Authorization", "x-portkey-api-key", "apikey", "X-Amz-Signature", "sig"];
+        assert!(credentials.into_iter().all(names_credential));
+        assert!(
+            !["x-portkey-provider", "x-design", "api-version"].into_iter().any(names_credential)
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::backend::Backend;
 use super::{Lm, LmBuilder, Price, Reply, Request, Settings};
 use crate::error::Result;
-use crate::record::{Enforcement, Usage};
+use crate::record::Enforcement;
 use crate::schema::Schema;
 
 /// Listens to a model and changes nothing.
@@ -22,9 +22,9 @@ pub(crate) trait Tap: Send + Sync {
 pub(crate) struct Profile {
     settings: Settings,
     supports_tools: bool,
+    forces_tools: bool,
     max_retries: u32,
-    /// Dollars per million tokens of input, output, cache reads and cache writes.
-    price: Option<[f64; 4]>,
+    price: Option<Price>,
 }
 
 impl Lm {
@@ -38,21 +38,12 @@ impl Lm {
     }
 
     pub(crate) fn profile(&self) -> Profile {
-        const THOUSAND: u64 = 1000;
-        let input = Usage::new(THOUSAND, 0);
-        let bills = [
-            input,
-            Usage::new(0, THOUSAND),
-            Usage { cache_read_tokens: THOUSAND, ..input },
-            Usage { cache_write_tokens: THOUSAND, ..input },
-        ];
-        let rate = |bill| Some(self.cost_of(bill)? * THOUSAND as f64);
-        let rates: Option<Vec<f64>> = bills.into_iter().map(rate).collect();
         Profile {
             settings: self.settings().clone(),
             supports_tools: self.supports_tools(),
+            forces_tools: self.forces_tools(),
             max_retries: self.0.policy.max_retries,
-            price: rates.and_then(|rates| rates.try_into().ok()),
+            price: Price::behind(|usage| self.cost_of(usage)),
         }
     }
 
@@ -73,9 +64,7 @@ impl LmBuilder {
     /// for budgets.
     pub(crate) fn standing_in(mut self, profile: &Profile) -> Self {
         self.policy.settings = profile.settings.clone();
-        self.policy.quote = profile.price.map(|[input, output, read, write]| {
-            Price::new(input, output).cache_read(read).cache_write(write)
-        });
+        (self.policy.quote, self.policy.forces_tools) = (profile.price, Some(profile.forces_tools));
         self.policy.cache_salt = Some(fastrand::u64(..));
         self.supports_tools(profile.supports_tools).max_retries(profile.max_retries)
     }

@@ -1,12 +1,13 @@
 //! The timeout of one try.
 
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::lock;
 
 /// Ends work that has shown no progress for too long.
 pub(super) struct Watchdog {
@@ -20,11 +21,11 @@ impl Watchdog {
 
     /// Starts the wait anew.
     pub fn feed(&self) {
-        *self.last_progress.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.last_progress) = Instant::now();
     }
 
     fn idle(&self) -> Duration {
-        self.last_progress.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+        lock(&self.last_progress).elapsed()
     }
 
     pub async fn guard<T>(

@@ -72,7 +72,7 @@ impl TelemetryBuilder {
             (None, None) => Ok(builder),
             (Some(public), Some(secret)) => {
                 let url = read("LANGFUSE_BASE_URL").or_else(|| read("LANGFUSE_HOST"));
-                Ok(builder.langfuse(url.as_deref().unwrap_or(LANGFUSE_CLOUD), &public, &secret))
+                Ok(builder.langfuse(url.as_deref().unwrap_or(LANGFUSE_CLOUD), public, secret))
             }
             _ => Err(fault("set both LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, or neither")),
         }
@@ -120,8 +120,13 @@ impl TelemetryBuilder {
     }
 
     /// Sends spans and scores to the Langfuse at `base_url`.
-    pub fn langfuse(self, base_url: &str, public_key: &str, secret_key: &str) -> Self {
-        let keys = STANDARD.encode(format!("{public_key}:{secret_key}"));
+    pub fn langfuse(
+        self,
+        base_url: impl Into<String>,
+        public_key: impl Into<String>,
+        secret_key: impl Into<String>,
+    ) -> Self {
+        let keys = STANDARD.encode([public_key.into(), secret_key.into()].join(":"));
         Self { langfuse: Some((base_url.into(), format!("Basic {keys}"))), ..self }
     }
 
@@ -135,6 +140,11 @@ impl TelemetryBuilder {
         Self { environment: Some(name.into()), ..self }
     }
 
+    /// Sets how long one request to a receiver may take. The default is 10 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
     /// Sets how many spans may wait for each receiver, and how many scores. The default is 8,192.
     /// No queue holds more than 32 MiB.
     pub fn queue_size(self, items: usize) -> Self {
@@ -142,9 +152,17 @@ impl TelemetryBuilder {
     }
 
     /// Checks the options and starts the thread that exports.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] for an address or header that is not valid, or a limit of zero.
     pub fn build(self) -> Result<Telemetry> {
-        if self.queue_size == 0 {
-            return Err(fault("`queue_size` is zero, so nothing could ever be exported"));
+        if self.queue_size == 0 || self.timeout.is_zero() {
+            return Err(fault(
+                "with a `queue_size` or `timeout` of zero, nothing could be exported",
+            ));
+        }
+        if self.otlp.is_none() && !self.headers.is_empty() {
+            return Err(fault("`header` is for the `otlp` receiver, and there is none"));
         }
         let otlp = |url| Sender::new("the OTLP receiver", url, &self.headers, self.timeout);
         let langfuse = |(base_url, keys): &(String, String)| {

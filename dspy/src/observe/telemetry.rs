@@ -96,6 +96,9 @@ impl Telemetry {
 
     /// Exports to the receiver in `OTEL_EXPORTER_OTLP_ENDPOINT`, to the Langfuse project of
     /// `LANGFUSE_PUBLIC_KEY` and `LANGFUSE_SECRET_KEY`, to both, or with neither set to nowhere.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if a variable is wrong.
     pub fn from_env() -> Result<Self> {
         TelemetryBuilder::from_variables(&read_env)?.build()
     }

@@ -19,12 +19,12 @@ pub struct Estimate {
 
 impl Estimate {
     pub(crate) fn of(lm: &Lm, request: &Request) -> Self {
-        let input_tokens = request.estimate_tokens();
+        let input_tokens = lm.estimate_tokens(request);
         let output_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).into();
         Self {
             input_tokens,
             output_tokens,
-            cost: lm.worst_cost_of(Usage::new(input_tokens, output_tokens)),
+            cost: lm.worst_cost_of(request, Usage::new(input_tokens, output_tokens)),
         }
     }
 }
@@ -50,7 +50,7 @@ impl Limits {
 
     pub fn check(&self, cx: &Context, lm: &Lm, request: &Request) -> Result<()> {
         if let Some(limit) = self.input {
-            let tokens = bounded_estimate(request)?;
+            let tokens = bounded_estimate(lm, request)?;
             if tokens > limit {
                 return Err(Error::unspent(
                     ErrorKind::Budget,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::recording::{Call, HEADER, Model, Outcome, Recording};
@@ -48,9 +48,9 @@ struct Listener {
 
 impl Recorder {
     /// An empty recording, which will replace any file at `path`.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        let (models, calls) = Default::default();
-        Self(Arc::new(Mutex::new(Tape { path: path.into(), models, calls, unsaved: false })))
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let (path, models, calls) = (path.as_ref().into(), Vec::new(), BTreeMap::new());
+        Self(Arc::new(Mutex::new(Tape { path, models, calls, unsaved: false })))
     }
 
     /// `real`, with each of its calls recorded. One recorder can take several models.
@@ -69,6 +69,9 @@ impl Recorder {
     ///
     /// Calls that were paid for are not lost without it: they are written when the recorder and
     /// its models are dropped, where a failure can only be printed.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if the file cannot be written.
     pub fn save(&self) -> Result<()> {
         lock(&self.0).save()
     }

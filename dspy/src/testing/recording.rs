@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Finish, Lm, Profile, Reply, ToolCall};
+use crate::lm::{Lm, Profile, Reply, ToolCall};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 use crate::stored::{Header, as_lines, digest};
@@ -128,16 +128,7 @@ impl Outcome {
     pub fn replay(self, is_last: bool) -> Result<Reply> {
         let Self { error, reasoning, text, tool_calls, usage, cost } = self;
         let Some(fault) = error else {
-            let finish = Finish::Stop;
-            return Ok(Reply {
-                text,
-                reasoning,
-                tool_calls,
-                finish,
-                usage,
-                cost,
-                ..Reply::default()
-            });
+            return Ok(Reply { text, reasoning, tool_calls, usage, cost, ..Reply::default() });
         };
         let mut error = Error::new(fault.kind, fault.message);
         let details = &mut *error.0;

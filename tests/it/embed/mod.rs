@@ -10,7 +10,10 @@ use dspy::prelude::*;
 use dspy::testing::Scripted;
 use dspy::{EmbedderBuilder, Price};
 use dspy_tests::{MockServer, Received, Response};
+use futures_util::future::{OptionFuture, join};
 use serde_json::{Value, json};
+
+use crate::runtime::{Qa, answer, question};
 
 const KEY: &str = "test-key-0123456789";
 
@@ -195,4 +198,48 @@ async fn a_recorded_gemini_reply_is_read() {
     for vector in vectors {
         assert!((vector.iter().map(|it| it * it).sum::<f32>() - 1.0).abs() < 1e-5);
     }
+}
+
+/// Embeds its input, beside a model call if it has a predictor.
+#[derive(Parameters)]
+struct Embeds {
+    #[parameters(skip)]
+    embedder: Embedder,
+    beside: Option<Predict<Qa>>,
+}
+
+impl Module for Embeds {
+    type Input = String;
+    type Output = Vec<f32>;
+
+    async fn forward(&self, cx: &Context, text: String) -> Result<Vec<f32>> {
+        let asked = OptionFuture::from(self.beside.as_ref().map(|qa| qa.call(cx, question())));
+        join(self.embedder.embed_query(cx, &text), asked).await.0
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_who_embeds_does_not_wait_on_its_own_batch_or_stream() {
+    let slow = Embedder::custom("slow", |_| async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(vec![vec![1.0]])
+    });
+    let embedder = slow.concurrency(1).build().unwrap();
+    let cx = Scripted::always(answer("a few words")).context();
+    let work = async {
+        let mut module = Embeds { embedder: embedder.clone(), beside: None };
+        let mut batch = module.batch(&cx, (0..20).map(|number| number.to_string()));
+        while let Some(result) = batch.next().await {
+            result.unwrap();
+            embedder.embed_query(&cx, "mine").await.unwrap();
+        }
+        drop(batch);
+        module.beside = Some(Predict::new());
+        let mut updates = module.stream(&cx, "text".into());
+        while let Some(update) = updates.next().await {
+            update.unwrap();
+            embedder.embed_query(&cx, "mine").await.unwrap();
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(1000), work).await.unwrap();
 }

@@ -204,6 +204,9 @@ fn mistaken_options_are_refused_by_name() {
         (lm().top_p(2.0), "top_p"),
         (lm().max_tokens(0), "max_tokens"),
         (lm().concurrency(0), "concurrency"),
+        (lm().max_reply_bytes(0), "max_reply_bytes"),
+        (Lm::builder("local").base_url("http://127.0.0.1:1/v1"), "base_url"),
+        (dspy::testing::Scripted::new().builder("own").api_key("hush"), "api_key"),
         (lm().price(Price::new(-1.0, 0.0)), "price"),
         (lm().base_url("localhost:8080/v1?key=hush"), "base URL"),
         (lm().api_key("hush\nhush"), "key"),
@@ -216,4 +219,38 @@ fn mistaken_options_are_refused_by_name() {
             "{text}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_seed_is_sent_or_refused_but_never_dropped() {
+    let server = any_api().await;
+    let mut seeded = hello();
+    seeded.settings.seed = Some(4242);
+    for (model, takes_one) in MODELS.into_iter().zip([false, false, false, true, true, true, true])
+    {
+        let lm = server.lm_named(model);
+        if takes_one {
+            let body = sent(&server, lm, seeded.clone()).await;
+            assert!(body.to_string().contains(r#""seed":4242"#), "{body}");
+            let is_required = body["provider"]["require_parameters"] == true;
+            assert_eq!(is_required, model.starts_with("openrouter"));
+            continue;
+        }
+        assert_eq!(lm.clone().seed(1).build().unwrap_err().kind(), ErrorKind::Config);
+        let error = ask(&one_try(lm), seeded.clone(), false).await.unwrap_err();
+        assert_eq!((error.kind(), error.cost()), (ErrorKind::Unsupported, Some(0.0)));
+    }
+    assert_eq!(server.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn the_listed_price_is_not_applied_to_audio_or_another_tier() {
+    let server = any_api().await;
+    let cost = async |lm, request| ask(&one_try(lm), request, false).await.unwrap().cost();
+    let (lm, audio) = (server.lm_named(MODELS[3]), attachment(MediaKind::Audio, false));
+    assert!(cost(lm.clone(), hello()).await.is_some());
+    assert_eq!(cost(lm.clone(), audio.clone()).await, None);
+    assert!(cost(lm.price(Price::new(1.0, 1.0)), audio).await.is_some());
+    let priority = server.lm_named(MODELS[0]).extra_body("service_tier", "priority");
+    assert_eq!(cost(priority, hello()).await, None);
 }

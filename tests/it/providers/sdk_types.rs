@@ -65,7 +65,9 @@ async fn every_kind_of_request_fits_the_sdk_types() {
         for request in &requests {
             send(lm.clone(), request.clone(), false).await;
         }
-        let tuned = lm.temperature(0.2).top_p(0.9).max_tokens(4000).seed(u64::MAX);
+        let tuned = lm.temperature(0.2).top_p(0.9).max_tokens(4000);
+        let seeded = tuned.clone().seed(u64::MAX);
+        let tuned = if seeded.clone().build().is_ok() { seeded } else { tuned };
         for reasoning in [Off, Low, Medium, High, Max, Budget(3000)] {
             send(tuned.clone().reasoning(reasoning), hello(), true).await;
         }

@@ -37,13 +37,20 @@ async fn two_processes_pay_once_share_a_quota_and_outlive_redis() {
         let cx = &cx;
         join_all((0..4).map(|n| async move { ask(cx, &format!("common {n}")).await })).await;
         let own: Vec<_> = (0..8).map(|n| format!("{name} {n}")).collect();
-        join_all(own.iter().map(|text| ask(cx, text))).await;
-        // One replica may have got all the room, and has to stay to see Redis go.
-        while heard.lock().unwrap().is_empty() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            let free = cx.with_budget(Budget::calls(0));
-            drop(free.chat([Message::user("common 0")]).await);
-        }
+        let over_quota = async {
+            join_all(own.iter().map(|text| ask(cx, text))).await;
+            std::future::pending::<()>().await
+        };
+        let outage = async {
+            while heard.lock().unwrap().is_empty() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                let free = cx.with_budget(Budget::calls(0));
+                drop(free.chat([Message::user("common 0")]).await);
+            }
+        };
+        tokio::select! { () = over_quota => {}, () = outage => {} }
+        let roomier = cx.lm().to_builder().requests_per_minute(1000).build().unwrap();
+        ask(&cx.with_lm(roomier), &format!("after {name}")).await;
         return assert_eq!(heard.lock().unwrap().len(), 1);
     }
     let (mut server, model) = (Server::start(), model(Duration::from_millis(300)).await);
@@ -56,8 +63,8 @@ async fn two_processes_pay_once_share_a_quota_and_outlive_redis() {
     server.kill();
     assert_eq!(join_all(replicas.map(succeeds)).await, [true, true]);
     let requests = model.requests();
-    let common = requests.iter().filter(|request| request.body.to_string().contains("common"));
-    assert_eq!((common.count(), requests.len()), (4, 20));
+    let count = |word| requests.iter().filter(|it| it.body.to_string().contains(word)).count();
+    assert_eq!((count("common"), count("after")), (4, 2));
 }
 
 #[tokio::test]

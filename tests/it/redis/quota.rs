@@ -73,3 +73,33 @@ async fn a_request_stops_counting_after_its_minute() {
     tokio::time::timeout(Duration::from_secs(10), ask(&second, "Hello")).await.unwrap();
     assert!(has_to_wait(ask(&third, "Hello")).await);
 }
+
+/// How many calls go through before one has to wait.
+async fn room(cx: &Context) -> usize {
+    let mut calls = 0;
+    while !has_to_wait(ask(cx, "Hello")).await {
+        calls += 1;
+    }
+    calls
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_REDIS_SERVER"]
+async fn in_an_outage_each_keeps_to_its_share() {
+    let mut server = Server::start();
+    let start = |server: &Server| replica(using(1, 1).requests_per_minute(30), server, "q");
+    let fleet = [(); 3].map(|()| start(&server));
+    for cx in &fleet {
+        ask(cx, "Hello").await;
+    }
+    // The first hears of the others without another call.
+    tokio::time::sleep(Duration::from_millis(2200)).await;
+    server.kill();
+    for cx in &fleet {
+        assert_eq!(room(cx).await, 30 / 3 - 1);
+    }
+    assert_eq!(room(&start(&server)).await, 30 / 10);
+
+    server.restart();
+    tokio::time::timeout(Duration::from_secs(10), ask(&fleet[0], "Hello")).await.unwrap();
+}

@@ -241,3 +241,27 @@ async fn a_call_made_between_a_batchs_results_does_not_wait_on_the_batch() {
         assert_eq!(tokio::time::timeout(Duration::from_secs(100_000), work).await, Ok(20));
     }
 }
+
+#[tokio::test]
+async fn a_prompt_that_the_server_adds_is_set_aside_once_it_has_been_seen() {
+    let padded = |request: &Request| {
+        Ok(Reply::new("Hi").with_usage(Usage::new(request.estimate_tokens() + 400, 1)))
+    };
+    let cx = Scripted::new().otherwise(padded).context().with_budget(Budget::tokens(1100));
+    let mut used = Vec::new();
+    while let Ok(reply) = cx.chat([Message::user("Hello")]).await {
+        used.push(reply.usage().total_tokens());
+    }
+    assert!(used.len() == 2 && used.iter().sum::<u64>() <= 1100, "{used:?}");
+}
+
+#[tokio::test]
+async fn more_is_set_aside_for_claude() {
+    let server = MockServer::start([Response::chat("unused")]).await;
+    let tokens = |model| {
+        let cx = Context::new(server.lm_named(model).build().unwrap());
+        Predict::<Qa>::new().estimate(&cx, &question()).unwrap().input_tokens
+    };
+    // A recorded reply to a call with a schema states 309.
+    assert!(tokens("openai/m") < 150 && tokens("anthropic/m") >= 309);
+}

@@ -203,3 +203,19 @@ async fn a_real_models_stream_replays() {
     assert!(live.0.total_tokens() > 0);
     assert_eq!(live, replayed);
 }
+
+#[tokio::test]
+async fn an_agent_replays_whether_or_not_its_model_can_be_forced_to_call() {
+    let function = json!({"name": "submit", "arguments": r#"{"answer": "Oslo"}"#});
+    let message = json!({"tool_calls": [{"id": "1", "function": function}]});
+    let server =
+        MockServer::start([Response::json(json!({"choices": [{"message": message}]}))]).await;
+    for model in ["openrouter/anthropic/claude-haiku-5-5", "openrouter/openai/gpt-6-luna"] {
+        let (live, replayed, _) = both(&server.lm_named(model).build().unwrap(), async |cx| {
+            let agent = ReAct::<Qa>::new(tools![]).unwrap();
+            agent.call(&cx, QaInput::new("?")).await.unwrap().into_inner()
+        })
+        .await;
+        assert_eq!(live, replayed);
+    }
+}

@@ -9,7 +9,8 @@ use std::time::SystemTime;
 
 use super::CacheStore;
 use crate::context::lock;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::files::io_error;
 
 /// Only files that end in this are ever deleted, as the folder may hold others.
 const SUFFIX: &str = ".dspy-reply";
@@ -24,18 +25,13 @@ struct Folder {
 }
 
 impl Disk {
-    pub fn open(path: PathBuf, max_bytes: u64) -> Result<Self> {
+    pub fn open(path: &Path, max_bytes: u64) -> Result<Self> {
         // Writes fail silently later, so a folder that cannot take them is reported now.
-        let probe = fs::create_dir_all(&path)
-            .and_then(|()| tempfile::tempfile_in(&path))
+        let probe = fs::create_dir_all(path)
+            .and_then(|()| tempfile::tempfile_in(path))
             .and_then(|_| path.canonicalize());
-        match probe {
-            Ok(path) => Ok(Self(Arc::new(Folder { path, max_bytes, allowance: Mutex::new(0) }))),
-            Err(error) => Err(Error::new(
-                ErrorKind::Io,
-                format!("cannot keep a cache in {}: {error}", path.display()),
-            )),
-        }
+        let path = probe.map_err(|cause| io_error("keep a cache in", path, cause))?;
+        Ok(Self(Arc::new(Folder { path, max_bytes, allowance: Mutex::new(0) })))
     }
 
     async fn with_file<T: Send + 'static>(

@@ -9,7 +9,7 @@ mod redis;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -128,13 +128,19 @@ impl Cache {
     }
 
     /// A cache in a folder, of at most 1 GiB. Several processes may share it.
-    pub fn disk(folder: impl Into<PathBuf>) -> Result<Self> {
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`] if the folder cannot be made or written to.
+    pub fn disk(folder: impl AsRef<Path>) -> Result<Self> {
         Self::disk_with_limit(folder, DEFAULT_DISK_BYTES)
     }
 
     /// A cache in a folder that drops the least recently used entries past `max_bytes`.
-    pub fn disk_with_limit(folder: impl Into<PathBuf>, max_bytes: u64) -> Result<Self> {
-        disk::Disk::open(folder.into(), max_bytes).map(Self::new)
+    ///
+    /// # Errors
+    /// As [`disk`](Self::disk).
+    pub fn disk_with_limit(folder: impl AsRef<Path>, max_bytes: u64) -> Result<Self> {
+        disk::Disk::open(folder.as_ref(), max_bytes).map(Self::new)
     }
 
     /// A cache in a store of your own.

@@ -115,14 +115,14 @@ pub(crate) struct Span {
 impl Context {
     /// Sets `user.id` on the spans of the derived context and its descendants.
     #[must_use]
-    pub fn with_user(&self, id: impl AsRef<str>) -> Self {
-        self.derive(|env| env.labels.user = Some(id.as_ref().into()))
+    pub fn with_user(&self, id: impl Into<String>) -> Self {
+        self.derive(|env| env.labels.user = Some(id.into().into()))
     }
 
     /// Sets `session.id` on the spans of the derived context and its descendants.
     #[must_use]
-    pub fn with_session(&self, id: impl AsRef<str>) -> Self {
-        self.derive(|env| env.labels.session = Some(id.as_ref().into()))
+    pub fn with_session(&self, id: impl Into<String>) -> Self {
+        self.derive(|env| env.labels.session = Some(id.into().into()))
     }
 
     /// Sets whether spans hold prompts, replies, tool arguments and results, feedback and error

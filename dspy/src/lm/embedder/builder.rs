@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Backend, Embedder, Function, Model, Shaping};
+use super::{Backend, CANNOT_TRUNCATE, Embedder, Function, Model, Shaping};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::builder::{embedded_name, folder_stamp};
+use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
 use crate::lm::limits::Limits;
 use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::{LmBuilder, Price};
@@ -90,6 +90,9 @@ impl EmbedderBuilder {
     }
 
     /// Checks the options and makes the embedder. Nothing is sent or downloaded yet.
+    ///
+    /// # Errors
+    /// As [`LmBuilder::build`].
     pub fn build(self) -> Result<Embedder> {
         let Self { shared, function, shaping, batch_size } = self;
         let LmBuilder { model: mut name, http, policy, .. } = shared;
@@ -98,7 +101,13 @@ impl EmbedderBuilder {
             let message = "`batch_size` and `dimensions` must be 1 or more";
             return Err(Error::new(ErrorKind::Config, message));
         }
+        if function.is_some() || policy.is_embedded {
+            refuse_http_options(&name, &http)?;
+        }
         let backend = match (function, embedded_name(&name)) {
+            (Some(_), _) if shaping.truncate => {
+                return Err(Error::new(ErrorKind::Config, CANNOT_TRUNCATE).attributed_to(&name));
+            }
             (Some(function), _) => Backend::Function(function),
             (None, Some(local)) => {
                 let function;

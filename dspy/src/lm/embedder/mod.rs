@@ -9,17 +9,19 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::EmbedderBuilder;
+use super::Permit;
 use super::builder::Policy;
+use super::estimate::text_tokens;
 use super::limits::Limits;
 use super::price::Pricing;
 use super::providers::EmbeddingEndpoint;
 use super::watchdog::Watchdog;
-use super::{Permit, text_tokens};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Bill, Usage};
 
 /// OpenAI's limit on one request. The estimate that is held to it leans high.
 const MOST_BATCH_TOKENS: u64 = 300_000;
+pub(super) const CANNOT_TRUNCATE: &str = "only `ollama` and `local` models can `truncate`";
 
 /// An embedding model with its settings, price and limits. Clones are cheap and share the limits.
 ///
@@ -81,6 +83,9 @@ impl Embedder {
     ///
     /// The prefixes are those of [`Lm::new`](super::Lm::new), but for `anthropic`. `local` alone is
     /// `sentence-transformers/all-MiniLM-L6-v2`.
+    ///
+    /// # Errors
+    /// As [`LmBuilder::build`](super::LmBuilder::build).
     pub fn new(model: impl Into<String>) -> Result<Self> {
         Self::builder(model).build()
     }
@@ -146,7 +151,7 @@ impl Embedder {
     }
 
     pub(crate) async fn admit(&self, tokens: u64) -> Permit {
-        self.0.limits.admit_tokens(|| tokens).await
+        self.0.limits.admit(|| tokens).await
     }
 
     pub(crate) fn max_retries(&self) -> u32 {

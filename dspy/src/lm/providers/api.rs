@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Endpoint;
-use super::json::Json;
+use super::json::{Json, text_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::message::RawTurn;
 use crate::lm::{
@@ -27,6 +27,7 @@ pub(super) struct Api {
     pub streams_lines: bool,
     /// Whether the model can be made to call a tool.
     pub forces_tools: bool,
+    pub takes_seed: bool,
     /// Why the API cannot take this attachment, if it cannot.
     pub refuses: fn(&Media) -> Option<&'static str>,
     pub body: for<'a> fn(&Call<'a>) -> Result<Json<'a>>,
@@ -136,6 +137,12 @@ impl Reply {
             value => value.to_string(),
         };
         self.tool_calls.push(ToolCall { id, name: name.into(), arguments });
+    }
+
+    /// Adds a tool call in the form that Chat Completions and Ollama share.
+    pub(super) fn add_function_call(&mut self, call: &Call<'_>, item: &Value) {
+        let function = &item["function"];
+        self.add_call(call, text_of(item, "id"), text_of(function, "name"), &function["arguments"]);
     }
 
     pub(super) fn keep_raw(&mut self, call: &Call<'_>, json: Value) {

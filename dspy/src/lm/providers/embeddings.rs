@@ -8,7 +8,7 @@ use super::json::{Json, object};
 use super::vendor::{ANTHROPIC, GEMINI, OLLAMA};
 use super::{Endpoint, HttpOptions, failure, gemini, read_env};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::embedder::Shaping;
+use crate::lm::embedder::{CANNOT_TRUNCATE, Shaping};
 use crate::record::{Bill, Usage};
 
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl EmbeddingEndpoint {
             _ => (Format::OpenAi, "embeddings".into()),
         };
         if shaping.truncate && !matches!(format, Format::Ollama) {
-            return Err(unsupported("only `ollama` and `local` models can `truncate`"));
+            return Err(unsupported(CANNOT_TRUNCATE));
         }
         endpoint.url = endpoint.link.url(&path);
         Ok(Self { endpoint, format })

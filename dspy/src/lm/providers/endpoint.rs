@@ -8,6 +8,7 @@ use super::api::{Call, attachments};
 use super::link::{HttpOptions, Link, address, is_loopback};
 use super::vendor::{self, Env, Vendor};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::estimate::is_claude;
 use crate::lm::price::{Listing, Seller};
 use crate::lm::secrets::names_credential;
 use crate::lm::{Request, Role, ToolChoice};
@@ -53,7 +54,16 @@ impl Endpoint {
         address(&self.url)
     }
 
+    pub fn takes_seed(&self) -> bool {
+        self.vendor.api.takes_seed
+    }
+
     pub fn listing(&self) -> Option<Listing> {
+        // The list has only the standard tier's rates.
+        let mut extra = self.link.options.extra_body.iter();
+        if extra.any(|(field, tier)| field == "service_tier" && tier != "default") {
+            return None;
+        }
         let seller = match self.vendor.seller {
             Some(id) => Seller::Id(id),
             None if is_loopback(&self.url) => return None,
@@ -79,7 +89,7 @@ impl Endpoint {
 
     /// Claude refuses to be forced while it thinks, and its newest models always do.
     pub fn forces_tools(&self) -> bool {
-        let is_claude = self.vendor.prefix == "anthropic" || self.model.contains("claude");
+        let is_claude = self.vendor.prefix == vendor::ANTHROPIC.prefix || is_claude(&self.model);
         self.vendor.api.forces_tools && !is_claude
     }
 

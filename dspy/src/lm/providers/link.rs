@@ -14,6 +14,7 @@ use super::vendor::{Env, read_env};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::secrets::Secrets;
 
+const MOST_REPLY_BYTES: usize = 64 << 20;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
 const USER_AGENT: &str = concat!("dspy-rs/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -41,9 +42,24 @@ impl Default for HttpOptions {
             extra_body: Vec::new(),
             own_client: None,
             default_client: None,
-            max_reply_bytes: 64 << 20,
+            max_reply_bytes: MOST_REPLY_BYTES,
             prompt_caching: true,
         }
+    }
+}
+
+impl HttpOptions {
+    /// The name of an option that has been set, if there is one.
+    pub(in crate::lm) fn any_set(&self) -> Option<&'static str> {
+        let options = [
+            ("base_url", self.base_url.is_some()),
+            ("api_key", self.api_key.is_some()),
+            ("header", !self.headers.is_empty()),
+            ("extra_body", !self.extra_body.is_empty()),
+            ("http_client", self.own_client.is_some()),
+            ("max_reply_bytes", self.max_reply_bytes != MOST_REPLY_BYTES),
+        ];
+        options.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
     }
 }
 
@@ -77,6 +93,9 @@ impl Link {
         env: Env<'_>,
     ) -> Result<Self> {
         let misconfigured = |fix: &str| Error::new(ErrorKind::Config, format!("{name}: {fix}"));
+        if options.max_reply_bytes == 0 {
+            return Err(misconfigured("`max_reply_bytes` is zero, so no response could be read"));
+        }
         // The address is not quoted, as it may hold a key.
         let base = options.base_url.as_deref().and_then(|base| Url::parse(base).ok());
         let base = base

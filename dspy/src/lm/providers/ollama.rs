@@ -7,7 +7,7 @@ use super::api::{
     Api, Call, Live, Reader, arguments_object, attachments, has_content, malformed, parse,
     result_text, role_name, tool_calls, tool_results,
 };
-use super::json::{Json, object, text_of};
+use super::json::{Json, object};
 use super::{chat, failure};
 use crate::error::Result;
 use crate::lm::{Finish, Media, MediaKind, MediaSource, Message, Reasoning, Reply, ToolChoice};
@@ -17,6 +17,7 @@ pub(super) static API: Api = Api {
     path: |_, _| "api/chat".into(),
     streams_lines: true,
     forces_tools: false,
+    takes_seed: true,
     refuses: |media| image(media).is_none().then_some("Ollama takes no media but images, as bytes"),
     body,
     reader: || Box::<Chat>::default(),
@@ -144,15 +145,7 @@ impl Reader for Chat {
     fn finish(self: Box<Self>, call: &Call<'_>, reply: &mut Reply) -> Result<()> {
         let Self { reply: gathered, calls } = *self;
         *reply = gathered;
-        for item in &calls {
-            let function = &item["function"];
-            reply.add_call(
-                call,
-                text_of(item, "id"),
-                text_of(function, "name"),
-                &function["arguments"],
-            );
-        }
+        calls.iter().for_each(|item| reply.add_function_call(call, item));
         let thinking = reply.reasoning().map(|thinking| ("thinking", thinking.into()));
         let calls = (!calls.is_empty()).then(|| ("tool_calls", calls.into()));
         if thinking.is_some() || calls.is_some() {

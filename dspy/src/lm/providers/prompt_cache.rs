@@ -6,7 +6,7 @@ use serde_json::json;
 use super::api::Call;
 use super::json::Json;
 use crate::lm::Role;
-use crate::lm::estimate::{message_tokens, tool_tokens};
+use crate::lm::estimate::{for_claude, message_tokens, tool_tokens};
 
 /// Shorter prefixes are not cached.
 const SHORTEST_PREFIX: u64 = 1024;
@@ -27,7 +27,7 @@ pub(super) fn breakpoints(call: &Call<'_>) -> Vec<usize> {
     let longest = lengths.into_iter().max().unwrap_or(0);
     let first_worthwhile = messages[..longest].iter().position(|message| {
         tokens = tokens.saturating_add(message_tokens(message));
-        tokens >= SHORTEST_PREFIX
+        for_claude(tokens) >= SHORTEST_PREFIX
     });
     let ends = lengths.into_iter().filter_map(|length| length.checked_sub(1));
     ends.filter(|&end| first_worthwhile.is_some_and(|first| end >= first)).collect()

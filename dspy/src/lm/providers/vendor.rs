@@ -61,13 +61,9 @@ pub(super) const OPENROUTER: Vendor = Vendor {
     api: &chat::API,
     base_url: |_| Ok("https://openrouter.ai/api/v1".into()),
     key_variables: &["OPENROUTER_API_KEY"],
-    needs_key: true,
-    key_header: "authorization",
-    headers: &[],
-    dialect: Dialect::OpenAi,
     tool_dialect: Dialect::Plain,
-    enforcement: Enforcement::Native,
     seller: Some("openrouter"),
+    ..OPENAI
 };
 
 const OPENAI: Vendor = Vendor {
@@ -86,7 +82,6 @@ const OPENAI: Vendor = Vendor {
 
 const AZURE: Vendor = Vendor {
     prefix: "azure",
-    api: &responses::API,
     base_url: |env| match env("AZURE_OPENAI_ENDPOINT") {
         Some(endpoint) => Ok(ending_in(&endpoint, "/openai/v1")),
         None => Err(
@@ -94,13 +89,9 @@ const AZURE: Vendor = Vendor {
         ),
     },
     key_variables: &["AZURE_OPENAI_API_KEY"],
-    needs_key: true,
     key_header: "api-key",
-    headers: &[],
-    dialect: Dialect::OpenAi,
-    tool_dialect: Dialect::OpenAi,
-    enforcement: Enforcement::Native,
     seller: Some("azure"),
+    ..OPENAI
 };
 
 pub(super) const ANTHROPIC: Vendor = Vendor {
@@ -111,14 +102,13 @@ pub(super) const ANTHROPIC: Vendor = Vendor {
         Ok(ending_in(root.as_deref().unwrap_or("https://api.anthropic.com"), "/v1"))
     },
     key_variables: &["ANTHROPIC_API_KEY"],
-    needs_key: true,
     key_header: "x-api-key",
     headers: &[("anthropic-version", "2023-06-01")],
     dialect: Dialect::Anthropic,
     // Strict tools share one small allowance of optional and union fields with the output schema.
     tool_dialect: Dialect::Plain,
-    enforcement: Enforcement::Native,
     seller: Some("anthropic"),
+    ..OPENAI
 };
 
 pub(super) const GEMINI: Vendor = Vendor {
@@ -130,13 +120,11 @@ pub(super) const GEMINI: Vendor = Vendor {
         Ok(ending_in(root, "/v1beta"))
     },
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
-    needs_key: true,
     key_header: "x-goog-api-key",
-    headers: &[],
     dialect: Dialect::Gemini,
     tool_dialect: Dialect::Gemini,
-    enforcement: Enforcement::Native,
     seller: Some("google"),
+    ..OPENAI
 };
 
 pub(super) const OLLAMA: Vendor = Vendor {
@@ -144,13 +132,8 @@ pub(super) const OLLAMA: Vendor = Vendor {
     api: &ollama::API,
     base_url: |env| Ok(ollama_url(&env("OLLAMA_HOST").unwrap_or_default())),
     key_variables: &["OLLAMA_API_KEY"],
-    needs_key: false,
-    key_header: "authorization",
-    headers: &[],
-    dialect: Dialect::Compatible,
     tool_dialect: Dialect::Plain,
-    enforcement: Enforcement::Grammar,
-    seller: None,
+    ..COMPATIBLE
 };
 
 static VENDORS: &[Vendor] = &[OPENAI, AZURE, ANTHROPIC, GEMINI, OPENROUTER, OLLAMA, COMPATIBLE];

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -16,9 +16,10 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-pub(super) use self::quota::{Entry, Quota};
+pub(super) use self::quota::{Entry, Quota, Seat};
 use super::secrets::Secrets;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::lock;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,9 +68,12 @@ struct State {
 
 impl Redis {
     /// The server at a `redis://`, `rediss://` or `unix://` URL. Nothing is sent yet.
-    pub fn new(url: &str) -> Result<Self> {
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] if the URL has another form.
+    pub fn new(url: impl Into<String>) -> Result<Self> {
         // The parser's own error may quote the password.
-        let client = Client::open(url).map_err(|_| {
+        let client = Client::open(url.into()).map_err(|_| {
             let message = "a Redis URL has the form redis://[user:password@]host[:port][/db], or rediss:// for TLS";
             Error::unspent(ErrorKind::Config, message)
         })?;
@@ -82,8 +86,8 @@ impl Redis {
 
     /// Sets the start of every key. The default is `dspy`.
     #[must_use]
-    pub fn prefix(self, prefix: &str) -> Self {
-        Self { prefix: prefix.into(), ..self }
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into().into(), ..self }
     }
 
     /// Sets how long the server may take to answer before it counts as away. The default is 500 ms.
@@ -94,6 +98,9 @@ impl Redis {
 
     /// Checks that the server can be reached and written to. Call it at start-up to fail on a wrong
     /// address or password, which calls would take for an outage.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Connection`], with the cause.
     pub async fn check(&self) -> Result<()> {
         let script = "return redis.call('SET', KEYS[1], 1, 'PX', 1000)";
         self.query(&eval(script, &[self.key("probe")])).await
@@ -122,7 +129,7 @@ impl Redis {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.server.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.server.state)
     }
 
     async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {

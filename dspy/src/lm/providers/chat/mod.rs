@@ -11,6 +11,7 @@ pub(super) static API: Api = Api {
     path: |_, _| "chat/completions".into(),
     streams_lines: false,
     forces_tools: true,
+    takes_seed: true,
     refuses: request::refuses,
     body: request::body,
     reader: || Box::<reply::Completion>::default(),

@@ -179,13 +179,7 @@ impl Reader for Completion {
         reply.add_reasoning(reasoning(&message));
         let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
         for item in calls.into_iter().flatten() {
-            let function = &item["function"];
-            reply.add_call(
-                call,
-                text_of(item, "id"),
-                text_of(function, "name"),
-                &function["arguments"],
-            );
+            reply.add_function_call(call, item);
             if let (Value::Object(item), Some(added)) = (item, reply.tool_calls.last()) {
                 item.shift_remove("index");
                 item.insert("id".into(), added.id.as_str().into());

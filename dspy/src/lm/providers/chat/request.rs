@@ -5,7 +5,9 @@ use crate::lm::providers::api::{
 use crate::lm::providers::json::{Json, object};
 use crate::lm::providers::prompt_cache;
 use crate::lm::providers::vendor::OPENROUTER;
-use crate::lm::{Media, MediaKind, MediaSource, Message, Part, Reasoning, ToolChoice, ToolSpec};
+use crate::lm::{
+    Media, MediaKind, MediaSource, Message, Part, Reasoning, Settings, ToolChoice, ToolSpec,
+};
 
 pub(super) fn refuses(media: &Media) -> Option<&'static str> {
     match (media.kind, &media.source) {
@@ -22,6 +24,8 @@ pub(super) fn body<'a>(call: &Call<'a>) -> Result<Json<'a>> {
     let settings = &request.settings;
     let routed = endpoint.vendor.prefix == OPENROUTER.prefix;
     let schema = call.schema()?;
+    let asks_for_more =
+        schema.is_some() || !request.tools.is_empty() || *settings != Settings::default();
     // OpenAI's reasoning models refuse the old name, and some other servers know no other.
     let host = endpoint.url.host_str().unwrap_or_default();
     let is_openai = host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
@@ -48,8 +52,8 @@ pub(super) fn body<'a>(call: &Call<'a>) -> Result<Json<'a>> {
         "seed": call.seed(),
         "reasoning_effort": settings.reasoning.filter(|_| !routed).map(|level| level.effort("high")),
         "reasoning": settings.reasoning.filter(|_| routed).map(routed_reasoning),
-        // Otherwise OpenRouter may pick a host that drops the schema.
-        "provider": (routed && schema.is_some()).then(|| object! { "require_parameters": true }),
+        // Otherwise OpenRouter may pick a host that drops what it cannot honour.
+        "provider": (routed && asks_for_more).then(|| object! { "require_parameters": true }),
         "stream": stream.then_some(true),
         "stream_options": stream.then(|| object! { "include_usage": true }),
     })

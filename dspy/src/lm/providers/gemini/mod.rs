@@ -3,16 +3,15 @@
 mod reply;
 mod request;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 
 use super::api::Api;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+use crate::lm::secrets::RESERVED;
 
 /// The model as the API names it, fit for a URL's path.
 pub(super) fn resource(model: &str) -> String {
     let name = model.strip_prefix("models/").unwrap_or(model);
-    format!("models/{}", utf8_percent_encode(name, ESCAPED))
+    format!("models/{}", utf8_percent_encode(name, RESERVED))
 }
 
 pub(super) static API: Api = Api {
@@ -22,6 +21,7 @@ pub(super) static API: Api = Api {
     },
     streams_lines: false,
     forces_tools: true,
+    takes_seed: true,
     refuses: |_| None,
     body: request::body,
     reader: || Box::<reply::Generation>::default(),
