@@ -1,7 +1,7 @@
 """A simulated model behind a loopback server, and Python DSPy's optimizers run against it.
 
-    python simulation.py serve [PORT]           the model, for both libraries
-    python simulation.py dspy [PORT] [SEEDS]    needs dspy==3.5.1 and optuna
+    python simulation.py serve [PORT]                          the model, for both libraries
+    python simulation.py dspy [PORT] [SEEDS] [OPTIMIZER ...]   needs dspy==3.5.1 and optuna
 
 Each instruction and each demo has a hidden value, and each question a hidden difficulty. Whether an
 answer is right is drawn once for each prompt and question. A request's model is named
@@ -141,7 +141,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def run_dspy(port, seeds):
+def run_dspy(port, seeds, names):
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"
     import contextlib
     import io
@@ -185,7 +185,7 @@ def run_dspy(port, seeds):
     origin, results = f"http://127.0.0.1:{port}", defaultdict(list)
     for seed in range(seeds):
         for steps, module in enumerate([OneStep, TwoSteps], 1):
-            for name, optimizer in optimizers.items():
+            for name in names or optimizers:
                 model = f"{seed}.python-{os.getpid()}-{name}-{steps}"
                 lm = dspy.LM(f"openai/{model}", "chat", api_base=f"{origin}/v1", api_key="none")
                 dspy.configure(lm=lm, disable_history=True)
@@ -193,7 +193,7 @@ def run_dspy(port, seeds):
                 quiet = io.StringIO()
                 with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
                     data = {"trainset": examples(TRAIN), "valset": examples(VAL)}
-                    optimizer(lm, seed).compile(module(), **data)(question="Q0?")
+                    optimizers[name](lm, seed).compile(module(), **data)(question="Q0?")
                 run = json.load(urllib.request.urlopen(f"{origin}/{model}"))
                 results[steps, name].append(run)
                 print(seed, steps, name, run["score"], run["calls"], file=sys.stderr, flush=True)
@@ -210,6 +210,6 @@ if __name__ == "__main__":
         ThreadingHTTPServer.request_queue_size = 128
         ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
     elif sys.argv[1:2] == ["dspy"]:
-        run_dspy(port, int(sys.argv[3]) if len(sys.argv) > 3 else 20)
+        run_dspy(port, int(sys.argv[3]) if len(sys.argv) > 3 else 20, sys.argv[4:])
     else:
         sys.exit(__doc__)

@@ -1,20 +1,27 @@
 use std::collections::BTreeSet;
 
-use super::engine::{Algorithm, Ask, Candidate, Entry, Job, Method, ORIGINAL, Search, Strategy};
+use super::engine::{
+    Algorithm, Ask, Candidate, Entry, Job, Method, ORIGINAL, Rollout, Search, Strategy,
+};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
-use crate::eval::score::check_count;
+use crate::eval::score::{check_count, meets};
 
 /// How many rewrites come from one look at a parent's runs.
 const CHILDREN: usize = 3;
 /// How many of the best entries may be parents.
 const CONTENDERS: usize = 4;
+/// By how many standard deviations a parent may trail the leader. An entry is best on many examples
+/// merely for having had many, as the original has, so the front alone would favour it.
+const PARENT_DOUBT: f64 = 0.25;
+/// How many minibatches a parent may run in search of mistakes to learn from.
+const MOST_BATCHES: usize = 4;
 const MOST_MERGES: usize = 5;
 
 optimizer! {
     /// Rewrites instructions from the metric's feedback, after GEPA (Agrawal et al., 2025).
     ///
-    /// It draws a parent from the Pareto front, runs it on a few training examples, and shows a
+    /// It draws a parent from the Pareto front, runs it until it has made a few mistakes, and shows a
     /// model what one predictor did and [the feedback for it](crate::Score::feedback_for). The
     /// predictors take turns, and branches that changed different ones are merged. Demos stay as
     /// they are. Each [`Trial`](super::Trial) has its parents.
@@ -51,7 +58,8 @@ impl<I, L, O> Gepa<'_, I, L, O> {
         self
     }
 
-    /// Sets how many training examples a rewrite learns from. The default is 3.
+    /// Sets how many training examples a rewrite learns from. The default is 3. Up to four times as
+    /// many are run, to find ones with a mistake.
     pub fn minibatch(mut self, examples: usize) -> Self {
         self.settings.minibatch = examples;
         self
@@ -111,10 +119,9 @@ async fn children(
     let wins = front(search);
     let parent = search.random.choice(wins).unwrap_or(ORIGINAL);
     let base = search.entries[parent].candidate.clone();
-    let jobs = search.next_train(minibatch).into_iter().map(|row| Job::new(&base, row)).collect();
-    let runs = search.run(jobs).await?;
+    let runs = worst_runs(search, &base, minibatch).await?;
     let mut cases: Vec<_> = runs.iter().filter_map(|run| search.case(part, run)).collect();
-    if cases.is_empty() || runs.iter().all(|run| run.score.value() >= 1.0) {
+    if cases.is_empty() || runs.iter().all(is_perfect) {
         return Ok(Vec::new());
     }
     let asks = (0..CHILDREN).map(|_| {
@@ -129,9 +136,38 @@ async fn children(
     Ok(search.propose(asks.collect()).await?.into_iter().flatten().map(child).collect())
 }
 
+fn is_perfect(run: &Rollout) -> bool {
+    meets(run.score.value(), 1.0)
+}
+
+/// The worst `count` of a candidate's next training runs. One with no mistake teaches little.
+async fn worst_runs(
+    search: &mut Search<'_>,
+    candidate: &Candidate,
+    count: usize,
+) -> Result<Vec<Rollout>> {
+    let mut runs: Vec<Rollout> = Vec::new();
+    for _ in 0..MOST_BATCHES {
+        let wanted = count - runs.iter().filter(|run| !is_perfect(run)).count();
+        if wanted == 0 || !search.can_afford_entry(wanted + CHILDREN) {
+            break;
+        }
+        let mut rows = search.next_train(wanted);
+        rows.retain(|&row| runs.iter().all(|run| run.row != row));
+        runs.extend(
+            search.run(rows.into_iter().map(|row| Job::new(candidate, row)).collect()).await?,
+        );
+    }
+    runs.sort_by(|a, b| a.score.value().total_cmp(&b.score.value()));
+    runs.truncate(count);
+    Ok(runs)
+}
+
 /// Each contender that no better one matches everywhere, once for each example that it is best on.
 fn front(search: &Search) -> Vec<usize> {
-    let contenders: Vec<_> = search.ranking().into_iter().take(CONTENDERS).collect();
+    let mut contenders: Vec<_> = search.ranking().into_iter().take(CONTENDERS).collect();
+    let lead = search.estimate(contenders[0]);
+    contenders.retain(|&entry| search.hope(entry, PARENT_DOUBT) >= lead);
     let scores: Vec<_> = contenders.iter().map(|&entry| &search.entries[entry].scores).collect();
     let top = |example: usize| {
         scores.iter().filter_map(|it| it.get(example)).copied().fold(0.0, f64::max)

@@ -31,6 +31,28 @@ async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
 }
 
 #[tokio::test]
+async fn gepa_looks_for_mistakes_and_builds_on_what_it_mended() {
+    // Four kinds of question in ten go wrong, each until the instruction has that kind's rule.
+    let rule = |kind| format!("RULE-{kind}");
+    let is_right =
+        move |it: &Asked| it.question % 10 > 3 || it.system.contains(&rule(it.question % 10));
+    let keep_rules = move |request: &Request| {
+        (0..4).map(rule).filter(|it| request.messages[1].text().contains(it)).collect()
+    };
+    let metric = |example: &Ex, out: &QaOutput| match exact(example, out) {
+        true => Score::new(1.0),
+        false => Score::new(0.0)
+            .feedback(rule(example.expected.answer[1..].parse::<u32>().unwrap() % 10)),
+    };
+    let (cx, train, val) =
+        (model(is_right, keep_rules).context(), examples(0..50), examples(50..100));
+    for seed in 0..5 {
+        let (gepa, mut program) = (Gepa::new(metric).seed(seed), Predict::<Qa>::new());
+        assert_eq!(gepa.compile(&cx, &mut program, &train, &val).await.unwrap().score(), 1.0);
+    }
+}
+
+#[tokio::test]
 async fn gepa_merges_branches() {
     let mut merges = 0;
     for seed in 0..5 {

@@ -57,6 +57,12 @@ impl Search<'_> {
         self.beliefs.of_entries[entry].mean
     }
 
+    /// An entry's estimated score, with this many standard deviations of doubt in its favour.
+    pub fn hope(&self, entry: usize, doubt: f64) -> f64 {
+        let Belief { mean, spread } = self.beliefs.of_entries[entry];
+        mean + doubt * spread
+    }
+
     fn worth(&self, candidate: &Candidate, score: f64) -> f64 {
         score - LENGTH_COST * (self.size(candidate) as f64).ln_1p()
     }
@@ -102,8 +108,7 @@ impl Search<'_> {
 
     /// Whether more examples could show an entry to be better than the original.
     pub(super) fn is_contender(&self, entry: usize) -> bool {
-        let Belief { mean, spread } = self.beliefs.of_entries[entry];
-        !self.is_solved() && mean + OPTIMISM * spread > self.estimate(ORIGINAL)
+        !self.is_solved() && self.hope(entry, OPTIMISM) > self.estimate(ORIGINAL)
     }
 
     pub fn is_tried(&self, candidate: &Candidate) -> bool {
