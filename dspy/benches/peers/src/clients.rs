@@ -12,7 +12,7 @@ use crate::tasks::{Task, Text};
 
 pub type Client<T> = Box<dyn Fn(String) -> LocalBoxFuture<'static, <T as Signature>::Output>>;
 
-fn client<T: Task, S: 'static>(
+pub fn client<T: Task, S: 'static>(
     state: S,
     call: impl AsyncFn(&S, String) -> T::Output + 'static,
 ) -> Client<T> {

@@ -1,10 +1,12 @@
-//! CPU per call and prompt tokens, beside bare reqwest and the leanest Rust peer.
+//! CPU per call and prompt tokens, beside bare reqwest and the Rust peers.
 //!
-//! `cargo run --release --manifest-path dspy/benches/peers/Cargo.toml [-- CLIENT]`
+//! `cargo run --release --manifest-path dspy/benches/peers/Cargo.toml [--features all-peers] [-- CLIENT [TASK]]`
 //!
-//! Naming a client runs only that one, for a profiler.
+//! Naming a client or a task runs only that one, for a profiler.
 
 mod clients;
+#[cfg(feature = "all-peers")]
+mod heavy_peers;
 mod mock;
 mod tasks;
 
@@ -29,34 +31,44 @@ async fn main() {
 }
 
 async fn compare<T: Task>(calls: usize) {
+    if std::env::args().nth(2).is_some_and(|only| only != T::NAME) {
+        return;
+    }
     let mock = Mock::start(&serde_json::to_string(&T::answer()).unwrap());
     let native = clients::dspy::<T>(&mock.base_url, Enforcement::Native);
     native(T::input()).await;
     let mut clients = vec![
-        ("bare", clients::bare::<T>(&mock.base_url, &mock.last_request()["response_format"])),
-        ("dspy", native),
+        ("bare", &mock, clients::bare::<T>(&mock.base_url, &mock.last_request()["response_format"])),
+        ("dspy", &mock, native),
         (
-            "dspy, schema in the prompt",
+            "dspy, schema in the prompt", &mock,
             clients::dspy::<T>(&mock.base_url, Enforcement::Prompt { reason: String::new() }),
         ),
-        ("rstructor", clients::rstructor::<T>(&mock.base_url)),
+        ("rstructor", &mock, clients::rstructor::<T>(&mock.base_url)),
     ];
-    clients.retain(|(name, _)| std::env::args().nth(1).is_none_or(|only| only == *name));
+    #[cfg(feature = "all-peers")]
+    let marked = Mock::start(&heavy_peers::marked_answer::<T>());
+    #[cfg(feature = "all-peers")]
+    clients.extend([
+        ("dspy-rs", &marked, heavy_peers::dspy_rs::<T>(&marked.base_url).await),
+        ("rig", &mock, heavy_peers::rig::<T>(&mock.base_url)),
+    ]);
+    clients.retain(|(name, ..)| std::env::args().nth(1).is_none_or(|only| only == *name));
 
     let mut tokens = Vec::new();
-    for (_, client) in &clients {
+    for (_, mock, client) in &clients {
         assert_eq!(client(T::input()).await, T::answer());
         tokens.push(prompt_tokens(&mock.last_request()) - count_tokens(&T::input()));
         cpu_per_call::<T>(client, IN_FLIGHT * 4).await;
     }
     let mut samples = vec![Vec::new(); clients.len()];
     for _ in 0..ROUNDS {
-        for ((_, client), samples) in clients.iter().zip(&mut samples) {
+        for ((.., client), samples) in clients.iter().zip(&mut samples) {
             samples.push(cpu_per_call::<T>(client, calls).await);
         }
     }
     let medians: Vec<_> = samples.into_iter().map(median).collect();
-    for (at, (name, _)) in clients.iter().enumerate() {
+    for (at, (name, ..)) in clients.iter().enumerate() {
         println!(
             "| {} | {name} | {:.1} | {:.2}x | {} |",
             T::NAME,
@@ -84,7 +96,7 @@ fn prompt_tokens(request: &Value) -> usize {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["content"].as_str().unwrap().to_owned());
+        .map(|it| it["content"].as_str().or(it["content"][0]["text"].as_str()).unwrap().to_owned());
     texts
         .chain(request.get("response_format").map(Value::to_string))
         .map(|text| count_tokens(&text))

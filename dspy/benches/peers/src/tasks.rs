@@ -1,6 +1,9 @@
 //! The two tasks. Every client uses these same types.
 
+use std::fmt::Debug;
+
 use dspy::prelude::*;
+use dspy::schemars::JsonSchema;
 use rstructor::Instructor;
 
 #[signature]
@@ -70,7 +73,7 @@ pub struct Text {
     pub text: String,
 }
 
-pub trait Task: Signature<Input = Text, Output: Instructor + PartialEq + std::fmt::Debug> {
+pub trait Task: Signature<Input = Text, Output: Instructor + JsonSchema + PartialEq + Debug> {
     fn input() -> String;
     fn answer() -> Self::Output;
 }
