@@ -32,6 +32,9 @@ pub(crate) fn check_input(schema: &Schema, input: &impl Serialize, typed: bool) 
 fn check_json(schema: &Schema, mut json: String, typed: bool) -> Result<String> {
     // The trace keeps this text, and a large one may have twice the room that it needs.
     json.shrink_to(4096);
+    if typed && schema.is_plain() {
+        return Ok(json);
+    }
     let raw = read_whole(&json).map_err(|fault| match fault {
         Fault::TooDeep => invalid(format_args!("it nests more than {MAX_DEPTH} levels deep")),
         _ => invalid("it is not JSON"),

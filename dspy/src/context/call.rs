@@ -92,8 +92,9 @@ impl Context {
         };
         let key = Key::of(lm, request);
         self.count_cache_key(key);
-        let reply =
-            cache.get_or_call(key, lm.patience(), self.with_retries(lm, request, sink)).await?;
+        // Boxed, so that a call with no cache carries none of this.
+        let call = self.with_retries(lm, request, sink).boxed();
+        let reply = cache.get_or_call(key, lm.patience(), call).boxed().await?;
         if let Some(sink) = sink.filter(|_| reply.cached) {
             reply.show_whole(sink);
         }

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -190,7 +191,7 @@ impl Lm {
     pub(crate) async fn send(&self, request: &Request, sink: Option<Sink<'_>>) -> Result<Reply> {
         let (Model { backend, policy, .. }, pricing) = (&*self.0, self.0.pricing.of(request));
         let watchdog = Watchdog::start();
-        let answer = backend.answer(request, sink, &watchdog);
+        let answer = pin!(backend.answer(request, sink, &watchdog));
         let outcome = match watchdog.guard(policy.timeout, answer).await {
             Ok(mut reply) => {
                 reply.cost = pricing.charge(reply.usage, reply.cost);

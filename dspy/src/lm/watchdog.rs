@@ -1,6 +1,6 @@
 //! The timeout of one try.
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -31,9 +31,8 @@ impl Watchdog {
     pub async fn guard<T>(
         &self,
         limit: Option<Duration>,
-        work: impl Future<Output = Result<T>>,
+        mut work: Pin<&mut impl Future<Output = Result<T>>>,
     ) -> Result<T> {
-        let mut work = pin!(work);
         let Some(limit) = limit else { return work.await };
         loop {
             if let Ok(outcome) = timeout(limit.saturating_sub(self.idle()), &mut work).await {

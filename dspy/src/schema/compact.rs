@@ -1,5 +1,7 @@
 //! A schema as a short, TypeScript-like type for a prompt.
 
+use std::collections::BTreeMap;
+
 use super::describe::{constraints, of_field, one_line, with_constraints};
 use super::node::{Graph, Id, Kind, Object, Others};
 
@@ -13,7 +15,7 @@ pub(super) fn compact(graph: &Graph, described: bool) -> String {
 struct Writer<'g> {
     graph: &'g Graph,
     described: bool,
-    shared: Vec<(Id, String)>,
+    shared: BTreeMap<Id, String>,
 }
 
 /// One entry of an object or one alternative, with its comment.
@@ -21,7 +23,7 @@ type Line<'g> = (String, Option<&'g str>);
 
 impl<'g> Writer<'g> {
     fn name(&self, id: Id) -> Option<&str> {
-        self.shared.iter().find(|(shared, _)| *shared == id).map(|(_, name)| &name[..])
+        self.shared.get(&id).map(String::as_str)
     }
 
     fn type_of(&self, id: Id) -> String {

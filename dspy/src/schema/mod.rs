@@ -9,6 +9,7 @@ mod decode;
 mod describe;
 mod dialect;
 mod echo;
+pub(crate) mod escape;
 mod finite;
 mod format;
 mod names;
@@ -74,6 +75,7 @@ struct Compiled {
     with_rules: Option<Value>,
     translations: [[OnceLock<Result<Translation, String>>; DIALECTS]; 2],
     tokens: OnceLock<u64>,
+    is_plain: OnceLock<bool>,
 }
 
 /// A schema in one dialect, and the same as text, which a request takes without writing it again.
@@ -108,8 +110,8 @@ impl Schema {
         if with_rules.is_some() {
             rule::strip(&mut json);
         }
-        let (translations, tokens) = Default::default();
-        let compiled = Compiled { json, graph, rules, with_rules, translations, tokens };
+        let (translations, tokens, is_plain) = Default::default();
+        let compiled = Compiled { json, graph, rules, with_rules, translations, tokens, is_plain };
         (Self { compiled: Arc::new(compiled), described: true }, faults)
     }
 
@@ -195,6 +197,25 @@ impl Schema {
     /// Fits a value that has been read from `len` bytes of text.
     pub(crate) fn fit(&self, raw: &Raw, len: usize, mode: Mode) -> Result<String, Vec<Failure>> {
         Aligner::new(self.graph(), mode, len).run(raw).map(into_string)
+    }
+
+    /// Whether it is an object of scalars and lists of them, with nothing to check but their types.
+    pub(crate) fn is_plain(&self) -> bool {
+        use node::Kind::{Bool, Enum, Float, Integer, List, Text};
+        let graph = self.graph();
+        let is_scalar = |id| {
+            matches!(graph.non_null(id).kind, Bool | Integer(_) | Float(_) | Text(_) | Enum(_))
+        };
+        let is_flat = |id| match &graph.non_null(id).kind {
+            List(list) => is_scalar(list.item),
+            _ => is_scalar(id),
+        };
+        *self.compiled.is_plain.get_or_init(|| {
+            self.compiled.rules.is_empty()
+                && graph.has_only_named_fields()
+                && graph.fields().iter().all(|field| is_flat(field.node))
+                && graph.nodes.iter().all(|node| describe::constraints(&node.kind).is_empty())
+        })
     }
 
     /// What `count` makes of the JSON Schema. It is asked once.

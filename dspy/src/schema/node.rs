@@ -1,6 +1,6 @@
 //! The compiled form of a schema: a graph of nodes that refer to each other by index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{Bound, Index};
 
 use regex::Regex;
@@ -132,6 +132,8 @@ pub(crate) enum Others {
 #[derive(Clone)]
 pub(crate) struct Field {
     pub name: String,
+    /// The name in quotes and a colon, ready to be written.
+    pub label: String,
     pub node: Id,
     pub required: bool,
     pub default: Option<Value>,
@@ -258,19 +260,20 @@ impl Graph {
 
     /// Distinct names for the nodes that are written once and referred to: those that recur or
     /// are used twice.
-    pub fn shared(&self) -> Vec<(Id, String)> {
+    pub fn shared(&self) -> BTreeMap<Id, String> {
         let worth_naming = |id: Id| match &self[id].kind {
             Kind::Enum(choices) => choices.list.len() > 3,
             kind => !kind.children().is_empty(),
         };
         let uses = self.uses();
         let ids = (0..self.nodes.len()).filter(|id| uses.get(id) > Some(&1) && worth_naming(*id));
-        let mut shared: Vec<(Id, String)> = Vec::new();
+        let (mut shared, mut names) = (BTreeMap::new(), HashSet::new());
         for id in ids {
             let name = self[id].name.as_deref().unwrap_or("Type");
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            let taken = shared.iter().any(|(_, other)| *other == name);
-            shared.push((id, if taken { format!("{name}_{id}") } else { name }));
+            let name = if names.contains(&name) { format!("{name}_{id}") } else { name };
+            names.insert(name.clone());
+            shared.insert(id, name);
         }
         shared
     }

@@ -70,9 +70,9 @@ pub(super) fn integer(text: &str) -> Option<i128> {
 
 /// The nearest float, unless the number is too large or too small to have one.
 pub(super) fn float(text: &str, single_precision: bool) -> Option<f64> {
-    let Decimal { whole, fraction, .. } = decimal(text)?;
+    // `inf` and `nan` parse too, and are not finite.
     let value: f64 = text.parse().ok()?;
     let held = if single_precision { f64::from(value as f32) } else { value };
-    let is_zero = || whole.bytes().chain(fraction.bytes()).all(|digit| digit == b'0');
-    (held.is_finite() && (held != 0.0 || is_zero())).then_some(value)
+    let is_zero = |it: Decimal| it.whole.bytes().chain(it.fraction.bytes()).all(|it| it == b'0');
+    (held.is_finite() && (held != 0.0 || decimal(text).is_some_and(is_zero))).then_some(value)
 }

@@ -3,6 +3,7 @@
 mod builder;
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -183,7 +184,7 @@ impl Embedder {
             vectors.iter_mut().for_each(|vector| normalize(vector));
             Ok((vectors, (usage, cost)))
         };
-        Watchdog::start().guard(policy.timeout, answer).await.map_err(|error| match backend {
+        Watchdog::start().guard(policy.timeout, pin!(answer)).await.map_err(|error| match backend {
             Backend::Http(api) => api.endpoint.link.secrets.redact(error).attributed_to(name),
             Backend::Function(_) => error.attributed_to(name),
         })

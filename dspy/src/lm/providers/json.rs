@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+
+use crate::schema::escape::{write_escaped, write_string};
 
 pub(super) enum Json<'a> {
     /// A field with this value is not sent.
@@ -70,16 +71,52 @@ impl<'a> Json<'a> {
     /// The bytes to send, with the user's extra fields merged in.
     pub fn encode(&self, extra: &[(String, Value)]) -> serde_json::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.room());
+        self.write(&mut bytes)?;
         if extra.is_empty() {
-            serde_json::to_writer(&mut bytes, self)?;
-        } else {
-            let mut body = serde_json::to_value(self)?;
-            for (field, value) in extra {
-                patch(&mut body, field, value);
-            }
-            serde_json::to_writer(&mut bytes, &body)?;
+            return Ok(bytes);
         }
-        Ok(bytes)
+        let mut body = serde_json::from_slice(&bytes)?;
+        extra.iter().for_each(|(field, value)| patch(&mut body, field, value));
+        serde_json::to_vec(&body)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        let close = |out: &mut Vec<u8>, bracket| {
+            out.pop_if(|last| *last == b',');
+            out.push(bracket);
+        };
+        match self {
+            Self::Unset => out.extend(b"null"),
+            Self::Text(text) => write_string(out, text),
+            Self::DataUrl(media_type, data) => {
+                out.push(b'"');
+                for part in ["data:", media_type, ";base64,", data] {
+                    write_escaped(out, part);
+                }
+                out.push(b'"');
+            }
+            Self::Value(value) => serde_json::to_writer(out, value)?,
+            Self::Raw(json) => out.extend(json.get().as_bytes()),
+            Self::Array(items) => {
+                out.push(b'[');
+                for item in items {
+                    item.write(out)?;
+                    out.push(b',');
+                }
+                close(out, b']');
+            }
+            Self::Object(fields) => {
+                out.push(b'{');
+                for (key, value) in fields.iter().filter(|(_, value)| !value.is_unset()) {
+                    write_string(out, key);
+                    out.push(b':');
+                    value.write(out)?;
+                    out.push(b',');
+                }
+                close(out, b'}');
+            }
+        }
+        Ok(())
     }
 }
 
@@ -115,25 +152,6 @@ pub(super) fn append(object: &mut Map<String, Value>, field: &str, more: &str) {
 impl<'a> From<&'a RawValue> for Json<'a> {
     fn from(json: &'a RawValue) -> Self {
         Self::Raw(json)
-    }
-}
-
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Unset => serializer.serialize_none(),
-            Self::Text(text) => serializer.serialize_str(text),
-            Self::DataUrl(media_type, data) => {
-                serializer.collect_str(&format_args!("data:{media_type};base64,{data}"))
-            }
-            Self::Value(value) => value.serialize(serializer),
-            Self::Raw(json) => json.serialize(serializer),
-            Self::Array(items) => serializer.collect_seq(items),
-            Self::Object(fields) => {
-                let set = fields.iter().filter(|(_, value)| !value.is_unset());
-                serializer.collect_map(set.map(|(key, value)| (key, value)))
-            }
-        }
     }
 }
 

@@ -11,6 +11,7 @@ use serde::Serialize;
 pub(super) use self::equal::{canonical, same_json};
 use super::MAX_DEPTH;
 use super::describe::expectation;
+use super::escape::write_string;
 use super::node::{Graph, Id, Kind};
 use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
 use crate::record::Failure;
@@ -200,16 +201,24 @@ impl<'g> Aligner<'g> {
     }
 
     /// Runs `write`, and puts a step before the path of each failure in it.
+    #[inline]
     fn under(&mut self, step: impl Fn() -> String, write: impl FnOnce(&mut Self)) {
         let known = self.failures.len();
         if known >= MAX_FAILURES && !self.fits_since(0) {
             return;
         }
         write(self);
+        if self.failures.len() > known {
+            self.locate(known, &step());
+        }
+    }
+
+    #[cold]
+    fn locate(&mut self, known: usize, step: &str) {
         for failure in &mut self.failures[known..] {
             let dot =
                 if failure.path.is_empty() || failure.path.starts_with('[') { "" } else { "." };
-            failure.path = format!("{}{dot}{}", step(), failure.path);
+            failure.path = format!("{step}{dot}{}", failure.path);
         }
         if self.failures.len() > MAX_FAILURES {
             // A broken rule must not crowd out a value that does not fit at all.
@@ -230,16 +239,7 @@ impl<'g> Aligner<'g> {
     }
 
     fn write_str(&mut self, text: &str) {
-        // With no early exit, this check compiles to vector instructions.
-        let needs_escapes = text
-            .bytes()
-            .fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
-        if needs_escapes {
-            return self.write(text);
-        }
-        self.out.push(b'"');
-        self.out.extend_from_slice(text.as_bytes());
-        self.out.push(b'"');
+        write_string(&mut self.out, text);
     }
 
     fn fail(&mut self, id: Id, raw: &Raw) {

@@ -1,6 +1,7 @@
 //! Objects with named fields.
 
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use super::Aligner;
 use crate::record::Failure;
@@ -20,7 +21,7 @@ impl Aligner<'_> {
     ) {
         let is_tag =
             |key: &str| key == TYPE_KEY || member.is_some_and(|(union, _)| key == union.key);
-        let mut named = Vec::with_capacity(entries.len());
+        let mut named = SmallVec::<[_; 8]>::with_capacity(entries.len());
         let mut others = Vec::new();
         for (key, value) in entries {
             let in_order = object.fields.get(named.len()).is_some_and(|field| field.name == *key);
@@ -44,7 +45,8 @@ impl Aligner<'_> {
             if let Some((union, tag)) =
                 member.filter(|(union, _)| union.required || !this.mode.typed)
             {
-                this.key(&union.key);
+                this.write_str(&union.key);
+                this.out.push(b':');
                 this.write(tag);
                 this.out.push(b',');
             }
@@ -66,7 +68,7 @@ impl Aligner<'_> {
             }
             match object.others {
                 Others::Kept(id) => len += this.entries(this.graph.any, id, others.into_iter()),
-                _ if this.mode.partial => {}
+                _ if this.mode.partial || others.is_empty() => {}
                 _ => this.unknown_keys(
                     object,
                     &others,
@@ -81,11 +83,6 @@ impl Aligner<'_> {
         });
     }
 
-    fn key(&mut self, name: &str) {
-        self.write_str(name);
-        self.out.push(b':');
-    }
-
     fn stands_for_omission(&self, field: &Field, value: &Raw) -> bool {
         self.mode.null_omits
             && !field.required
@@ -94,7 +91,7 @@ impl Aligner<'_> {
     }
 
     fn field(&mut self, field: &Field, values: &[(usize, &Raw)]) {
-        self.key(&field.name);
+        self.out.extend_from_slice(field.label.as_bytes());
         let (start, known) = (self.out.len(), self.failures.len());
         self.align(field.node, values[0].1);
         let first = start..self.out.len();
@@ -117,7 +114,7 @@ impl Aligner<'_> {
         }
         let null = self.graph.allows_null(field.node).then_some(&Value::Null);
         if let Some(value) = field.default.as_ref().or(null).filter(|_| !self.mode.typed) {
-            self.key(&field.name);
+            self.out.extend_from_slice(field.label.as_bytes());
             self.write(value);
             self.out.push(b',');
         }

@@ -109,12 +109,13 @@ fn with_tagged_objects(graph: &mut Graph, members: Vec<Id>) -> Kind {
 }
 
 fn tagged(graph: &mut Graph, objects: &[Id], key: String) -> Option<Kind> {
-    let (mut tags, mut members, mut required) = (Vec::<Choice>::new(), Vec::new(), true);
+    let (mut tags, mut members, mut required) = (Vec::new(), Vec::new(), true);
+    let mut taken = HashSet::new();
     for &id in objects {
         let node = &graph[id];
         let Kind::Object(object) = &node.kind else { return None };
         let (field, choice) = tag(graph, object, &key)?;
-        if tags.iter().any(|other| other.value == choice.value) {
+        if !taken.insert(choice.value.as_str()) {
             return None;
         }
         required &= field.required;

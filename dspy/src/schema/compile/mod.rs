@@ -249,7 +249,7 @@ impl Compiler<'_> {
         let value = value.map(|value| self.node(value));
 
         let properties = match keywords.get("properties") {
-            Some(Value::Object(properties)) => properties.clone(),
+            Some(Value::Object(properties)) => properties,
             Some(other) => return Err(format!("`properties` takes an object, not {other}")),
             None if required.is_empty() && (value.is_some() || !closed) => {
                 key["type"] = "string".into();
@@ -260,18 +260,20 @@ impl Compiler<'_> {
                     len,
                 }));
             }
-            None => Keywords::new(),
+            None => &Keywords::new(),
         };
         if value.is_some() && (!patterns.is_empty() || keywords.contains_key("propertyNames")) {
             self.faults.push("a rule on keys is not supported beside named fields".into());
         }
+        let is_required: HashSet<_> = required.iter().collect();
         let mut seen: HashSet<_> = properties.keys().collect();
         let undeclared = required.iter().filter(|name| seen.insert(name));
         let undeclared = undeclared.map(|name| (name, &Value::Bool(true)));
         let fields = properties.iter().chain(undeclared).map(|(name, schema)| Field {
             name: name.clone(),
+            label: format!("{}:", Value::from(&name[..])),
             node: self.node(schema),
-            required: required.contains(name),
+            required: is_required.contains(name),
             default: schema.get("default").cloned(),
             description: schema.as_object().and_then(|it| text(it, "description")),
             aliases: strings(schema.get("x-aliases")),

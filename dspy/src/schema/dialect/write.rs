@@ -1,5 +1,6 @@
 //! Writes a graph as JSON Schema, with only the keywords that the dialect takes.
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use serde_json::{Map as Keywords, Value, json};
@@ -26,13 +27,13 @@ struct Writer<'g> {
     graph: &'g Graph,
     dialect: Dialect,
     described: bool,
-    shared: Vec<(Id, String)>,
+    shared: BTreeMap<Id, String>,
 }
 
 impl Writer<'_> {
     fn schema(&self, id: Id) -> Value {
-        match self.shared.iter().find(|(shared, _)| *shared == id) {
-            Some((_, name)) => json!({ "$ref": format!("#/$defs/{name}") }),
+        match self.shared.get(&id) {
+            Some(name) => json!({ "$ref": format!("#/$defs/{name}") }),
             None => self.body(id),
         }
     }
@@ -134,7 +135,9 @@ impl Writer<'_> {
             if self.dialect.takes_number_bound(limit)
                 && (keyword == inclusive || self.dialect != Dialect::Gemini)
             {
-                schema[keyword] = limit.into();
+                // `1` is two tokens shorter than `1.0`.
+                let whole = Some(limit as i32).filter(|&whole| f64::from(whole) == limit);
+                schema[keyword] = whole.map_or(limit.into(), Value::from);
             } else {
                 *sent = false;
             }
@@ -209,7 +212,8 @@ impl Writer<'_> {
             && let Some(required) = schema["required"].as_array_mut()
         {
             required.retain(|name| {
-                object.fields.iter().all(|field| field.required || *name != *field.name)
+                let at = name.as_str().and_then(|name| object.names.exact(name));
+                at.is_none_or(|at| object.fields[at].required)
             });
         }
         if let Others::Kept(id) = object.others {

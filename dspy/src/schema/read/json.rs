@@ -89,20 +89,31 @@ impl<'a> Reader<'a> {
 
     /// Moves past the comma or colon at hand, which may be a full-width one.
     fn skip_separator(&mut self) {
-        self.at = self.text.ceil_char_boundary(self.at + 1);
+        self.at += if self.text.as_bytes()[self.at].is_ascii() { 1 } else { '，'.len_utf8() };
     }
 
     /// Reads one value of a container that ends with `closer`.
+    #[inline(always)]
     pub fn value(&mut self, closer: u8) -> Result<Raw<'a>, Fault> {
         match self.peek()? {
             b'{' => self.items(b'}', Self::entry).map(Raw::Object),
-            b'[' => self.items(b']', |this| this.value(b']')).map(Raw::List),
-            b'(' => self.items(b')', |this| this.value(b')')).map(Raw::List),
-            _ if string::opens(self.rest()) => string::read(self.text, &mut self.at).map(Raw::Str),
+            b'[' => self.list(b']').map(Raw::List),
+            b'(' => self.list(b')').map(Raw::List),
+            _ if self.is_at_string() => string::read(self.text, &mut self.at).map(Raw::Str),
             _ => self.bare(closer).map(Raw::bare).ok_or(Fault::Expected("a value")),
         }
     }
 
+    #[inline(always)]
+    fn is_at_string(&self) -> bool {
+        self.text.as_bytes().get(self.at) == Some(&b'"') || string::opens(self.rest())
+    }
+
+    fn list(&mut self, closer: u8) -> Result<Vec<Raw<'a>>, Fault> {
+        self.items(closer, |this| this.value(closer))
+    }
+
+    #[inline(never)]
     fn items<T>(
         &mut self,
         closer: u8,
@@ -130,8 +141,9 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
+    #[inline(always)]
     fn entry(&mut self) -> Result<(Cow<'a, str>, Raw<'a>), Fault> {
-        let key = if string::opens(self.rest()) {
+        let key = if self.is_at_string() {
             string::read(self.text, &mut self.at)?
         } else {
             let rest = self.rest();
@@ -156,6 +168,7 @@ impl<'a> Reader<'a> {
         let mut len = 0;
         loop {
             match rest.as_bytes()[len..] {
+                [b'0'..=b'9' | b'a'..=b'z' | b'.', ..] => len += 1,
                 // As in `string[]`, when a model repeats the format it was given.
                 [b'[', b']', ..] => len += 2,
                 [] | [b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b'\n', ..] => break,

@@ -6,11 +6,11 @@ use super::Fault;
 
 /// Whether `text` starts with a quotation mark.
 pub(super) fn opens(text: &str) -> bool {
-    text.starts_with('"') || text.starts_with(['\'', '“', '”', '„', '‘'])
+    text.starts_with(['"', '\'', '“', '”', '„', '‘'])
 }
 
 /// Reads the string that opens at `at`, and moves `at` past it or to the fault.
-#[inline]
+#[inline(always)]
 pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
     // Most strings have no escape, and end at a quote that punctuation follows.
     if let [b'"', body @ ..] = &text.as_bytes()[*at..]
@@ -23,6 +23,7 @@ pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fa
     read_with_repairs(text, at)
 }
 
+#[inline(never)]
 fn read_with_repairs<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
     let rest = &text[*at..];
     if let Some(fence) = ["\"\"\"", "'''"].into_iter().find(|fence| rest.starts_with(fence)) {

@@ -192,10 +192,6 @@ impl Reader for Completion {
                 }
             }
         }
-        let refusal = field(&message, "refusal");
-        reply.text = if refusal.is_empty() { field(&message, "content") } else { refusal }.into();
-        reply.finish = if refusal.is_empty() { stop? } else { Finish::Refusal };
-
         // A turn of plain text is rebuilt exactly, so it needs no second copy.
         let is_empty =
             |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
@@ -205,8 +201,15 @@ impl Reader for Completion {
         {
             message.retain(|name, value| name != "annotations" && !is_empty(value));
             message.insert("role".into(), "assistant".into());
-            reply.keep_raw(call, message.into());
+            reply.keep_raw(call, message.clone().into());
         }
+        let is_refusal = !field(&message, "refusal").is_empty();
+        if let Some(Value::String(text)) =
+            message.swap_remove(if is_refusal { "refusal" } else { "content" })
+        {
+            reply.text = text;
+        }
+        reply.finish = if is_refusal { Finish::Refusal } else { stop? };
         Ok(())
     }
 }
