@@ -92,11 +92,10 @@ pub use optimize::{
 };
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
-    After, Around, Audio, Batch, Before, BoxModule, Checked, ContractStruct, Document, Example,
-    ExampleOf, History, Image, Module, Parameters, Pipeline, Prediction, Predictor, Signature,
-    Update,
+    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct, Diff,
+    Document, Example, ExampleOf, History, Image, Module, Parameters, Pipeline, Prediction,
+    Predictor, Signature, Update,
 };
-pub use program::{Change, Changed, Diff};
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, Retrieval,
     SectionStatus, SpanId, Step, Trace, TracedCall, Usage,

@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Origin, Reply, Request, Sink};
 use crate::program::Predictor;
 use crate::program::rules::Passable;
-use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
+use crate::record::{Attempt, AttemptStatus, Failure, Trace, TracedCall};
 use crate::schema::{Mode, Schema};
 
 const DEFAULT_REASKS: u32 = 1;
@@ -213,14 +213,8 @@ impl Asker {
         reply: &Reply,
         judge: Judge<'_, T>,
     ) -> Result<(String, (T, Vec<Failure>))> {
-        let schema = &self.predictor.shape.output;
-        let null_omits = !matches!(prompt.enforcement, Enforcement::Prompt { .. });
-        let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
-        let (json, (output, mut missed)) = decode(schema, mode, reply.text(), judge)?;
-        if prompt.enforcement == Enforcement::Grammar {
-            missed.extend(schema.clipped_strings(&json));
-        }
-        Ok((json, (output, missed)))
+        let mode = Mode::of_reply(self.typed, &prompt.enforcement);
+        decode(&self.predictor.shape.output, mode, reply.text(), judge)
     }
 }
 

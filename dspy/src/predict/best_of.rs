@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use crate::context::{Context, Event, Progress};
@@ -131,5 +132,15 @@ impl<M: Module<Input: Clone>> Module for BestOfN<M> {
 
     fn module_name(&self) -> &'static str {
         "BestOfN"
+    }
+}
+
+impl<M: Module + fmt::Debug> fmt::Debug for BestOfN<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BestOfN")
+            .field("module", &self.module)
+            .field("n", &self.n)
+            .field("threshold", &self.threshold)
+            .finish_non_exhaustive()
     }
 }

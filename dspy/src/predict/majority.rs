@@ -1,4 +1,5 @@
 use std::cmp::Reverse;
+use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -7,10 +8,10 @@ use serde_json::Value;
 
 use super::best_of::{no_tries, run_aside};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::program::{Module, delegate_parameters};
 
-type Ballot<T> = Arc<dyn Fn(&T) -> Value + Send + Sync>;
+type Ballot<T> = Arc<dyn Fn(&T) -> Result<Value> + Send + Sync>;
 
 /// Runs a module `n` times at once, and gives the output that most runs agree on.
 ///
@@ -43,7 +44,7 @@ impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
     }
 }
 
-fn normalized_json<T: Serialize>(value: &T) -> Value {
+fn normalized_json<T: Serialize>(value: &T) -> Result<Value> {
     fn normalized(value: Value) -> Value {
         match value {
             Value::String(text) => text
@@ -60,7 +61,7 @@ fn normalized_json<T: Serialize>(value: &T) -> Value {
             other => other,
         }
     }
-    normalized(serde_json::to_value(value).unwrap_or_default())
+    serde_json::to_value(value).map(normalized).map_err(Error::other)
 }
 
 delegate_parameters!([M: Module] Majority<M>, module as "module");
@@ -85,7 +86,8 @@ impl<M: Module<Input: Clone>> Module for Majority<M> {
                 Err(error) => return Err(error),
             }
         }
-        let ballots: Vec<_> = tries.iter().map(|tried| (self.ballot)(&tried.output)).collect();
+        let ballots = tries.iter().map(|tried| (self.ballot)(&tried.output));
+        let ballots = ballots.collect::<Result<Vec<_>>>()?;
         let votes = |at: &usize| ballots.iter().filter(|ballot| **ballot == ballots[*at]).count();
         let winner = tries
             .swap_remove((0..ballots.len()).min_by_key(|at| Reverse(votes(at))).ok_or(last_error)?);
@@ -95,5 +97,14 @@ impl<M: Module<Input: Clone>> Module for Majority<M> {
 
     fn module_name(&self) -> &'static str {
         "Majority"
+    }
+}
+
+impl<M: Module + fmt::Debug> fmt::Debug for Majority<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Majority")
+            .field("module", &self.module)
+            .field("n", &self.n)
+            .finish_non_exhaustive()
     }
 }

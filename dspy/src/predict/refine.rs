@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde_json::Value;
 
 use super::{BestOfN, Predict};
@@ -155,5 +157,14 @@ impl<M: Module<Input: Clone>> Module for Refine<M> {
 
     fn module_name(&self) -> &'static str {
         "Refine"
+    }
+}
+
+impl<M: Module + fmt::Debug> fmt::Debug for Refine<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refine")
+            .field("search", &self.search)
+            .field("goal", &self.goal)
+            .finish_non_exhaustive()
     }
 }

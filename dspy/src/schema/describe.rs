@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use super::node::{Choices, Graph, Id, Kind, Length};
 
-/// What a value of the node has to be, as in "expected an integer (from 1 to 5)".
+/// What a value of the node has to be, as in "expected an integer (1-5)".
 pub(super) fn expectation(graph: &Graph, id: Id) -> String {
     let kind = &graph[id].kind;
     let noun = match kind {
@@ -127,7 +127,11 @@ pub(super) fn count(len: Length, noun: &str) -> Option<String> {
 fn range<T: Display + PartialEq>(min: Option<T>, max: Option<T>) -> Option<String> {
     match (min, max) {
         (Some(min), Some(max)) if min == max => Some(format!("exactly {min}")),
-        (Some(min), Some(max)) => Some(format!("{min} to {max}")),
+        (Some(min), Some(max)) if min.to_string().starts_with('-') => {
+            Some(format!("{min} to {max}"))
+        }
+        // A token shorter.
+        (Some(min), Some(max)) => Some(format!("{min}-{max}")),
         (Some(min), None) => Some(format!("at least {min}")),
         (None, Some(max)) => Some(format!("at most {max}")),
         (None, None) => None,

@@ -55,7 +55,7 @@ pub(crate) const MAX_DEPTH: usize = 100;
 ///     "properties": {"stars": {"type": "integer", "minimum": 1, "maximum": 5}},
 ///     "required": ["stars"],
 /// }))?;
-/// assert_eq!(schema.compact(), "{stars: int (1 to 5)}");
+/// assert_eq!(schema.compact(), "{stars: int (1-5)}");
 /// assert_eq!(schema.decode("Sure! {Stars: '4',}")?, json!({"stars": 4}));
 /// assert!(schema.decode(r#"{"stars": 4.5}"#).is_err());
 /// # Ok::<(), dspy::Error>(())
@@ -179,19 +179,6 @@ impl Schema {
     /// The reply's one reading, as JSON that fits the schema.
     pub(crate) fn align(&self, reply: &str, mode: Mode) -> Result<String> {
         decode::decode(self.graph(), reply, mode).map(into_string)
-    }
-
-    /// The strings in aligned JSON that a grammar seems to have shut at their `max_len`.
-    pub(crate) fn clipped_strings(&self, json: &str) -> Vec<Failure> {
-        let is_limited =
-            |it: &node::Node| matches!(&it.kind, node::Kind::Text(text) if text.len.max.is_some());
-        if !self.graph().nodes.iter().any(is_limited) {
-            return Vec::new();
-        }
-        let mode = Mode { skip_rules: true, flag_clipped: true, ..Mode::default() };
-        let error =
-            self.align(json, mode).err().filter(|error| error.kind() == ErrorKind::Contract);
-        error.map(|error| error.0.failures).unwrap_or_default()
     }
 
     /// Fits a value that has been read from `len` bytes of text.

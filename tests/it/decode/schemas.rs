@@ -33,7 +33,7 @@ fn the_compact_rendering_shows_types_limits_and_descriptions() {
         outline: Node,
     }
     let expected = r#"{
-confidence: float (0 to 1), // How sure it is.
+confidence: float (0-1), // How sure it is.
 action: 
 | {_type: "Refund", amount: float} // Give money back.
 | {_type: "Ignore"}

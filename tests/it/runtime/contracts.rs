@@ -1,6 +1,6 @@
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{AttemptStatus, Finish, Price, Reasoning, Reply, Usage};
+use dspy::{AttemptStatus, Enforcement, Finish, Price, Reasoning, Reply, Usage};
 
 use super::{Qa, answer, question, texts};
 
@@ -195,4 +195,26 @@ async fn a_key_that_the_model_echoes_stays_out_of_errors() {
     let error = Predict::<Qa>::new().call(&cx, question()).await.unwrap_err();
     let shown = format!("{error} {error:?} {:?} {:?} {cx:?}", error.attempts(), error.raw_reply());
     assert!(!shown.contains(key), "{shown}");
+}
+
+#[tokio::test]
+async fn prose_that_a_grammar_shut_in_mid_sentence_is_never_returned() {
+    #[signature]
+    struct Headline {
+        #[input]
+        article: String,
+        #[output(max_len = 32)]
+        headline: String,
+    }
+    let ask = async |enforcement, headline: &str| {
+        let model = Scripted::always(format!(r#"{{"headline": "{headline}"}}"#));
+        let cx = Context::new(model.builder("m").enforcement(enforcement).build().unwrap());
+        Predict::<Headline>::new().call(&cx, HeadlineInput::new("..")).await
+    };
+    let (clipped, whole) = ("The council has decided that it ", "The council has decided to wait.");
+    let error = ask(Enforcement::Grammar, clipped).await.unwrap_err();
+    assert_eq!((error.kind(), error.attempts().len()), (ErrorKind::Contract, 2));
+    assert_eq!(error.failures()[0].path, "headline");
+    assert_eq!(ask(Enforcement::Grammar, whole).await.unwrap().headline, whole);
+    assert_eq!(ask(Enforcement::Native, clipped).await.unwrap().headline, clipped);
 }

@@ -170,8 +170,8 @@ async fn each_provider_gets_only_keywords_that_it_takes() {
 async fn order_is_kept_and_dropped_constraints_are_described() {
     let schema = sent("anthropic", Schema::of::<Zoo>()).await.unwrap();
     assert_eq!(schema["required"].as_array().unwrap()[..4], ["to", "from", "payment", "stars"]);
-    assert_eq!(schema["properties"]["stars"], json!({"type": "integer", "description": "1 to 5"}));
-    assert_eq!(schema["properties"]["sizes"]["description"], "2 to 3 items\nno repeats");
+    assert_eq!(schema["properties"]["stars"], json!({"type": "integer", "description": "1-5"}));
+    assert_eq!(schema["properties"]["sizes"]["description"], "2-3 items\nno repeats");
     assert_eq!(
         schema["properties"]["payment"]["anyOf"][0]["required"],
         json!(["_type", "country", "floor"])

@@ -42,7 +42,8 @@ fn by_default_the_prompt_shows_what_the_provider_does_not() {
     assert!(native.schema.is_some());
 
     let grammar = render(Enforcement::Grammar, SchemaFormat::Auto);
-    let notes = "sentiment = \"negative\": Mixed feelings too.\nconfidence: How sure the answer is. (0 to 1)";
+    let notes =
+        "sentiment = \"negative\": Mixed feelings too.\nconfidence: How sure the answer is. (0-1)";
     assert_eq!(texts(&grammar)[0], format!("{start}\nReply in JSON.\n{notes}"));
     assert!(grammar.schema.is_some());
 

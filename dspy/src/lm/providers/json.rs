@@ -108,8 +108,9 @@ impl<'a> Json<'a> {
             Self::Object(fields) => {
                 out.push(b'{');
                 for (key, value) in fields.iter().filter(|(_, value)| !value.is_unset()) {
-                    write_string(out, key);
-                    out.push(b':');
+                    out.push(b'"');
+                    out.extend(key.as_bytes());
+                    out.extend(b"\":");
                     value.write(out)?;
                     out.push(b',');
                 }

@@ -14,7 +14,7 @@ use super::describe::expectation;
 use super::escape::write_string;
 use super::node::{Graph, Id, Kind};
 use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
-use crate::record::Failure;
+use crate::record::{Enforcement, Failure};
 
 /// More failures than this help neither a person nor a model.
 const MAX_FAILURES: usize = 10;
@@ -34,8 +34,20 @@ pub(crate) struct Mode {
     pub closed: bool,
     /// The types' own rules are not run.
     pub skip_rules: bool,
-    /// Prose that stops at its greatest length in mid-sentence counts as a broken rule.
-    pub flag_clipped: bool,
+    /// A grammar wrote it, so prose that stops at its greatest length in mid-sentence was cut off.
+    pub may_be_clipped: bool,
+}
+
+impl Mode {
+    /// For a reply whose schema had this treatment.
+    pub fn of_reply(typed: bool, enforcement: &Enforcement) -> Self {
+        Self {
+            typed,
+            null_omits: !matches!(enforcement, Enforcement::Prompt { .. }),
+            may_be_clipped: *enforcement == Enforcement::Grammar,
+            ..Self::default()
+        }
+    }
 }
 
 pub(super) struct Aligner<'g> {
@@ -175,7 +187,9 @@ impl<'g> Aligner<'g> {
     }
 
     fn means_null(&self, inner: Id, raw: &Raw) -> bool {
-        let Some(text) = raw.text().filter(|_| !self.mode.exact) else { return *raw == Raw::Null };
+        let Some(text) = raw.text().filter(|_| !self.mode.exact) else {
+            return matches!(raw, Raw::Null);
+        };
         let is_section = matches!(raw, Raw::Text(_));
         match &self.graph[inner].kind {
             Kind::Enum(choices) if choices.names.find(text).is_some() => false,

@@ -50,11 +50,13 @@ impl Aligner<'_> {
                 this.write(tag);
                 this.out.push(b',');
             }
-            let mut given = named.chunk_by(|a, b| a.0 == b.0).peekable();
+            let mut given = &named[..];
             let mut absent = Vec::new();
             let mut len = 0;
             for (index, field) in object.fields.iter().enumerate() {
-                let values = given.next_if(|values| values[0].0 == index).unwrap_or_default();
+                let values;
+                (values, given) =
+                    given.split_at(given.iter().take_while(|it| it.0 == index).count());
                 let omitted =
                     values.iter().all(|(_, value)| this.stands_for_omission(field, value));
                 len += usize::from(!omitted);
@@ -84,12 +86,13 @@ impl Aligner<'_> {
     }
 
     fn stands_for_omission(&self, field: &Field, value: &Raw) -> bool {
-        self.mode.null_omits
-            && !field.required
-            && *value == Raw::Null
+        !field.required
+            && self.mode.null_omits
+            && matches!(value, Raw::Null)
             && !self.graph.allows_null(field.node)
     }
 
+    #[inline]
     fn field(&mut self, field: &Field, values: &[(usize, &Raw)]) {
         self.out.extend_from_slice(field.label.as_bytes());
         let (start, known) = (self.out.len(), self.failures.len());

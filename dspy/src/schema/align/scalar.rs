@@ -84,7 +84,7 @@ impl Aligner<'_> {
             && text.format.as_deref().is_none_or(|name| format::fits(name, value))
         {
             self.write_str(value);
-            if self.mode.flag_clipped && looks_clipped(text.len, value) {
+            if self.mode.may_be_clipped && !self.mode.skip_rules && looks_clipped(text.len, value) {
                 let feedback = "the text must end before its length limit cuts it off, so say less";
                 self.failures.push(Failure::rule(feedback));
             }
