@@ -118,7 +118,7 @@ fn mistakes_are_refused_without_the_password() {
 async fn a_server_that_never_answers_delays_one_call_and_is_reported_once() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let redis =
-        Redis::new(&format!("redis://:{PASSWORD}@{}", silent.local_addr().unwrap())).unwrap();
+        Redis::new(format!("redis://:{PASSWORD}@{}", silent.local_addr().unwrap())).unwrap();
     let lm = dspy::testing::Scripted::always("Hi").builder("x").requests_per_minute(1000);
     let cx = Context::new(lm.shared_limits(&redis, "q").build().unwrap());
     let (cx, heard) = listen(&cx.with_cache(Cache::redis(&redis)));
