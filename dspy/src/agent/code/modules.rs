@@ -1,14 +1,15 @@
 //! The two public modules.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::{Coder, Sandbox, Style};
-use crate::context::Context;
+use super::run::Run;
+use super::{Kit, Sandbox, Style};
+use crate::agent::module::agent_module;
 use crate::error::Result;
 use crate::predict::Predict;
-use crate::predict::options::predict_options;
-use crate::program::{Module, Parameters, Predictor, Signature, field_path};
+use crate::predict::ask::Asker;
+use crate::program::Signature;
+use crate::program::rules::Rules;
 use crate::tool::{IntoTools, Tools, runner_options};
 
 /// The model writes a program, and the output is what the program submits. If it fails, the model
@@ -31,7 +32,9 @@ use crate::tool::{IntoTools, Tools, runner_options};
 /// # Ok(()) }
 /// ```
 pub struct ProgramOfThought<S: Signature> {
-    coder: Coder<S>,
+    asker: Asker,
+    rules: Rules<S::Input, S::Output>,
+    kit: Kit,
 }
 
 /// An agent that acts by writing code, in which its tools are functions. It sees what each step
@@ -60,7 +63,9 @@ pub struct ProgramOfThought<S: Signature> {
 /// # Ok(()) }
 /// ```
 pub struct CodeAct<S: Signature> {
-    coder: Coder<S>,
+    asker: Asker,
+    rules: Rules<S::Input, S::Output>,
+    kit: Kit,
 }
 
 impl<S: Signature> ProgramOfThought<S> {
@@ -72,7 +77,9 @@ impl<S: Signature> ProgramOfThought<S> {
     /// Like [`new`](Self::new), but with a predictor's signature, tuning, rules and models. The
     /// signature may be one made at run time.
     pub fn from_predict(predict: Predict<S>) -> Self {
-        Self { coder: Coder::new(predict, Style::OneProgram, Tools::new(), 3) }
+        let Predict { mut asker, rules, .. } = predict;
+        let kit = Kit::new(&mut asker, Style::OneProgram, Tools::new(), 3);
+        Self { asker, rules, kit }
     }
 }
 
@@ -99,23 +106,24 @@ impl<S: Signature> CodeAct<S> {
     /// # Errors
     /// Those of [`new`](Self::new).
     pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
-        let coder = Coder::new(predict, Style::Steps, tools.into_tools(), 10);
-        coder.kit.check().map(|()| Self { coder })
+        let Predict { mut asker, rules, .. } = predict;
+        let kit = Kit::new(&mut asker, Style::Steps, tools.into_tools(), 10);
+        kit.check().map(|()| Self { asker, rules, kit })
     }
 
     /// Limits the tool calls of one piece of code. The default is 100.
     #[must_use]
     pub fn max_tool_calls(mut self, calls: usize) -> Self {
-        self.coder.kit.max_tool_calls = calls;
+        self.kit.max_tool_calls = calls;
         self
     }
 
     /// Its tools.
     pub fn tools(&self) -> &Tools {
-        &self.coder.kit.tools
+        &self.kit.tools
     }
 
-    runner_options!(coder.kit.runner);
+    runner_options!(kit.runner);
 }
 
 macro_rules! code_module {
@@ -127,7 +135,7 @@ macro_rules! code_module {
             /// [`ErrorKind::StepLimit`](crate::ErrorKind::StepLimit).
             #[must_use]
             pub fn max_iters(mut self, turns: usize) -> Self {
-                self.coder.kit.max_iters = turns;
+                self.kit.max_iters = turns;
                 self
             }
 
@@ -135,49 +143,12 @@ macro_rules! code_module {
             /// other limits.
             #[must_use]
             pub fn sandbox(mut self, sandbox: impl Sandbox) -> Self {
-                self.coder.kit.sandbox = Arc::new(sandbox);
+                self.kit.sandbox = Arc::new(sandbox);
                 self
             }
-
-            predict_options!(coder);
         }
 
-        impl<S: Signature> Module for $module<S> {
-            type Input = S::Input;
-            type Output = S::Output;
-
-            async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
-                self.coder.forward(cx, input).await
-            }
-        }
-
-        impl<S: Signature> Parameters for $module<S> {
-            fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
-                self.coder.asker.predictor.visit(&field_path(path, $predictor), visit);
-                self.coder.kit.tools.visit(&field_path(path, "tools"), visit);
-            }
-
-            fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
-                self.coder.asker.predictor.visit_mut(&field_path(path, $predictor), visit);
-                self.coder.kit.tools.visit_mut(&field_path(path, "tools"), visit);
-            }
-        }
-
-        impl<S: Signature> Clone for $module<S> {
-            fn clone(&self) -> Self {
-                Self { coder: self.coder.clone() }
-            }
-        }
-
-        impl<S: Signature> fmt::Debug for $module<S> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($module))
-                    .field("signature", &self.coder.kit.shape.name)
-                    .field("tools", &self.coder.kit.tools)
-                    .field("max_iters", &self.coder.kit.max_iters)
-                    .finish_non_exhaustive()
-            }
-        }
+        agent_module!($module, Run, $predictor);
     };
 }
 

@@ -6,25 +6,18 @@ mod run;
 mod turn;
 mod union;
 
-use std::fmt;
 use std::sync::Arc;
 
 use self::protocol::Protocol;
 use self::run::Run;
-use crate::adapter::{check_input, with_embedded_demos};
-use crate::context::Context;
+use super::module::{SUBMIT, agent_module, check_limits, reshape};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Request};
 use crate::predict::ask::Asker;
-use crate::predict::options::predict_options;
 use crate::predict::{Predict, Recent};
 use crate::program::rules::Rules;
-use crate::program::{Module, Parameters, Predictor, Shape, Signature, field_path};
-use crate::schema::deserialize;
+use crate::program::{Shape, Signature};
 use crate::tool::{IntoTools, Runner, Tools, runner_options};
 
-/// The tool that ends a run. Its arguments are the output's fields.
-const SUBMIT: &str = "submit";
 const DEFAULT_MAX_ITERS: usize = 10;
 
 /// An agent: the model calls tools, reads what they return, and submits the signature's outputs.
@@ -71,6 +64,12 @@ struct Kit {
     protocols: Recent<Protocol>,
 }
 
+impl Kit {
+    fn check(&self) -> Result<()> {
+        check_limits(self.max_iters, &self.runner)
+    }
+}
+
 impl<S: Signature> ReAct<S> {
     /// An agent with the signature's instruction, these tools and the context's model.
     ///
@@ -95,20 +94,17 @@ impl<S: Signature> ReAct<S> {
     pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
         let (Predict { mut asker, rules, .. }, tools) = (predict, tools.into_tools());
         tools.check()?;
-        let shape = Arc::clone(&asker.predictor.shape);
         if tools.get(SUBMIT).is_some() {
             let message =
                 "an agent gives its answer through `submit`; rename the tool of that name";
             return Err(Error::new(ErrorKind::Config, message));
         }
-        if shape.output.graph().fields().is_empty() {
+        if asker.predictor.shape.output.graph().fields().is_empty() {
             let message = "an agent's output must be an object with named fields";
             return Err(Error::new(ErrorKind::Schema, message));
         }
-        let output = demo::with_trajectory(&shape.output, &tools);
-        let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
-        predictor.tuning_mut().clone_from(asker.predictor.tuning());
-        asker.predictor = predictor;
+        let output = demo::with_trajectory(&asker.predictor.shape.output, &tools);
+        let shape = reshape(&mut asker, output);
         let (runner, protocols) = Default::default();
         let kit = Kit { shape, tools, runner, max_iters: DEFAULT_MAX_ITERS, protocols };
         let own = kit.clone();
@@ -138,59 +134,6 @@ impl<S: Signature> ReAct<S> {
     }
 
     runner_options!(kit.runner);
-    predict_options!();
-
-    fn checked_input(&self, input: &S::Input) -> Result<String> {
-        super::check_limits(self.kit.max_iters, &self.kit.runner)?;
-        check_input(&self.kit.shape.input, input, self.asker.typed)
-    }
-
-    fn first_request<'a>(&'a self, cx: &'a Context, input: &S::Input) -> Result<(Request, &'a Lm)> {
-        let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-        let mut run = Run::<()>::new(&self.asker, &self.kit, cx, self.checked_input(input)?);
-        Ok((Arc::unwrap_or_clone(run.request(lm)?.0), lm))
-    }
 }
 
-impl<S: Signature> Module for ReAct<S> {
-    type Input = S::Input;
-    type Output = S::Output;
-
-    async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
-        let judge = |json: &str| {
-            let output = deserialize(json)?;
-            self.rules.judge(&input, &output).map(|missed| (output, missed))
-        };
-        let json = self.checked_input(&input)?;
-        let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
-        Run::new(&self.asker, &self.kit, own.as_ref().unwrap_or(cx), json).finish(&judge).await
-    }
-}
-
-impl<S: Signature> Parameters for ReAct<S> {
-    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
-        self.asker.predictor.visit(&field_path(path, "react"), visit);
-        self.kit.tools.visit(&field_path(path, "tools"), visit);
-    }
-
-    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
-        self.asker.predictor.visit_mut(&field_path(path, "react"), visit);
-        self.kit.tools.visit_mut(&field_path(path, "tools"), visit);
-    }
-}
-
-impl<S: Signature> Clone for ReAct<S> {
-    fn clone(&self) -> Self {
-        Self { asker: self.asker.clone(), rules: self.rules.clone(), kit: self.kit.clone() }
-    }
-}
-
-impl<S: Signature> fmt::Debug for ReAct<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReAct")
-            .field("signature", &self.kit.shape.name)
-            .field("tools", &self.kit.tools)
-            .field("max_iters", &self.kit.max_iters)
-            .finish_non_exhaustive()
-    }
-}
+agent_module!(ReAct, Run, "react");
