@@ -34,6 +34,11 @@ pub fn find(attrs: &[Attribute], name: &str, key: &str) -> Option<Meta> {
     entries(attrs, name).into_iter().find(|meta| meta.path().is_ident(key))
 }
 
+/// Whether `#[name(..)]` has any of these entries.
+pub fn has(attrs: &[Attribute], name: &str, keys: &[&str]) -> bool {
+    entries(attrs, name).iter().any(|meta| keys.iter().any(|key| meta.path().is_ident(key)))
+}
+
 /// The string in `#[name(key = "..")]`.
 pub fn string(attrs: &[Attribute], name: &str, key: &str) -> Option<LitStr> {
     string_literal(&find(attrs, name, key)?.require_name_value().ok()?.value).cloned()

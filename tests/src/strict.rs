@@ -55,3 +55,16 @@ renamed::sig! {
     #[signature(crate = renamed)]
     pub Qa: question -> answer
 }
+
+/// Count the letters.
+#[dspy::tool]
+#[must_use]
+pub const fn count(text: &str) -> usize {
+    text.len()
+}
+
+/// The tools.
+#[must_use]
+pub fn tools() -> dspy::Tools {
+    dspy::tools![count]
+}

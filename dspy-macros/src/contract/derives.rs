@@ -6,7 +6,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use serde_derive_internals::ast::{self, Style};
 use syn::ext::IdentExt;
-use syn::{Ident, Path};
+use syn::{Attribute, Ident, Path};
 
 /// The standard traits that a contract gets; the last three only when it is a fieldless enum.
 pub const DERIVED: [&str; 6] = ["Debug", "Clone", "PartialEq", "Copy", "Eq", "Hash"];
@@ -90,13 +90,51 @@ impl Contract<'_> {
         ours.map(std_path).chain(theirs.map(Path::into_token_stream)).collect()
     }
 
-    /// The user's own path where there is one, so that their import stays in use.
-    pub(super) fn twin_derives(&self) -> impl Iterator<Item = TokenStream> {
-        let (krate, is_written) = (self.settings.krate, self.settings.role != Role::Arguments);
-        WIRE.into_iter().filter(move |name| is_written || *name != "Serialize").map(move |name| {
+    /// The impls of the wire's traits: ours, and the attribute that derives the rest on the twin.
+    pub(super) fn wire_traits(&self) -> TokenStream {
+        let (krate, reader) = (self.settings.krate, self.label_reader());
+        let is_derived = |name: &&str| match *name {
+            "Serialize" => self.settings.role != Role::Arguments,
+            "Deserialize" => reader.is_none(),
+            _ => true,
+        };
+        let derives = WIRE.into_iter().filter(is_derived).map(|name| {
             let module = if name == "JsonSchema" { quote!(schemars) } else { quote!(serde) };
             let ident = format_ident!("{name}");
+            // The user's own path where there is one, so that their import stays in use.
             self.users_derive(name).map_or(quote!(#krate::#module::#ident), Path::into_token_stream)
+        });
+        quote!(#reader #[derive(#(#derives),*)])
+    }
+
+    /// `Deserialize` for an enum of plain labels, in a fraction of the code that serde derives.
+    fn label_reader(&self) -> Option<TokenStream> {
+        let only_renames = |attrs: &[Attribute]| {
+            let is_rename = |path: &Path| path.is_ident("rename") || path.is_ident("rename_all");
+            attrs::entries(attrs, "serde").iter().all(|meta| is_rename(meta.path()))
+        };
+        let is_plain_labels = self.is_fieldless_enum()
+            && self.item.generics.params.is_empty()
+            && self.users_derive("Deserialize").is_none()
+            && only_renames(&self.item.attrs)
+            && self.variants().iter().all(|variant| only_renames(&variant.original.attrs));
+        if !is_plain_labels {
+            return None;
+        }
+        let (ident, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
+        let name = self.serde.attrs.name().deserialize_name().to_string();
+        let labels =
+            self.variants().iter().map(|it| it.attrs.name().deserialize_name().to_string());
+        let variants = self.variants().iter().map(|variant| &variant.ident);
+        Some(quote! {
+            #[automatically_derived]
+            impl<'__de> #krate::serde::Deserialize<'__de> for #ident {
+                fn deserialize<__D: #krate::serde::Deserializer<'__de>>(__source: __D)
+                    -> ::core::result::Result<Self, __D::Error>
+                {
+                    #private::label(__source, #name, &[#(#labels),*], [#(Self::#variants),*])
+                }
+            }
         })
     }
 

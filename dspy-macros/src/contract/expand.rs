@@ -57,7 +57,9 @@ impl Contract<'_> {
         let mut item = self.item.clone();
         let (private, derives) = (&self.private, self.real_derives());
         item.attrs.retain(|attr| !attr.path().is_ident("derive"));
-        item.attrs.insert(0, attrs::list("derive", quote!(#(#derives),*)));
+        if !derives.is_empty() {
+            item.attrs.insert(0, attrs::list("derive", quote!(#(#derives),*)));
+        }
         item.attrs.push(attrs::list("allow", quote!(clippy::derive_partial_eq_without_eq)));
         if self.has_foreign_derive() && !self.is_broken {
             item.attrs.insert(0, parse_quote!(#[derive(#private::KeepAttributes)]));

@@ -5,6 +5,7 @@ use crate::field::{FieldOptions, Keyed};
 use crate::{attrs, types};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
+use serde_derive_internals::attr::RenameRule;
 use std::collections::HashSet;
 use std::mem::take;
 use syn::ext::IdentExt;
@@ -54,19 +55,16 @@ pub fn prepare(item: &mut DeriveInput, krate: &syn::Path, errors: &mut Errors) -
 }
 
 fn has_serde(attrs: &[Attribute], keys: &[&str]) -> bool {
-    let entries = attrs::entries(attrs, "serde");
-    entries.iter().any(|meta| keys.iter().any(|key| meta.path().is_ident(key)))
+    attrs::has(attrs, "serde", keys)
 }
 
 /// For each field, whether an attribute on it or around it lifts the usual demands on its type.
 fn custom_fields(item: &DeriveInput) -> Vec<bool> {
     let is_custom = |attrs: &[Attribute]| {
-        let keys = ["skip", "skip_serializing", "skip_deserializing", "with", "serialize_with"];
-        has_serde(attrs, &keys)
-            || has_serde(attrs, &["deserialize_with", "from", "try_from", "into"])
-            || ["with", "schema_with", "skip"]
-                .iter()
-                .any(|key| attrs::find(attrs, "schemars", key).is_some())
+        has_serde(attrs, &["skip", "skip_serializing", "skip_deserializing"])
+            || has_serde(attrs, &["with", "serialize_with", "deserialize_with"])
+            || has_serde(attrs, &["from", "try_from", "into"])
+            || attrs::has(attrs, "schemars", &["with", "schema_with", "skip"])
     };
     let within = |outer: bool, fields: &Fields| -> Vec<bool> {
         fields.iter().map(|field| outer || is_custom(&field.attrs)).collect()
@@ -96,9 +94,13 @@ fn name_labels(item: &mut DeriveInput) {
         return;
     }
     for variant in data.variants.iter_mut().filter(|v| !has_serde(&v.attrs, &["rename"])) {
-        let name = LitStr::new(&snake_case(&variant.ident), variant.ident.span());
-        variant.attrs.push(parse_quote!(#[serde(rename = #name)]));
+        let name = snake_case(&variant.ident);
+        if name != RenameRule::SnakeCase.apply_to_variant(&variant.ident.unraw().to_string()) {
+            let name = LitStr::new(&name, variant.ident.span());
+            variant.attrs.push(attrs::list("serde", quote!(rename = #name)));
+        }
     }
+    item.attrs.push(attrs::list("serde", quote!(rename_all = "snake_case")));
 }
 
 /// Keeps acronyms whole, where serde's own rule turns `USD` into `u_s_d`.

@@ -34,8 +34,8 @@ impl Contract<'_> {
         // Schemars names `serde` directly for the default of a field with `serialize_with`.
         let needs_serde = self.fields.iter().any(|f| f.alias.is_some() || f.is_custom);
         let import = needs_serde.then(|| quote!(use #krate::serde;));
-        let derives = self.twin_derives();
-        quote!(#import #[derive(#(#derives),*)] #[#private::erase] #twin)
+        let traits = self.wire_traits();
+        quote!(#import #traits #[#private::erase] #twin)
     }
 
     pub(super) fn type_tag(&self) -> Option<Attribute> {

@@ -57,9 +57,7 @@ impl Contract<'_> {
             if let Some(with) = attrs::string(attrs, "serde", "with")
                 && let Ok(path) = with.parse()
                 && attrs::last_name(&path).starts_with(char::is_lowercase)
-                && ["with", "schema_with"]
-                    .iter()
-                    .all(|key| attrs::find(attrs, "schemars", key).is_none())
+                && !attrs::has(attrs, "schemars", &["with", "schema_with"])
             {
                 errors.at(
                     with,

@@ -32,12 +32,12 @@ impl FieldOptions {
         if let Some(key) = self.range.key() {
             let number = ty_at(key);
             let mut range = quote!(#private::range::<#number>());
-            if !is_generic(ty, generics) {
-                // One constant, so that a type that is not a number is reported once.
-                let name = format_ident!("__RANGE_{id}");
-                out.items.extend(quote!(const #name: #private::Range = #range;));
-                range = name.into_token_stream();
-                out.items.extend(self.range.assert_within(&range, generics, private));
+            // One constant, so that a type that is not a number is reported once.
+            let name = format_ident!("__RANGE_{id}").into_token_stream();
+            let assertions = self.range.assert_within(&name, generics, private);
+            if !assertions.is_empty() && !is_generic(ty, generics) {
+                out.items.extend(quote!(const #name: #private::Range = #range; #assertions));
+                range = name;
             }
             let (min, max) = self.range.arguments(|value| {
                 let value = exact(value);

@@ -46,26 +46,13 @@ impl ToolFn {
         let (callee, private) = (&self.callee, quote!(#krate::__private));
         let values = self.receiver.iter().chain(self.parameters.iter().map(|it| &it.value));
         let wait = self.is_async.then(|| quote!(.await));
-        // Errors about the result point at these, which span the user's return type.
+        // Errors about the result point at this, which spans the user's return type.
         let (first, last) = ends(&self.result);
-        let spanning = |name: &str| {
-            let name = Ident::new(name, first);
-            quote_spanned!(last=> #name.0)
-        };
-        let (value, error) = (spanning("__value"), spanning("__error"));
-        let convert = Ident::new("error", last);
+        let returned = Ident::new("__returned", first);
+        let value = quote_spanned!(last=> #returned.0);
         quote! {
-            let __returned = (#callee(#(#values),*) #wait,);
-            match #private::probe(&__returned.0).result(__returned.0) {
-                ::core::result::Result::Ok(__value) => {
-                    let __value = (__value,);
-                    #private::result_json(#value)
-                }
-                ::core::result::Result::Err(__error) => {
-                    let __error = (__error,);
-                    ::core::result::Result::Err(#private::probe(&__error.0).#convert(#error))
-                }
-            }
+            let #returned = (#callee(#(#values),*) #wait,);
+            #private::probe(&#value).json(#value)
         }
     }
 }

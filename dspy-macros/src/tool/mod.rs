@@ -35,8 +35,7 @@ pub fn attribute(args: TokenStream, item: TokenStream) -> TokenStream {
         #function
 
         #[doc(hidden)]
-        #[allow(non_camel_case_types, dead_code)]
-        #[derive(::core::fmt::Debug, ::core::clone::Clone, ::core::marker::Copy, ::core::default::Default)]
+        #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
         #vis struct #ident {}
 
         #[allow(dead_code, deprecated)]
@@ -50,7 +49,7 @@ pub fn attribute(args: TokenStream, item: TokenStream) -> TokenStream {
             const NAMES: &'static [&'static str] = &[#name];
 
             fn into_tools(self) -> #krate::Tools {
-                #krate::Tools::new().with(Self::tool())
+                #krate::IntoTools::into_tools(Self::tool())
             }
         }
     }

@@ -51,7 +51,7 @@ fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
                 let borrow = quote_spanned!(path.span()=> &#path);
                 quote! {
                     #private::probe(&#path).is_function(#borrow);
-                    let #value = #private::listed(<#path as ::core::default::Default>::default());
+                    let #value = #private::listed(#path {});
                 }
             }
             Entry::Value(expr) => quote!(let #value = #private::listed(#expr);),
@@ -60,14 +60,14 @@ fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
             let earlier_value = named(before);
             statements.extend(match (earlier, entry) {
                 (Entry::Function(earlier), Entry::Function(path)) => {
-                    let names = |ty| quote!(<#ty as #krate::IntoTools>::NAMES);
+                    let names = |ty| quote!(#private::Names(<#ty as #krate::IntoTools>::NAMES, &[]));
                     let (left, right) = (names(earlier), names(path));
                     let earlier = earlier.to_token_stream().to_string().replace(' ', "");
                     let message = format!(
                         "this tool has the same name as `{earlier}` before it; remove one, or rename \
                          it with `#[tool(name = \"..\")]`"
                     );
-                    refuse_if(quote!(#private::have_common_name(#left, #right)), path, &message)
+                    refuse_if(quote!(#left.overlap(#right)), path, &message)
                 }
                 _ => quote!(#private::distinct(&#earlier_value, &#value);),
             });

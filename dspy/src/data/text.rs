@@ -9,6 +9,11 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> Outcome<String> {
         [0xFF, 0xFE, rest @ ..] => return utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => return utf16(rest, u16::from_be_bytes),
         [0xEF, 0xBB, 0xBF, ..] => drop(bytes.drain(..3)),
+        [0, ..] | [_, 0, ..] => {
+            return Err(Fault::new(format!(
+                "it seems to be UTF-16 with no byte order mark; {FIX}"
+            )));
+        }
         _ => {}
     }
     String::from_utf8(bytes).map_err(|error| not_utf8(error.as_bytes()))

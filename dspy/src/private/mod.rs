@@ -2,6 +2,7 @@
 
 mod constraints;
 mod fields;
+mod label;
 mod names;
 mod object;
 mod parts;
@@ -11,6 +12,7 @@ mod walk;
 pub use constraints::{length, pattern, unique};
 pub use dspy_macros::{Configured, KeepAttributes, erase, list_tools};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
+pub use label::label;
 pub use names::{Foreign, Names, NamesOf};
 pub use object::{Payload, Required, list_labels, no_type_name, type_name};
 pub use parts::part;
@@ -18,6 +20,4 @@ pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;
-pub use crate::tool::glue::{
-    blocking, distinct, have_common_name, listed, probe, result_json, sendable,
-};
+pub use crate::tool::glue::{blocking, distinct, listed, probe, sendable};

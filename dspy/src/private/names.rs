@@ -1,4 +1,4 @@
-//! The property names of an object, at compile time, so that flattening cannot repeat one.
+//! Names compared at compile time, so that flattening or a list of tools cannot repeat one.
 
 use super::walk::Contract;
 use std::marker::PhantomData;

@@ -86,13 +86,46 @@ impl Owned for Sound {}
 #[derive(Debug)]
 pub struct Walk<const LEVEL: u8, Stack, Verdict>(PhantomData<(Stack, Verdict)>);
 
+/// A walk with nothing left to visit. rustc finds its one `step` far sooner than one of `Walk`'s.
+#[derive(Debug)]
+pub struct Done<Verdict>(PhantomData<Verdict>);
+
+impl<V> Done<V> {
+    pub fn step(self) -> Self {
+        self
+    }
+}
+
+/// The types left to visit.
+pub trait Stack {
+    type Walk<Verdict>;
+
+    fn walk<Verdict>() -> Self::Walk<Verdict>;
+}
+
+impl Stack for () {
+    type Walk<V> = Done<V>;
+
+    fn walk<V>() -> Done<V> {
+        Done(PhantomData)
+    }
+}
+
+impl<First, Rest> Stack for (First, Rest) {
+    type Walk<V> = Walk<0, Self, V>;
+
+    fn walk<V>() -> Walk<0, Self, V> {
+        Walk(PhantomData)
+    }
+}
+
 /// Starts a walk over `T`. If it finds no fault, `WithSchema` must have a schema.
 pub fn walk<T, WithSchema>() -> Walk<0, (T, ()), (WithSchema, Sound, Sound, Sound)> {
     Walk(PhantomData)
 }
 
 /// Compiles only after a walk that found no fault.
-pub fn field<T: Field, K: MapKey, N: FitsJson, B: Owned, S>(_: &Walk<0, S, (T, K, N, B)>) {}
+pub fn field<T: Field, K: MapKey, N: FitsJson, B: Owned>(_: &Done<(T, K, N, B)>) {}
 
 macro_rules! levels {
     ($($level:literal => $next:literal),*) => {$(
@@ -108,12 +141,21 @@ macro_rules! levels {
 
 levels!(0 => 1, 1 => 2, 2 => 3, 3 => 4);
 
+/// A walk that ran out of steps is judged by what it has seen.
+impl<S, V> Deref for Walk<4, S, V> {
+    type Target = Done<V>;
+
+    fn deref(&self) -> &Done<V> {
+        &Done(PhantomData)
+    }
+}
+
 /// `level: [generics] first => stack, verdict`. `R` is the rest, and `V` the verdict so far.
 macro_rules! steps {
     ($($level:literal: [$($generics:tt)*] $first:ty => $stack:ty, $verdict:ty;)*) => {$(
-        impl<R, V, $($generics)*> Walk<$level, ($first, R), V> {
-            pub fn step(&self) -> Walk<0, $stack, $verdict> {
-                Walk(PhantomData)
+        impl<R: Stack, V, $($generics)*> Walk<$level, ($first, R), V> {
+            pub fn step(&self) -> <$stack as Stack>::Walk<$verdict> {
+                <$stack as Stack>::walk()
             }
         }
     )*};
@@ -152,13 +194,7 @@ steps! {
     1: [T] Box<[T]> => (T, R), V;
     1: [T] Arc<[T]> => (T, R), V;
     2: [K: Display] Key<K> => R, V;
-    2: [T: Contract] T => (T::Arguments, R), V;
+    2: [A, B, T: Contract<Arguments = (A, B)>] T => (A, (B, R)), V;
     3: [K] Key<K> => (), BadKey<K>;
     4: [T] T => R, V;
-}
-
-impl<V> Walk<0, (), V> {
-    pub fn step(&self) -> Self {
-        Walk(PhantomData)
-    }
 }

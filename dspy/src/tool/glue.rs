@@ -12,10 +12,13 @@ use serde_json::value::RawValue;
 
 use super::single::to_json;
 use super::{IntoTools, Tools};
+use crate::__private::Names;
 use crate::error::{Error, Result};
 
-/// Treats a value by its type, through the first level that has a method for it. The first derefs
-/// to the second. A trait could not tell a `Result` from the other types that serialize.
+type Json = Box<RawValue>;
+
+/// Treats a value by its type, through the first level that has a method for it. A level derefs
+/// to the next. A trait could not tell a `Result` from the other types that serialize.
 #[derive(Debug)]
 pub struct Probe<const LEVEL: u8, T>(PhantomData<T>);
 
@@ -32,40 +35,49 @@ impl<T> Deref for Probe<0, T> {
     }
 }
 
-impl<T, E> Probe<0, Result<T, E>> {
-    pub fn result(&self, returned: Result<T, E>) -> Result<T, E> {
-        returned
+impl<T> Deref for Probe<1, T> {
+    type Target = Probe<2, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &Probe(PhantomData)
     }
 }
 
-impl<T> Probe<1, T> {
-    pub fn result(&self, returned: T) -> Result<T> {
-        Ok(returned)
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Probe<0, Result<T, E>> {
+    pub fn json<V: ToolResult>(&self, returned: Result<V, E>) -> Result<Json> {
+        json(returned.map_err(|error| with_own_kind(error.into()))?)
     }
+}
 
-    pub fn error(&self, error: T) -> Error
-    where
-        T: ToolError,
-    {
-        Error::other(error.to_string())
+impl<T, E> Probe<1, Result<T, E>> {
+    pub fn json<V: ToolResult, F: ToolError>(&self, returned: Result<V, F>) -> Result<Json> {
+        json(returned.map_err(|error| Error::other(error.to_string()))?)
+    }
+}
+
+impl<T> Probe<2, T> {
+    pub fn json<V: ToolResult>(&self, returned: V) -> Result<Json> {
+        json(returned)
     }
 
     pub fn is_function(&self, _: &T) {}
 }
 
-impl<E: Into<Box<dyn StdError + Send + Sync>>> Probe<0, E> {
-    /// Keeps the kind of this crate's error, also inside a user's, as it may end the run.
-    pub fn error(&self, error: E) -> Error {
-        let error = match error.into().downcast::<Error>() {
-            Ok(own) => return *own,
-            Err(other) => other,
-        };
-        let kind = successors(error.source(), |cause| StdError::source(*cause))
-            .find_map(|cause| cause.downcast_ref().map(Error::kind));
-        let mut error = Error::other(error);
-        error.0.kind = kind.unwrap_or(error.0.kind);
-        error
-    }
+fn json(result: impl Serialize) -> Result<Json> {
+    RawValue::from_string(to_json(&result)?).map_err(Error::other)
+}
+
+/// Keeps the kind of this crate's error, also inside a user's, as it may end the run.
+fn with_own_kind(error: Box<dyn StdError + Send + Sync>) -> Error {
+    let error = match error.downcast::<Error>() {
+        Ok(own) => return *own,
+        Err(other) => other,
+    };
+    let kind = successors(error.source(), |cause| StdError::source(*cause))
+        .find_map(|cause| cause.downcast_ref().map(Error::kind));
+    let mut error = Error::other(error);
+    error.0.kind = kind.unwrap_or(error.0.kind);
+    error
 }
 
 impl<T: IntoTools> Probe<0, T> {
@@ -99,13 +111,6 @@ pub trait ToolResult: Serialize {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize> ToolResult for T {}
 
-type Json = Box<RawValue>;
-
-/// A tool's result as JSON.
-pub fn result_json<T: ToolResult>(result: T) -> Result<Json> {
-    RawValue::from_string(to_json(&result)?).map_err(Error::other)
-}
-
 /// Boxed, so that a future that is not `Send` is reported once.
 pub fn sendable(
     call: impl Future<Output = Result<Json>> + Send + 'static,
@@ -129,31 +134,12 @@ pub fn listed<T: IntoTools>(entry: T) -> Listed<T> {
 #[derive(Debug)]
 pub struct Listed<T>(pub Tools, PhantomData<fn() -> T>);
 
-/// Whether any name is in both lists.
-pub const fn have_common_name(left: &[&str], right: &[&str]) -> bool {
-    let mut pair = 0;
-    while pair < left.len() * right.len() {
-        let (mut a, mut b) =
-            (left[pair / right.len()].as_bytes(), right[pair % right.len()].as_bytes());
-        while let ([x, rest_a @ ..], [y, rest_b @ ..]) = (a, b)
-            && *x == *y
-        {
-            (a, b) = (rest_a, rest_b);
-        }
-        if a.is_empty() && b.is_empty() {
-            return true;
-        }
-        pair += 1;
-    }
-    false
-}
-
 /// Fails to build if two values have a tool's name in common. A macro cannot name their types, so
 /// this waits until rustc generates code, which `cargo check` does not do.
 pub fn distinct<A: IntoTools, B: IntoTools>(_: &Listed<A>, _: &Listed<B>) {
     const {
         assert!(
-            !have_common_name(A::NAMES, B::NAMES),
+            !Names(A::NAMES, &[]).overlap(Names(B::NAMES, &[])),
             "two entries of `tools![]` have a tool of the same name; remove or rename one"
         );
     }

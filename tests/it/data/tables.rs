@@ -55,9 +55,11 @@ fn every_way_of_saving_gives_the_same_examples() {
 }
 
 #[test]
-fn a_code_page_is_named_as_the_cause_and_never_guessed() {
+fn another_encoding_is_named_as_the_cause_and_never_guessed() {
     let excel = *b"text,intent,weight\r\nCaf\xE9,rate_book,1";
     assert_refused(read(excel), &["line 2", "\"Caf\"", "Windows-1252", "CSV UTF-8"]);
+    let unmarked: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_refused(read(unmarked), &["UTF-16 with no byte order mark"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Enums, unions, recursion, maps and serde's attributes, in JSON and in the schema.
 
 use dspy::prelude::*;
+use dspy::serde::Deserialize;
+use dspy::serde::de::value::{Error, U32Deserializer};
 use serde_json::json;
 use std::collections::{BTreeMap, HashMap};
 
@@ -31,6 +33,27 @@ fn fieldless_enums_are_snake_case_strings_in_declared_order() {
     assert_eq!(keys(&counts["properties"]), ["neutral", "positive", "very_negative"]);
     let copied = Sentiment::Neutral;
     assert_eq!(HashMap::from([(copied, 1)])[&copied], 1);
+}
+
+#[test]
+fn labels_are_read_as_serdes_derive_reads_them() {
+    macro_rules! read_all {
+        ($($derive:path)?) => {{
+            #[signature]
+            #[derive($($derive)?)]
+            enum Code {
+                HTTPError,
+                #[serde(rename(serialize = "out", deserialize = "in"))]
+                Port,
+            }
+            let texts = [r#""http_error""#, r#""in""#, r#""out""#, r#"{"in": null}"#, r#"{"in": 1}"#, "1"];
+            let from_json = texts.map(|text| serde_json::from_str::<Code>(text).ok());
+            let by_position = [1_u32, 2].map(|at| Code::deserialize(U32Deserializer::<Error>::new(at)).ok());
+            format!("{from_json:?} {by_position:?}")
+        }};
+    }
+    let expected = "[Some(HTTPError), Some(Port), None, Some(Port), None, None] [Some(Port), None]";
+    assert_eq!([read_all!(), read_all!(Deserialize)], [expected; 2]);
 }
 
 #[test]
@@ -177,4 +200,15 @@ fn serde_attributes_keep_their_meaning() {
     assert_wire(Adjacent::Pair(1, 2), json!({"kind": "pair", "data": [1, 2]}));
     assert_eq!(schema::<Adjacent>()["oneOf"][1]["properties"]["data"]["required"], json!(["id"]));
     assert_wire(vec![Either::Number(1), Either::Text("a".into())], json!([1, "a"]));
+}
+
+#[test]
+fn an_alias_may_be_deeper_than_the_checks_look() {
+    type Four<T> = Vec<Vec<Vec<Vec<T>>>>;
+    type Deep = Four<Four<Four<u8>>>;
+    #[signature]
+    struct Tensor {
+        cells: Deep,
+    }
+    assert_wire(Tensor { cells: vec![vec![]] }, json!({"cells": [[]]}));
 }
