@@ -41,7 +41,8 @@ pub(crate) fn is_unanswered(error: &Error) -> bool {
 
 /// Whether no model saw the request.
 pub(crate) fn is_turned_away(error: &Error) -> bool {
-    error.kind() == ErrorKind::BadRequest || is_unanswered(error)
+    use ErrorKind::{BadRequest, Input, Unsupported};
+    matches!(error.kind(), BadRequest | Input | Unsupported) || is_unanswered(error)
 }
 
 /// An error as the cause of a stop.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use dspy_tests::{MockServer, Response};
+
 use super::*;
 
 /// Takes as many milliseconds as 100 less the example's number, and notes the most calls at once.
@@ -116,8 +118,26 @@ async fn a_server_that_dies_gives_no_score() {
             }
         }
     }
-    let error = lenient.run(&down(ErrorKind::BadRequest, |_| true), &program(), &test[..5]).await;
-    assert_has(error.unwrap_err(), &["none of the first 5 examples got a reply"]);
+    for kind in [ErrorKind::BadRequest, ErrorKind::Unsupported] {
+        let error = lenient.run(&down(kind, |_| true), &program(), &test[..5]).await.unwrap_err();
+        assert_has(error, &["none of the first 5 examples got a reply"]);
+    }
+}
+
+#[tokio::test]
+async fn the_status_tells_an_outage_from_one_examples_failure() {
+    let even = || Response::chat(r#"{"parity": "even"}"#);
+    let failures = [400, 500, 404, 429, 503].map(|status| Response::error(status, "no"));
+    let dropped = even().split(10).first_chunks(1).then_drop();
+    let mut scores = Vec::new();
+    for failure in failures.into_iter().chain([dropped]) {
+        let server = MockServer::start([even(), failure, even(), even()]).await;
+        let cx = Context::new(server.lm().max_retries(0).build().unwrap());
+        let report =
+            Evaluate::new(is_right).concurrency(1).run(&cx, &program(), &examples(4)).await;
+        scores.push(report.ok().map(|report| report.score()));
+    }
+    assert_eq!(scores, [Some(0.5), Some(0.5), None, None, None, None]);
 }
 
 #[tokio::test]
