@@ -6,7 +6,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use serde_derive_internals::ast::{self, Style};
 use syn::ext::IdentExt;
-use syn::{Attribute, Ident, Path};
+use syn::{Ident, Path};
 
 /// The standard traits that a contract gets; the last three only when it is a fieldless enum.
 pub const DERIVED: [&str; 6] = ["Debug", "Clone", "PartialEq", "Copy", "Eq", "Hash"];
@@ -55,7 +55,7 @@ impl Contract<'_> {
         attrs::entries(&self.item.attrs, "derive").iter().map(|meta| meta.path().clone()).collect()
     }
 
-    fn users_derive(&self, name: &str) -> Option<Path> {
+    pub(super) fn users_derive(&self, name: &str) -> Option<Path> {
         self.users_derives().into_iter().find(|path| attrs::last_name(path) == name)
     }
 
@@ -105,37 +105,6 @@ impl Contract<'_> {
             self.users_derive(name).map_or(quote!(#krate::#module::#ident), Path::into_token_stream)
         });
         quote!(#reader #[derive(#(#derives),*)])
-    }
-
-    /// `Deserialize` for an enum of plain labels, in a fraction of the code that serde derives.
-    fn label_reader(&self) -> Option<TokenStream> {
-        let only_renames = |attrs: &[Attribute]| {
-            let is_rename = |path: &Path| path.is_ident("rename") || path.is_ident("rename_all");
-            attrs::entries(attrs, "serde").iter().all(|meta| is_rename(meta.path()))
-        };
-        let is_plain_labels = self.is_fieldless_enum()
-            && self.item.generics.params.is_empty()
-            && self.users_derive("Deserialize").is_none()
-            && only_renames(&self.item.attrs)
-            && self.variants().iter().all(|variant| only_renames(&variant.original.attrs));
-        if !is_plain_labels {
-            return None;
-        }
-        let (ident, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
-        let name = self.serde.attrs.name().deserialize_name().to_string();
-        let labels =
-            self.variants().iter().map(|it| it.attrs.name().deserialize_name().to_string());
-        let variants = self.variants().iter().map(|variant| &variant.ident);
-        Some(quote! {
-            #[automatically_derived]
-            impl<'__de> #krate::serde::Deserialize<'__de> for #ident {
-                fn deserialize<__D: #krate::serde::Deserializer<'__de>>(__source: __D)
-                    -> ::core::result::Result<Self, __D::Error>
-                {
-                    #private::label(__source, #name, &[#(#labels),*], [#(Self::#variants),*])
-                }
-            }
-        })
     }
 
     /// Only plain fields surely hold no predictor. Any other type may have one that serde skips.

@@ -10,6 +10,7 @@ mod constructor;
 mod derives;
 mod expand;
 mod flatten;
+mod labels;
 mod parse;
 mod twin;
 mod validate;
@@ -24,7 +25,7 @@ use serde_derive_internals::{Ctxt, Derive};
 use syn::{DeriveInput, Expr, Type};
 
 pub use derives::{DERIVED, is_known_derive};
-pub use parse::snake_case;
+pub use labels::snake_case;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {

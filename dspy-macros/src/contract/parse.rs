@@ -1,16 +1,16 @@
 //! Takes our attributes off an item, and readies it for serde to read.
 
+use super::labels::name_labels;
 use crate::errors::Errors;
 use crate::field::{FieldOptions, Keyed};
 use crate::{attrs, types};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use serde_derive_internals::attr::RenameRule;
 use std::collections::HashSet;
 use std::mem::take;
 use syn::ext::IdentExt;
 use syn::visit::Visit;
-use syn::{Attribute, Data, DeriveInput, Field, Fields, LitStr, Type, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Field, Fields, Type, parse_quote};
 
 pub struct Parsed {
     /// The fields of the struct, or of all variants in order.
@@ -54,7 +54,7 @@ pub fn prepare(item: &mut DeriveInput, krate: &syn::Path, errors: &mut Errors) -
     parsed
 }
 
-fn has_serde(attrs: &[Attribute], keys: &[&str]) -> bool {
+pub(super) fn has_serde(attrs: &[Attribute], keys: &[&str]) -> bool {
     attrs::has(attrs, "serde", keys)
 }
 
@@ -79,44 +79,6 @@ fn custom_fields(item: &DeriveInput) -> Vec<bool> {
             .collect(),
         Data::Union(_) => Vec::new(),
     }
-}
-
-/// Names the variants of an enum of plain strings in snake_case, unless the user named them.
-fn name_labels(item: &mut DeriveInput) {
-    let Data::Enum(data) = &mut item.data else { return };
-    let is_label = |variant: &syn::Variant| {
-        matches!(variant.fields, Fields::Unit)
-            || has_serde(&variant.attrs, &["untagged", "skip", "skip_deserializing"])
-    };
-    if has_serde(&item.attrs, &["rename_all", "tag", "untagged"])
-        || !data.variants.iter().all(is_label)
-    {
-        return;
-    }
-    for variant in data.variants.iter_mut().filter(|v| !has_serde(&v.attrs, &["rename"])) {
-        let name = snake_case(&variant.ident);
-        if name != RenameRule::SnakeCase.apply_to_variant(&variant.ident.unraw().to_string()) {
-            let name = LitStr::new(&name, variant.ident.span());
-            variant.attrs.push(attrs::list("serde", quote!(rename = #name)));
-        }
-    }
-    item.attrs.push(attrs::list("serde", quote!(rename_all = "snake_case")));
-}
-
-/// Keeps acronyms whole, where serde's own rule turns `USD` into `u_s_d`.
-pub fn snake_case(ident: &Ident) -> String {
-    let letters: Vec<char> = ident.unraw().to_string().chars().collect();
-    let mut name = String::new();
-    for (at, letter) in letters.iter().enumerate() {
-        if at > 0 && letter.is_uppercase() && letters[at - 1] != '_' {
-            let starts_word = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
-            if starts_word || !letters[at - 1].is_uppercase() {
-                name.push('_');
-            }
-        }
-        name.extend(letter.to_lowercase());
-    }
-    name
 }
 
 /// rustc would report a repeated name once for each impl that mentions it.

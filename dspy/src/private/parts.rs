@@ -1,6 +1,6 @@
 //! One field of a `#[derive(Parameters)]` type.
 
-use crate::program::{Parameters, Predictor, field_path};
+use crate::program::{Parameters, Visit, VisitMut, field_path};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not implement `Parameters`, so a predictor in it would be missed",
@@ -18,12 +18,9 @@ impl<T: Parameters + ?Sized> Searchable for T {}
 #[derive(Debug)]
 pub struct Part<T: ?Sized> {
     name: &'static str,
-    visit: for<'a> fn(&'a T, &str, Visitor<'_, 'a>),
-    visit_mut: fn(&mut T, &str, VisitorMut<'_>),
+    visit: for<'a> fn(&'a T, &str, Visit<'_, 'a>),
+    visit_mut: fn(&mut T, &str, VisitMut<'_>),
 }
-
-type Visitor<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
-type VisitorMut<'v> = &'v mut dyn FnMut(&str, &mut Predictor);
 
 /// The field `name`, of type `T`.
 pub fn part<T: Searchable + ?Sized>(name: &'static str) -> Part<T> {
@@ -32,12 +29,12 @@ pub fn part<T: Searchable + ?Sized>(name: &'static str) -> Part<T> {
 
 impl<T: ?Sized> Part<T> {
     /// Visits the field's predictors, below `parent`.
-    pub fn visit<'a>(self, field: &'a T, parent: &str, visit: Visitor<'_, 'a>) {
+    pub fn visit<'a>(self, field: &'a T, parent: &str, visit: Visit<'_, 'a>) {
         (self.visit)(field, &field_path(parent, self.name), visit);
     }
 
     /// Visits the field's predictors mutably, below `parent`.
-    pub fn visit_mut(self, field: &mut T, parent: &str, visit: VisitorMut<'_>) {
+    pub fn visit_mut(self, field: &mut T, parent: &str, visit: VisitMut<'_>) {
         (self.visit_mut)(field, &field_path(parent, self.name), visit);
     }
 }

@@ -38,4 +38,4 @@ pub use save::{Change, Changed, Diff};
 pub(crate) use save::{changed_lines, demo_misfits};
 pub use signature::{ContractStruct, Signature};
 pub use update::Update;
-pub(crate) use walk::holds_none;
+pub(crate) use walk::{Visit, VisitMut, holds_none};

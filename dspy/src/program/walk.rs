@@ -12,8 +12,8 @@ use crate::context::Budget;
 use crate::lm::{Embedder, Lm};
 use crate::schema::Schema;
 
-type Visit<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
-type VisitMut<'v> = &'v mut dyn FnMut(&str, &mut Predictor);
+pub(crate) type Visit<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
+pub(crate) type VisitMut<'v> = &'v mut dyn FnMut(&str, &mut Predictor);
 
 fn own_name(path: &str) -> &str {
     if path.is_empty() { "self" } else { path }
@@ -101,38 +101,8 @@ macro_rules! hold_none {
     ($($type:ty),+) => { $(holds_none!([] $type);)+ };
 }
 
-hold_none!(
-    u8,
-    u16,
-    u32,
-    u64,
-    u128,
-    usize,
-    i8,
-    i16,
-    i32,
-    i64,
-    i128,
-    isize,
-    f32,
-    f64,
-    bool,
-    char,
-    ()
-);
-hold_none!(
-    BTreeSet<String>,
-    HashSet<String>,
-    std::sync::atomic::AtomicUsize,
-    String,
-    &str,
-    Arc<str>,
-    PathBuf,
-    Duration,
-    serde_json::Value,
-    Lm,
-    Embedder,
-    Budget,
-    Schema
-);
+hold_none!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+hold_none!(bool, char, (), String, &str, Arc<str>, PathBuf, Duration, serde_json::Value);
+hold_none!(BTreeSet<String>, HashSet<String>, std::sync::atomic::AtomicUsize);
+hold_none!(Lm, Embedder, Budget, Schema);
 holds_none!([T: ?Sized] PhantomData<T>);
