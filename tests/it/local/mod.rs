@@ -1,10 +1,10 @@
 //! The embedded model. These tests run a tiny one with random weights; `real` runs the default.
 
+mod concurrent;
 mod real;
 mod tiny;
 
 use std::fs;
-use std::time::Duration;
 
 use dspy::{
     ChatUpdate, Context, Enforcement, ErrorKind, Lm, Message, Part, Request, Role, Schema, Usage,
@@ -49,15 +49,14 @@ async fn written(cx: &Context, request: Request) -> (String, Usage) {
 async fn random_weights_write_valid_values() {
     let schema = object(json!({
         "label": {"enum": ["yes", "nö 語", "<|end|>"]},
-        "share": {"type": "number", "minimum": 0, "maximum": 1},
-        "count": {"type": "integer", "minimum": 0, "maximum": u32::MAX},
+        "share": {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
         "note": {"type": ["string", "null"], "maxLength": 5},
         "code": {"type": "string", "pattern": "^[A-Z]{2}-\\d{2}$"},
         "day": {"type": "string", "format": "date"},
         "pair": {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": 7}], "items": false},
         "steps": {"type": "array", "maxItems": 3, "items": {"anyOf": [
             object(json!({"_type": {"const": "Wait"}})),
-            object(json!({"_type": {"const": "Move"}, "by": {"type": "integer", "minimum": -9, "maximum": 9}})),
+            object(json!({"_type": {"const": "Move"}, "by": {"enum": [0, null]}})),
         ]}},
     }));
     for sentencepiece in [false, true] {
@@ -96,6 +95,28 @@ async fn a_value_that_runs_on_is_cut_off_and_not_closed() {
     ] {
         let reply = cx.chat(field(bounded)).await.unwrap();
         assert_eq!(serde_json::from_str::<Value>(reply.text()).unwrap()["a"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_number_past_its_maximum_is_written_out_for_the_decoder_to_refuse() {
+    let folder = Tiny::default().write();
+    let cx = open(&folder).unwrap();
+    let digit = json!({"type": "integer", "minimum": 1, "maximum": 9});
+    for schema in [object(json!({"a": digit, "b": {"const": 1}})), digit] {
+        let mut verdicts = Vec::new();
+        for seed in 0..24 {
+            let mut request = sampled(ask_for(schema.clone()), seed);
+            request.settings.temperature = Some(100.0);
+            let schema = request.schema.clone().unwrap();
+            // A number that runs on is cut off, as ever.
+            let Ok(reply) = cx.chat(request).await else { continue };
+            let value: Value = serde_json::from_str(reply.text()).unwrap();
+            let fits = value.get("a").unwrap_or(&value).as_f64().unwrap() <= 9.0;
+            assert_eq!(schema.decode(reply.text()).is_ok(), fits, "{value}");
+            verdicts.push(fits);
+        }
+        assert!(verdicts.contains(&true) && verdicts.contains(&false), "{verdicts:?}");
     }
 }
 
@@ -186,18 +207,6 @@ async fn streamed_pieces_join_to_the_reply() {
     };
     assert!(pieces.len() > 3 && pieces.iter().any(|piece| piece == "🦀"));
     assert_eq!(pieces.concat(), reply.text());
-}
-
-#[tokio::test]
-async fn dropping_a_call_stops_the_model() {
-    let folder = Tiny { indifferent: true, ..Tiny::default() }.write();
-    let cx = open(&folder).unwrap();
-    written(&cx, ask("Load", 1)).await;
-    for endless in [ask("Go", 90_000), ask(&"long ".repeat(10_000), 1)] {
-        assert!(tokio::time::timeout(Duration::from_millis(50), cx.chat(endless)).await.is_err());
-        let next = tokio::time::timeout(Duration::from_secs(20), written(&cx, ask("Go", 1)));
-        assert_eq!(next.await.unwrap().1.output_tokens, 1);
-    }
 }
 
 #[tokio::test]

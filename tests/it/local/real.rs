@@ -1,9 +1,9 @@
 //! The default model, which is downloaded on first use.
 
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use dspy::{Context, Lm};
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{ask, ask_for, object, written};
@@ -53,46 +53,21 @@ async fn typed_answers_are_right_and_canonically_tokenized() {
 
 #[tokio::test]
 #[ignore = "needs the network"]
-async fn earlier_calls_do_not_change_a_reply() {
+async fn other_calls_do_not_change_a_reply() {
     let cx = Context::new(MODEL.clone());
-    let story = ask("Write a short story about a robot.", 40);
-    let (first, _) = written(&cx, story.clone()).await;
-    let (second, usage) = written(&cx, story).await;
-    assert_eq!((second, usage.cache_read_tokens), (first, usage.input_tokens - 1));
+    let story = |hero| written(&cx, ask(&format!("Write a short story about a {hero}."), 40));
+    let (alone, _) = story("robot").await;
+    let (in_company, usage) = join_all(["cat", "king", "robot"].map(story)).await.remove(2);
+    assert_eq!((in_company, usage.cache_read_tokens), (alone, usage.input_tokens - 1));
 }
 
-/// Prints the figures in docs/embedded-model.md.
 #[tokio::test]
-#[ignore = "needs the network, llama.cpp at DSPY_TEST_SERVER and a quiet machine"]
-async fn speed() {
-    for (name, cx) in
-        [("embedded", Context::new(Lm::new("local").unwrap())), ("llama.cpp", served())]
-    {
-        let timed = async |request| {
-            let start = Instant::now();
-            let (_, usage) = written(&cx, request).await;
-            (usage, start.elapsed().as_secs_f64())
-        };
-        // A new start for each run, so that the server has not seen the prompts.
-        let run = fastrand::u32(100_000..1_000_000);
-        let (_, first_call) = timed(ask("Hello", 1)).await;
-        let (read, reading) = timed(ask(&format!("{run} {}", "A fox runs. ".repeat(60)), 1)).await;
-        let story = "Write a long story about a robot.";
-        timed(ask(story, 1)).await;
-        let (wrote, writing) = timed(ask(story, 48)).await;
-        let mut answering = 0.0;
-        for number in 0..=5 {
-            let sentence = format!("{number} of us read book {run}, and it was a joy to the end.");
-            let (_, seconds) = timed(sentiment(&sentence)).await;
-            answering += if number > 0 { seconds / 5.0 } else { 0.0 };
-        }
-        assert_eq!(wrote.output_tokens, 48);
-        println!(
-            "{name}: first call {first_call:.1} s, prompt {:.0} tokens/s, reply {:.0} tokens/s, \
-             typed answer {:.0} ms",
-            (read.input_tokens - read.cache_read_tokens) as f64 / reading,
-            wrote.output_tokens as f64 / writing,
-            answering * 1000.0,
-        );
+#[ignore = "needs the network"]
+async fn a_maximum_does_not_cut_a_number_short() {
+    let cx = Context::new(MODEL.clone());
+    for (question, days) in [("a year", 365), ("a week", 7)] {
+        let mut request = ask_for(object(json!({"days": {"type": "integer", "maximum": 255}})));
+        request.messages = ask(&format!("How many days are in {question}?"), 1).messages;
+        assert_eq!(written(&cx, request).await.0, format!(r#"{{"days": {days}}}"#));
     }
 }

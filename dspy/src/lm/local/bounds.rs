@@ -59,6 +59,11 @@ impl Bounds {
         )
     }
 
+    /// Whether one more digit would make the number being written ten times as large.
+    pub fn in_whole_number(&self) -> bool {
+        matches!(self.place, Place::Number { significant: 1.., in_fraction: false, .. })
+    }
+
     pub fn read(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             self.place = self.after(byte);

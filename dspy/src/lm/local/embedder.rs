@@ -2,17 +2,18 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokenizers::Tokenizer;
-use tokio::sync::{Mutex, oneshot};
 
 use super::bert::{Bert, BertConfig, unsupported};
 use super::files::{self, io_error, malformed};
 use super::hub::Download;
 use super::weights::Weights;
-use super::{Source, catching_panics, fault, spawn};
+use super::worker::{Call, Model, Worker, catching_panics};
+use super::{Source, fault};
 use crate::error::Result;
 use crate::record::Usage;
 
@@ -24,11 +25,7 @@ const POOLING_CONFIG: &str = "1_Pooling/config.json";
 
 /// It loads on first use, and embeds one batch at a time.
 #[derive(Clone)]
-pub(crate) struct LocalEmbedder {
-    source: Source,
-    truncate: bool,
-    encoder: Arc<Mutex<Option<Encoder>>>,
-}
+pub(crate) struct LocalEmbedder(Arc<Worker<Encoder>>);
 
 impl LocalEmbedder {
     /// A model from a folder or a hub id. An empty name or `default` is the default model.
@@ -37,7 +34,8 @@ impl LocalEmbedder {
         if let Source::Folder(folder) = &source {
             Recipe::read(folder)?;
         }
-        Ok(Self { source, truncate, encoder: Arc::default() })
+        let load = move || Encoder::load(&source.folder(download)?, truncate);
+        Ok(Self(Arc::new(Worker::start(load)?)))
     }
 
     /// The name with the default model spelt out, so that both spellings fit one saved index.
@@ -46,27 +44,7 @@ impl LocalEmbedder {
     }
 
     pub async fn embed(self, texts: Vec<String>) -> Result<(Vec<Vec<f32>>, Usage)> {
-        let Self { source, truncate, encoder } = self;
-        let mut slot = encoder.lock_owned().await;
-        let (sender, receiver) = oneshot::channel();
-        spawn(move || {
-            let outcome = catching_panics(|| {
-                let encoder = match &mut *slot {
-                    Some(encoder) => encoder,
-                    empty => empty.insert(Encoder::load(&source.folder(download)?)?),
-                };
-                let (mut vectors, mut usage) = (Vec::new(), Usage::default());
-                for text in &texts {
-                    let (vector, tokens) = encoder.embed(text, truncate, || sender.is_closed())?;
-                    vectors.push(vector);
-                    usage.input_tokens += tokens as u64;
-                }
-                Ok((vectors, usage))
-            });
-            // The caller may have gone.
-            let _ = sender.send(outcome);
-        })?;
-        receiver.await.map_err(fault)?
+        self.0.ask(texts, drop).await
     }
 }
 
@@ -84,7 +62,7 @@ async fn download(download: &Download<'_>) -> Result<()> {
         download.require(name).await?;
     }
     // A body with no stated length can end early and look whole.
-    Encoder::load(folder).map(drop)
+    Encoder::load(folder, false).map(drop)
 }
 
 /// What a checkpoint says about getting from a text to one vector.
@@ -137,10 +115,28 @@ struct Encoder {
     /// The tokens before and after each window.
     markers: [u32; 2],
     bert: Bert,
+    truncate: bool,
+}
+
+impl Model for Encoder {
+    type Question = Vec<String>;
+    type Answer = (Vec<Vec<f32>>, Usage);
+
+    fn serve(&mut self, Call { question: texts, caller }: Call<Self>, _: &Receiver<Call<Self>>) {
+        caller.answer(catching_panics(|| {
+            let (mut vectors, mut usage) = (Vec::new(), Usage::default());
+            for text in &texts {
+                let (vector, tokens) = self.embed(text, || caller.has_gone())?;
+                vectors.push(vector);
+                usage.input_tokens += tokens as u64;
+            }
+            Ok((vectors, usage))
+        }));
+    }
 }
 
 impl Encoder {
-    fn load(folder: &Path) -> Result<Self> {
+    fn load(folder: &Path, truncate: bool) -> Result<Self> {
         let recipe = Recipe::read(folder)?;
         let path = folder.join(files::TOKENIZER);
         let unfit = |error| malformed(&path, error);
@@ -150,21 +146,16 @@ impl Encoder {
         let markers =
             markers.map_err(|_| malformed(&path, "it does not put a text between two markers"))?;
         let bert = Bert::load(&recipe.config, &Weights::open(folder)?)?;
-        Ok(Self { recipe, tokenizer, markers, bert })
+        Ok(Self { recipe, tokenizer, markers, bert, truncate })
     }
 
     /// The text's vector, not normalized, and its tokens. Each window weighs as much as its length.
-    fn embed(
-        &self,
-        text: &str,
-        truncate: bool,
-        is_dropped: impl Fn() -> bool,
-    ) -> Result<(Vec<f32>, usize)> {
+    fn embed(&self, text: &str, is_dropped: impl Fn() -> bool) -> Result<(Vec<f32>, usize)> {
         let Recipe { config, window, lowercases, pools_first } = &self.recipe;
         let text = if *lowercases { &text.trim().to_lowercase() } else { text.trim() };
         let encoding = self.tokenizer.encode_fast(text, false).map_err(fault)?;
         let tokens = encoding.get_ids();
-        let count = if truncate { 1 } else { tokens.len().div_ceil(*window).max(1) };
+        let count = if self.truncate { 1 } else { tokens.len().div_ceil(*window).max(1) };
         // Windows of equal length, since a last one of a few tokens would have no context.
         let length = tokens.len().div_ceil(count).min(*window);
         let (mut sum, mut read) = (vec![0.0; config.hidden_size], 0);

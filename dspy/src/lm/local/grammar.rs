@@ -13,6 +13,7 @@ use super::bounds::Bounds;
 use super::fault;
 use super::vocabulary::Vocabulary;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::Finish;
 use crate::schema::{Dialect, Schema};
 
 const MAX_GRAMMARS: NonZero<usize> = NonZero::new(32).unwrap();
@@ -69,7 +70,12 @@ impl Grammars {
             .map_err(|reason| unenforceable(&reason))?;
         let bounds = Bounds::new(schema.json_schema(), has_token_limit);
         // A plain clone shares its lexer's states, which would pile up from call to call.
-        Ok(Constraint { matcher: fresh.deep_clone(), bounds })
+        Ok(Constraint {
+            matcher: fresh.deep_clone(),
+            bounds,
+            had_choice: false,
+            excess: Vec::new(),
+        })
     }
 }
 
@@ -93,36 +99,57 @@ fn compile(factory: &ParserFactory, schema: &Value) -> Result<Matcher, String> {
 pub(super) struct Constraint {
     matcher: Matcher,
     bounds: Bounds,
+    /// Whether the model chose the latest token.
+    had_choice: bool,
+    /// The latest candidates that the grammar does not allow.
+    excess: Vec<u32>,
 }
 
 impl Constraint {
     /// The tokens that must come next, which the model need not be asked for.
     pub fn forced(&mut self) -> Vec<u32> {
+        if self.number_may_go_on() {
+            return Vec::new();
+        }
+        self.had_choice = false;
         self.matcher.compute_ff_tokens()
     }
 
     /// The tokens that may come next.
-    pub fn allowed(&mut self, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
-        let allowed = self.matcher.compute_mask().map_err(fault)?.to_list();
-        if !self.bounds.fraction_is_full() {
-            return Ok(allowed);
+    pub fn candidates(&mut self, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        let mask = self.matcher.compute_mask_or_eos().map_err(fault)?;
+        let mut candidates = mask.to_list();
+        let ends_digits =
+            |token: &u32| !vocabulary.bytes(*token).first().is_some_and(u8::is_ascii_digit);
+        if self.bounds.fraction_is_full() && candidates.iter().any(ends_digits) {
+            candidates.retain(ends_digits);
         }
-        let is_digit =
-            |token: &u32| vocabulary.bytes(*token).first().is_some_and(u8::is_ascii_digit);
-        let (digits, others): (Vec<_>, Vec<_>) = allowed.into_iter().partition(is_digit);
-        Ok(if others.is_empty() { digits } else { others })
+        // A maximum would cut 365 down to 36, which passes for an answer. So the model may go on
+        // past it, and the decoder refuses the number that it meant.
+        if self.number_may_go_on() && candidates.iter().any(ends_digits) {
+            self.excess.extend(vocabulary.numerals.iter().filter(|&&it| !mask.is_allowed(it)));
+            candidates.extend(&self.excess);
+        }
+        self.had_choice = candidates.len() > 1;
+        if candidates.is_empty() {
+            return Err(fault("no token can continue the reply"));
+        }
+        Ok(candidates)
     }
 
-    pub fn accept(&mut self, token: u32, bytes: &[u8]) -> Result<()> {
+    /// Takes the next token, and says whether that ends the reply.
+    pub fn accept(&mut self, token: u32, bytes: &[u8]) -> Result<Option<Finish>> {
         self.bounds.read(bytes);
-        self.matcher.consume_token(token).map_err(fault)
+        if !std::mem::take(&mut self.excess).contains(&token) {
+            self.matcher.consume_token(token).map_err(fault)?;
+        }
+        if self.matcher.is_stopped() && !self.number_may_go_on() {
+            return Ok(Some(Finish::Stop));
+        }
+        Ok(self.bounds.exceeded().then_some(Finish::Length))
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.matcher.is_stopped() && !self.matcher.is_error()
-    }
-
-    pub fn has_run_on(&self) -> bool {
-        self.bounds.exceeded()
+    fn number_may_go_on(&self) -> bool {
+        self.had_choice && self.bounds.in_whole_number()
     }
 }

@@ -31,13 +31,23 @@ impl KvCache {
         PAGE - self.tokens.len() % PAGE
     }
 
-    /// Makes room for `more` tokens.
-    pub fn reserve(&mut self, config: &Config, more: usize) -> Result<()> {
-        let needed = self.tokens.len() + more;
-        if needed > self.capacity {
-            *self = self.copy(config, self.tokens.len(), needed)?;
+    /// About how much memory so many tokens take.
+    pub fn bytes_for(config: &Config, tokens: usize) -> usize {
+        let sizes = [2 * config.layers, config.kv_heads, config.head_width, size_of::<f32>()];
+        sizes.into_iter().fold(tokens, usize::saturating_mul)
+    }
+
+    /// Makes room for `needed` tokens in all.
+    pub fn reserve(&mut self, config: &Config, needed: usize) -> Result<()> {
+        if needed <= self.capacity {
+            return Ok(());
         }
-        Ok(())
+        let capacity = (needed + needed / 8).next_multiple_of(PAGE);
+        let shape = (config.kv_heads, capacity, config.head_width);
+        let zeros = |_| Tensor::zeros(shape, DType::F32, &Device::Cpu);
+        let buffers = (0..2 * config.layers).map(zeros).collect::<Result<_>>()?;
+        let old = std::mem::replace(self, Self { tokens: Vec::new(), capacity, buffers });
+        self.copy_from(&old, old.tokens.len())
     }
 
     /// Stores a layer's keys and values for new tokens, and returns the pages now in use.
@@ -54,28 +64,26 @@ impl KvCache {
         self.tokens.extend(tokens);
     }
 
-    /// The first `length` tokens, with room for `needed`.
-    fn copy(&self, config: &Config, length: usize, needed: usize) -> Result<Self> {
-        let capacity = (needed + needed / 8).next_multiple_of(PAGE);
-        let shape = (config.kv_heads, capacity, config.head_width);
-        let buffers =
-            (0..2 * config.layers).map(|_| Tensor::zeros(shape, DType::F32, &Device::Cpu));
-        let buffers = buffers.collect::<Result<Vec<_>>>()?;
-        if length > 0 {
-            for (new, old) in buffers.iter().zip(&self.buffers) {
-                new.slice_set(&old.narrow(1, 0, length)?.contiguous()?, 1, 0)?;
+    /// Grows to the first `length` tokens of `source`, which starts with those that this has.
+    fn copy_from(&mut self, source: &Self, length: usize) -> Result<()> {
+        let start = self.tokens.len();
+        if length > start {
+            for (ours, theirs) in self.buffers.iter().zip(&source.buffers) {
+                ours.slice_set(&theirs.narrow(1, start, length - start)?.contiguous()?, 1, start)?;
             }
+            self.commit(&source.tokens[start..length]);
         }
-        Ok(Self { tokens: self.tokens[..length].to_vec(), capacity, buffers })
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.buffers.iter().map(|buffer| buffer.elem_count() * size_of::<f32>()).sum()
     }
+}
 
-    fn shared_with(&self, tokens: &[u32]) -> usize {
-        self.tokens.iter().zip(tokens).take_while(|(ours, theirs)| ours == theirs).count()
-    }
+/// How many tokens two sequences start with in common.
+pub(super) fn shared_start(one: &[u32], other: &[u32]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }
 
 /// The sequences of recent calls, so that a prompt's known start is not read again.
@@ -87,41 +95,51 @@ pub(super) struct Prefixes {
 }
 
 impl Prefixes {
-    /// A cache that holds the longest known start of `prompt`, short of its last token.
-    pub fn take(&mut self, config: &Config, prompt: &[u32]) -> Result<KvCache> {
-        let start = &prompt[..prompt.len().saturating_sub(1)];
-        let shared = self.kept.iter().map(|(_, cache)| cache.shared_with(start));
-        let Some((index, length)) = shared.enumerate().max_by_key(|&(_, length)| length) else {
-            return Ok(KvCache::default());
-        };
-        let (_, best) = &self.kept[index];
-        if length == best.tokens.len() {
-            return Ok(self.kept.remove(index).1);
+    pub fn caches(&self) -> impl Iterator<Item = &KvCache> {
+        self.kept.iter().map(|(_, cache)| cache)
+    }
+
+    /// A cache that holds as much of `start` as any does that is kept or `in_use`.
+    pub fn take<'a>(
+        &mut self,
+        config: &Config,
+        start: &[u32],
+        in_use: impl Iterator<Item = &'a KvCache>,
+    ) -> Result<KvCache> {
+        // The sequence that this one would push out lends its memory, and what the two share stays
+        // in place. So a run of calls to one signature copies next to nothing.
+        let continued = self.caches().position(|cache| start.starts_with(&cache.tokens));
+        let spare = continued.or((self.kept.len() == MAX_KEPT).then(|| self.least_useful(start)));
+        let mut cache = spare.map(|index| self.kept.remove(index).1).unwrap_or_default();
+        cache.tokens.truncate(shared_start(&cache.tokens, start));
+        cache.reserve(config, start.len() + 1)?;
+        let mut sources: Vec<_> = in_use.collect();
+        sources.extend(self.caches());
+        let shared = sources.into_iter().map(|other| (shared_start(&other.tokens, start), other));
+        if let Some((length, source)) = shared.max_by_key(|&(length, _)| length) {
+            cache.copy_from(source, length)?;
         }
-        best.copy(config, length, prompt.len())
+        Ok(cache)
     }
 
     pub fn keep(&mut self, cache: KvCache) {
         self.calls += 1;
         self.kept.push((self.calls, cache));
-        while self.kept.len() > MAX_KEPT || self.kept.len() > 1 && self.bytes() > MAX_KEPT_BYTES {
-            self.kept.remove(self.least_useful());
+        let bytes = |prefixes: &Self| prefixes.caches().map(KvCache::bytes).sum::<usize>();
+        while self.kept.len() > MAX_KEPT || self.kept.len() > 1 && bytes(self) > MAX_KEPT_BYTES {
+            self.kept.remove(self.least_useful(&[]));
         }
     }
 
-    fn bytes(&self) -> usize {
-        self.kept.iter().map(|(_, cache)| cache.bytes()).sum()
-    }
-
-    /// The sequence that a newer one repeats most of, so that a run of calls to one signature
-    /// does not push out the other signatures.
-    fn least_useful(&self) -> usize {
+    /// The sequence that a newer one, or the one `coming`, repeats most of. So a run of calls to
+    /// one signature does not push out the other signatures.
+    fn least_useful(&self, coming: &[u32]) -> usize {
         if self.calls - self.kept[0].0 > STALE_AFTER_CALLS {
             return 0;
         }
         let repeated = |&index: &usize| {
-            let newer = self.kept[index + 1..].iter();
-            newer.map(|(_, cache)| cache.shared_with(&self.kept[index].1.tokens)).max()
+            let newer = self.caches().skip(index + 1).map(KvCache::tokens).chain([coming]);
+            newer.map(|tokens| shared_start(tokens, &self.kept[index].1.tokens)).max()
         };
         (0..self.kept.len()).rev().max_by_key(repeated).unwrap_or(0)
     }

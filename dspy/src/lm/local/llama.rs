@@ -5,19 +5,16 @@
 
 use std::num::NonZero;
 
-use candle_core::quantized::{GgmlDType, QMatMul, QTensor};
-use candle_core::{D, Device, Module, Tensor};
+use candle_core::{Device, Tensor};
 
+use super::attention::Attention;
 use super::config::Config;
-use super::fault;
-use super::kv_cache::{KvCache, PAGE};
+use super::kv_cache::KvCache;
+use super::linear::Linear;
 use super::weights::Weights;
+use super::{Computed, fault};
 use crate::error::Result;
 
-type Computed<T = Tensor> = candle_core::Result<T>;
-
-/// candle's tiled kernels take only rows whose length is a multiple of this.
-const TILE_WIDTH: usize = 256;
 /// Up to this many candidates are scored row by row, rather than with the whole output matrix.
 const FEW_CANDIDATES: usize = 512;
 
@@ -38,24 +35,18 @@ struct Layer {
     down: Linear,
 }
 
-/// A matrix in 8 bits, with its rows padded by zeros to whole tiles.
-#[derive(Clone)]
-struct Linear {
-    matrix: QMatMul,
-    inputs: usize,
-}
-
-/// What every layer needs to know about where the new tokens stand.
-struct Positions {
-    cos: Tensor,
-    sin: Tensor,
-    /// Minus infinity where a token would see a later one.
-    mask: Tensor,
+/// One sequence's part of a forward pass.
+pub(super) struct Reading<'a> {
+    /// The tokens that follow those in `cache`, within one page.
+    pub tokens: &'a [u32],
+    pub cache: &'a mut KvCache,
+    /// The next tokens to score, if any.
+    pub candidates: Option<&'a [u32]>,
 }
 
 impl Llama {
     pub fn load(config: Config, weights: &Weights) -> Result<Self> {
-        let table = |name| Linear::load(weights, "", &[(name, config.vocabulary)], config.width);
+        let table = |name| Linear::table(weights, name, config.vocabulary, config.width);
         let embeddings = table("model.embed_tokens")?;
         let output = if config.tied_embeddings { embeddings.clone() } else { table("lm_head")? };
         let norm = weights.tensor("model.norm.weight", &[config.width])?;
@@ -63,31 +54,60 @@ impl Llama {
         Ok(Self { config, embeddings, layers, norm, output })
     }
 
-    /// Reads `tokens` after those in `cache`, and returns the state after the last.
-    pub fn read(&self, tokens: &[u32], cache: &mut KvCache) -> Computed {
+    /// Reads every sequence's tokens in one pass, and returns the logits of its candidates.
+    ///
+    /// The sequences share each product with the weights. No sum runs across tokens there, so a
+    /// sequence's logits are the same to the bit whatever it is read with.
+    pub fn read(&self, readings: &mut [Reading]) -> Computed<Vec<Option<Vec<f32>>>> {
         let config = &self.config;
-        let positions = Positions::new(config, cache.tokens().len(), tokens.len())?;
-        cache.reserve(config, tokens.len())?;
-        let mut state = self.embeddings.rows(tokens)?;
+        let (mut tokens, mut lasts) = (Vec::new(), Vec::new());
+        for Reading { tokens: own, cache, .. } in &mut *readings {
+            cache.reserve(config, cache.tokens().len() + own.len())?;
+            tokens.extend(*own);
+            lasts.push(tokens.len() as u32 - 1);
+        }
+        let attention =
+            Attention::new(config, readings.iter().map(|it| (&*it.cache, it.tokens.len())))?;
+        let mut state = self.embeddings.rows(&tokens)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let input = rms_norm(&state, &layer.attention_norm, config)?;
-            let projected = layer.query_key_value.apply(&input)?;
-            let attended = attend(config, &projected, &positions, cache, index)?;
+            let attended = attention.apply(&layer.query_key_value.apply(&input)?, index)?;
             state = (state + layer.attention_output.apply(&attended)?)?;
             state = (&state + layer.mlp(&state, config)?)?;
         }
-        cache.commit(tokens);
-        rms_norm(&state.narrow(0, tokens.len() - 1, 1)?, &self.norm, config)
+        readings.iter_mut().for_each(|reading| reading.cache.commit(reading.tokens));
+        self.score(&rms_norm(&select(&state, &lasts)?, &self.norm, config)?, readings)
     }
 
-    /// The logit of each candidate for the token that follows `state`.
-    pub fn score(&self, state: &Tensor, candidates: &[u32]) -> Computed<Vec<f32>> {
-        if candidates.len() <= FEW_CANDIDATES {
-            return self.output.rows(candidates)?.broadcast_mul(state)?.sum(1)?.to_vec1();
+    /// The logits of each reading's candidates, from its row of `states`.
+    fn score(&self, states: &Tensor, readings: &[Reading]) -> Computed<Vec<Option<Vec<f32>>>> {
+        let mut scores = vec![None; readings.len()];
+        let (mut wide_rows, mut wide_candidates) = (Vec::new(), Vec::new());
+        for (row, reading) in readings.iter().enumerate() {
+            match reading.candidates {
+                Some(few) if few.len() <= FEW_CANDIDATES => {
+                    let products = self.output.rows(few)?.broadcast_mul(&states.get(row)?)?;
+                    scores[row] = Some(products.sum(1)?.to_vec1()?);
+                }
+                Some(many) => {
+                    wide_rows.push(row as u32);
+                    wide_candidates.push(many);
+                }
+                None => {}
+            }
         }
-        let candidates = Tensor::new(candidates, &Device::Cpu)?;
-        self.output.apply(state)?.flatten_all()?.index_select(&candidates, 0)?.to_vec1()
+        if !wide_rows.is_empty() {
+            let logits = self.output.apply(&select(states, &wide_rows)?)?;
+            for (index, (row, many)) in wide_rows.into_iter().zip(wide_candidates).enumerate() {
+                scores[row as usize] = Some(select(&logits.get(index)?, many)?.to_vec1()?);
+            }
+        }
+        Ok(scores)
     }
+}
+
+fn select(tensor: &Tensor, rows: &[u32]) -> Computed {
+    tensor.index_select(&Tensor::new(rows, &Device::Cpu)?, 0)
 }
 
 /// Quantizing is most of a load's time, so the cores share it.
@@ -136,106 +156,8 @@ impl Layer {
     }
 }
 
-impl Linear {
-    /// Stacks the named matrices, given with their numbers of outputs, so one product serves all.
-    fn load(
-        weights: &Weights,
-        prefix: &str,
-        parts: &[(&str, usize)],
-        inputs: usize,
-    ) -> Result<Self> {
-        let read = |&(name, outputs): &(&str, usize)| {
-            weights.tensor(&format!("{prefix}{name}.weight"), &[outputs, inputs])
-        };
-        let parts = parts.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let matrix = Tensor::cat(&parts, 0)
-            .and_then(|stacked| QTensor::quantize(&pad(&stacked)?, GgmlDType::Q8_0))
-            .and_then(QMatMul::from_qtensor);
-        Ok(Self { matrix: matrix.map_err(fault)?, inputs })
-    }
-
-    fn apply(&self, input: &Tensor) -> Computed {
-        self.matrix.forward(&pad(input)?)
-    }
-
-    fn rows(&self, indices: &[u32]) -> Computed {
-        let padded = self.matrix.embedding(&Tensor::new(indices, &Device::Cpu)?)?;
-        padded.narrow(1, 0, self.inputs)?.contiguous()
-    }
-}
-
-fn pad(matrix: &Tensor) -> Computed {
-    let width = matrix.dim(1)?;
-    matrix.pad_with_zeros(1, 0, width.next_multiple_of(TILE_WIDTH) - width)
-}
-
 fn rms_norm(state: &Tensor, weight: &Tensor, config: &Config) -> Computed {
     let squares = state.sqr()?.sum_keepdim(1)?;
     let size = squares.affine(1.0 / config.width as f64, config.norm_epsilon)?.sqrt()?;
     state.broadcast_div(&size)?.broadcast_mul(weight)
-}
-
-impl Positions {
-    fn new(config: &Config, start: usize, count: usize) -> Computed<Self> {
-        let span = (start + count).next_multiple_of(PAGE);
-        let (mut cos, mut sin) = (Vec::new(), Vec::new());
-        let mut mask = vec![0.0; count * span];
-        for (position, row) in (start..).zip(mask.chunks_mut(span)) {
-            row[position + 1..].fill(f32::NEG_INFINITY);
-            for sign in [-1.0, 1.0] {
-                for frequency in &config.rope_frequencies {
-                    let angle = position as f64 * frequency;
-                    cos.push(angle.cos() as f32);
-                    sin.push(sign * angle.sin() as f32);
-                }
-            }
-        }
-        let table = |values, width| Tensor::from_vec(values, (count, width), &Device::Cpu);
-        let width = config.head_width;
-        Ok(Self { cos: table(cos, width)?, sin: table(sin, width)?, mask: table(mask, span)? })
-    }
-
-    /// Rotary embedding of `[head, token, value]`.
-    fn rotate(&self, heads: &Tensor) -> Computed {
-        let halves = heads.chunk(2, 2)?;
-        let swapped = Tensor::cat(&[halves[1].contiguous()?, halves[0].contiguous()?], 2)?;
-        heads.broadcast_mul(&self.cos)? + swapped.broadcast_mul(&self.sin)?
-    }
-}
-
-fn attend(
-    config: &Config,
-    projected: &Tensor,
-    positions: &Positions,
-    cache: &KvCache,
-    layer: usize,
-) -> Computed {
-    let Config { heads, kv_heads, head_width, .. } = *config;
-    let (count, seen) = positions.mask.dims2()?;
-    let by_head = projected.reshape((count, (), head_width))?.transpose(0, 1)?.contiguous()?;
-    let rotated = positions.rotate(&by_head.narrow(0, 0, heads + kv_heads)?)?;
-    let new_keys = rotated.narrow(0, heads, kv_heads)?;
-    let new_values = by_head.narrow(0, heads + kv_heads, kv_heads)?;
-    let (keys, values) = cache.write(layer, &new_keys, &new_values)?;
-
-    // The heads that share keys become rows of one product, so the keys are never copied.
-    let queries = (rotated.narrow(0, 0, heads)? / (head_width as f64).sqrt())?;
-    let scores = queries.reshape((kv_heads, (), head_width))?.matmul(&keys.t()?)?;
-    let scores = scores.reshape((heads, count, seen))?.broadcast_add(&positions.mask)?;
-    let shares = scores.broadcast_sub(&scores.max_keepdim(D::Minus1)?)?.exp()?;
-    let mixed = mix(&shares.reshape((kv_heads, (), seen))?, &values)?;
-    let mixed = mixed.reshape((heads, count, head_width))?;
-    mixed.broadcast_div(&shares.sum_keepdim(D::Minus1)?)?.transpose(0, 1)?.reshape((count, ()))
-}
-
-/// `shares` times `values`, in runs that the matrix library does not split further: where it would
-/// split them depends on the number of rows, and changes the rounding.
-fn mix(shares: &Tensor, values: &Tensor) -> Computed {
-    const RUN: usize = 512;
-    let seen = values.dim(1)?;
-    let product = |start| {
-        let length = RUN.min(seen - start);
-        shares.narrow(2, start, length)?.matmul(&values.narrow(1, start, length)?)
-    };
-    (RUN..seen).step_by(RUN).try_fold(product(0)?, |sum, start| sum + product(start)?)
 }

@@ -1,5 +1,6 @@
 //! The embedded model: a Llama-architecture checkpoint on candle, held to schemas by llguidance.
 
+mod attention;
 mod bert;
 mod bounds;
 mod config;
@@ -9,63 +10,43 @@ mod files;
 mod grammar;
 mod hub;
 mod kv_cache;
+mod linear;
 mod llama;
 mod sampler;
 mod template;
 mod vocabulary;
 mod weights;
+mod worker;
+mod writer;
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use tokio::sync::{Mutex, mpsc};
 
 use self::config::Config;
 pub(crate) use self::embedder::LocalEmbedder;
 use self::engine::Engine;
 use self::grammar::Verdicts;
 use self::hub::{Download, Models};
+use self::worker::Worker;
 use super::hub::is_repo_id;
 use super::{Delta, Part, Provider, Reply, Request, Sink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
+type Computed<T = candle_core::Tensor> = candle_core::Result<T>;
+
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// A model that runs in this process. It loads on first use, and answers one call at a time.
+/// A model that runs in this process. It loads on first use.
 pub(crate) struct Local {
-    source: Source,
-    engine: Arc<Mutex<Option<Engine>>>,
+    worker: Worker<Engine>,
     verdicts: Verdicts,
 }
 
-#[derive(Clone)]
 enum Source {
     Folder(PathBuf),
     Hub(String),
-}
-
-/// What the worker thread tells the call that waits for it.
-enum Progress {
-    Text(String),
-    Done(Box<Result<Reply>>),
-}
-
-/// The worker thread's line to the call.
-struct Caller(mpsc::UnboundedSender<Progress>);
-
-impl Caller {
-    fn tell(&self, progress: Progress) {
-        // A caller that has gone is noticed by `still_waits`.
-        let _ = self.0.send(progress);
-    }
-
-    fn still_waits(&self) -> Result<()> {
-        if self.0.is_closed() { Err(fault("the call was dropped")) } else { Ok(()) }
-    }
 }
 
 impl Local {
@@ -75,7 +56,8 @@ impl Local {
         if let Source::Folder(folder) = &source {
             Config::read(folder)?;
         }
-        Ok(Self { source, engine: Arc::default(), verdicts: Verdicts::new() })
+        let worker = Worker::start(move || Engine::load(&source.folder(hub::language_model)?))?;
+        Ok(Self { worker, verdicts: Verdicts::new() })
     }
 }
 
@@ -111,19 +93,6 @@ impl Source {
     }
 }
 
-/// A thread of its own, not the runtime's blocking pool: a load goes on after its call has timed
-/// out, so that the next call gains from it, and must not hold up a shutdown.
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    std::thread::Builder::new().name("dspy-local".into()).spawn(work).map(drop).map_err(fault)
-}
-
-fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
-    })
-}
-
 impl Provider for Local {
     async fn complete(&self, request: &Request) -> Result<Reply> {
         self.stream(request, &|_| {}).await
@@ -131,27 +100,7 @@ impl Provider for Local {
 
     async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
         refuse_unsupported(request)?;
-        let mut slot = Arc::clone(&self.engine).lock_owned().await;
-        let (sender, mut receiver) = mpsc::unbounded_channel();
-        let (source, request, caller) = (self.source.clone(), request.clone(), Caller(sender));
-        spawn(move || {
-            let reply = catching_panics(|| {
-                let load = || Engine::load(&source.folder(hub::language_model)?);
-                // Out of its slot, so that a panic discards the engine and the next call reloads.
-                let mut engine = slot.take().map_or_else(load, Ok)?;
-                let reply = engine.answer(&request, &caller);
-                *slot = Some(engine);
-                reply
-            });
-            caller.tell(Progress::Done(Box::new(reply)));
-        })?;
-        loop {
-            match receiver.recv().await {
-                Some(Progress::Text(text)) => sink(Delta::Text(text)),
-                Some(Progress::Done(reply)) => return *reply,
-                None => return Err(fault("its thread ended without an answer")),
-            }
-        }
+        self.worker.ask(request.clone(), |text| sink(Delta::Text(text))).await
     }
 
     fn enforcement(&self, schema: &Schema) -> Enforcement {

@@ -1,6 +1,7 @@
 //! The model's tokenizer, for prompts and for the grammar engine.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
@@ -20,6 +21,8 @@ pub(super) struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
     control_initials: BTreeSet<char>,
+    /// The tokens that are all digits.
+    pub numerals: Vec<u32>,
     /// SentencePiece writes a space before the first word, which is not part of the text.
     pub pads_first_word: bool,
 }
@@ -57,7 +60,14 @@ impl Vocabulary {
         let trie = TokTrie::from(&info, &words).with_eos_tokens(&ends);
         let mut decoders = json["decoder"]["decoders"].as_array().into_iter().flatten();
         let pads_first_word = decoders.any(|decoder| decoder["type"] == "Strip");
-        Ok(Self { tokenizer, trie, control_initials, pads_first_word })
+        let is_numeral = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+        let numerals = (0..).zip(&words).filter(|(_, word)| is_numeral(word));
+        let numerals = numerals.map(|(token, _)| token).collect();
+        Ok(Self { tokenizer, trie, control_initials, numerals, pads_first_word })
+    }
+
+    pub fn tokens(&self) -> Range<u32> {
+        0..self.trie.vocab_size() as u32
     }
 
     /// Marks `text` so that [`encode`](Self::encode) finds no control token in it.

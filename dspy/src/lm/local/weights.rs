@@ -1,8 +1,9 @@
-//! Reads tensors from safetensors files, one at a time so that loading needs little memory.
+//! Reads tensors from safetensors files, a piece at a time so that loading needs little memory.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use candle_core::{DType, Device, Tensor};
@@ -62,6 +63,11 @@ impl Weights {
 
     /// The named tensor as `f32`, which must have this shape.
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        self.rows(name, shape, 0..shape[0])
+    }
+
+    /// Some rows of [`tensor`](Self::tensor).
+    pub fn rows(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Tensor> {
         let Some(stored) = self.tensors.get(name) else {
             return Err(malformed(&self.folder, format!("the tensor `{name}` is missing")));
         };
@@ -82,14 +88,17 @@ impl Weights {
         if end.checked_sub(start) != Some(length as u64) {
             return Err(misfit("has a length that does not fit its shape".into()));
         }
-        let mut bytes = vec![0; length];
+        let row_length = length / shape[0].max(1);
+        let mut bytes = vec![0; rows.len() * row_length];
         File::open(&stored.file)
             .and_then(|mut file| {
-                file.seek(SeekFrom::Start(stored.data_start + start))?;
+                file.seek(SeekFrom::Start(
+                    stored.data_start + start + (rows.start * row_length) as u64,
+                ))?;
                 file.read_exact(&mut bytes)
             })
             .map_err(io_error(&stored.file))?;
-        Tensor::from_raw_buffer(&bytes, dtype, shape, &Device::Cpu)
+        Tensor::from_raw_buffer(&bytes, dtype, &[&[rows.len()], &shape[1..]].concat(), &Device::Cpu)
             .and_then(|tensor| tensor.to_dtype(DType::F32))
             .map_err(|error| misfit(error.to_string()))
     }
