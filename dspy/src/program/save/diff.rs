@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{DiffOp, DiffTag};
 
 use super::{Entry, Save};
 use crate::context::{State, Tuning};
@@ -157,8 +158,10 @@ fn paired<'a, T>(
 
 fn edits<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> impl Iterator<Item = DiffOp> {
     let deadline = Instant::now().checked_add(PATIENCE);
-    let steps = capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
-    steps.into_iter().filter(|step| step.tag() != DiffTag::Equal)
+    // Called by name, as the functions that take an `Algorithm` compile all of them.
+    let mut steps = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) = myers::diff_deadline(&mut steps, old, 0..old.len(), new, 0..new.len(), deadline);
+    steps.into_inner().into_inner().into_ops().into_iter().filter(|step| step.tag() != DiffTag::Equal)
 }
 
 /// Each run of lines that differs, as the lines that went and the lines that came.
