@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write};
 
+use bumpalo::Bump;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -35,7 +36,8 @@ fn check_json(schema: &Schema, mut json: String, typed: bool) -> Result<String> 
     if typed && schema.is_plain() {
         return Ok(json);
     }
-    let raw = read_whole(&json).map_err(|fault| match fault {
+    let arena = Bump::new();
+    let raw = read_whole(&json, &arena).map_err(|fault| match fault {
         Fault::TooDeep => invalid(format_args!("it nests more than {MAX_DEPTH} levels deep")),
         _ => invalid("it is not JSON"),
     })?;

@@ -1,5 +1,6 @@
 //! JSON Lines and JSON. Both are a run of rows, or of lists of rows.
 
+use bumpalo::Bump;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
@@ -29,15 +30,15 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Outcome {
 }
 
 fn push(json: &str, rows: &mut Rows) -> Outcome {
-    match parse(json)? {
+    match parse(json, &Bump::new())? {
         Raw::Object(entries) => rows.push_object(entries, json.len()),
         other => Err(Fault::new(format!("expected a JSON object, found {}", other.summary()))),
     }
 }
 
 /// Reads text that is known to be valid JSON.
-pub(super) fn parse(json: &str) -> Outcome<Raw<'_>> {
-    read_whole(json).map_err(|fault| match fault {
+pub(super) fn parse<'a>(json: &'a str, arena: &'a Bump) -> Outcome<Raw<'a>> {
+    read_whole(json, arena).map_err(|fault| match fault {
         read::Fault::Expected(what) => Fault::new(format!("expected {what}")),
         read::Fault::TooDeep => Fault::new(format!("the row is nested past {MAX_DEPTH} levels")),
         read::Fault::CutOff => Fault::new("the row is cut off"),

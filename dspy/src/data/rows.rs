@@ -1,7 +1,5 @@
 //! Turns rows into examples, whatever the file's format.
 
-use std::mem;
-
 use super::columns::{self, Plan, Slot, same_name};
 use super::fault::{Fault, Outcome, listing};
 use super::loader::Loader;
@@ -69,17 +67,15 @@ impl<'a> Rows<'a> {
     }
 
     /// Adds a row that names its own columns, and was read from `len` bytes.
-    pub fn push_object(&mut self, mut entries: Vec<Entry>, len: usize) -> Outcome {
-        let layout = self.layout(&entries)?;
-        self.push(&layout.plan, len, |_, slot| {
-            Ok(Some(mem::replace(&mut entries[slot.index].1, Raw::Null)))
-        })?;
+    pub fn push_object(&mut self, entries: &[Entry], len: usize) -> Outcome {
+        let layout = self.layout(entries)?;
+        self.push(&layout.plan, len, |_, slot| Ok(Some(entries[slot.index].1)))?;
         self.last = Some(layout);
         Ok(())
     }
 
     fn layout(&mut self, entries: &[Entry]) -> Outcome<Layout> {
-        let keys = || entries.iter().map(|(key, _)| &key[..]);
+        let keys = || entries.iter().map(|(key, _)| *key);
         let last = self.last.take().filter(|last| keys().eq(&last.keys));
         let nests = last.as_ref().map(|last| last.nests).unwrap_or_else(|| {
             let names = self.loader.names_of(&keys().collect::<Vec<_>>());
@@ -108,18 +104,18 @@ impl<'a> Rows<'a> {
     ) -> Outcome {
         let mut fit = |side: usize| {
             let (of, slots) = (&self.sides[side], &plan[side]);
+            let mut entries = Vec::with_capacity(slots.len());
             let raw = match &slots[..] {
                 [] if of.graph().allows_null(of.graph().root) => Raw::Null,
                 [whole @ Slot { field: None, .. }] => {
                     value(of.graph(), whole)?.unwrap_or(Raw::Null)
                 }
                 _ => {
-                    let mut entries = Vec::with_capacity(slots.len());
                     for slot in slots {
                         let name = slot.field.as_deref().unwrap_or_default();
-                        entries.extend(value(of.graph(), slot)?.map(|raw| (name.into(), raw)));
+                        entries.extend(value(of.graph(), slot)?.map(|raw| (name, raw)));
                     }
-                    Raw::Object(entries)
+                    Raw::Object(&entries)
                 }
             };
             self.filled[side] |= !slots.is_empty();

@@ -94,7 +94,7 @@ impl Side<'_> {
             Kind::Any | Kind::Object(_) | Kind::Map(_) | Kind::Tagged(_) | Kind::Union(_)
         );
         !holds_object
-            || entries.iter().any(|(key, _)| key == self.key)
+            || entries.iter().any(|(key, _)| *key == self.key)
                 && entries.iter().all(|(key, _)| self.field(key).is_some())
     }
 }

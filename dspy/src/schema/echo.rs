@@ -11,11 +11,11 @@ const TYPE_NAMES: [&str; 12] = [
 pub(super) fn is_schema(raw: &Raw) -> bool {
     let is_subschema = |raw: &Raw| {
         let keywords = ["type", "$ref", "anyOf", "oneOf", "enum", "const"];
-        matches!(raw, Raw::Object(entries) if entries.iter().any(|(key, _)| keywords.contains(&&key[..])))
+        matches!(raw, Raw::Object(entries) if entries.iter().any(|(key, _)| keywords.contains(key)))
     };
     let Raw::Object(entries) = raw else { return false };
     entries.iter().any(|(key, value)| {
-        key == "properties"
+        *key == "properties"
             && matches!(value, Raw::Object(fields) if fields.iter().all(|it| is_subschema(&it.1)))
     })
 }

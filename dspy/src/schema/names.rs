@@ -1,12 +1,13 @@
 //! Matches a model's spelling of a field or variant to the schema's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// Finds a name exactly, then ignoring case, then ignoring separators too. A looser spelling
 /// counts only where it fits one name.
 #[derive(Clone, Default)]
 pub(crate) struct Names {
-    exact: HashMap<String, usize>,
+    /// Most sets of names are small, and comparing a few is quicker than hashing one.
+    exact: BTreeMap<String, usize>,
     loose: [HashMap<String, Option<usize>>; 2],
 }
 

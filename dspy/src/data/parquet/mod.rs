@@ -5,6 +5,7 @@ mod column;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bumpalo::Bump;
 use bytes::Bytes;
 use parquet::basic::ConvertedType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -22,8 +23,9 @@ pub(super) fn read(bytes: Vec<u8>, rows: &mut Rows) -> Outcome {
     let file = guarded(|| SerializedFileReader::new(Bytes::from(bytes)))?;
     let metadata = file.metadata().file_metadata();
     let types = metadata.schema().get_fields();
-    let plan = rows
-        .plan_like(&types.iter().map(|it| (it.name().into(), outline(it))).collect::<Vec<_>>())?;
+    let arena = Bump::new();
+    let outlines: Vec<_> = types.iter().map(|it| (it.name(), outline(it, &arena))).collect();
+    let plan = rows.plan_like(&outlines)?;
     rows.null_omits = true;
 
     let mut columns = Vec::new();
@@ -66,16 +68,17 @@ fn push(
         values[column.index] = value.to_string();
         len += values[column.index].len();
     }
-    let values = &*values;
-    rows.push(plan, len, |_, slot| json::parse(&values[slot.index]).map(Some))
+    let (values, arena) = (&*values, Bump::new());
+    rows.push(plan, len, |_, slot| json::parse(&values[slot.index], &arena).map(Some))
 }
 
 /// Enough of a column's values to tell a nested row from a flat one.
-fn outline(column: &Type) -> Raw<'_> {
+fn outline<'a>(column: &'a Type, arena: &'a Bump) -> Raw<'a> {
     if column.is_primitive() || column.get_basic_info().converted_type() == ConvertedType::LIST {
-        return Raw::List(Vec::new());
+        return Raw::List(&[]);
     }
-    Raw::Object(column.get_fields().iter().map(|it| (it.name().into(), Raw::Null)).collect())
+    let fields = column.get_fields().iter().map(|it| (it.name(), Raw::Null));
+    Raw::Object(arena.alloc_slice_fill_iter(fields))
 }
 
 /// The `parquet` crate panics on some damaged files, and on types that it does not know.

@@ -1,5 +1,7 @@
 //! Reads a cell as its field's type asks.
 
+use bumpalo::Bump;
+
 use super::date::{Date, DateOrder};
 use super::header::Header;
 use super::number::{self, DecimalMark};
@@ -50,7 +52,7 @@ fn blank(graph: &Graph, slot: &Slot) -> Result<Option<Raw<'static>>, String> {
     let fix = match graph[slot.node].kind {
         _ if !slot.required => return Ok(None),
         Kind::Nullable(_) => return Ok(Some(Raw::Null)),
-        Kind::Any if slot.side == INPUT => return Ok(Some(Raw::Str("".into()))),
+        Kind::Any if slot.side == INPUT => return Ok(Some(Raw::Str(""))),
         Kind::Any => "leave the column out with `Loader::ignore`, or give the label a type",
         _ => "if it may be empty, make its type an `Option` or give the field a `default`",
     };
@@ -94,6 +96,7 @@ impl Habits {
         graph: &Graph,
         slot: &Slot,
         cell: &'c str,
+        arena: &'c Bump,
     ) -> Result<Option<Raw<'c>>, String> {
         let kind = &graph.non_null(slot.node).kind;
         if cell.trim().is_empty() {
@@ -114,7 +117,7 @@ impl Habits {
             (Kind::Union(_), _) => Some(cell.into()),
             _ => None,
         };
-        Ok(Some(Raw::Str(respelt.map_or(text.into(), Into::into))))
+        Ok(Some(Raw::Str(respelt.map_or(text, |respelt| arena.alloc_str(&respelt)))))
     }
 
     fn integer(&self, text: &str) -> Result<Option<String>, String> {

@@ -6,6 +6,8 @@ mod header;
 mod number;
 mod records;
 
+use bumpalo::Bump;
+
 use self::cell::Habits;
 pub use self::date::DateOrder;
 use self::header::Header;
@@ -42,8 +44,9 @@ pub(super) fn read(text: &str, usual_separator: u8, rows: &mut Rows) -> Outcome 
             if is_padded {
                 header.table.unpad(&mut record)?;
             }
+            let arena = Bump::new();
             rows.push(&plan, record.end - record.start, |graph, slot| {
-                let value = habits.read(graph, slot, &record.cells[slot.index]);
+                let value = habits.read(graph, slot, &record.cells[slot.index], &arena);
                 value.map_err(|cause| Fault::new(cause).in_column(&slot.column))
             })
         };

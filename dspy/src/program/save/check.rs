@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bumpalo::Bump;
 use serde_json::{Map, Value};
 
 use super::fields::{self, Fields};
@@ -106,7 +107,8 @@ pub(super) fn fit(
 ) -> Result<Map<String, Value>, Vec<Failure>> {
     let too_deep = || vec![Failure::rule(format!("it nests more than {MAX_DEPTH} levels deep"))];
     let json = Value::from(values.clone()).to_string();
-    let raw = read_whole(&json).map_err(|_| too_deep())?;
+    let arena = Bump::new();
+    let raw = read_whole(&json, &arena).map_err(|_| too_deep())?;
     // Partial fitting also lets nested fields go missing, so it is used only where it has to be.
     let partial =
         schema.graph().fields().iter().any(|it| it.required && !values.contains_key(&it.name));

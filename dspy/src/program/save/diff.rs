@@ -161,7 +161,12 @@ fn edits<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> impl Iterator<Item = 
     // Called by name, as the functions that take an `Algorithm` compile all of them.
     let mut steps = Compact::new(Replace::new(Capture::new()), old, new);
     let Ok(()) = myers::diff_deadline(&mut steps, old, 0..old.len(), new, 0..new.len(), deadline);
-    steps.into_inner().into_inner().into_ops().into_iter().filter(|step| step.tag() != DiffTag::Equal)
+    steps
+        .into_inner()
+        .into_inner()
+        .into_ops()
+        .into_iter()
+        .filter(|step| step.tag() != DiffTag::Equal)
 }
 
 /// Each run of lines that differs, as the lines that went and the lines that came.

@@ -104,7 +104,7 @@ impl Aligner<'_> {
     pub(super) fn map(&mut self, id: Id, map: &Map, raw: &Raw) {
         let entries: Option<Vec<_>> = match raw {
             Raw::Object(entries) => {
-                Some(entries.iter().map(|(key, value)| (&key[..], value)).collect())
+                Some(entries.iter().map(|(key, value)| (*key, value)).collect())
             }
             // Dialects without maps get a list of `{key, value}` objects.
             Raw::List(items) if !self.mode.exact => items.iter().map(key_and_value).collect(),
@@ -134,7 +134,7 @@ impl Aligner<'_> {
                 || format!("[{:?}]", excerpt(key)),
                 |this| {
                     let start = this.out.len();
-                    this.align(key_node, &Raw::Str(key.into()));
+                    this.align(key_node, &Raw::Str(key));
                     match written.entry(this.out[start..].to_vec()) {
                         Slot::Occupied(first) => {
                             this.out.truncate(start);
@@ -168,7 +168,7 @@ impl Aligner<'_> {
 }
 
 fn value_of<'r, 'a>(entries: &'r [Entry<'a>], key: &str) -> Option<&'r Raw<'a>> {
-    entries.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+    entries.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
 }
 
 fn key_and_value<'r>(item: &'r Raw<'r>) -> Option<(&'r str, &'r Raw<'r>)> {

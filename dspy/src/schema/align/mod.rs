@@ -6,6 +6,7 @@ mod object;
 mod scalar;
 mod union;
 
+use bumpalo::Bump;
 use serde::Serialize;
 
 pub(super) use self::equal::{canonical, same_json};
@@ -159,17 +160,18 @@ impl<'g> Aligner<'g> {
             _ => return false,
         };
         let is_section = matches!(raw, Raw::Text(_));
+        let arena = Bump::new();
         let inner = if text.starts_with(['{', '[']) || is_section && text.starts_with(['"', '\'']) {
-            read_whole(text)
+            read_whole(text, &arena)
         } else if is_section && kind.is_container() && text.starts_with('<') {
             let children = xml_children(text).ok_or(Fault::CutOff);
             children.map(|children| match kind {
                 Kind::List(_) | Kind::Tuple(_)
                     if children.iter().all(|it| it.0 == children[0].0) =>
                 {
-                    Raw::List(children.into_iter().map(|(_, item)| item).collect())
+                    Raw::List(arena.alloc_slice_fill_iter(children.iter().map(|(_, item)| *item)))
                 }
-                _ => Raw::Object(children),
+                _ => Raw::Object(arena.alloc_slice_copy(&children)),
             })
         } else if is_section && takes_any_shape && !matches!(Raw::bare(text), Raw::Word(_)) {
             Ok(Raw::bare(text))

@@ -35,7 +35,7 @@ impl Aligner<'_> {
                     .filter(|_| !matches!(object.others, Others::Kept(_)))
                 {
                     Some(index) => named.push((index, value)),
-                    None => others.push((&key[..], value)),
+                    None => others.push((*key, value)),
                 },
             }
         }

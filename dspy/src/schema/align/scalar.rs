@@ -74,7 +74,7 @@ impl Aligner<'_> {
 
     pub(super) fn text(&mut self, id: Id, text: &Text, raw: &Raw) {
         let value = match raw {
-            Raw::Str(value) => value,
+            Raw::Str(value) => *value,
             Raw::Text(value) | Raw::Number(value) if !self.mode.exact => *value,
             _ => return self.fail(id, raw),
         };
@@ -121,8 +121,7 @@ impl Aligner<'_> {
         match raw {
             Raw::Null => self.write(&()),
             Raw::Bool(value) => self.write(value),
-            Raw::Str(text) => self.write_str(text),
-            Raw::Text(text) => self.write_str(text),
+            Raw::Str(text) | Raw::Text(text) => self.write_str(text),
             Raw::Word(_) => self.fail(any, raw),
             Raw::Number(digits) if number::is_plain_integer(digits) => {
                 match number::integer(digits).and_then(serde_json::Number::from_i128) {
@@ -138,7 +137,7 @@ impl Aligner<'_> {
             },
             Raw::List(items) => self.items(items.iter().map(|item| (any, item)), false),
             Raw::Object(entries) => {
-                let entries = entries.iter().map(|(key, value)| (&key[..], value));
+                let entries = entries.iter().map(|(key, value)| (*key, value));
                 self.container(*b"{}", |this| {
                     this.entries(any, any, entries);
                 });

@@ -23,7 +23,7 @@ impl<'g> Aligner<'g> {
                 self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty())
             };
             return match index.filter(|at| !self.mode.exact && is_unit(at)) {
-                Some(index) => self.member(union, index, &Raw::Object(Vec::new())),
+                Some(index) => self.member(union, index, &Raw::Object(&[])),
                 None => self.fail(id, raw),
             };
         };

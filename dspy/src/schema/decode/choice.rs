@@ -1,5 +1,7 @@
 //! Picks the one answer out of everything that a reply holds.
 
+use bumpalo::Bump;
+
 use super::root::{Likeness, Root};
 use crate::record::Failure;
 use crate::schema::align::{Aligner, Mode, canonical, same_json};
@@ -55,7 +57,7 @@ impl<'g> Choice<'g> {
             Some(rest) => rest.split_once("</think>").ok_or(Fault::CutOff)?.1,
             None => text,
         };
-        Ok(self.aligner.run(&read_whole(unfenced(text))?))
+        Ok(self.aligner.run(&read_whole(unfenced(text), &Bump::new())?))
     }
 
     pub fn among(&mut self, found: &Found) -> Reading {
@@ -70,7 +72,7 @@ impl<'g> Choice<'g> {
             }
         }
         if !found.markers.is_empty() {
-            self.consider(&Raw::Object(found.markers.clone()), 0);
+            self.consider(&Raw::Object(&found.markers), 0);
         }
         self.elements(&found.elements);
         for &(text, at, expected) in &found.broken {
@@ -97,15 +99,15 @@ impl<'g> Choice<'g> {
     fn elements(&mut self, elements: &[Entry]) {
         // In `<answer>{"answer": 1}</answer>` the tag is a wrapper that has a field's name.
         if let [(_, Raw::Text(text))] = elements
-            && let Ok(inner @ Raw::Object(_)) = read_whole(unfenced(text))
+            && let Ok(inner @ Raw::Object(_)) = read_whole(unfenced(text), &Bump::new())
             && self.root.likeness(&inner) == Likeness::Whole
         {
-            if let Ok(json) = self.aligner.run(&Raw::Object(elements.to_vec())) {
+            if let Ok(json) = self.aligner.run(&Raw::Object(elements)) {
                 self.accept(json, false);
             }
             self.consider(&inner, 1);
         } else if !elements.is_empty() {
-            self.consider(&Raw::Object(elements.to_vec()), 0);
+            self.consider(&Raw::Object(elements), 0);
         }
     }
 
@@ -131,7 +133,7 @@ impl<'g> Choice<'g> {
         } else if likeness == Likeness::Whole || wrappers > 0 {
             self.conflict = Some(failures);
         } else {
-            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(&it.0) && !matches!(it.1, Raw::Text(_))))
+            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(it.0) && !matches!(it.1, Raw::Text(_))))
             {
                 self.asides.push(self.aligner.run_partial(raw).unwrap_or_default());
             }
@@ -162,7 +164,9 @@ impl<'g> Choice<'g> {
             }
             _ => {
                 let encoded = raw.text().map(unfenced).filter(|it| it.starts_with(['{', '[', '"']));
-                if let Some(Ok(inner)) = encoded.map(read_whole) {
+                if let Some(text) = encoded
+                    && let Ok(inner) = read_whole(text, &Bump::new())
+                {
                     self.consider(&inner, wrappers + 1);
                 }
             }
@@ -202,13 +206,14 @@ impl<'g> Choice<'g> {
             [field] if field.required => Some((field, &self.graph[field.node].kind)),
             _ => None,
         });
-        let raw = match (read_whole(text), only_field) {
+        let arena = Bump::new();
+        let raw = match (read_whole(text, &arena), only_field) {
             (
                 Ok(raw @ (Raw::Null | Raw::Bool(_) | Raw::Number(_) | Raw::Word(_) | Raw::Str(_))),
                 Some((field, Kind::Bool | Kind::Integer(_) | Kind::Float(_) | Kind::Enum(_))),
-            ) => Some(Raw::Object(vec![(field.name.as_str().into(), raw)])),
-            (Ok(Raw::List(items)), Some((field, Kind::List(_)))) if !items.is_empty() => {
-                Some(Raw::Object(vec![(field.name.as_str().into(), Raw::List(items))]))
+            )
+            | (Ok(raw @ Raw::List([_, ..])), Some((field, Kind::List(_)))) => {
+                Some(Raw::Object(arena.alloc([(&field.name[..], raw)])))
             }
             (Ok(Raw::Word(_)), _) | (Err(_), _) => None,
             (Ok(raw), _) => Some(raw),

@@ -3,6 +3,8 @@
 mod choice;
 mod root;
 
+use bumpalo::Bump;
+
 use self::choice::Choice;
 use self::root::Root;
 use super::align::Mode;
@@ -23,11 +25,12 @@ pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> 
     let root = Root::new(graph);
     let unquoted = root.object().and_then(|_| unquote(text));
     let text = unquoted.as_deref().map_or(text, str::trim);
+    let arena = Bump::with_capacity(text.len());
     let mut choice = Choice::new(graph, &root, mode, text.len());
     let result = if root.is_scalar() {
         choice.scalar(text)
     } else {
-        scan(text, &root).map(|found| choice.among(&found))
+        scan(text, &arena, &root).map(|found| choice.among(&found))
     };
     let failures = match result {
         Ok(Ok(json)) => return Ok(json),

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Raw, string};
+use bumpalo::Bump;
+use smallvec::SmallVec;
+
+use super::{Entry, Raw, string};
 use crate::schema::MAX_DEPTH;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,6 +19,9 @@ pub(crate) enum Fault {
 
 pub(super) struct Reader<'a> {
     text: &'a str,
+    arena: &'a Bump,
+    /// What the open containers hold so far. A list's items have no key.
+    held: SmallVec<[Entry<'a>; 16]>,
     pub at: usize,
     /// Whether a key and its colon were read, which prose in brackets rarely has.
     pub saw_key: bool,
@@ -24,8 +30,8 @@ pub(super) struct Reader<'a> {
 }
 
 /// Reads text that is one value and nothing else.
-pub(crate) fn read_whole(text: &str) -> Result<Raw<'_>, Fault> {
-    let mut reader = Reader::new(text, 0);
+pub(crate) fn read_whole<'a>(text: &'a str, arena: &'a Bump) -> Result<Raw<'a>, Fault> {
+    let mut reader = Reader::new(text, arena);
     let value = reader.value(b'}')?;
     match reader.peek() {
         Err(Fault::CutOff) => Ok(value),
@@ -34,8 +40,8 @@ pub(crate) fn read_whole(text: &str) -> Result<Raw<'_>, Fault> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(text: &'a str, at: usize) -> Self {
-        Self { text, at, saw_key: false, depth: 0 }
+    pub fn new(text: &'a str, arena: &'a Bump) -> Self {
+        Self { text, arena, held: SmallVec::new(), at: 0, saw_key: false, depth: 0 }
     }
 
     fn rest(&self) -> &'a str {
@@ -96,10 +102,10 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn value(&mut self, closer: u8) -> Result<Raw<'a>, Fault> {
         match self.peek()? {
-            b'{' => self.items(b'}', Self::entry).map(Raw::Object),
+            b'{' => self.object().map(Raw::Object),
             b'[' => self.list(b']').map(Raw::List),
             b'(' => self.list(b')').map(Raw::List),
-            _ if self.is_at_string() => string::read(self.text, &mut self.at).map(Raw::Str),
+            _ if self.is_at_string() => self.string().map(Raw::Str),
             _ => self.bare(closer).map(Raw::bare).ok_or(Fault::Expected("a value")),
         }
     }
@@ -109,24 +115,44 @@ impl<'a> Reader<'a> {
         self.text.as_bytes().get(self.at) == Some(&b'"') || string::opens(self.rest())
     }
 
-    fn list(&mut self, closer: u8) -> Result<Vec<Raw<'a>>, Fault> {
-        self.items(closer, |this| this.value(closer))
+    #[inline(always)]
+    fn string(&mut self) -> Result<&'a str, Fault> {
+        Ok(match string::read(self.text, &mut self.at)? {
+            Cow::Borrowed(text) => text,
+            Cow::Owned(text) => self.arena.alloc_str(&text),
+        })
     }
 
     #[inline(never)]
-    fn items<T>(
+    fn object(&mut self) -> Result<&'a [Entry<'a>], Fault> {
+        let start = self.held.len();
+        self.items(b'}', Self::key)?;
+        let entries = self.arena.alloc_slice_copy(&self.held[start..]);
+        self.held.truncate(start);
+        Ok(entries)
+    }
+
+    #[inline(never)]
+    fn list(&mut self, closer: u8) -> Result<&'a [Raw<'a>], Fault> {
+        let start = self.held.len();
+        self.items(closer, |_| Ok(""))?;
+        Ok(self.arena.alloc_slice_fill_iter(self.held.drain(start..).map(|(_, item)| item)))
+    }
+
+    /// Reads a container's content into `held`.
+    fn items(
         &mut self,
         closer: u8,
-        mut item: impl FnMut(&mut Self) -> Result<T, Fault>,
-    ) -> Result<Vec<T>, Fault> {
+        key: impl Fn(&mut Self) -> Result<&'a str, Fault>,
+    ) -> Result<(), Fault> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(Fault::TooDeep);
         }
         self.at += 1;
-        let mut items = Vec::with_capacity(if self.peek()? == b'"' { 6 } else { 0 });
         while self.peek()? != closer {
-            items.push(item(self)?);
+            let entry = (key(self)?, self.value(closer)?);
+            self.held.push(entry);
             let end = self.at;
             match self.peek()? {
                 b',' => self.skip_separator(),
@@ -138,13 +164,13 @@ impl<'a> Reader<'a> {
         }
         self.at += 1;
         self.depth -= 1;
-        Ok(items)
+        Ok(())
     }
 
     #[inline(always)]
-    fn entry(&mut self) -> Result<(Cow<'a, str>, Raw<'a>), Fault> {
+    fn key(&mut self) -> Result<&'a str, Fault> {
         let key = if self.is_at_string() {
-            string::read(self.text, &mut self.at)?
+            self.string()?
         } else {
             let rest = self.rest();
             let in_key = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '$' | ' ');
@@ -153,14 +179,14 @@ impl<'a> Reader<'a> {
                 return Err(Fault::Expected("a key"));
             }
             self.at += key.len();
-            key.into()
+            key
         };
         if self.peek()? != b':' {
             return Err(Fault::Expected("a colon after the key"));
         }
         self.skip_separator();
         self.saw_key = true;
-        Ok((key, self.value(b'}')?))
+        Ok(key)
     }
 
     fn bare(&mut self, closer: u8) -> Option<&'a str> {

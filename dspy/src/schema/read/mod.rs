@@ -14,24 +14,25 @@ pub(super) use sections::xml_children;
 
 use super::number;
 
-/// A value as the model wrote it. Strings borrow from the reply unless they hold escapes.
-#[derive(Debug, Clone, PartialEq)]
+/// A value as the model wrote it. It borrows from the reply, and from an arena for containers and
+/// for strings that held escapes.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Raw<'a> {
     Null,
     Bool(bool),
     /// The digits, kept as text so that no integer passes through a float.
     Number(&'a str),
-    Str(Cow<'a, str>),
+    Str(&'a str),
     /// Unquoted text inside JSON. It can name a variant, but is never a string: it may as well be
     /// `undefined`, `...` or a type's name.
     Word(&'a str),
     /// The text under a marker or between tags, whose meaning depends on the field's type.
     Text(&'a str),
-    List(Vec<Raw<'a>>),
-    Object(Vec<Entry<'a>>),
+    List(&'a [Raw<'a>]),
+    Object(&'a [Entry<'a>]),
 }
 
-pub(crate) type Entry<'a> = (Cow<'a, str>, Raw<'a>);
+pub(crate) type Entry<'a> = (&'a str, Raw<'a>);
 
 impl<'a> Raw<'a> {
     /// Reads text that has no quotes or brackets.
@@ -45,10 +46,9 @@ impl<'a> Raw<'a> {
         }
     }
 
-    pub fn text(&self) -> Option<&str> {
+    pub fn text(&self) -> Option<&'a str> {
         match self {
-            Self::Str(text) => Some(text),
-            Self::Word(text) | Self::Text(text) => Some(text),
+            Self::Str(text) | Self::Word(text) | Self::Text(text) => Some(text),
             _ => None,
         }
     }
@@ -60,10 +60,9 @@ impl<'a> Raw<'a> {
             Self::Bool(value) => value.to_string(),
             Self::Number(text) => excerpt(text).into_owned(),
             Self::Word(text) => format!("{} without quotes", excerpt(text)),
-            Self::Str(text) => format!("{:?}", excerpt(text)),
-            Self::Text(text) => format!("{:?}", excerpt(text)),
+            Self::Str(text) | Self::Text(text) => format!("{:?}", excerpt(text)),
             Self::List(items) => format!("a list of {}", items.len()),
-            Self::Object(entries) if entries.is_empty() => "an empty object".into(),
+            Self::Object([]) => "an empty object".into(),
             Self::Object(entries) => {
                 let keys: Vec<_> = entries.iter().take(8).map(|(key, _)| excerpt(key)).collect();
                 format!("an object with {}", keys.join(", "))

@@ -1,5 +1,7 @@
 //! Walks a whole reply once and collects everything in it that could be the answer.
 
+use bumpalo::Bump;
+
 use super::json::Reader;
 use super::sections::{MarkerStyle, Tag, is_unfilled, marker, starts_marker};
 use super::{Entry, Fault, Raw};
@@ -56,11 +58,15 @@ pub(in crate::schema) struct Found<'a> {
 }
 
 /// Fails where no part of the reply can be trusted: it was cut off, or is past a limit.
-pub(in crate::schema) fn scan<'a>(text: &'a str, wanted: &dyn Wanted) -> Result<Found<'a>, Fault> {
+pub(in crate::schema) fn scan<'a>(
+    text: &'a str,
+    arena: &'a Bump,
+    wanted: &dyn Wanted,
+) -> Result<Found<'a>, Fault> {
     let found = Found { body: text, ..Found::default() };
     let rereads = 4 * text.len() + 4096;
     let mut scanner =
-        Scanner { text, rest: text, wanted, found, style: None, in_code: false, rereads };
+        Scanner { text, arena, rest: text, wanted, found, style: None, in_code: false, rereads };
     while let Some(at) = scanner.rest.find(['{', '[', '<', '"', '`']) {
         scanner.rest = &scanner.rest[at..];
         scanner.step()?;
@@ -81,6 +87,7 @@ pub(crate) fn unfenced(text: &str) -> &str {
 
 struct Scanner<'a, 'w> {
     text: &'a str,
+    arena: &'a Bump,
     rest: &'a str,
     wanted: &'w dyn Wanted,
     found: Found<'a>,
@@ -158,7 +165,7 @@ impl<'a> Scanner<'a, '_> {
             return Err(Fault::Expected("a value in place of each placeholder"));
         }
         if !is_end || !section.is_empty() {
-            self.found.markers.push((name.into(), Raw::Text(section)));
+            self.found.markers.push((name, Raw::Text(section)));
         }
         Ok(())
     }
@@ -182,7 +189,7 @@ impl<'a> Scanner<'a, '_> {
                 return Err(Fault::Expected("a value in place of each placeholder"));
             }
             Some((content, rest)) if is_field => {
-                self.found.elements.push((tag.name.into(), content));
+                self.found.elements.push((tag.name, content));
                 self.rest = rest;
             }
             Some((_, rest)) => self.after_reasoning(rest),
@@ -196,7 +203,7 @@ impl<'a> Scanner<'a, '_> {
 
     fn json(&mut self) -> Result<(), Fault> {
         let rest = self.rest;
-        let mut reader = Reader::new(rest, 0);
+        let mut reader = Reader::new(rest, self.arena);
         let result = reader.value(b'}');
         let (read, after) = rest.split_at(reader.at);
         let inside = rest[1..].trim_start();

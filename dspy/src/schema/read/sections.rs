@@ -129,7 +129,7 @@ pub(in crate::schema) fn xml_children(mut text: &str) -> Option<Vec<Entry<'_>>> 
     while !text.is_empty() {
         let tag = Tag::parse(text).filter(|tag| !tag.is_closing)?;
         let (content, after) = tag.element()?;
-        children.push((tag.name.into(), content));
+        children.push((tag.name, content));
         text = after.trim_start();
     }
     Some(children)

@@ -21,8 +21,8 @@ const GROWING_FIELDS: [&str; 7] =
 #[derive(Deserialize)]
 struct Body {
     choices: Option<Vec<Choice>>,
-    usage: Option<TokenCounts>,
-    error: Option<Value>,
+    usage: Option<Box<TokenCounts>>,
+    error: Option<Box<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +32,7 @@ struct Choice {
     delta: Option<Object>,
     finish_reason: Option<String>,
     native_finish_reason: Option<String>,
-    error: Option<Value>,
+    error: Option<Box<Value>>,
 }
 
 /// Usage as Chat Completions reports it. Responses has the same counts under other names.
@@ -89,7 +89,7 @@ pub(super) struct Completion {
     reasoning_details: Fragments,
     finish_reason: String,
     native_finish_reason: String,
-    counts: Option<TokenCounts>,
+    counts: Option<Box<TokenCounts>>,
 }
 
 impl Completion {
