@@ -51,7 +51,7 @@ async fn main() -> Result<()> {
             let mut words = input.sentence.split([' ', '.']);
             out.city.starts_with(char::is_uppercase) && words.any(|word| word == out.city)
         })
-        .max_output(32);
+        .max_tokens(32);
     let test = SENTENCES.map(|(sentence, city)| Example::new(FindCityInput::new(sentence), city));
     let metric =
         |example: &Example<FindCityInput, &str>, out: &FindCityOutput| example.expected == out.city;

@@ -20,7 +20,7 @@ async fn main() -> Result<()> {
         "What is the sum of the squares of the whole numbers from 1 to 100?",
     );
     let cx = Context::new(dspy_examples::lm()?);
-    let mut solve = ProgramOfThought::<Solve>::new().max_output(300);
+    let mut solve = ProgramOfThought::<Solve>::new().max_tokens(300);
     // A small model needs to be shown a program before it writes one.
     solve.visit_mut("", &mut |_, predictor| predictor.tuning_mut().demos = demos());
 

@@ -86,7 +86,7 @@ async fn main() -> Result<()> {
     let [train, val] = dspy::data::split(examples(), [0.5, 0.5], 0)?;
     let mut gepa = Gepa::new(metric).auto(Auto::Light).budget(Budget::calls(200));
     if std::env::var_os("DSPY_TEACHER").is_some() {
-        gepa = gepa.proposer(dspy_examples::lm_from("DSPY_TEACHER")?);
+        gepa = gepa.proposer_lm(dspy_examples::lm_from("DSPY_TEACHER")?);
     }
     let run = gepa.compile(&cx, &mut Shopper::default(), &train, &val).await?;
     println!("{run}");

@@ -140,7 +140,7 @@ fn headline(item: &Value) -> Value {
 async fn main() -> Result<()> {
     let api = std::env::var("GITHUB_API_URL").unwrap_or("https://api.github.com".into());
     let github = GitHub::new(&api, std::env::var("GITHUB_TOKEN").ok().filter(|it| !it.is_empty()))?;
-    let agent = ReAct::<Ask>::new(github)?.max_iters(3).max_output(1000);
+    let agent = ReAct::<Ask>::new(github)?.max_iters(3).max_tokens(1000);
 
     let question = argument_or("Which issues are open in stanfordnlp/dspy?");
     let out = agent.call(&Context::new(agent_lm()?), AskInput::new(question)).await;

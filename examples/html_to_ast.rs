@@ -50,7 +50,7 @@ async fn main() -> Result<()> {
         .suggest("the tree has all of the HTML, and nothing else", |input, out| {
             to_html(&out.tree) == input.html
         })
-        .max_output(600);
+        .max_tokens(600);
 
     let html = dspy_examples::argument_or("<p>Mind the <b>gap</b></p>");
     let out = parse.call(&Context::new(dspy_examples::lm()?), ParseInput { html }).await?;

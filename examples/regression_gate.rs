@@ -36,7 +36,7 @@ async fn main() -> Result<()> {
             gate.case(country, CapitalInput::new(country), city)
         })
     };
-    let program = Predict::<Capital>::new().max_output(32);
+    let program = Predict::<Capital>::new().max_tokens(32);
 
     let recorder = Recorder::new(&recording);
     let live = Context::new(recorder.lm(&dspy_examples::lm()?)?);
@@ -56,6 +56,6 @@ async fn main() -> Result<()> {
         Err(error) if error.kind() == ErrorKind::Contract => println!("{error}"),
         Err(error) => return Err(error),
     }
-    println!("\n{}", Drift::read(&history)?);
+    println!("\n{}", Drift::load(&history)?);
     Ok(())
 }

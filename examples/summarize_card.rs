@@ -42,7 +42,7 @@ async fn main() -> Result<()> {
         .suggest("the tldr is a whole sentence that ends in a full stop", |_, out| {
             out.tldr.ends_with('.')
         })
-        .max_output(400)
+        .max_tokens(400)
         .escalate([cheap.clone(), strong]);
 
     let input = SummarizeInput::new(dspy_examples::argument_or(ARTICLE));

@@ -60,7 +60,7 @@ async fn main() -> Result<()> {
     let cx = Context::new(agent_lm()?);
     let orders = Arc::new(Orders::default());
     let agent =
-        ReAct::<Assist>::new(tools![check_stock, orders.clone()])?.max_iters(3).max_output(1000);
+        ReAct::<Assist>::new(tools![check_stock, orders.clone()])?.max_iters(3).max_tokens(1000);
 
     let request = argument_or("How many mugs are in stock?");
     let out = agent.call(&cx, AssistInput::new(request)).await;

@@ -48,6 +48,7 @@ mod lm;
 mod macros;
 #[cfg(doctest)]
 mod manual;
+mod options;
 mod predict;
 mod program;
 mod record;
@@ -66,6 +67,7 @@ pub mod prelude;
 pub mod testing;
 
 #[doc(hidden)]
+#[expect(unnameable_types, reason = "only generated code uses it")]
 #[path = "private/mod.rs"]
 pub mod __private;
 

@@ -16,6 +16,7 @@ mod mcp;
 #[cfg(feature = "otel")]
 mod observe;
 mod optimize;
+mod options;
 mod programs;
 mod providers;
 #[cfg(feature = "redis")]

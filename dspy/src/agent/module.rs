@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::options::check_nonzero;
 use crate::predict::ask::Asker;
 use crate::program::{Predictor, Shape};
 use crate::schema::Schema;
@@ -22,9 +23,7 @@ pub(super) fn reshape(asker: &mut Asker, output: Schema) -> Arc<Shape> {
 
 /// Refuses limits under which an agent could only guess.
 pub(super) fn check_limits(max_iters: usize, runner: &Runner) -> Result<()> {
-    if max_iters == 0 {
-        return Err(Error::new(ErrorKind::Config, "`max_iters` must be at least 1"));
-    }
+    check_nonzero("max_iters", max_iters)?;
     runner.check()
 }
 

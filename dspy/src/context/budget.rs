@@ -21,9 +21,9 @@ impl Budget {
         Self(Remaining { tokens: Some(tokens), ..Remaining::default() })
     }
 
-    /// At most this many US dollars. A model whose price is unknown is refused.
+    /// At most this many US dollars. A model whose price is unknown is refused. A negative
+    /// amount or NaN allows only what is free.
     pub fn usd(usd: f64) -> Self {
-        // `max` turns NaN into zero, which allows nothing.
         Self(Remaining { usd: Some(usd.max(0.0)), ..Remaining::default() })
     }
 

@@ -45,7 +45,7 @@ impl Nearest {
 
     /// Compares inputs by their vectors from this embedder.
     #[must_use]
-    pub fn by(self, embedder: &Embedder) -> Self {
+    pub fn embedder(self, embedder: &Embedder) -> Self {
         let attached = Attached(Some(Arc::new((embedder.clone(), Mutex::default()))));
         Self { embedder: Some(embedder.model().into()), attached, ..self }
     }

@@ -6,11 +6,12 @@ use super::confusion::choices_of;
 use super::outcome::run_and_score;
 use super::partial::Partial;
 use super::prompts::Room;
-use super::score::{check_count, check_mark};
+use super::score::check_mark;
 use super::stop::{Brake, Tolerance};
 use super::{BoxMetric, Metric, Report, Row, Score, Summary};
 use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
 
 const DEFAULT_PROMPTS_KEPT: usize = 500;
@@ -51,7 +52,7 @@ impl Options {
         if examples == 0 {
             return Err(Error::unspent(ErrorKind::Config, "there are no examples to evaluate"));
         }
-        check_count("concurrency", self.concurrency, usize::MAX)?;
+        check_nonzero("concurrency", self.concurrency)?;
         self.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))
     }
 

@@ -22,8 +22,10 @@ const LAST_COLUMNS: [&str; 7] =
 const MOST_COLUMNS_A_SIDE: usize = 100;
 
 impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
-    /// Writes the report in the form that the path ends in: `.html`, `.json` or `.csv`. It
-    /// fails on any other ending, or a value that cannot be written as JSON.
+    /// Writes the report in the form that the path ends in: `.html`, `.json` or `.csv`.
+    ///
+    /// # Errors
+    /// Any other ending, a value that cannot be written as JSON, or a file that cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let text = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
@@ -40,6 +42,9 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
     }
 
     /// The summary and every row as JSON.
+    ///
+    /// # Errors
+    /// A value that cannot be written as JSON.
     pub fn to_json(&self) -> Result<String> {
         #[derive(Serialize)]
         struct Document<R> {
@@ -63,6 +68,9 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
 
     /// Every row as CSV, with a column for each field. Text that a spreadsheet would run as a
     /// formula gets a leading `'`, also after a semicolon, tab or line break.
+    ///
+    /// # Errors
+    /// A value that cannot be written as JSON.
     pub fn to_csv(&self) -> Result<String> {
         let columns = self.columns()?;
         let names = SIDES.iter().zip(&columns).flat_map(|(side, names)| {

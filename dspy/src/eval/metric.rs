@@ -56,12 +56,16 @@ pub trait Metric<Input, Label, Output, Shape = ()>: Send + Sync {
 /// The forms of function that are a [`Metric`]. You never need to name them.
 pub mod shape {
     /// `|example: &Ex, output: &Out|`
+    #[derive(Debug)]
     pub enum Plain {}
     /// `|example: &Ex, output: &Out, trace: &Trace|`
+    #[derive(Debug)]
     pub enum Traced {}
     /// `|cx: Context, example: Ex, output: Out| async move { .. }`
+    #[derive(Debug)]
     pub enum Async {}
     /// `async fn(cx: &Context, example: &Ex, output: &Out)`
+    #[derive(Debug)]
     pub enum AsyncFn {}
 }
 
@@ -115,6 +119,7 @@ where
 }
 
 /// Names the future of a function that borrows its arguments, so that it can be bound by `Send`.
+#[expect(unnameable_types, reason = "sealed")]
 pub trait Lending<'a, E: 'a, O: 'a>: Fn(&'a Context, &'a E, &'a O) -> Self::Future {
     type Future: Future<Output: IntoScore> + Send + 'a;
 }

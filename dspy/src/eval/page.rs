@@ -31,6 +31,9 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
     ///
     /// It lists the first 1,000 each of the passes, wrong answers and errors, or as many as fit in
     /// 3 MB each. Its figures count every row.
+    ///
+    /// # Errors
+    /// A value that cannot be written as JSON.
     pub fn to_html(&self) -> Result<String> {
         let warning = self.summary.warning();
         let mut body = warning.map(|it| tagged("p", "warning", &it)).unwrap_or_default();

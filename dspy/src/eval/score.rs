@@ -120,16 +120,6 @@ pub(crate) fn check_mark(setting: &str, mark: f64) -> Result<()> {
     Err(Error::unspent(ErrorKind::Config, message))
 }
 
-/// Refuses a count that is zero or above `most`.
-pub(crate) fn check_count(setting: &str, count: usize, most: usize) -> Result<()> {
-    let limit = match count {
-        0 => "the least is 1".into(),
-        _ if count > most => format!("the most is {most}"),
-        _ => return Ok(()),
-    };
-    Err(Error::unspent(ErrorKind::Config, format!("`{setting}` is {count}, but {limit}")))
-}
-
 /// Whether a predictor is this field or is in it, as `respond.predict` is in `respond`.
 pub(crate) fn is_within(predictor: &str, field: &str) -> bool {
     predictor
@@ -155,7 +145,10 @@ impl From<f64> for Score {
     note = "return `bool`, an `f64` from 0 to 1, `Score`, or a `dspy::Result` of one of those"
 )]
 pub trait IntoScore {
-    /// The score, or why there is none.
+    /// The score.
+    ///
+    /// # Errors
+    /// The metric's own, where it returned one.
     fn into_score(self) -> Result<Score>;
 }
 

@@ -12,6 +12,7 @@ use super::price::{Listing, Pricing};
 use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
 use super::{Lm, Price, Reasoning, Settings, Tap};
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero_if_set;
 use crate::record::Enforcement;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -309,16 +310,10 @@ impl Policy {
             let message = "`shared_limits` needs `requests_per_minute` or `tokens_per_minute`";
             return Err(Error::new(ErrorKind::Config, message));
         }
-        let zeros = [
-            ("timeout", self.timeout == Some(Duration::ZERO)),
-            ("concurrency", self.caps.concurrency == Some(0)),
-            ("requests_per_minute", self.caps.requests_per_minute == Some(0)),
-            ("tokens_per_minute", self.caps.tokens_per_minute == Some(0)),
-        ];
-        if let Some((option, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            let message = format!("`{option}` is zero, so no call could ever be made");
-            return Err(Error::new(ErrorKind::Config, message));
-        }
+        check_nonzero_if_set("timeout", self.timeout)?;
+        check_nonzero_if_set("concurrency", self.caps.concurrency)?;
+        check_nonzero_if_set("requests_per_minute", self.caps.requests_per_minute)?;
+        check_nonzero_if_set("tokens_per_minute", self.caps.tokens_per_minute)?;
         if self.price.or(self.quote).is_some_and(|price| !price.is_valid()) {
             return Err(Error::new(
                 ErrorKind::Config,

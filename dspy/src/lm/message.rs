@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Media;
 
 /// Who a [`Message`] is from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// Standing instructions.
@@ -78,6 +78,7 @@ pub struct ToolCall {
 
 /// The answer to a [`ToolCall`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolResult {
     /// The call's id.
     pub id: String,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Media, Message, Part};
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero_if_set;
 use crate::schema::Schema;
 
 /// Everything a model is asked, in a form that no provider owns.
@@ -126,17 +127,15 @@ impl Settings {
             "`temperature` must be a finite number, 0 or more"
         } else if self.top_p.is_some_and(|value| !(0.0..=1.0).contains(&value)) {
             "`top_p` must be between 0 and 1"
-        } else if self.max_tokens == Some(0) {
-            "`max_tokens` must be at least 1"
         } else {
-            return Ok(());
+            return check_nonzero_if_set("max_tokens", self.max_tokens);
         };
         Err(Error::new(ErrorKind::Config, fault))
     }
 }
 
 /// How much a model thinks: an effort or a token budget, translated to whichever the model takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reasoning {

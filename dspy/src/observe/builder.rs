@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::Telemetry;
 use super::sender::Sender;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 
 const DEFAULT_QUEUE_SIZE: usize = 8192;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -156,11 +157,8 @@ impl TelemetryBuilder {
     /// # Errors
     /// [`ErrorKind::Config`] for an address or header that is not valid, or a limit of zero.
     pub fn build(self) -> Result<Telemetry> {
-        if self.queue_size == 0 || self.timeout.is_zero() {
-            return Err(fault(
-                "with a `queue_size` or `timeout` of zero, nothing could be exported",
-            ));
-        }
+        check_nonzero("queue_size", self.queue_size)?;
+        check_nonzero("timeout", self.timeout)?;
         if self.otlp.is_none() && !self.headers.is_empty() {
             return Err(fault("`header` is for the `otlp` receiver, and there is none"));
         }

@@ -5,7 +5,8 @@ use super::engine::{
 };
 use super::options::{Auto, optimizer};
 use crate::error::Result;
-use crate::eval::score::{check_count, meets};
+use crate::eval::score::meets;
+use crate::options::check_nonzero;
 
 /// How many rewrites come from one look at a parent's runs.
 const CHILDREN: usize = 3;
@@ -76,7 +77,7 @@ impl Algorithm for Settings {
     const NAME: &'static str = "Gepa";
 
     fn check(&self) -> Result<()> {
-        check_count("minibatch", self.minibatch, usize::MAX)
+        check_nonzero("minibatch", self.minibatch)
     }
 
     fn most_examples(&self) -> usize {

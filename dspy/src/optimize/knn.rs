@@ -2,8 +2,8 @@ use super::engine::{Algorithm, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::context::Nearest;
 use crate::error::Result;
-use crate::eval::score::check_count;
 use crate::lm::Embedder;
+use crate::options::check_nonzero;
 
 optimizer! {
     /// Gives each predictor the whole training set, of which each call shows the demos nearest to
@@ -45,7 +45,7 @@ impl<I, L, O> KnnFewShot<'_, I, L, O> {
     /// After `load`, give it to the program again with
     /// [`attach_embedder`](crate::Parameters::attach_embedder).
     pub fn embedder(mut self, embedder: &Embedder) -> Self {
-        self.settings.nearest = self.settings.nearest.by(embedder);
+        self.settings.nearest = self.settings.nearest.embedder(embedder);
         self
     }
 }
@@ -55,7 +55,7 @@ impl Algorithm for Settings {
     const RACES: bool = false;
 
     fn check(&self) -> Result<()> {
-        check_count("k", self.nearest.k, usize::MAX)
+        check_nonzero("k", self.nearest.k)
     }
 
     fn effort(&self, train: usize, val: usize) -> usize {

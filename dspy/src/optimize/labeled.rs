@@ -1,6 +1,7 @@
-use super::engine::{Algorithm, DemoLimits, ORIGINAL, Search, refusal};
+use super::engine::{Algorithm, DemoLimits, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::error::Result;
+use crate::options::bad_option;
 
 optimizer! {
     /// Gives each predictor some training examples as demos, and keeps them unless they lower the
@@ -46,7 +47,7 @@ impl Algorithm for Settings {
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
         let labelled = search.labelled_demos();
         if labelled.iter().all(Vec::is_empty) {
-            return Err(refusal(
+            return Err(bad_option(
                 "the examples fit no predictor's inputs and outputs by name and type; \
                  `Bootstrap` makes demos without labels",
             ));

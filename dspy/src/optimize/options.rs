@@ -11,7 +11,7 @@ use crate::program::DEFAULT_CONCURRENCY;
 /// ```
 /// assert_eq!(dspy::Auto::default(), dspy::Auto::Light);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Auto {
     /// A few hundred runs of the program, on up to 100 validation examples.
@@ -171,8 +171,10 @@ macro_rules! optimizer {
                 })
             }
 
-            /// What [`compile`](Self::compile) is expected to spend, without a call. It fails where
-            /// that would refuse the settings or the examples.
+            /// What [`compile`](Self::compile) is expected to spend, without a call.
+            ///
+            /// # Errors
+            /// Where `compile` would refuse the settings or the examples.
             pub fn estimate(
                 &self,
                 cx: &$crate::Context,
@@ -203,14 +205,14 @@ macro_rules! optimizer {
     };
     (@teaches) => {
         /// Has this model make the traces that become demos.
-        pub fn teacher(mut self, lm: $crate::Lm) -> Self {
+        pub fn teacher_lm(mut self, lm: $crate::Lm) -> Self {
             self.options.teacher = Some(lm);
             self
         }
     };
     (@proposes) => {
         /// Has this model write the instructions, in place of the context's.
-        pub fn proposer(mut self, lm: $crate::Lm) -> Self {
+        pub fn proposer_lm(mut self, lm: $crate::Lm) -> Self {
             self.options.proposer = Some(lm);
             self
         }

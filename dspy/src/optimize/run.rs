@@ -180,7 +180,10 @@ impl Run {
         parts.join(", ")
     }
 
-    /// Writes [`to_html`](Self::to_html) to a file, atomically. It fails if that cannot be written.
+    /// Writes [`to_html`](Self::to_html) to a file, atomically.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if it cannot be written.
     pub fn save_html(&self, path: impl AsRef<Path>) -> Result<()> {
         write_atomically(path, self.to_html())
     }

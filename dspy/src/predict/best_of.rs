@@ -2,7 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::context::{Context, Event, Progress};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::options::{bad_option, zero_option};
 use crate::program::{Module, delegate_parameters};
 use crate::record::Trace;
 
@@ -23,7 +24,7 @@ type Reward<M> = Arc<dyn Fn(&<M as Module>::Input, &<M as Module>::Output) -> f6
 #[derive(Clone)]
 pub struct BestOfN<M: Module> {
     module: M,
-    n: u32,
+    n: usize,
     reward: Reward<M>,
     threshold: f64,
 }
@@ -45,15 +46,11 @@ pub(super) async fn run_aside<M: Module>(
     Ok(Try { trace: prediction.trace().clone(), output: prediction.into_inner() })
 }
 
-pub(super) fn no_tries() -> Error {
-    Error::new(ErrorKind::Config, "the number of tries must be at least 1")
-}
-
 impl<M: Module<Input: Clone>> BestOfN<M> {
     /// Wraps `module`. A higher reward is better.
     pub fn new(
         module: M,
-        n: u32,
+        n: usize,
         reward: impl Fn(&M::Input, &M::Output) -> f64 + Send + Sync + 'static,
     ) -> Self {
         Self { module, n, reward: Arc::new(reward), threshold: 1.0 }
@@ -75,12 +72,17 @@ impl<M: Module<Input: Clone>> BestOfN<M> {
     where
         F: Future<Output = Result<Context>>,
     {
+        if self.threshold.is_nan() {
+            return Err(bad_option("`threshold` is NaN, which no reward can reach"));
+        }
         let mut best: Option<(f64, Try<M::Output>)> = None;
-        let mut last_error = no_tries();
+        let mut last_error = zero_option("n");
         let mut next = Ok(cx.clone());
         for number in 0..self.n {
             let tried = match &next {
-                Ok(next) => run_aside(&self.module, &next.with_sample(number), input.clone()).await,
+                Ok(next) => {
+                    run_aside(&self.module, &next.with_sample(number as u32), input.clone()).await
+                }
                 Err(error) => Err(Error::clone(error)),
             };
             match tried {

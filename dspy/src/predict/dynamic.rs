@@ -39,6 +39,9 @@ impl Predict<Dynamic> {
     /// The types are `str` (the default), `int`, `float`, `bool`, `Any`, `list[T]`, `set[T]`,
     /// `dict[str, T]`, `tuple[A, B]`, `Optional[T]`, `A | B`, `Literal['a', 'b']`, and as inputs
     /// `Image`, `Document`, `Audio` and `History`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Schema`] for text that is not in that form.
     pub fn parse(signature: &str) -> Result<Self> {
         let (input, output) = parse::signature(signature).map_err(|fault| {
             Error::new(ErrorKind::Schema, format!("the signature cannot be read: {fault}"))
@@ -49,6 +52,9 @@ impl Predict<Dynamic> {
     /// A predictor from the schemas of its input and output, each an object with named fields.
     ///
     /// The output's `title` names the signature, and its `description` is the instruction.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Schema`] for a schema that is not an object, or an output with no fields.
     pub fn from_schemas(input: Schema, output: Schema) -> Result<Self> {
         let is_object = |schema: &Schema| {
             matches!(schema.graph()[schema.graph().root].kind, crate::schema::node::Kind::Object(_))

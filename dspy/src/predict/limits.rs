@@ -3,6 +3,7 @@
 use crate::context::{Budget, Context, DEFAULT_REPLY_TOKENS, bounded_estimate};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
+use crate::options::{check_max_cost, check_nonzero_if_set};
 use crate::record::Usage;
 
 /// The most that one attempt is expected to use, from [`Predict::estimate`](crate::Predict::estimate).
@@ -49,16 +50,21 @@ impl Limits {
     }
 
     pub fn check(&self, cx: &Context, lm: &Lm, request: &Request) -> Result<()> {
+        check_max_cost(self.cost)?;
+        check_nonzero_if_set("max_input_tokens", self.input)?;
+        check_nonzero_if_set("max_tokens", self.output)?;
         if let Some(limit) = self.input {
             let tokens = bounded_estimate(lm, request)?;
             if tokens > limit {
                 return Err(Error::unspent(
                     ErrorKind::Budget,
-                    format!("the prompt has about {tokens} tokens, and `max_input` is {limit}"),
+                    format!(
+                        "the prompt has about {tokens} tokens, and `max_input_tokens` is {limit}"
+                    ),
                 ));
             }
         }
-        // With no `max_output`, the budget shortens the reply to what is affordable instead.
+        // With no `max_tokens`, the budget shortens the reply to what is affordable instead.
         if let (Some(limit), Some(_)) = (self.cost, self.output)
             && let Some(cost) = Estimate::of(lm, request).cost
             && cx.remaining_innermost().usd.is_some_and(|left| cost > left)

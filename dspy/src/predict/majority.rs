@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::best_of::{no_tries, run_aside};
+use super::best_of::run_aside;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::options::zero_option;
 use crate::program::{Module, delegate_parameters};
 
 type Ballot<T> = Arc<dyn Fn(&T) -> Result<Value> + Send + Sync>;
@@ -27,13 +28,13 @@ type Ballot<T> = Arc<dyn Fn(&T) -> Result<Value> + Send + Sync>;
 #[derive(Clone)]
 pub struct Majority<M: Module> {
     module: M,
-    n: u32,
+    n: usize,
     ballot: Ballot<M::Output>,
 }
 
 impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
     /// Wraps `module`. The runs vote on the whole output.
-    pub fn new(module: M, n: u32) -> Self {
+    pub fn new(module: M, n: usize) -> Self {
         Self { module, n, ballot: Arc::new(normalized_json) }
     }
 
@@ -75,10 +76,10 @@ impl<M: Module<Input: Clone>> Module for Majority<M> {
         let quiet = cx.derive(|env| env.progress = None);
         let mut runs = Vec::new();
         for number in 0..self.n {
-            let (cx, input) = (quiet.with_sample(number), input.clone());
+            let (cx, input) = (quiet.with_sample(number as u32), input.clone());
             runs.push(async move { run_aside(&self.module, &cx, input).await });
         }
-        let (mut tries, mut last_error) = (Vec::new(), no_tries());
+        let (mut tries, mut last_error) = (Vec::new(), zero_option("n"));
         for result in join_all(runs).await {
             match result {
                 Ok(tried) => tries.push(tried),

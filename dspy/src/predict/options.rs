@@ -84,24 +84,30 @@ macro_rules! predict_options {
 
         /// Refuses, before sending, a prompt estimated at more tokens than this.
         #[must_use]
-        pub fn max_input(mut self, tokens: u64) -> Self {
+        pub fn max_input_tokens(mut self, tokens: u64) -> Self {
             self.$($predict.)?asker.limits.input = Some(tokens);
             self
         }
 
-        /// Limits each reply to this many tokens.
+        /// Limits each reply to this many tokens, or to the model's own `max_tokens` if that is less.
         #[must_use]
-        pub fn max_output(mut self, tokens: u32) -> Self {
+        pub fn max_tokens(mut self, tokens: u32) -> Self {
             self.$($predict.)?asker.limits.output = Some(tokens);
             self
         }
 
         /// The exact request of the first attempt, without a call.
+        ///
+        /// # Errors
+        /// What a call would refuse before sending, such as an input that breaks its constraints.
         pub fn render(&self, cx: &$crate::Context, input: &S::Input) -> $crate::Result<$crate::Request> {
             self.$($predict.)?first_request(cx, input).map(|(request, _)| request)
         }
 
         /// The most that the first attempt is expected to use, without a call.
+        ///
+        /// # Errors
+        /// As [`render`](Self::render).
         pub fn estimate(&self, cx: &$crate::Context, input: &S::Input) -> $crate::Result<$crate::Estimate> {
             self.$($predict.)?first_request(cx, input).map(|(request, lm)| $crate::Estimate::of(lm, &request))
         }

@@ -63,7 +63,7 @@ impl<M: Module<Input: Clone>> Refine<M> {
     /// Wraps `module`. A higher reward is better.
     pub fn new(
         module: M,
-        n: u32,
+        n: usize,
         reward: impl Fn(&M::Input, &M::Output) -> f64 + Send + Sync + 'static,
     ) -> Self {
         Self { search: BestOfN::new(module, n, reward), goal: None, advisor: Predict::new() }
@@ -83,7 +83,7 @@ impl<M: Module<Input: Clone>> Refine<M> {
 
     /// Has this model write the advice, in place of the context's.
     #[must_use]
-    pub fn advisor(self, lm: crate::Lm) -> Self {
+    pub fn advisor_lm(self, lm: crate::Lm) -> Self {
         Self { advisor: self.advisor.lm(lm), ..self }
     }
 

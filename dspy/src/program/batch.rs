@@ -10,7 +10,8 @@ use futures_util::{Stream, StreamExt};
 
 use super::{InOrder, Module, Prediction};
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::options::zero_option;
 
 /// Many calls of one module, from [`Module::batch`]. Each input gets its own `Result`, in order.
 ///
@@ -55,11 +56,10 @@ impl<'a, M: Module + ?Sized> Batch<'a, M> {
     }
 
     /// Sets how many calls run at once. The default is 8. With 0, nothing is sent and each input
-    /// gets an [`ErrorKind::Config`].
+    /// gets an [`ErrorKind::Config`](crate::ErrorKind::Config).
     pub fn concurrency(self, calls: usize) -> Self {
-        let refusal = || Err(Error::new(ErrorKind::Config, "`concurrency` must be at least 1"));
         let calls = match calls {
-            0 => self.calls.replace_jobs(refusal),
+            0 => self.calls.replace_jobs(|| Err(zero_option("concurrency"))),
             _ => self.calls.concurrency(calls),
         };
         Self { calls, ..self }

@@ -102,7 +102,7 @@ pub trait Parameters {
             if let Some(nearest) =
                 nearest.filter(|it| it.embedder.as_deref() == Some(embedder.model()))
             {
-                predictor.tuning_mut().nearest = Some(nearest.by(embedder));
+                predictor.tuning_mut().nearest = Some(nearest.embedder(embedder));
                 is_used = true;
             }
         });

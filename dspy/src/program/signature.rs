@@ -37,6 +37,9 @@ pub trait Signature: Send + Sync + 'static {
     const PROMPT: Option<&'static str> = None;
 
     /// The signature's own rule, from `#[signature(check = path)]`.
+    ///
+    /// # Errors
+    /// The feedback for the model, if the output breaks the rule.
     fn check(_input: &Self::Input, _output: &Self::Output) -> Result<(), String> {
         Ok(())
     }

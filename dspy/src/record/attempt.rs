@@ -16,7 +16,7 @@ use super::{Failure, Usage};
 /// assert_eq!(statuses, [dspy::AttemptStatus::Undecodable, dspy::AttemptStatus::Ok]);
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Attempt {
     /// The name of the predictor that asked.
@@ -42,8 +42,9 @@ pub struct Attempt {
 }
 
 /// The verdict on an [`Attempt`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(rename_all = "snake_case")]
 pub enum AttemptStatus {
     /// The reply met the contract.
     Ok,

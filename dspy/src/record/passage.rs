@@ -47,7 +47,7 @@ impl Passage {
 ///     trace.retrievals().any(|it| it.passages.iter().any(|passage| passage.id == id))
 /// }
 /// ```
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Retrieval {
     /// What it was asked.

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub enum ResearchStep {
     /// It asked its source.
+    #[non_exhaustive]
     Searched {
         /// The query.
         query: String,
@@ -24,6 +25,7 @@ pub enum ResearchStep {
         new_results: usize,
     },
     /// A model read a page.
+    #[non_exhaustive]
     Read {
         /// The page's id.
         id: String,
@@ -31,16 +33,19 @@ pub enum ResearchStep {
         notes: usize,
     },
     /// It went on without something, such as a page that could not be fetched.
+    #[non_exhaustive]
     Skipped {
         /// What and why.
         reason: String,
     },
     /// It planned the report.
+    #[non_exhaustive]
     Outlined {
         /// The sections' titles.
         sections: Vec<String>,
     },
     /// It began a try at a section.
+    #[non_exhaustive]
     SectionStarted {
         /// The section's title.
         title: String,
@@ -48,6 +53,7 @@ pub enum ResearchStep {
         attempt: usize,
     },
     /// It is done with a section.
+    #[non_exhaustive]
     SectionFinished {
         /// The section's title.
         title: String,
@@ -63,6 +69,7 @@ pub enum ResearchStep {
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum SectionStatus {
     /// It cites pages that were read, and the reviewer approved it.
     Complete,

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The predictor calls and tool calls that led to one prediction, in the order that they ended.
@@ -34,7 +35,7 @@ pub struct TracedCall {
 }
 
 /// One tool call of an agent.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Step {
     /// What the model said before the call.
@@ -50,7 +51,7 @@ pub struct Step {
 }
 
 /// Where a [`Pipeline`](crate::Pipeline) stopped.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FailedStep {
     /// The step's position, from zero.

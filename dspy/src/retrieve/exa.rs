@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::Retriever;
 use super::service::{Options, Service, service_options};
 use crate::context::{Context, Tariff};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::lm::{Access, Permit};
+use crate::options::check_nonzero;
 use crate::record::{Passage, Usage};
 
 const ACCESS: Access = Access {
@@ -93,9 +94,7 @@ impl ExaBuilder {
     /// # Errors
     /// [`ErrorKind::Config`] for a missing key, a bad address or a limit of zero.
     pub fn build(self) -> Result<Exa> {
-        if self.max_page_chars == 0 {
-            return Err(Error::new(ErrorKind::Config, "`max_page_chars` must be at least 1"));
-        }
+        check_nonzero("max_page_chars", self.max_page_chars)?;
         let service = Arc::new(Service::new("exa", ACCESS, self.options)?);
         Ok(Exa { service, max_page_chars: self.max_page_chars })
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Access, HttpOptions, Link, retry_delay};
+use crate::options::check_nonzero;
 
 #[derive(Clone)]
 pub(super) struct Options {
@@ -76,9 +77,7 @@ pub(super) struct Service {
 impl Service {
     pub fn new(name: &'static str, access: Access, options: Options) -> Result<Self> {
         let Options { http, timeout, max_retries } = options;
-        if timeout.is_zero() {
-            return Err(Error::new(ErrorKind::Config, "`timeout` must be more than zero"));
-        }
+        check_nonzero("timeout", timeout)?;
         Ok(Self { name, link: Link::to(name, access, http)?, max_retries, timeout })
     }
 

@@ -1,6 +1,7 @@
 //! Cuts a document into passages.
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::options::check_nonzero;
 use crate::record::Passage;
 
 /// Where to cut, best first.
@@ -20,9 +21,7 @@ impl Passage {
     /// # Ok::<(), dspy::Error>(())
     /// ```
     pub fn split(source: &str, text: &str, max_chars: usize) -> Result<Vec<Self>> {
-        if max_chars == 0 {
-            return Err(Error::new(ErrorKind::Config, "`max_chars` must be at least 1"));
-        }
+        check_nonzero("max_chars", max_chars)?;
         let mut passages = Vec::new();
         let mut rest = text.trim();
         while !rest.is_empty() {

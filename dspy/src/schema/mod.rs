@@ -171,6 +171,9 @@ impl Schema {
     /// assert_eq!(primes, [2, 3, 5]);
     /// # Ok::<(), dspy::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// As [`decode`](Self::decode), or if the value does not fit `T`.
     pub fn decode_as<T: DeserializeOwned>(&self, reply: &str) -> Result<T> {
         let json = self.align(reply, Mode { typed: true, ..Mode::default() })?;
         deserialize(&json).map_err(|error| error.with_raw_reply(reply))

@@ -56,6 +56,9 @@ impl Recorder {
     /// `real`, with each of its calls recorded. One recorder can take several models.
     ///
     /// A cache holds no earlier answers for it, so that every request reaches the recording.
+    ///
+    /// # Errors
+    /// As [`LmBuilder::build`](crate::LmBuilder::build), which makes the copy.
     pub fn lm(&self, real: &Lm) -> Result<Lm> {
         let model = Model::of(real);
         let mut tape = lock(&self.0);

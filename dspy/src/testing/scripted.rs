@@ -177,6 +177,7 @@ impl Scripted {
     }
 
     /// This script as a model named `scripted`.
+    #[expect(clippy::missing_panics_doc, reason = "the default options always build")]
     pub fn lm(&self) -> Lm {
         self.builder("scripted").build().expect("a custom model with default options is valid")
     }

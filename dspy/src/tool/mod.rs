@@ -1,6 +1,7 @@
 //! Functions that a model can call.
 
 mod collection;
+#[expect(unnameable_types, clippy::missing_errors_doc, reason = "only generated code uses it")]
 pub(crate) mod glue;
 #[cfg(feature = "mcp")]
 mod mcp;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::{Tool, Tools};
 use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 use crate::record::Step;
 
 type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
@@ -21,7 +22,7 @@ type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> +
 pub(crate) struct Runner {
     pub timeout: Duration,
     /// In bytes.
-    pub max_observation: usize,
+    pub max_observation_bytes: usize,
     pub approve: Option<Arc<Approve>>,
 }
 
@@ -42,17 +43,14 @@ impl Outcome {
 
 impl Default for Runner {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(60), max_observation: 16_000, approve: None }
+        Self { timeout: Duration::from_secs(60), max_observation_bytes: 16_000, approve: None }
     }
 }
 
 impl Runner {
     pub fn check(&self) -> Result<()> {
-        if self.timeout.is_zero() || self.max_observation == 0 {
-            let message = "`tool_timeout` and `max_observation` must be more than zero";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        Ok(())
+        check_nonzero("tool_timeout", self.timeout)?;
+        check_nonzero("max_observation_bytes", self.max_observation_bytes)
     }
 
     /// Calls the tool `name`. Whatever goes wrong becomes the step's observation.
@@ -130,7 +128,7 @@ impl Runner {
 
     /// Cuts a text to the size of an observation, and says so in it.
     pub fn shorten(&self, text: String) -> String {
-        let end = text.floor_char_boundary(self.max_observation);
+        let end = text.floor_char_boundary(self.max_observation_bytes);
         match text.len() - end {
             0 => text,
             cut => format!("{}\n[{cut} more bytes were cut]", &text[..end]),
@@ -159,8 +157,8 @@ macro_rules! runner_options {
         /// Limits how many bytes of each result the model is shown. The default is 16,000 in an
         /// agent, and 2 MiB in an MCP server.
         #[must_use]
-        pub fn max_observation(mut self, bytes: usize) -> Self {
-            self.$($runner).+.max_observation = bytes;
+        pub fn max_observation_bytes(mut self, bytes: usize) -> Self {
+            self.$($runner).+.max_observation_bytes = bytes;
             self
         }
 

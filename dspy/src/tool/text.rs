@@ -19,11 +19,8 @@ const SHORTEST_TOP_WORD: usize = 3;
 /// linear time.
 ///
 /// ```
-/// use dspy::TextToolset;
-///
-/// let tools = dspy::tools![TextToolset];
-/// assert_eq!(tools.len(), 8);
-/// assert_eq!(TextToolset.wc("one two\nthree", false, true, false), "Words: 3");
+/// let tools = dspy::tools![dspy::TextToolset];
+/// assert!(tools.get("text_grep").is_some());
 /// ```
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TextToolset;
@@ -32,7 +29,7 @@ pub struct TextToolset;
 impl TextToolset {
     /// Find the lines that match a regular expression, or count them.
     #[tool]
-    pub fn grep(
+    fn grep(
         &self,
         text: &str,
         pattern: &str,
@@ -50,7 +47,7 @@ impl TextToolset {
 
     /// Count lines, words and characters.
     #[tool]
-    pub fn wc(
+    fn wc(
         &self,
         text: &str,
         #[field(default)] lines_only: bool,
@@ -64,7 +61,7 @@ impl TextToolset {
 
     /// Find the lines that match a case-sensitive regular expression.
     #[tool]
-    pub fn rg(
+    fn rg(
         &self,
         text: &str,
         pattern: &str,
@@ -88,7 +85,7 @@ impl TextToolset {
 
     /// Give a range of lines. The first line is 1.
     #[tool]
-    pub fn extract_lines(
+    fn extract_lines(
         &self,
         text: &str,
         start_line: i64,
@@ -104,7 +101,7 @@ impl TextToolset {
 
     /// Keep the lines that match a regular expression, ignoring case, or those that do not.
     #[tool]
-    pub fn filter_lines(
+    fn filter_lines(
         &self,
         text: &str,
         pattern: &str,
@@ -117,7 +114,7 @@ impl TextToolset {
 
     /// Remove repeated lines.
     #[tool]
-    pub fn unique_lines(
+    fn unique_lines(
         &self,
         text: &str,
         /// If false, the lines are sorted.
@@ -134,7 +131,7 @@ impl TextToolset {
 
     /// Sort the lines.
     #[tool]
-    pub fn sort_lines(
+    fn sort_lines(
         &self,
         text: &str,
         #[field(default)] reverse: bool,
@@ -158,7 +155,7 @@ impl TextToolset {
 
     /// Give a text's counts, averages and most frequent words.
     #[tool]
-    pub fn summarize_text(&self, text: &str) -> String {
+    fn summarize_text(&self, text: &str) -> String {
         let word_letters = text.split_whitespace().map(|word| word.chars().count()).sum();
         let average = |sum: usize, count: usize| sum as f64 / count.max(1) as f64;
         let mut lines = Vec::from(counts(text));

@@ -43,9 +43,11 @@ async fn one_turn_runs_a_hundred_calls_at_most() {
 #[tokio::test]
 async fn a_limit_of_zero_is_refused_before_any_call() {
     let cx = Style::Native.play(&[]).1;
-    for agent in
-        [agent().max_iters(0), agent().max_observation(0), agent().tool_timeout(Duration::ZERO)]
-    {
+    for agent in [
+        agent().max_iters(0),
+        agent().max_observation_bytes(0),
+        agent().tool_timeout(Duration::ZERO),
+    ] {
         assert_eq!(agent.call(&cx, question()).await.unwrap_err().kind(), ErrorKind::Config);
     }
 }
@@ -119,7 +121,7 @@ async fn a_time_budget_stops_a_tool() {
 async fn max_input_holds_for_every_turn() {
     let (script, cx) = Style::Native.play(&[&[stock("mug")], &[submit("12")]]);
     let first = agent().estimate(&cx, &question()).unwrap().input_tokens;
-    let agent = agent().max_input(first + 5).max_output(77);
+    let agent = agent().max_input_tokens(first + 5).max_tokens(77);
     let error = agent.call(&cx, question()).await.unwrap_err();
     assert_eq!((error.kind(), error.trajectory().len()), (ErrorKind::Budget, 1));
     assert_eq!(script.requests()[0].settings.max_tokens, Some(77));

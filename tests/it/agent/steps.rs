@@ -86,7 +86,7 @@ async fn every_failure_of_a_call_is_an_observation() {
 async fn a_long_observation_is_cut_on_a_character() {
     let long = ("repeat", json!({"text": "é", "times": 100}));
     let (_, cx) = Style::Native.play(&[&[long], &[submit("done")]]);
-    let agent = ReAct::<Qa>::new(tools![repeat]).unwrap().max_observation(5);
+    let agent = ReAct::<Qa>::new(tools![repeat]).unwrap().max_observation_bytes(5);
     let out = agent.call(&cx, question()).await.unwrap();
     assert_eq!(out.trajectory()[0].observation, "éé\n[196 more bytes were cut]");
 }

@@ -52,7 +52,7 @@ async fn assert_threads_end(code: &str) {
 }
 
 fn patient() -> JavaScript {
-    JavaScript::new().timeout(Duration::from_secs(60)).max_memory(8 << 20)
+    JavaScript::new().timeout(Duration::from_secs(60)).max_memory_bytes(8 << 20)
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn memory_may_run_out_at_any_point() {
         let piece = pieces[random.usize(..pieces.len())];
         let code =
             format!("const all = []; for (;;) try {{ all.push({piece}, [{{}}]) }} catch {{}}");
-        let sandbox = patient().max_memory(random.usize(400_000..600_000));
+        let sandbox = patient().max_memory_bytes(random.usize(400_000..600_000));
         assert_each_ends(sandbox, "memory limit", &[&code]).await;
     }
 }
@@ -123,7 +123,7 @@ async fn depth_is_bounded() {
         "let list = []; for (let n = 0; n < 1e5; n++) list = [list]; submit(list)",
     ];
     pieces.extend(nested.iter().map(String::as_str));
-    assert_each_ends(patient().max_memory(64 << 20), "Error", &pieces).await;
+    assert_each_ends(patient().max_memory_bytes(64 << 20), "Error", &pieces).await;
     assert_each_ends(patient(), "call stack", &pieces[..2]).await;
     assert_each_ends(patient(), "Output:\n1000", &["const f = n => n && f(n - 1) + 1; f(1000)"])
         .await;
@@ -146,10 +146,10 @@ async fn one_operation_cannot_run_for_ever() {
 #[tokio::test]
 async fn output_is_cut_and_the_error_still_shows() {
     let code = "print('é'.repeat(1e6)); throw new Error('x'.repeat(1e6))";
-    let observation = observe(patient().max_printed(101), code).await;
+    let observation = observe(patient().max_printed_bytes(101), code).await;
     assert!(observation.contains("é\n[1999901 more bytes were cut]\nError"), "{observation}");
     assert!(observation.len() < 17_000);
-    let observation = observe(patient().max_printed(9), "new Uint8Array(4e6)").await;
+    let observation = observe(patient().max_printed_bytes(9), "new Uint8Array(4e6)").await;
     assert!(observation.starts_with("Output:\n[0,0,0,0,\n"), "{observation}");
 }
 
@@ -200,9 +200,9 @@ async fn a_paused_clock_does_not_time_the_code_out() {
 
 #[tokio::test]
 async fn inputs_that_do_not_fit_end_the_call() {
-    for memory in [0, 1 << 20] {
+    for memory in [1, 1 << 20] {
         let model = writes(&["submit('')"]);
-        let module = ProgramOfThought::<Echo>::new().sandbox(patient().max_memory(memory));
+        let module = ProgramOfThought::<Echo>::new().sandbox(patient().max_memory_bytes(memory));
         let error =
             module.call(&model.context(), EchoInput::new("x".repeat(1 << 20))).await.unwrap_err();
         assert_eq!((error.kind(), model.calls()), (ErrorKind::TooLarge, 1));

@@ -173,16 +173,16 @@ async fn the_history_has_every_run_and_shows_drift() {
     let gate = || gate(folder.path(), CASES).history(&path);
     check(gate(), &[]).await.unwrap();
     check(gate(), &[0, 1]).await.unwrap_err();
-    let drift = Drift::read(&path).unwrap();
+    let drift = Drift::load(&path).unwrap();
     assert_eq!(drift.runs().iter().map(|run| run.passed).collect::<Vec<_>>(), [2, 3, 1]);
     assert_has(drift, &["01 Jan 2027", "-0.167 since the first run, 0.667 below the best"]);
 
     fs::write(&path, fs::read_to_string(&path).unwrap() + "{\"format\"").unwrap();
-    assert_has(Drift::read(&path).unwrap_err(), &["line 4"]);
+    assert_has(Drift::load(&path).unwrap_err(), &["line 4"]);
 }
 
 #[test]
 fn an_empty_history_is_not_a_steady_one() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    assert_has(dspy::eval::Drift::read(file.path()).unwrap_err(), &["it has no runs"]);
+    assert_has(dspy::eval::Drift::load(file.path()).unwrap_err(), &["it has no runs"]);
 }

@@ -204,7 +204,7 @@ async fn a_limit_on_one_step_fails_only_its_example() {
     let mut test = examples(4);
     test[1].input.text += &" padding".repeat(2000);
     let cx = Context::new(priced(&model(answer), "m", 0.01)).with_budget(Budget::usd(100.0));
-    for program in [program().max_input(500), program().max_cost(0.05)] {
+    for program in [program().max_input_tokens(500), program().max_cost(0.05)] {
         let report = Evaluate::new(is_right).run(&cx, &program, &test).await.unwrap();
         assert_eq!((report.score(), report.summary().errors), (0.75, 1));
     }

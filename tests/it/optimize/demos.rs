@@ -9,7 +9,7 @@ async fn bootstrap_gives_inner_steps_the_teachers_passing_calls() {
     let teacher = model(|it| it.question % 2 == 1, numbered);
     let ((train, val), mut program) = (data(), TwoSteps::default());
     // Even a mark of zero lets no zero through.
-    let bootstrap = Bootstrap::new(exact).teacher(teacher.lm()).pass_at(0.0).max_demos(6);
+    let bootstrap = Bootstrap::new(exact).teacher_lm(teacher.lm()).pass_at(0.0).max_demos(6);
     let run = bootstrap.compile(&student.context(), &mut program, &train, &val).await.unwrap();
     assert_eq!(run.calls as usize, student.calls() + teacher.calls());
     let state = program.state();
@@ -129,7 +129,7 @@ async fn passing_calls_export_for_each_predictor() {
     let agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
     let native = Lm::builder("openai/gpt-4o").base_url("http://127.0.0.1:9/v1").api_key("unused");
     let (cx, bootstrap) =
-        (Context::new(native.build().unwrap()), bootstrap.teacher(agent_model().lm()));
+        (Context::new(native.build().unwrap()), bootstrap.teacher_lm(agent_model().lm()));
     bootstrap.export(&cx, &agent, &train, folder.path()).await.unwrap();
     let row = first_row("react.jsonl");
     let roles: Vec<_> = row["messages"].as_array().unwrap().iter().map(|it| &it["role"]).collect();

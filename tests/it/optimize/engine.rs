@@ -156,7 +156,7 @@ async fn an_outage_is_never_a_gain_or_a_loss() {
 
     let (train, val) = data();
     for kind in [ErrorKind::Connection, ErrorKind::Server] {
-        let gepa = Gepa::new(exact).proposer(cx(kind, 0..usize::MAX).lm().clone());
+        let gepa = Gepa::new(exact).proposer_lm(cx(kind, 0..usize::MAX).lm().clone());
         let run = gepa.compile(&noisy().context(), &mut Predict::<Qa>::new(), &train, &val).await;
         assert_eq!(run.unwrap_err().kind(), kind);
     }
@@ -198,7 +198,10 @@ async fn leaks_and_wrong_settings_are_refused_before_any_call() {
         (refusal(new().freeze("sel"), plain(), &train, &val).await, "no predictor `sel`"),
         (refusal(new().freeze("self"), plain(), &train, &val).await, "no predictor to tune"),
         (refusal(new().freeze_text("Hush"), plain(), &train, &val).await, "\"Hush\""),
-        (refusal(new().concurrency(0), plain(), &train, &val).await, "`concurrency` is 0"),
+        (
+            refusal(new().concurrency(0), plain(), &train, &val).await,
+            "`concurrency` must be more than zero",
+        ),
         (refusal(new().stop_at(90.0), plain(), &train, &val).await, "`stop_at` is 90"),
     ] {
         assert!(message.contains(expected), "{message}");

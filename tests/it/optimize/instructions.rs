@@ -23,7 +23,7 @@ async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
     let (student, proposer) =
         (model(is_right, |_| unreachable!()), model(|_| unreachable!(), echo));
     let ((train, val), mut program) = (data(), TwoSteps::default());
-    let gepa = Gepa::new(metric).proposer(proposer.lm());
+    let gepa = Gepa::new(metric).proposer_lm(proposer.lm());
     let run = gepa.compile(&student.context(), &mut program, &train, &val).await.unwrap();
     assert_eq!((run.baseline(), run.score()), (0.0, 1.0), "{run}");
     assert_eq!(program.state().get("find").unwrap().instruction, "FIND-HINT");

@@ -40,7 +40,7 @@ pub fn attachment(kind: MediaKind, by_url: bool) -> Request {
     let media_type = match kind {
         MediaKind::Image => "image/png",
         MediaKind::Document => "application/pdf",
-        MediaKind::Audio => "audio/wav",
+        _ => "audio/wav",
     };
     let source = if by_url {
         MediaSource::Url("http://127.0.0.1/QUJD".into())

@@ -29,7 +29,7 @@ fn writing(model: Scripted, questions: &[&str]) -> Scripted {
 async fn each_section_is_marked_and_cites_its_own_pages() {
     let model = writing(Scripted::new(), &["Petrel", "wool", "Atlantis", "mackerel"]);
     let (cx, steps) = with_steps(model.context());
-    let research = DeepResearch::new(library()).depth(Depth::Hard).max_attempts(3);
+    let research = DeepResearch::new(library()).depth(Depth::Heavy).max_attempts(3);
     let call = tokio::spawn(async move { research.call(&cx, "The islands".into()).await });
     let report = call.await.unwrap().unwrap();
     let expected = "# Islands\n\nThey export.\n\n\

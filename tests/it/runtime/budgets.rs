@@ -169,10 +169,10 @@ async fn what_cannot_be_bounded_is_refused_before_sending() {
     let refusals = [
         Predict::<Qa>::new().call(&cx.with_budget(Budget::usd(1.0)), question()).await.unwrap_err(),
         Predict::<Qa>::new().max_cost(1.0).call(&cx, question()).await.unwrap_err(),
-        Predict::<Qa>::new().max_input(5).call(&cx, question()).await.unwrap_err(),
+        Predict::<Qa>::new().max_input_tokens(5).call(&cx, question()).await.unwrap_err(),
         Predict::<Qa>::new()
             .max_cost(0.05)
-            .max_output(100)
+            .max_tokens(100)
             .call(&priced, question())
             .await
             .unwrap_err(),

@@ -60,9 +60,12 @@ impl Host {
         self.kit.functions()
     }
 
-    /// Calls a function, and gives its result as JSON or the text of an exception to raise.
+    /// Calls a function, and gives its result as JSON.
     ///
     /// `arguments` is a JSON array: one object of named arguments, or the arguments in order.
+    ///
+    /// # Errors
+    /// The text of an exception to raise in the code.
     pub async fn call(&self, function: &str, arguments: &str) -> Result<String, String> {
         self.count(function, arguments)?;
         if function == SUBMIT {

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::Parameters;
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::options::check_nonzero;
 use crate::predict::Predict;
 use crate::program::Module;
 use crate::record::{Passage, ResearchStep};
@@ -36,7 +37,7 @@ const WRITING_SHARE: f64 = 0.35;
 ///
 /// # async fn run(cx: Context) -> dspy::Result<()> {
 /// let research = DeepResearch::new(dspy::Exa::new()?)
-///     .depth(Depth::Hard)
+///     .depth(Depth::Heavy)
 ///     .reader_lm(Lm::new("openai/gpt-6-luna")?);
 /// let report = research.call(&cx.with_budget(Budget::usd(1.0)), "Tidal power".into()).await?;
 /// println!("{}", report.to_markdown());
@@ -70,7 +71,7 @@ pub enum Depth {
     #[default]
     Medium,
     /// Five.
-    Hard,
+    Heavy,
     /// Six.
     Ultra,
 }
@@ -81,7 +82,7 @@ impl Depth {
         match self {
             Self::Light => 1,
             Self::Medium => 3,
-            Self::Hard => 5,
+            Self::Heavy => 5,
             Self::Ultra => 6,
         }
     }
@@ -195,12 +196,8 @@ impl Module for DeepResearch {
     async fn forward(&self, cx: &Context, input: DeepResearchInput) -> Result<ResearchReport> {
         let (brief, mut log) = (&input.brief, Log::default());
         self.search.check(brief)?;
-        if self.max_attempts == 0 || self.concurrency == 0 {
-            return Err(Error::new(
-                ErrorKind::Config,
-                "`max_attempts` and `concurrency` must be 1 or more",
-            ));
-        }
+        check_nonzero("max_attempts", self.max_attempts)?;
+        check_nonzero("concurrency", self.concurrency)?;
         let plan = self.plan(cx, brief, &mut log).await?;
 
         let writing = cx.holding_back(SUMMARY_SHARE, 1);

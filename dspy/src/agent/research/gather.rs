@@ -12,6 +12,7 @@ use super::{
 use crate::Parameters;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 use crate::predict::Predict;
 use crate::program::{InOrder, Module};
 use crate::record::{Passage, ResearchStep};
@@ -89,10 +90,9 @@ impl Gatherer {
 
     /// Refuses a run that could find nothing, before anything is spent.
     pub fn check(&self, request: &str) -> Result<()> {
-        if [self.max_steps, self.pages_per_step, self.max_page_chars].contains(&0) {
-            let message = "`max_steps`, `pages_per_step` and `max_page_chars` must be 1 or more";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
+        check_nonzero("max_steps", self.max_steps)?;
+        check_nonzero("pages_per_step", self.pages_per_step)?;
+        check_nonzero("max_page_chars", self.max_page_chars)?;
         if request.trim().is_empty() {
             return Err(Error::new(
                 ErrorKind::Input,

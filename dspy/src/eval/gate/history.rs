@@ -25,7 +25,7 @@ const LATEST_TIME: u64 = 253_402_300_799;
 /// table of the latest runs.
 ///
 /// ```no_run
-/// let drift = dspy::eval::Drift::read("triage.history.jsonl")?;
+/// let drift = dspy::eval::Drift::load("triage.history.jsonl")?;
 /// assert!(drift.below_best() < 0.1, "{drift}");
 /// # Ok::<(), dspy::Error>(())
 /// ```
@@ -85,8 +85,11 @@ fn append_line(path: &Path, line: &str) -> io::Result<()> {
 }
 
 impl Drift {
-    /// Reads a history file. It fails if the file is unreadable or damaged, or has no runs.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+    /// Reads a history file.
+    ///
+    /// # Errors
+    /// A file that is unreadable or damaged, or has no runs.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = fs::read_to_string(path).map_err(|error| io_error("read", path, error))?;
         let lines = text.trim_start_matches('\u{FEFF}').lines().zip(1_usize..);

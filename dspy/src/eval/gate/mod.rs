@@ -20,6 +20,7 @@ use super::stop::Tolerance;
 use super::{Evaluate, Metric, Report};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::{bad_option, check_max_cost};
 use crate::program::{Example, Module};
 
 /// Cargo runs a test in its package's folder.
@@ -159,14 +160,13 @@ impl Rules {
     fn check(&self) -> Result<()> {
         let Self { name, .. } = self;
         let is_allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        let fault = match self.max_cost {
-            _ if name.is_empty() || !name.chars().all(is_allowed) => {
-                format!("a gate's name takes letters, digits, `-`, `_` and `.`, unlike {name:?}")
-            }
-            Some(usd) if usd.is_nan() || usd < 0.0 => format!("`max_cost` cannot be {usd}"),
-            _ => return self.min_score.map_or(Ok(()), |score| check_mark("min_score", score)),
-        };
-        Err(Error::unspent(ErrorKind::Config, fault))
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return Err(bad_option(format!(
+                "a gate's name takes letters, digits, `-`, `_` and `.`, unlike {name:?}"
+            )));
+        }
+        check_max_cost(self.max_cost)?;
+        self.min_score.map_or(Ok(()), |score| check_mark("min_score", score))
     }
 
     /// The baseline to hold the run to. There is none if this run is to write it.

@@ -5,7 +5,7 @@
 ///
 /// let mode = if std::env::args().any(|arg| arg == "--accept") { GateMode::Accept } else { GateMode::Ci };
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GateMode {
     /// Only if there is none. This is the default.

@@ -92,13 +92,16 @@ pub fn contains(expected: &str, actual: &str) -> Score {
     explained(is_found, || format!("expected a text with {expected:?} in it, found {actual:?}"))
 }
 
-/// A function that gives 1 if `pattern` matches somewhere in its text. A bad pattern is an error.
+/// A function that gives 1 if `pattern` matches somewhere in its text.
 ///
 /// ```
 /// let has_year = dspy::metrics::regex(r"\b\d{4}\b")?;
 /// assert!(has_year("In 1969.").passed());
 /// # Ok::<(), dspy::Error>(())
 /// ```
+///
+/// # Errors
+/// [`ErrorKind::Config`] for a bad pattern.
 pub fn regex(pattern: &str) -> Result<impl Fn(&str) -> Score + Clone + Send + Sync + use<>> {
     let regex = Regex::new(pattern).map_err(|it| Error::new(ErrorKind::Config, it.to_string()))?;
     Ok(move |actual: &str| {

@@ -10,6 +10,7 @@ use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
 use crate::lm::limits::Limits;
 use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::{LmBuilder, Price};
+use crate::options::check_nonzero_if_set;
 
 const IN_PROCESS_BATCH_SIZE: usize = 256;
 
@@ -64,7 +65,7 @@ impl EmbedderBuilder {
     }
 
     /// Asks for shorter vectors, from a model that can make them. Any other length is an error.
-    pub fn dimensions(mut self, dimensions: u32) -> Self {
+    pub fn dimensions(mut self, dimensions: usize) -> Self {
         self.shaping.dimensions = Some(dimensions);
         self
     }
@@ -97,10 +98,8 @@ impl EmbedderBuilder {
         let Self { shared, function, shaping, batch_size } = self;
         let LmBuilder { model: mut name, http, policy, .. } = shared;
         policy.check()?;
-        if batch_size == Some(0) || shaping.dimensions == Some(0) {
-            let message = "`batch_size` and `dimensions` must be 1 or more";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
+        check_nonzero_if_set("batch_size", batch_size)?;
+        check_nonzero_if_set("dimensions", shaping.dimensions)?;
         if function.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
         }

@@ -66,7 +66,7 @@ enum Backend {
 /// The options that change a model's vectors.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Shaping {
-    pub dimensions: Option<u32>,
+    pub dimensions: Option<usize>,
     pub truncate: bool,
     pub query_prefix: String,
     pub passage_prefix: String,
@@ -199,11 +199,11 @@ fn input(prefix: &str, text: &str, what: fmt::Arguments) -> Result<String> {
     Ok([prefix, text].concat())
 }
 
-fn fault_in(vectors: &Vectors, texts: usize, dimensions: Option<u32>) -> Option<String> {
+fn fault_in(vectors: &Vectors, texts: usize, dimensions: Option<usize>) -> Option<String> {
     if vectors.len() != texts {
         return Some(format!("it gave {} vectors for {texts} texts", vectors.len()));
     }
-    let expected = dimensions.map_or(vectors.first()?.len(), |asked| asked as usize);
+    let expected = dimensions.unwrap_or(vectors.first()?.len());
     vectors.iter().find_map(|vector| match vector.len() {
         0 => Some("it gave an empty vector".into()),
         found if found != expected => {

@@ -175,6 +175,7 @@ convert! {
     Value => |value| Json::Value(Cow::Owned(value));
     bool => |flag| Value::from(flag).into();
     u32 => |number| Value::from(number).into();
+    usize => |number| Value::from(number).into();
     f64 => |number| Value::from(number).into();
     Vec<Json<'a>> => |items| Json::Array(items);
 }

@@ -13,6 +13,7 @@ use super::failure::{self, causes};
 use super::vendor::{Env, read_env};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::secrets::Secrets;
+use crate::options::check_nonzero;
 
 const MOST_REPLY_BYTES: usize = 64 << 20;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
@@ -93,9 +94,7 @@ impl Link {
         env: Env<'_>,
     ) -> Result<Self> {
         let misconfigured = |fix: &str| Error::new(ErrorKind::Config, format!("{name}: {fix}"));
-        if options.max_reply_bytes == 0 {
-            return Err(misconfigured("`max_reply_bytes` is zero, so no response could be read"));
-        }
+        check_nonzero("max_reply_bytes", options.max_reply_bytes)?;
         // The address is not quoted, as it may hold a key.
         let base = options.base_url.as_deref().and_then(|base| Url::parse(base).ok());
         let base = base

@@ -19,6 +19,7 @@ use tokio::time::Instant;
 pub(super) use self::quota::{Entry, Quota, Seat};
 use super::secrets::Secrets;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 use crate::sync::lock;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -100,7 +101,7 @@ impl Redis {
     /// address or password, which calls would take for an outage.
     ///
     /// # Errors
-    /// [`ErrorKind::Connection`], with the cause.
+    /// [`ErrorKind::Connection`], with the cause, or [`ErrorKind::Config`] for a timeout of zero.
     pub async fn check(&self) -> Result<()> {
         let script = "return redis.call('SET', KEYS[1], 1, 'PX', 1000)";
         self.query(&eval(script, &[self.key("probe")])).await
@@ -133,6 +134,7 @@ impl Redis {
     }
 
     async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        check_nonzero("timeout", self.timeout)?;
         let connection = || Arc::clone(&self.state().connection);
         let tries = async {
             let first = connection();

@@ -33,7 +33,7 @@ use self::silence::Silence;
 pub(super) use self::stock::Candidate;
 use self::stock::Stock;
 use self::task::Data;
-pub(super) use self::task::{Part, Task, Typed, refusal};
+pub(super) use self::task::{Part, Task, Typed};
 use super::Run;
 use super::options::Options;
 use crate::context::{Context, Format, Kind};

@@ -25,7 +25,7 @@ const LAST_ENTRY: f64 = 0.7;
 ///
 /// assert_eq!(Strategy::default(), Strategy::Bayesian);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
     /// Those that could be best, by their estimated score plus its uncertainty.

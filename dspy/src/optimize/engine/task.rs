@@ -10,12 +10,13 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use crate::context::{Context, Demo, State, lock};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::eval::outcome::run_and_score;
-use crate::eval::score::{check_count, check_mark, is_within};
+use crate::eval::score::{check_mark, is_within};
 use crate::eval::text::json;
 use crate::eval::{BoxMetric, Metric, Outcome, Score};
 use crate::optimize::options::Options;
+use crate::options::{bad_option, check_nonzero};
 use crate::program::{Example, Module, Predictor};
 use crate::record::Trace;
 use crate::stored::sha256;
@@ -156,7 +157,7 @@ impl Data {
 
     pub fn check_val(&self) -> Result<()> {
         if self.val().is_empty() {
-            return Err(refusal(
+            return Err(bad_option(
                 "there are no validation examples, so no gain could be shown; hold some out of the training set",
             ));
         }
@@ -165,11 +166,11 @@ impl Data {
 
     pub fn check(&self, parts: &[Part]) -> Result<()> {
         if self.train().is_empty() {
-            return Err(refusal("there are no training examples"));
+            return Err(bad_option("there are no training examples"));
         }
         let mut overlap = self.val().filter(|&row| self.firsts[row] < self.train);
         if let Some(row) = overlap.next() {
-            return Err(refusal(format!(
+            return Err(bad_option(format!(
                 "training and validation overlap, which would inflate the scores: val[{}] has the \
                  input of train[{}], and {} more do the like; remove them from one of the sets",
                 row - self.train,
@@ -180,7 +181,7 @@ impl Data {
         for Part { name, predictor, .. } in parts {
             let mut sources = predictor.tuning().demos.iter().filter_map(|it| self.source_of(it));
             if let Some(row) = sources.find(|row| self.val().contains(row)) {
-                return Err(refusal(format!(
+                return Err(bad_option(format!(
                     "val[{}] is already a demo of `{name}`, which would inflate the scores; remove \
                      one or the other",
                     row - self.train
@@ -200,13 +201,9 @@ pub(crate) struct Part<'a> {
     pub frozen_texts: Vec<&'a str>,
 }
 
-pub(crate) fn refusal(message: impl Into<String>) -> Error {
-    Error::unspent(ErrorKind::Config, message)
-}
-
 /// The program's predictors, if the options fit them.
 pub(super) fn parts<'a>(task: &'a dyn Task, options: &'a Options) -> Result<Vec<Part<'a>>> {
-    check_count("concurrency", options.concurrency, usize::MAX)?;
+    check_nonzero("concurrency", options.concurrency)?;
     check_mark("stop_at", options.stop_mark)?;
     options.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))?;
     let part = |(name, predictor): (String, &'a Predictor)| {
@@ -235,5 +232,5 @@ pub(super) fn parts<'a>(task: &'a dyn Task, options: &'a Options) -> Result<Vec<
     } else {
         return Ok(parts);
     };
-    Err(refusal(fault))
+    Err(bad_option(fault))
 }

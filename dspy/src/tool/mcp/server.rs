@@ -24,7 +24,7 @@ const MAX_RESULT_BYTES: usize = 2 << 20;
 ///
 /// A call is handled as an agent's would be: its arguments go through the decoder, and an error, a
 /// panic or a timeout becomes a failed result. Results are cut only past 2 MiB, unless you set
-/// [`max_observation`](Self::max_observation).
+/// [`max_observation_bytes`](Self::max_observation_bytes).
 ///
 /// ```no_run
 /// use dspy::prelude::*;
@@ -50,7 +50,7 @@ impl McpServer {
         let tools = tools.into_tools();
         tools.check()?;
         let cx = Context::new(Lm::custom("none", NoModel).build()?);
-        let runner = Runner { max_observation: MAX_RESULT_BYTES, ..Runner::default() };
+        let runner = Runner { max_observation_bytes: MAX_RESULT_BYTES, ..Runner::default() };
         Ok(Self { name: name.into(), tools, cx, runner })
     }
 
@@ -136,7 +136,7 @@ impl ServerHandler for Handler {
         let cx = cx.aside();
         let run = runner.run(&cx, tools, &call.name, &arguments, None);
         match request.ct.run_until_cancelled(run).await {
-            Some(outcome) => Ok(result::write(outcome, runner.max_observation).into()),
+            Some(outcome) => Ok(result::write(outcome, runner.max_observation_bytes).into()),
             None => Err(ErrorData::internal_error("the call was cancelled", None)),
         }
     }

@@ -65,7 +65,7 @@ pub(super) fn serve(setup: Setup) {
 
 fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
     let mut prelude = None;
-    let context = setup.leash.engine(setup.limits.max_memory, |context: &Context| {
+    let context = setup.leash.engine(setup.limits.max_memory_bytes, |context: &Context| {
         prelude =
             Some(context.with(|js| load_prelude(&js, setup).map(|it| Persistent::save(&js, it)))?);
         Ok(())
@@ -89,7 +89,8 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
 
 fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Object<'js>> {
     let (printer, caller, leash) = (Rc::clone(setup), Rc::clone(setup), setup.leash.clone());
-    let write = move |text: String| lock(&printer.printed).push(&text, printer.limits.max_printed);
+    let write =
+        move |text: String| lock(&printer.printed).push(&text, printer.limits.max_printed_bytes);
     let call = move |js: Ctx<'js>, function: String, arguments: String| {
         caller.reports.send(Report::Call { function, arguments }).ok();
         let result = caller.orders.recv().unwrap_or_else(|_| Err("the code was stopped".into()));
@@ -102,8 +103,8 @@ fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Objec
         Function::new(js.clone(), write)?,
         Function::new(js.clone(), call)?,
         Function::new(js.clone(), move || leash.stop().is_some())?,
-        setup.limits.max_memory as f64,
-        setup.limits.max_printed as f64,
+        setup.limits.max_memory_bytes as f64,
+        setup.limits.max_printed_bytes as f64,
     ))
 }
 

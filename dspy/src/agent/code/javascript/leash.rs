@@ -54,7 +54,7 @@ impl Leash {
     /// start.
     pub fn engine(
         &self,
-        max_memory: usize,
+        max_memory_bytes: usize,
         prepare: impl FnOnce(&Context) -> rquickjs::Result<()>,
     ) -> rquickjs::Result<Context> {
         let limits = Rc::new(OnceCell::new());
@@ -64,11 +64,11 @@ impl Leash {
         let context = Context::custom::<Builtins>(&runtime)?;
         prepare(&context)?;
         // The compiler's buffers grow by half.
-        let ceiling = max_memory.saturating_add(FINISHING_ROOM.max(max_memory / 2));
+        let ceiling = max_memory_bytes.saturating_add(FINISHING_ROOM.max(max_memory_bytes / 2));
         limits.get_or_init(|| Limits {
             leash: self.clone(),
             runtime: context.get_runtime_ptr(),
-            max_memory,
+            max_memory_bytes,
             ceiling: ceiling.min(isize::MAX as usize / 2).into(),
         });
         runtime.set_interrupt_handler(Some(Box::new(move || {
@@ -85,7 +85,7 @@ impl Leash {
 struct Limits {
     leash: Leash,
     runtime: *mut qjs::JSRuntime,
-    max_memory: usize,
+    max_memory_bytes: usize,
     /// What the engine may hold while it stops.
     ceiling: Cell<usize>,
 }
@@ -103,7 +103,7 @@ impl Limits {
     }
 
     fn allow(&self, total: usize, is_large_and_new: bool) -> bool {
-        if total > self.max_memory {
+        if total > self.max_memory_bytes {
             self.leash.pull(Stop::Memory);
         }
         !(self.halt_if_pulled() && is_large_and_new) && total <= self.ceiling.get()

@@ -14,6 +14,7 @@ use self::leash::{Leash, Stop};
 use super::{Execution, Host, Sandbox};
 use crate::context::lock;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::check_nonzero;
 
 const MAX_CODE_BYTES: usize = 1 << 20;
 /// Bounds recursion and nesting.
@@ -36,21 +37,21 @@ const RESERVED_WORDS: &str = "await break case catch class const continue debugg
 ///
 /// sig!(Solve: problem -> answer: f64);
 ///
-/// let sandbox = dspy::JavaScript::new().timeout(Duration::from_secs(1)).max_memory(16 << 20);
+/// let sandbox = dspy::JavaScript::new().timeout(Duration::from_secs(1)).max_memory_bytes(16 << 20);
 /// let solve = ProgramOfThought::<Solve>::new().sandbox(sandbox);
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct JavaScript {
     timeout: Duration,
-    max_memory: usize,
-    max_printed: usize,
+    max_memory_bytes: usize,
+    max_printed_bytes: usize,
 }
 
 impl JavaScript {
     /// The sandbox with its default limits.
     pub fn new() -> Self {
         let timeout = Duration::from_secs(5);
-        Self { timeout, max_memory: 64 << 20, max_printed: 8_000 }
+        Self { timeout, max_memory_bytes: 64 << 20, max_printed_bytes: 8_000 }
     }
 
     /// Limits the time of each piece of code, not counting its tool calls. The default is 5 seconds.
@@ -63,17 +64,20 @@ impl JavaScript {
     ///
     /// While code is being stopped for it, the engine may hold half as much again, or 8 MiB more.
     #[must_use]
-    pub fn max_memory(self, bytes: usize) -> Self {
-        Self { max_memory: bytes, ..self }
+    pub fn max_memory_bytes(self, bytes: usize) -> Self {
+        Self { max_memory_bytes: bytes, ..self }
     }
 
     /// Limits how many bytes are kept of what a piece of code prints. The default is 8,000.
     #[must_use]
-    pub fn max_printed(self, bytes: usize) -> Self {
-        Self { max_printed: bytes, ..self }
+    pub fn max_printed_bytes(self, bytes: usize) -> Self {
+        Self { max_printed_bytes: bytes, ..self }
     }
 
     fn start(&self, host: &Host) -> Result<Session> {
+        check_nonzero("timeout", self.timeout)?;
+        check_nonzero("max_memory_bytes", self.max_memory_bytes)?;
+        check_nonzero("max_printed_bytes", self.max_printed_bytes)?;
         let (orders, orders_in) = mpsc::channel();
         let (reports_out, reports) = mpsc::channel();
         let (leash, printed) = (Leash::default(), Arc::default());
@@ -113,8 +117,8 @@ impl JavaScript {
                 }
                 Ok(Report::Broken(_)) if session.leash.stop() == Some(Stop::Memory) => {
                     let message = format!(
-                        "the engine and the inputs need more than the sandbox's {} bytes; raise `max_memory`",
-                        self.max_memory
+                        "the engine and the inputs need more than the sandbox's {} bytes; raise `max_memory_bytes`",
+                        self.max_memory_bytes
                     );
                     return Err(Error::new(ErrorKind::TooLarge, message));
                 }
@@ -136,12 +140,19 @@ impl Default for JavaScript {
 }
 
 /// An engine's thread, which ends when this is dropped.
+#[expect(unnameable_types, reason = "its name is `<JavaScript as Sandbox>::Session`")]
 pub struct Session {
     /// The code to run or, during a call, its result.
     orders: Sender<Result<String, String>>,
     reports: Arc<Mutex<Receiver<Report>>>,
     leash: Leash,
     printed: Arc<Mutex<Printed>>,
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
 }
 
 impl Drop for Session {
@@ -176,7 +187,7 @@ impl Sandbox for JavaScript {
         let output = lock(&session.printed).take();
         let limit = match session.leash.stop() {
             Some(Stop::Time) => format!("time limit of {:?}", self.timeout),
-            Some(Stop::Memory) => format!("memory limit of {} bytes", self.max_memory),
+            Some(Stop::Memory) => format!("memory limit of {} bytes", self.max_memory_bytes),
             None => {
                 *slot = Some(session);
                 return Ok(Execution { output, error });
