@@ -38,13 +38,13 @@ async fn main() -> Result<()> {
 fn show_progress(event: &Event) {
     let Event::Research { step, .. } = event else { return };
     match step {
-        ResearchStep::Outlined { sections, .. } => eprintln!("outline: {}", sections.join("; ")),
-        ResearchStep::Searched { query, new_results, .. } => {
+        ResearchStep::Outlined { sections } => eprintln!("outline: {}", sections.join("; ")),
+        ResearchStep::Searched { query, new_results } => {
             eprintln!("search: {query} ({new_results} new)")
         }
-        ResearchStep::Read { id, notes, .. } => eprintln!("read: {id} ({notes} notes)"),
-        ResearchStep::Skipped { reason, .. } => eprintln!("warning: {reason}"),
-        ResearchStep::SectionFinished { title, status, .. } => eprintln!("{title}: {status}"),
+        ResearchStep::Read { id, notes } => eprintln!("read: {id} ({notes} notes)"),
+        ResearchStep::Skipped { reason } => eprintln!("warning: {reason}"),
+        ResearchStep::SectionFinished { title, status } => eprintln!("{title}: {status}"),
         _ => {}
     }
 }

@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use super::Telemetry;
 use super::sender::Sender;
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
+use crate::error::{Error, Result};
+use crate::options::{bad_option, check_nonzero};
 
 const DEFAULT_QUEUE_SIZE: usize = 8192;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,10 +43,6 @@ pub(super) struct Senders {
     pub langfuse: Option<(Sender, Sender)>,
 }
 
-fn fault(message: &str) -> Error {
-    Error::unspent(ErrorKind::Config, message)
-}
-
 impl TelemetryBuilder {
     pub(super) fn new() -> Self {
         Self {
@@ -75,7 +71,9 @@ impl TelemetryBuilder {
                 let url = read("LANGFUSE_BASE_URL").or_else(|| read("LANGFUSE_HOST"));
                 Ok(builder.langfuse(url.as_deref().unwrap_or(LANGFUSE_CLOUD), public, secret))
             }
-            _ => Err(fault("set both LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, or neither")),
+            _ => {
+                Err(bad_option("set both LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, or neither"))
+            }
         }
     }
 
@@ -88,14 +86,16 @@ impl TelemetryBuilder {
             return Ok(self);
         }
         if either("PROTOCOL").is_some_and(|protocol| protocol == "grpc") {
-            return Err(fault(
+            return Err(bad_option(
                 "spans go over HTTP: set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, and the endpoint to the HTTP port (usually 4318)",
             ));
         }
         let headers = either("HEADERS").unwrap_or_default();
         for pair in headers.split(',').filter(|pair| !pair.trim().is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(|| {
-                fault("OTEL_EXPORTER_OTLP_HEADERS must be `name=value` pairs with commas between")
+                bad_option(
+                    "OTEL_EXPORTER_OTLP_HEADERS must be `name=value` pairs with commas between",
+                )
             })?;
             self = self.header(name.trim(), percent_decode_str(value.trim()).decode_utf8_lossy());
         }
@@ -104,7 +104,9 @@ impl TelemetryBuilder {
             // By the standard, zero means no limit.
             Some(Ok(0)) => self.timeout = Duration::from_secs(u32::MAX.into()),
             Some(Ok(millis)) => self.timeout = Duration::from_millis(millis),
-            Some(Err(_)) => return Err(fault("OTEL_EXPORTER_OTLP_TIMEOUT must be milliseconds")),
+            Some(Err(_)) => {
+                return Err(bad_option("OTEL_EXPORTER_OTLP_TIMEOUT must be milliseconds"));
+            }
         }
         Ok(self)
     }
@@ -155,12 +157,13 @@ impl TelemetryBuilder {
     /// Checks the options and starts the thread that exports.
     ///
     /// # Errors
-    /// [`ErrorKind::Config`] for an address or header that is not valid, or a limit of zero.
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config) for an address or header that is not valid,
+    /// or a limit of zero.
     pub fn build(self) -> Result<Telemetry> {
         check_nonzero("queue_size", self.queue_size)?;
         check_nonzero("timeout", self.timeout)?;
         if self.otlp.is_none() && !self.headers.is_empty() {
-            return Err(fault("`header` is for the `otlp` receiver, and there is none"));
+            return Err(bad_option("`header` is for the `otlp` receiver, and there is none"));
         }
         let otlp = |url| Sender::new("the OTLP receiver", url, &self.headers, self.timeout);
         let langfuse = |(base_url, keys): &(String, String)| {
@@ -226,7 +229,7 @@ mod tests {
             ("LANGFUSE_SECRET_KEY", "sk-secret"),
         ] {
             let error = read(&[("ENDPOINT", "http://127.0.0.1"), mistake]).unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Config);
+            assert_eq!(error.kind(), crate::ErrorKind::Config);
             assert!(error.to_string().contains(mistake.0) && !error.to_string().contains("sk-"));
         }
     }

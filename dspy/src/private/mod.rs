@@ -13,11 +13,12 @@ pub use constraints::{length, pattern, unique};
 pub use dspy_macros::{Configured, KeepAttributes, erase, list_tools};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use label::label;
-pub use names::{Foreign, Names, NamesOf};
+pub use names::{Foreign, NamesOf};
 pub use object::{Payload, Required, list_labels, no_type_name, type_name};
 pub use parts::part;
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;
+pub use crate::schema::const_names::Names;
 pub use crate::tool::glue::{blocking, distinct, listed, probe, sendable};

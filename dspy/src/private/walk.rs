@@ -5,7 +5,7 @@
 //! off, by the first level that has a method for it; a level derefs to the next. The first fault
 //! ends the walk and replaces its verdict, so a field gets one error, the most telling one.
 
-use super::names::Names;
+use super::Names;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

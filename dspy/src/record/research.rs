@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub enum ResearchStep {
     /// It asked its source.
-    #[non_exhaustive]
     Searched {
         /// The query.
         query: String,
@@ -25,7 +24,6 @@ pub enum ResearchStep {
         new_results: usize,
     },
     /// A model read a page.
-    #[non_exhaustive]
     Read {
         /// The page's id.
         id: String,
@@ -33,19 +31,16 @@ pub enum ResearchStep {
         notes: usize,
     },
     /// It went on without something, such as a page that could not be fetched.
-    #[non_exhaustive]
     Skipped {
         /// What and why.
         reason: String,
     },
     /// It planned the report.
-    #[non_exhaustive]
     Outlined {
         /// The sections' titles.
         sections: Vec<String>,
     },
     /// It began a try at a section.
-    #[non_exhaustive]
     SectionStarted {
         /// The section's title.
         title: String,
@@ -53,7 +48,6 @@ pub enum ResearchStep {
         attempt: usize,
     },
     /// It is done with a section.
-    #[non_exhaustive]
     SectionFinished {
         /// The section's title.
         title: String,

@@ -5,6 +5,7 @@
 mod align;
 mod compact;
 mod compile;
+pub(crate) mod const_names;
 mod decode;
 mod describe;
 mod dialect;

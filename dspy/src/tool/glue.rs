@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 
 use super::single::to_json;
 use super::{IntoTools, Tools};
-use crate::__private::Names;
 use crate::error::{Error, Result};
+use crate::schema::const_names::Names;
 
 type Json = Box<RawValue>;
 

@@ -16,6 +16,7 @@ use crate::lm::ToolSpec;
 use crate::record::Trace;
 use crate::schema::node::Kind;
 use crate::schema::{Mode, Schema, deserialize, to_json_text};
+use crate::sync::panic_message;
 
 pub(super) const LONGEST_NAME: usize = 64;
 
@@ -211,9 +212,7 @@ pub(crate) async fn unless_it_panics<T>(
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message");
-        Err(Error::new(kind, format!("{what} panicked: {text}")))
+        Err(Error::new(kind, format!("{what} panicked: {}", panic_message(&*panic))))
     })
 }
 

@@ -100,10 +100,8 @@ async fn the_majority_wins_and_a_tie_goes_to_the_earliest() {
         let cx = Scripted::replies(answers.iter().map(|it| answer(it)))
             .context()
             .with_cache(Cache::memory());
-        let out = Majority::new(Predict::<Qa>::new(), answers.len() as u32)
-            .call(&cx, question())
-            .await
-            .unwrap();
+        let out =
+            Majority::new(Predict::<Qa>::new(), answers.len()).call(&cx, question()).await.unwrap();
         assert_eq!((out.attempts().len(), out.trace().calls().len()), (answers.len(), 1));
         out.into_inner().answer
     };

@@ -15,6 +15,7 @@ use crate::lm::{Lm, Message, Part, Reply, Request};
 use crate::predict::ask::{Asker, Judge, begin_attempt, decode, end_attempt};
 use crate::program::rules::{Passable, list_failures};
 use crate::record::{AttemptStatus, Step, Trace, TracedCall};
+use crate::schema::read::unfenced;
 use crate::schema::{Mode, deserialize};
 
 /// What a run of code is called in the trajectory.
@@ -319,15 +320,5 @@ fn append(message: Option<&mut Message>, line: &str) {
     match parts.last_mut() {
         Some(Part::Text(text)) => text.extend(["\n", line]),
         _ => parts.push(Part::Text(line.into())),
-    }
-}
-
-/// The code without a Markdown fence around the whole of it.
-fn unfenced(code: &str) -> &str {
-    let inside = code.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    let is_language = |first_line: &str| first_line.trim().chars().all(char::is_alphanumeric);
-    match inside.and_then(|inside| inside.split_once('\n')) {
-        Some((first_line, rest)) if is_language(first_line) => rest,
-        _ => code,
     }
 }

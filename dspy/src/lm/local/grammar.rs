@@ -1,7 +1,7 @@
 //! Turns schemas into grammars, and holds a reply to one.
 
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, InferenceCapabilities, TokEnv};
@@ -15,6 +15,7 @@ use super::vocabulary::Vocabulary;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Finish;
 use crate::schema::{Dialect, Schema};
+use crate::sync::lock;
 
 const MAX_GRAMMARS: NonZero<usize> = NonZero::new(32).unwrap();
 
@@ -39,7 +40,7 @@ impl Verdicts {
                 Err(error) => Some(error.to_string()),
             }
         };
-        let mut verdicts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut verdicts = lock(&self.0);
         verdicts.get_or_insert(json.to_string(), try_compiling).clone()
     }
 }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::fault;
 use crate::error::Result;
+use crate::sync::panic_message;
 
 /// Something slow to load that answers calls.
 pub(super) trait Model: Sized + 'static {
@@ -94,8 +95,5 @@ impl<A> Caller<A> {
 }
 
 pub(super) fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        Err(fault(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(fault(panic_message(&*panic))))
 }
