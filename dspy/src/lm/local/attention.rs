@@ -1,132 +1,174 @@
 //! Attention, in which each sequence of a pass sees only its own tokens.
+//!
+//! Its products are ndarray's. candle's sum in an order that depends on the number of rows, and on
+//! Linux each of them reads `/proc/cpuinfo`, which takes longer than the product.
 
-use candle_core::{D, Device, Tensor};
+use std::sync::{Mutex, PoisonError};
+
+use candle_core::utils::barrier_pool;
+use candle_core::{Device, Tensor};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeError};
 
 use super::Computed;
 use super::config::Config;
-use super::kv_cache::{KvCache, PAGE};
+use super::kv_cache::Head;
 
-/// With fewer rows than this, the matrix library sums in another order.
-const MIN_ROWS: usize = 3;
+/// The cosine and sine by which a token's position turns one pair of a head's values.
+type Turn = (f32, f32);
 
-/// What every layer needs to know about where the tokens of a pass stand.
-pub(super) struct Attention<'a> {
-    config: &'a Config,
-    cos: Tensor,
-    sin: Tensor,
-    sequences: Vec<Sequence<'a>>,
+/// What every layer needs to know about the new tokens of one sequence.
+pub(super) struct Positions {
+    count: usize,
+    turns: Vec<Turn>,
 }
 
-struct Sequence<'a> {
-    cache: &'a KvCache,
-    first_row: usize,
-    /// A row for each new token, with minus infinity where it would see a later one.
-    mask: Tensor,
+/// The work on one sequence of the query heads that share keys and values.
+struct Task<'a> {
+    /// A row for each new token: all of its queries, keys and values.
+    projected: &'a [f32],
+    turns: &'a [Turn],
+    kv_head: usize,
+    cache: &'a mut Head,
+    /// Where each token's result goes.
+    outputs: Vec<&'a mut [f32]>,
 }
 
-impl<'a> Attention<'a> {
-    /// For a pass that adds so many tokens to each cache.
-    pub fn new(
-        config: &'a Config,
-        additions: impl Iterator<Item = (&'a KvCache, usize)>,
-    ) -> Computed<Self> {
-        let (mut cos, mut sin, mut sequences, mut rows) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        let table = |values, shape: (_, _)| Tensor::from_vec(values, shape, &Device::Cpu);
-        for (cache, count) in additions {
-            let start = cache.tokens().len();
-            let span = (start + count).next_multiple_of(PAGE);
-            let mut mask = vec![0.0; count * span];
-            for (position, row) in (start..).zip(mask.chunks_mut(span)) {
-                row[position + 1..].fill(f32::NEG_INFINITY);
-                for sign in [-1.0, 1.0] {
-                    for frequency in &config.rope_frequencies {
-                        let angle = position as f64 * frequency;
-                        cos.push(angle.cos() as f32);
-                        sin.push(sign * angle.sin() as f32);
-                    }
-                }
-            }
-            sequences.push(Sequence { cache, first_row: rows, mask: table(mask, (count, span))? });
-            rows += count;
+impl Positions {
+    pub fn new(config: &Config, start: usize, count: usize) -> Self {
+        let mut turns = Vec::new();
+        for position in start..start + count {
+            let angles = config.rope_frequencies.iter().map(|it| position as f64 * it);
+            turns.extend(angles.map(|angle| (angle.cos() as f32, angle.sin() as f32)));
         }
-        let shape = (rows, config.head_width);
-        Ok(Self { config, cos: table(cos, shape)?, sin: table(sin, shape)?, sequences })
-    }
-
-    /// `projected` has a row for each token: its queries, keys and values.
-    pub fn apply(&self, projected: &Tensor, layer: usize) -> Computed {
-        let Config { heads, kv_heads, head_width, .. } = *self.config;
-        let rows = projected.dim(0)?;
-        let by_head = projected.reshape((rows, (), head_width))?.transpose(0, 1)?.contiguous()?;
-        let rotated = self.rotate(&by_head.narrow(0, 0, heads + kv_heads)?)?;
-        let queries = (rotated.narrow(0, 0, heads)? / (head_width as f64).sqrt())?;
-        let keys = rotated.narrow(0, heads, kv_heads)?;
-        let values = by_head.narrow(0, heads + kv_heads, kv_heads)?;
-        let each = self.sequences.iter().map(|Sequence { cache, first_row, mask }| {
-            let own = |all: &Tensor| all.narrow(1, *first_row, mask.dim(0)?)?.contiguous();
-            let (keys, values) = cache.write(layer, &own(&keys)?, &own(&values)?)?;
-            attend(&own(&queries)?, &keys, &values, mask)?.transpose(0, 1)?.flatten_from(1)
-        });
-        Tensor::cat(&each.collect::<Computed<Vec<_>>>()?, 0)
-    }
-
-    /// Rotary embedding of `[head, token, value]`.
-    fn rotate(&self, heads: &Tensor) -> Computed {
-        let halves = heads.chunk(2, 2)?;
-        let swapped = Tensor::cat(&[halves[1].contiguous()?, halves[0].contiguous()?], 2)?;
-        heads.broadcast_mul(&self.cos)? + swapped.broadcast_mul(&self.sin)?
+        Self { count, turns }
     }
 }
 
-/// All but the mask are `[head, token, value]`, and so is the result.
-fn attend(queries: &Tensor, keys: &Tensor, values: &Tensor, mask: &Tensor) -> Computed {
-    let (heads, count, _) = queries.dims3()?;
-    let scores = product(queries, &keys.t()?)?.reshape((heads, count, ()))?.broadcast_add(mask)?;
-    let shares = scores.broadcast_sub(&scores.max_keepdim(D::Minus1)?)?.exp()?;
-    mix(&shares, values)?.reshape(queries.shape())?.broadcast_div(&shares.sum_keepdim(D::Minus1)?)
+/// One layer's attention. `projected` has the tokens of the sequences in turn, and each sequence
+/// comes with that layer's part of its cache, to which the tokens are added.
+pub(super) fn attend<'a>(
+    config: &Config,
+    projected: &Tensor,
+    sequences: impl Iterator<Item = (&'a Positions, &'a mut [Head])>,
+) -> Computed {
+    let (tokens, row_width) = projected.dims2()?;
+    let projected = projected.flatten_all()?.to_vec1::<f32>()?;
+    let mut result = vec![0.0; tokens * config.heads * config.head_width];
+    let mut outputs = result.chunks_mut(config.heads / config.kv_heads * config.head_width);
+    let (mut tasks, mut rest) = (Vec::new(), &projected[..]);
+    for (Positions { count, turns }, heads) in sequences {
+        let (projected, first) = (&rest[..count * row_width], tasks.len());
+        rest = &rest[projected.len()..];
+        for (kv_head, cache) in heads.iter_mut().enumerate() {
+            tasks.push(Task { projected, turns, kv_head, cache, outputs: Vec::new() });
+        }
+        for (index, output) in outputs.by_ref().take(count * config.kv_heads).enumerate() {
+            tasks[first + index % config.kv_heads].outputs.push(output);
+        }
+    }
+    // On candle's threads, which would otherwise spin beside any others.
+    let (queue, outcome) = (Mutex::new(tasks), Mutex::new(Ok(())));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    barrier_pool().execute(|_| {
+        if let Err(error) = std::iter::from_fn(&next).try_for_each(|task| task.run(config)) {
+            *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+        }
+    });
+    drop(queue);
+    let outcome = outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
+    outcome.map_err(candle_core::Error::wrap)?;
+    Tensor::from_vec(result, (tokens, config.heads * config.head_width), &Device::Cpu)
 }
 
-/// `shares` times `values`, in runs that the matrix library does not split further: where it would
-/// split them depends on the number of rows, and changes the rounding.
-fn mix(shares: &Tensor, values: &Tensor) -> Computed {
-    const RUN: usize = 512;
-    let seen = values.dim(1)?;
-    let run = |start| {
-        let length = RUN.min(seen - start);
-        product(&shares.narrow(2, start, length)?, &values.narrow(1, start, length)?)
-    };
-    (RUN..seen).step_by(RUN).try_fold(run(0)?, |sum, start| sum + run(start)?)
+impl Task<'_> {
+    fn run(self, config: &Config) -> Result<(), ShapeError> {
+        let Config { heads, kv_heads, head_width: width, .. } = *config;
+        let Self { projected, turns, kv_head, cache, outputs } = self;
+        let (group, known) = (heads / kv_heads, cache.keys.len() / width);
+        let mut queries = Vec::new();
+        let rows = projected.chunks((heads + 2 * kv_heads) * width);
+        for (row, turns) in rows.zip(turns.chunks(width / 2)) {
+            let head = |index: usize| &row[index * width..][..width];
+            for query in kv_head * group..(kv_head + 1) * group {
+                push_turned(&mut queries, head(query), turns);
+            }
+            push_turned(&mut cache.keys, head(heads + kv_head), turns);
+            cache.values.extend_from_slice(head(heads + kv_heads + kv_head));
+        }
+        let seen = known + outputs.len();
+        let mut shares = product(matrix(&queries, width)?, matrix(&cache.keys, width)?.t())?;
+        for (row, scores) in shares.chunks_mut(seen).enumerate() {
+            let (earlier, later) = scores.split_at_mut(known + row / group + 1);
+            softmax(earlier, (width as f32).sqrt().recip());
+            later.fill(0.0);
+        }
+        let mixed = product(matrix(&shares, seen)?, matrix(&cache.values, width)?)?;
+        for (output, mixed) in outputs.into_iter().zip(mixed.chunks(group * width)) {
+            output.copy_from_slice(mixed);
+        }
+        Ok(())
+    }
 }
 
-/// The heads that share keys become rows of one product, so the cache is never copied.
-fn product(by_head: &Tensor, shared: &Tensor) -> Computed {
-    let grouped = by_head.reshape((shared.dim(0)?, (), by_head.dim(2)?))?;
-    let rows = grouped.dim(1)?;
-    grouped.pad_with_zeros(1, 0, MIN_ROWS.saturating_sub(rows))?.matmul(shared)?.narrow(1, 0, rows)
+/// Rotary embedding, which pairs each value of a head's first half with one of its second.
+fn push_turned(to: &mut Vec<f32>, head: &[f32], turns: &[Turn]) {
+    let pairs = || head.iter().zip(&head[turns.len()..]).zip(turns);
+    to.extend(pairs().map(|((first, second), (cos, sin))| first * cos - second * sin));
+    to.extend(pairs().map(|((first, second), (cos, sin))| second * cos + first * sin));
+}
+
+fn softmax(scores: &mut [f32], scale: f32) {
+    let highest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let mut total = 0.0;
+    for score in &mut *scores {
+        *score = ((*score - highest) * scale).exp();
+        total += *score;
+    }
+    scores.iter_mut().for_each(|score| *score /= total);
+}
+
+fn matrix(values: &[f32], width: usize) -> Result<ArrayView2<'_, f32>, ShapeError> {
+    ArrayView2::from_shape((values.len() / width, width), values)
+}
+
+fn product(left: ArrayView2<f32>, right: ArrayView2<f32>) -> Result<Vec<f32>, ShapeError> {
+    let shape = (left.nrows(), right.ncols());
+    let mut values = vec![0.0; shape.0 * shape.1];
+    general_mat_mul(1.0, &left, &right, 0.0, &mut ArrayViewMut2::from_shape(shape, &mut values)?);
+    Ok(values)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const TOKENS: usize = 300;
+
     #[test]
-    fn a_token_gets_the_same_bits_however_many_are_read_with_it() -> Computed<()> {
+    fn a_token_gets_the_same_bits_however_the_text_is_split() -> Computed<()> {
         let mut random = fastrand::Rng::with_seed(3);
-        let mut tensor = |shape: &[usize]| {
-            let values = (0..shape.iter().product()).map(|_| random.f32() - 0.5).collect();
-            Tensor::from_vec(values, shape, &Device::Cpu)
-        };
-        for (heads, width, seen) in
-            [(2, 64, PAGE), (4, 64, PAGE), (6, 64, 5 * PAGE), (2, 128, 9 * PAGE)]
-        {
-            let (keys, values) = (tensor(&[2, seen, width])?, tensor(&[2, seen, width])?);
-            let (queries, mask) = (tensor(&[heads, PAGE, width])?, tensor(&[PAGE, seen])?);
-            let first_token = |count| {
-                let (queries, mask) = (queries.narrow(1, 0, count)?, mask.narrow(0, 0, count)?);
-                attend(&queries, &keys, &values, &mask)?.get_on_dim(1, 0)?.to_vec2::<f32>()
+        for (heads, kv_heads, head_width) in [(1, 1, 64), (6, 2, 16)] {
+            let rope_frequencies = vec![0.1; head_width / 2];
+            let config =
+                Config { heads, kv_heads, head_width, rope_frequencies, ..Config::default() };
+            let shape = (TOKENS, (heads + 2 * kv_heads) * head_width);
+            let values = (0..shape.0 * shape.1).map(|_| random.f32() - 0.5).collect();
+            let projected = Tensor::from_vec(values, shape, &Device::Cpu)?;
+            let in_pieces_of = |length: usize| -> Computed<_> {
+                let (mut cache, mut rows) = (vec![Head::default(); kv_heads], Vec::new());
+                for start in (0..TOKENS).step_by(length) {
+                    let count = length.min(TOKENS - start);
+                    let positions = Positions::new(&config, start, count);
+                    let sequence = std::iter::once((&positions, &mut cache[..]));
+                    let piece = projected.narrow(0, start, count)?;
+                    rows.extend(attend(&config, &piece, sequence)?.to_vec2::<f32>()?);
+                }
+                Ok(rows)
             };
-            for count in [1, 2, 3, 17, 70] {
-                assert!(first_token(count)? == first_token(PAGE)?, "{count} of {heads} heads");
+            let whole = in_pieces_of(TOKENS)?;
+            for length in [1, 2, 17, 128] {
+                assert!(in_pieces_of(length)? == whole, "{heads} heads, {length} at a time");
             }
         }
         Ok(())

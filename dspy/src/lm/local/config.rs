@@ -12,6 +12,8 @@ use crate::error::{Error, ErrorKind, Result};
 /// No real model has a larger dimension, and products of two cannot overflow.
 const MAX_DIMENSION: usize = 1 << 24;
 
+#[derive(Clone)]
+#[cfg_attr(test, derive(Default))]
 pub(super) struct Config {
     pub vocabulary: usize,
     pub width: usize,

@@ -9,12 +9,12 @@ use llguidance::toktrie::TokenizerEnv;
 use super::config::Config;
 use super::fault;
 use super::grammar::Grammars;
-use super::kv_cache::{KvCache, PAGE, Prefixes, shared_start};
-use super::llama::Llama;
+use super::kv_cache::{KvCache, Prefixes, shared_start};
+use super::llama::{Llama, MAX_READ};
 use super::template::Template;
 use super::vocabulary::Vocabulary;
 use super::weights::Weights;
-use super::worker::{Call, Caller, Model, catching_panics};
+use super::worker::{Call, Caller, Model, catching_panics, side_by_side};
 use super::writer::Writer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Reply, Request};
@@ -62,10 +62,13 @@ impl Engine {
         let config = Config::read(folder)?;
         let template = Template::load(folder)?;
         let weights = Weights::open(folder)?;
-        let vocabulary =
-            Arc::new(Vocabulary::load(folder, &config, template.end_token.as_deref())?);
-        let grammars = Grammars::new(Arc::clone(&vocabulary))?;
-        let model = Llama::load(config, &weights)?;
+        let text = || {
+            let vocabulary = Vocabulary::load(folder, &config, template.end_token.as_deref());
+            let vocabulary = Arc::new(vocabulary?);
+            Ok((Grammars::new(Arc::clone(&vocabulary))?, vocabulary))
+        };
+        let ((grammars, vocabulary), model) =
+            side_by_side(text, || Llama::load(config.clone(), &weights))?;
         Ok(Self { model, vocabulary, template, grammars, prefixes: Prefixes::default() })
     }
 
@@ -79,7 +82,7 @@ impl Engine {
             let has_token_limit = request.settings.max_tokens.is_some();
             let constrain = |schema| self.grammars.start(schema, has_token_limit);
             let constraint = request.schema.as_ref().map(constrain).transpose()?;
-            Ok(Writer::new(&request, prompt, self.model.config.context, constraint))
+            Ok(Writer::new(&request, prompt, &self.model.config, constraint))
         });
         let writer = writer.map_err(|error| caller.answer(Err(error))).ok()?;
         Some(Job { writer, caller })
@@ -90,7 +93,7 @@ impl Engine {
         let most_tokens: usize = writers().chain([&job.writer]).map(Writer::most_tokens).sum();
         let has_room = in_flight.len() < MAX_IN_FLIGHT
             && KvCache::bytes_for(&self.model.config, most_tokens) <= MAX_IN_FLIGHT_BYTES
-            && writers().map(|writer| writer.unread().len()).sum::<usize>() < PAGE;
+            && writers().map(|writer| writer.unread().len()).sum::<usize>() < MAX_READ;
         // Calls that come together read the start that they share once: the first reads it, and
         // the others wait to copy it.
         let start = job.writer.reusable();
@@ -104,7 +107,7 @@ impl Engine {
     fn begin(&mut self, mut job: Job, in_flight: &[Job]) -> Option<Job> {
         let in_use = in_flight.iter().map(|job| &job.writer.cache);
         let cache = self.prefixes.take(&self.model.config, job.writer.reusable(), in_use);
-        job.writer.start_from(cache.map_err(|error| job.caller.answer(Err(fault(error)))).ok()?);
+        job.writer.start_from(cache);
         self.write(job, None)
     }
 

@@ -1,20 +1,25 @@
 //! The Llama forward pass.
 //!
-//! Every loop over weights or activations is a candle operation: candle picks its kernels for the
-//! CPU at run time, and is optimised even where this crate is built for debugging.
+//! Every loop over weights is a candle operation: candle picks its kernels for the CPU at run
+//! time, and can be optimised even where this crate is built for debugging.
 
-use std::num::NonZero;
+use std::ops::Range;
 
+use candle_core::utils::get_num_threads;
 use candle_core::{Device, Tensor};
 
-use super::attention::Attention;
+use super::Computed;
+use super::attention::{Positions, attend};
 use super::config::Config;
 use super::kv_cache::KvCache;
 use super::linear::Linear;
 use super::weights::Weights;
-use super::{Computed, fault};
+use super::worker::side_by_side;
 use crate::error::Result;
 
+/// The most tokens of one sequence that a pass reads. More are no faster, and delay the others.
+pub(super) const MAX_READ: usize = 128;
+const MAX_LOADING_THREADS: usize = 8;
 /// Up to this many candidates are scored row by row, rather than with the whole output matrix.
 const FEW_CANDIDATES: usize = 512;
 
@@ -37,7 +42,7 @@ struct Layer {
 
 /// One sequence's part of a forward pass.
 pub(super) struct Reading<'a> {
-    /// The tokens that follow those in `cache`, within one page.
+    /// The tokens that follow those in `cache`.
     pub tokens: &'a [u32],
     pub cache: &'a mut KvCache,
     /// The next tokens to score, if any.
@@ -47,10 +52,16 @@ pub(super) struct Reading<'a> {
 impl Llama {
     pub fn load(config: Config, weights: &Weights) -> Result<Self> {
         let table = |name| Linear::table(weights, name, config.vocabulary, config.width);
-        let embeddings = table("model.embed_tokens")?;
-        let output = if config.tied_embeddings { embeddings.clone() } else { table("lm_head")? };
+        let tables = || {
+            let embeddings = table("model.embed_tokens")?;
+            let output =
+                if config.tied_embeddings { embeddings.clone() } else { table("lm_head")? };
+            Ok((embeddings, output))
+        };
+        let threads = get_num_threads().min(MAX_LOADING_THREADS);
+        let layers = || load_layers(&config, weights, 0..config.layers, threads);
+        let ((embeddings, output), layers) = side_by_side(tables, layers)?;
         let norm = weights.tensor("model.norm.weight", &[config.width])?;
-        let layers = load_layers(&config, weights)?;
         Ok(Self { config, embeddings, layers, norm, output })
     }
 
@@ -60,18 +71,18 @@ impl Llama {
     /// sequence's logits are the same to the bit whatever it is read with.
     pub fn read(&self, readings: &mut [Reading]) -> Computed<Vec<Option<Vec<f32>>>> {
         let config = &self.config;
-        let (mut tokens, mut lasts) = (Vec::new(), Vec::new());
-        for Reading { tokens: own, cache, .. } in &mut *readings {
-            cache.reserve(config, cache.tokens().len() + own.len())?;
+        let (mut tokens, mut lasts, mut positions) = (Vec::new(), Vec::new(), Vec::new());
+        for Reading { tokens: own, cache, .. } in &*readings {
+            positions.push(Positions::new(config, cache.tokens().len(), own.len()));
             tokens.extend(*own);
             lasts.push(tokens.len() as u32 - 1);
         }
-        let attention =
-            Attention::new(config, readings.iter().map(|it| (&*it.cache, it.tokens.len())))?;
         let mut state = self.embeddings.rows(&tokens)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let input = rms_norm(&state, &layer.attention_norm, config)?;
-            let attended = attention.apply(&layer.query_key_value.apply(&input)?, index)?;
+            let projected = layer.query_key_value.apply(&input)?;
+            let caches = readings.iter_mut().map(|reading| reading.cache.layer(config, index));
+            let attended = attend(config, &projected, positions.iter().zip(caches))?;
             state = (state + layer.attention_output.apply(&attended)?)?;
             state = (&state + layer.mlp(&state, config)?)?;
         }
@@ -111,22 +122,21 @@ fn select(tensor: &Tensor, rows: &[u32]) -> Computed {
 }
 
 /// Quantizing is most of a load's time, so the cores share it.
-fn load_layers(config: &Config, weights: &Weights) -> Result<Vec<Layer>> {
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(4);
-    let share = config.layers.div_ceil(threads);
-    std::thread::scope(|scope| {
-        let spawn = |first: usize| {
-            let indices = first..config.layers.min(first + share);
-            scope.spawn(move || indices.map(|index| Layer::load(config, weights, index)).collect())
-        };
-        let workers: Vec<_> = (0..config.layers).step_by(share).map(spawn).collect();
-        let mut layers = Vec::new();
-        for worker in workers {
-            let loaded: Result<Vec<_>> = worker.join().map_err(|_| fault("loading panicked"))?;
-            layers.extend(loaded?);
-        }
-        Ok(layers)
-    })
+fn load_layers(
+    config: &Config,
+    weights: &Weights,
+    indices: Range<usize>,
+    threads: usize,
+) -> Result<Vec<Layer>> {
+    if threads < 2 {
+        return indices.map(|index| Layer::load(config, weights, index)).collect();
+    }
+    let middle = indices.start + indices.len() * (threads / 2) / threads;
+    let (first, second) = side_by_side(
+        || load_layers(config, weights, indices.start..middle, threads / 2),
+        || load_layers(config, weights, middle..indices.end, threads.div_ceil(2)),
+    )?;
+    Ok(first.into_iter().chain(second).collect())
 }
 
 impl Layer {

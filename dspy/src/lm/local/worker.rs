@@ -1,7 +1,8 @@
 //! The thread that owns a model, and the calls that wait for it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::Builder;
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -40,8 +41,7 @@ pub(super) struct Worker<M: Model>(Sender<Call<M>>);
 impl<M: Model> Worker<M> {
     pub fn start(load: impl Fn() -> Result<M> + Send + 'static) -> Result<Self> {
         let (sender, queue) = channel();
-        let thread = std::thread::Builder::new().name("dspy-local".into());
-        thread.spawn(move || work(load, &queue)).map_err(fault)?;
+        thread().spawn(move || work(load, &queue)).map_err(fault)?;
         Ok(Self(sender))
     }
 
@@ -96,4 +96,20 @@ impl<A> Caller<A> {
 
 pub(super) fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(fault(panic_message(&*panic))))
+}
+
+/// Does two things at once, the second on a thread of its own.
+pub(super) fn side_by_side<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let second = thread().spawn_scoped(scope, second).map_err(fault)?;
+        let (first, second) = (first(), second.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        Ok((first?, second?))
+    })
+}
+
+fn thread() -> Builder {
+    Builder::new().name("dspy-local".into())
 }

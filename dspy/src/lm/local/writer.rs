@@ -1,8 +1,9 @@
 //! One reply in the making.
 
+use super::config::Config;
 use super::grammar::Constraint;
 use super::kv_cache::KvCache;
-use super::llama::Reading;
+use super::llama::{MAX_READ, Reading};
 use super::sampler::Sampler;
 use super::vocabulary::Vocabulary;
 use super::worker::Caller;
@@ -29,19 +30,19 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// `prompt` is not empty, and is shorter than `context`.
+    /// `prompt` is not empty, and is shorter than the context.
     pub fn new(
         request: &Request,
         prompt: Vec<u32>,
-        context: usize,
+        config: &Config,
         constraint: Option<Constraint>,
     ) -> Self {
         let limit = request.settings.max_tokens.map_or(DEFAULT_MAX_TOKENS, |limit| limit as usize);
         Self {
-            cache: KvCache::default(),
+            cache: KvCache::new(config),
             prompt_tokens: prompt.len(),
             reused_tokens: 0,
-            most_tokens: prompt.len().saturating_add(limit).min(context),
+            most_tokens: prompt.len().saturating_add(limit).min(config.context),
             tokens: prompt,
             candidates: Vec::new(),
             sampler: Sampler::new(request),
@@ -73,10 +74,10 @@ impl Writer {
         &self.tokens[self.cache.tokens().len()..]
     }
 
-    /// Its part of the next pass, which is the same whatever else is in that pass.
+    /// Its part of the next pass.
     pub fn reading(&mut self) -> Reading<'_> {
         let unread = &self.tokens[self.cache.tokens().len()..];
-        let tokens = &unread[..unread.len().min(self.cache.rest_of_page())];
+        let tokens = &unread[..unread.len().min(MAX_READ)];
         let candidates = (tokens.len() == unread.len()).then_some(&self.candidates[..]);
         Reading { tokens, cache: &mut self.cache, candidates }
     }
