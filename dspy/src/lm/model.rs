@@ -176,7 +176,7 @@ impl Lm {
         }
     }
 
-    /// Whether one call may have to wait for another. The embedded model answers one at a time.
+    /// Whether one call may have to wait for another. Those to the embedded model share the CPU.
     pub(crate) fn has_limits(&self) -> bool {
         self.0.limits.are_set() || self.0.policy.is_embedded
     }
