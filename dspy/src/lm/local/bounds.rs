@@ -10,6 +10,8 @@ const LIST_ITEMS: usize = 64;
 const NUMBER_CHARACTERS: usize = 48;
 /// More digits than this do not change an `f64`, so ending a fraction here loses nothing.
 const SIGNIFICANT_DIGITS: usize = 17;
+/// A fraction of only zeros that is this long is a model's way of writing zero.
+const ZERO_CHARACTERS: usize = 40;
 
 /// Follows the JSON of a reply, which the grammar keeps well formed.
 pub(super) struct Bounds {
@@ -56,6 +58,11 @@ impl Bounds {
         matches!(
             self.place,
             Place::Number { significant: SIGNIFICANT_DIGITS.., in_fraction: true, .. }
+                | Place::Number {
+                    significant: 0,
+                    in_fraction: true,
+                    characters: ZERO_CHARACTERS..
+                }
         )
     }
 
@@ -157,9 +164,10 @@ mod tests {
     }
 
     #[test]
-    fn only_significant_digits_fill_a_fraction() {
+    fn significant_digits_or_endless_zeros_fill_a_fraction() {
         let is_full = |number| after(&json!({}), number).fraction_is_full();
         assert!(is_full("[0.33333333333333333"));
+        assert!(is_full("[0.00000000000000000000000000000000000000"));
         assert!(!is_full("[0.000000000000000000003"));
         assert!(!is_full("[333333333333333333333"));
         assert!(!is_full("[0.33333333333333333e1"));
