@@ -90,6 +90,15 @@ async fn a_call_waits_for_room_until_another_is_dropped() {
 }
 
 #[tokio::test]
+async fn a_call_dropped_while_it_waits_holds_up_no_other() {
+    let folder = tireless();
+    let cx = open(&folder).unwrap();
+    let _running = endless(&cx, 1_000_000).await;
+    assert!(timeout(Duration::from_millis(200), cx.chat(spaces(u32::MAX))).await.is_err());
+    assert_eq!(timeout(PATIENCE, written(&cx, spaces(5))).await.unwrap().1.output_tokens, 5);
+}
+
+#[tokio::test]
 async fn dropping_a_call_stops_the_reading_of_its_prompt() {
     let folder = tireless();
     let cx = open(&folder).unwrap();

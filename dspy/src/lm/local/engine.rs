@@ -45,6 +45,7 @@ impl Model for Engine {
         let mut in_flight = Vec::new();
         let mut next = self.prepare(first);
         loop {
+            next.take_if(|job| job.caller.has_gone());
             next = next.or_else(|| queue.try_iter().find_map(|call| self.prepare(call)));
             if let Some(job) = next.take_if(|job| self.may_join(job, &in_flight)) {
                 in_flight.extend(self.begin(job, &in_flight));
