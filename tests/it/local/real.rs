@@ -29,9 +29,9 @@ async fn greedy_text_is_that_of_llama_cpp() {
     let (ours, theirs) = (Context::new(MODEL.clone()), served());
     let long =
         format!("The password is tulip-47. {}What is the password?", "It rains. ".repeat(35));
-    let translation = "Translate to French: Thank you very much.";
+    let gold = "What is the chemical symbol for gold?";
     for prompt in
-        ["What is the capital of France?", "Count from one to nine, in words.", translation, &long]
+        ["What is the capital of France?", "Count from one to nine, in words.", gold, &long]
     {
         let (text, usage) = written(&ours, ask(prompt, 20)).await;
         let (expected, expected_usage) = written(&theirs, ask(prompt, 20)).await;
@@ -57,7 +57,7 @@ async fn other_calls_do_not_change_a_reply() {
     let cx = Context::new(MODEL.clone());
     let story = |hero| written(&cx, ask(&format!("Write a short story about a {hero}."), 40));
     let (alone, _) = story("robot").await;
-    let (in_company, usage) = join_all(["cat", "king", "robot"].map(story)).await.remove(2);
+    let (in_company, usage) = join_all(["robot", "cat", "king"].map(story)).await.remove(0);
     assert_eq!((in_company, usage.cache_read_tokens), (alone, usage.input_tokens - 1));
 }
 

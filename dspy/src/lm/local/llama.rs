@@ -22,6 +22,8 @@ pub(super) const MAX_READ: usize = 128;
 const MAX_LOADING_THREADS: usize = 8;
 /// Up to this many candidates are scored row by row, rather than with the whole output matrix.
 const FEW_CANDIDATES: usize = 512;
+/// A token whose logit is within this of the highest may turn out to be the likeliest.
+const CONTENDING_LOGITS: f32 = 2.0;
 
 pub(super) struct Llama {
     pub config: Config,
@@ -97,8 +99,7 @@ impl Llama {
         for (row, reading) in readings.iter().enumerate() {
             match reading.candidates {
                 Some(few) if few.len() <= FEW_CANDIDATES => {
-                    let products = self.output.rows(few)?.broadcast_mul(&states.get(row)?)?;
-                    scores[row] = Some(products.sum(1)?.to_vec1()?);
+                    scores[row] = Some(self.exact_logits(&states.get(row)?, few)?);
                 }
                 Some(many) => {
                     wide_rows.push(row as u32);
@@ -110,10 +111,30 @@ impl Llama {
         if !wide_rows.is_empty() {
             let logits = self.output.apply(&select(states, &wide_rows)?)?;
             for (index, (row, many)) in wide_rows.into_iter().zip(wide_candidates).enumerate() {
-                scores[row as usize] = Some(select(&logits.get(index)?, many)?.to_vec1()?);
+                let mut logits = select(&logits.get(index)?, many)?.to_vec1()?;
+                self.refine(&mut logits, &states.get(row as usize)?, many)?;
+                scores[row as usize] = Some(logits);
             }
         }
         Ok(scores)
+    }
+
+    fn exact_logits(&self, state: &Tensor, tokens: &[u32]) -> Computed<Vec<f32>> {
+        self.output.rows(tokens)?.broadcast_mul(state)?.sum(1)?.to_vec1()
+    }
+
+    /// The whole matrix's product rounds the state to 8 bits, by enough to reorder the likeliest
+    /// tokens. So those are scored again.
+    fn refine(&self, logits: &mut [f32], state: &Tensor, tokens: &[u32]) -> Computed<()> {
+        let floor = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max) - CONTENDING_LOGITS;
+        let contenders = logits.iter_mut().zip(tokens).filter(|(logit, _)| **logit >= floor);
+        let (logits, tokens): (Vec<_>, Vec<u32>) = contenders.unzip();
+        if (2..=FEW_CANDIDATES).contains(&tokens.len()) {
+            for (logit, exact) in logits.into_iter().zip(self.exact_logits(state, &tokens)?) {
+                *logit = exact;
+            }
+        }
+        Ok(())
     }
 }
 
