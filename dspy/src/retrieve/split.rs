@@ -13,7 +13,7 @@ impl Passage {
     /// or sentences where it can. Only white space is lost. The ids are `source#1`, `source#2`, ...
     ///
     /// # Errors
-    /// [`ErrorKind::Config`] if `max_chars` is zero.
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config) if `max_chars` is zero.
     ///
     /// ```
     /// let passages = dspy::Passage::split("tides.txt", "It rises at six. It falls at noon.", 20)?;
