@@ -28,7 +28,7 @@ pub(crate) async fn with_embedded_demos(
         |fields: &_| Some(input_text(fields)).filter(|it| !it.is_empty()).unwrap_or("-".into());
     let texts: Vec<_> = tuning.demos.iter().map(|demo| text(&demo.input)).collect();
     let query = text(&serde_json::from_str(input).map_err(invalid)?);
-    let similarities = Box::pin(nearest.similarities(cx, &texts, &query)).await?;
+    let similarities = Box::pin(nearest.similarities(cx, texts, &query)).await?;
     let chosen = Tuning {
         demos: most_similar(&tuning.demos, &similarities, nearest.k),
         ..tuning.without_demos()

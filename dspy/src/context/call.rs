@@ -52,9 +52,10 @@ impl Context {
         });
         let (cx, span) = self.open_model(lm, &request);
         // Boxed, so that the futures of nested modules stay small, and shallow for the compiler.
-        let result = match sink {
-            Some(sink) if is_contended => span.over(Box::pin(cx.relay(lm, &request, sink))).await,
-            _ => span.over(self.in_time(cx.through_cache(lm, &request, sink).boxed())).await,
+        let result = if is_contended && (sink.is_some() || self.env.is_streamed) {
+            span.over(Box::pin(cx.relay(lm, &request, sink))).await
+        } else {
+            span.over(self.in_time(cx.through_cache(lm, &request, sink).boxed())).await
         };
         span.end_model(&cx, lm, &result);
         self.report_cache_health();
@@ -68,14 +69,22 @@ impl Context {
         result
     }
 
-    async fn relay(&self, lm: &Lm, request: &Arc<Request>, sink: Sink<'_>) -> Result<Reply> {
+    async fn relay(
+        &self,
+        lm: &Lm,
+        request: &Arc<Request>,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
         let (cx, lm, request) = (self.clone(), lm.clone(), Arc::clone(request));
         let (sender, mut deltas) = unbounded_channel();
+        let relayed = sink.is_some().then_some(move |delta| drop(sender.send(delta)));
         let reply = in_own_task(async move {
-            let sink = move |delta| drop(sender.send(delta));
-            cx.in_time(cx.through_cache(&lm, &request, Some(&sink))).await
+            let sink = relayed.as_ref().map(|sink| sink as Sink);
+            cx.in_time(cx.through_cache(&lm, &request, sink)).await
         });
-        while let Some(delta) = deltas.recv().await {
+        while let Some(sink) = sink
+            && let Some(delta) = deltas.recv().await
+        {
             sink(delta);
         }
         reply.await

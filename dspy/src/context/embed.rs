@@ -54,7 +54,7 @@ impl Context {
     ) -> Result<Vec<Vec<f32>>> {
         // Besides the embedder's limits, a caller may hold a lock so that it pays only once.
         self.mark_contended();
-        if self.env.progress.is_none() {
+        if !self.env.is_streamed {
             return self.embed_and_report(embedder, texts).await;
         }
         let (cx, embedder, texts) = (self.clone(), embedder.clone(), texts.to_vec());

@@ -91,6 +91,8 @@ pub(crate) struct Env {
     pub advice: Vec<(Option<String>, String)>,
     /// Where a streamed module call wants to hear of its predictors' progress.
     pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    /// Whether this is under a streamed module call, even where its progress is not reported.
+    pub is_streamed: bool,
 }
 
 /// What a predictor tells a streamed module call.
@@ -132,6 +134,7 @@ impl Context {
             strays: None,
             advice: Vec::new(),
             progress: None,
+            is_streamed: false,
         };
         Self { env: Arc::new(env), scope: None, span: tracing::Span::none() }
     }

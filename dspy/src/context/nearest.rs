@@ -54,10 +54,10 @@ impl Nearest {
     pub(crate) async fn similarities(
         &self,
         cx: &Context,
-        texts: &[String],
+        texts: Vec<String>,
         query: &str,
     ) -> Result<Vec<f64>> {
-        let Some((embedder, vectors)) = self.attached.0.as_deref() else {
+        let Some(attached) = self.attached.0.clone() else {
             let name = self.embedder.as_deref().unwrap_or_default();
             let message = format!(
                 "the demos are chosen by the embedder `{name}`, which a save does not hold; give it \
@@ -65,17 +65,21 @@ impl Nearest {
             );
             return Err(Error::unspent(ErrorKind::Config, message));
         };
-        let query = embedder.embed_query(cx, query).await?;
-        let mut vectors = vectors.lock().await;
-        let new: Vec<_> =
-            texts.iter().filter(|text| !vectors.contains_key(*text)).cloned().collect();
-        if !new.is_empty() {
-            let embedded = embedder.embed(cx, &new).await?;
-            vectors.extend(new.into_iter().zip(embedded));
-        }
-        let dot =
-            |vector: &Vec<f32>| vector.iter().zip(&query).map(|(a, b)| f64::from(a * b)).sum();
-        Ok(texts.iter().map(|text| vectors.get(text).map_or(0.0, dot)).collect())
+        let (query, own_cx) = (attached.0.embed_query(cx, query).await?, cx.clone());
+        cx.without_pause(Box::pin(async move {
+            let (embedder, vectors) = &*attached;
+            let mut vectors = vectors.lock().await;
+            let new: Vec<_> =
+                texts.iter().filter(|text| !vectors.contains_key(*text)).cloned().collect();
+            if !new.is_empty() {
+                let embedded = embedder.embed(&own_cx, &new).await?;
+                vectors.extend(new.into_iter().zip(embedded));
+            }
+            let dot =
+                |vector: &Vec<f32>| vector.iter().zip(&query).map(|(a, b)| f64::from(a * b)).sum();
+            Ok(texts.iter().map(|text| vectors.get(text).map_or(0.0, dot)).collect())
+        }))
+        .await
     }
 }
 

@@ -3,9 +3,21 @@
 
 use std::panic::resume_unwind;
 
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
+use super::Context;
 use crate::error::{Error, Result};
+
+impl Context {
+    /// Does work that holds something which other calls wait for.
+    pub(crate) async fn without_pause<T: Send + 'static>(
+        &self,
+        work: BoxFuture<'static, Result<T>>,
+    ) -> Result<T> {
+        if self.env.is_streamed { in_own_task(work).await } else { work.await }
+    }
+}
 
 /// Starts `work` at once. Dropping what this gives cancels it.
 pub(super) fn in_own_task<T: Send + 'static>(

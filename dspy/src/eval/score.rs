@@ -42,7 +42,8 @@ impl Score {
         self
     }
 
-    /// Adds feedback for the predictor with this name.
+    /// Adds feedback for the predictor with this name. If the program has none, an optimizer stops
+    /// with an error.
     #[must_use]
     pub fn feedback_for(mut self, predictor: impl Into<String>, text: impl Into<String>) -> Self {
         self.notes.push((Some(predictor.into()), text.into()));

@@ -104,7 +104,7 @@ impl LmBuilder {
     }
 
     /// Adds a field to every request body. Objects are merged with what is already there, and a
-    /// null removes a field.
+    /// null removes a field. It cannot lift the limit that a budget or `max_tokens` puts on a reply.
     pub fn extra_body(mut self, field: impl Into<String>, value: impl Into<Value>) -> Self {
         self.http.extra_body.push((field.into(), value.into()));
         self

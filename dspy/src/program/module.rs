@@ -103,6 +103,7 @@ pub trait Module: Parameters + Send + Sync {
     fn stream<'a>(&'a self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>> {
         Updates::new(|send| {
             let cx = cx.derive(|env| {
+                env.is_streamed = true;
                 env.progress = Some(Arc::new(move |progress| send(Update::of(progress))))
             });
             async move { self.call(&cx, input).await.map(Update::Done) }

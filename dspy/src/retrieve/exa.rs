@@ -100,8 +100,8 @@ impl ExaBuilder {
     }
 }
 
-impl Retriever for Exa {
-    async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
+impl Exa {
+    async fn buy_search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
         let service = &*self.service;
         if k > MOST_RESULTS {
             return Err(
@@ -125,6 +125,13 @@ impl Retriever for Exa {
             Some(Passage::new(&url, text).with_source(url).with_score(f64::from(rank).recip()))
         };
         Ok(pages.into_iter().zip(1..).filter_map(passage).collect())
+    }
+}
+
+impl Retriever for Exa {
+    async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
+        let (exa, own_cx, query) = (self.clone(), cx.clone(), query.to_owned());
+        cx.without_pause(Box::pin(async move { exa.buy_search(&own_cx, &query, k).await })).await
     }
 
     fn retriever_name(&self) -> &'static str {

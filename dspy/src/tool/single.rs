@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::ToolSpec;
 use crate::record::Trace;
 use crate::schema::node::Kind;
+use crate::schema::read::{Raw, read_whole};
 use crate::schema::{Mode, Schema, deserialize, to_json_text};
 use crate::sync::panic_message;
 
@@ -135,9 +136,17 @@ impl Tool {
     ///
     /// # Errors
     /// [`ErrorKind::Input`] with each [`Failure`](crate::Failure) if the arguments do not fit.
-    /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics.
+    /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics or gives an integer
+    /// past 64 bits, which a [`Value`] would round.
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
-        serde_json::from_str(&self.run(cx, &self.align(arguments)?).await?).map_err(not_json)
+        let json = self.run(cx, &self.align(arguments)?).await?;
+        if let Some(digits) = read_whole(&json).ok().as_ref().and_then(wide_integer) {
+            return Err(Error::other(format!(
+                "the tool ran, but its result has {digits}, which is past the 64 bits that a JSON \
+                 value holds; return it as a string"
+            )));
+        }
+        serde_json::from_str(&json).map_err(not_json)
     }
 
     /// The arguments' one reading, as JSON that fits the schema.
@@ -199,6 +208,17 @@ fn bad_arguments(error: Error) -> Error {
 // As text, because a `Value` would widen the `f32` 0.1 and round a `u128`.
 pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     to_json_text(value).map_err(not_json)
+}
+
+fn wide_integer<'a>(raw: &Raw<'a>) -> Option<&'a str> {
+    match raw {
+        Raw::Number(digits) if !digits.contains(['.', 'e', 'E']) => {
+            (digits.parse::<i64>().is_err() && digits.parse::<u64>().is_err()).then_some(digits)
+        }
+        Raw::List(items) => items.iter().find_map(wide_integer),
+        Raw::Object(entries) => entries.iter().find_map(|(_, value)| wide_integer(value)),
+        _ => None,
+    }
 }
 
 fn not_json(cause: serde_json::Error) -> Error {

@@ -157,3 +157,21 @@ fn signs_that_change_the_meaning_are_kept() {
     assert!(normalized_match("x < −5", "X<-5.").passed());
     assert!(partial_match(&None::<f64>, &Some(f64::NAN)).is_err());
 }
+
+#[test]
+fn unicode_forms_of_one_text_match() {
+    for (a, b) in [
+        ("Café", "Cafe\u{301}"),
+        ("한", "\u{1112}\u{1161}\u{11ab}"),
+        ("ＡＢ １２", "AB 12"),
+        ("ﬁnal", "final"),
+        ("ｶﾞｽ", "ガス"),
+    ] {
+        let scores =
+            [normalized_match(a, b), token_f1(a, b), contains(a, b), similarity(a, b).unwrap()];
+        assert_eq!(scores.map(|score| score.value()), [1.0; 4], "{a} and {b}");
+    }
+    for (a, b) in [("10²", "102"), ("1½", "11/2"), ("año", "ano")] {
+        assert!(!normalized_match(a, b).passed(), "{a} and {b}");
+    }
+}

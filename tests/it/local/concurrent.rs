@@ -107,3 +107,23 @@ async fn dropping_a_call_stops_the_reading_of_its_prompt() {
     assert!(timeout(Duration::from_millis(500), long).await.is_err());
     assert_eq!(timeout(PATIENCE, written(&cx, spaces(5))).await.unwrap().1.output_tokens, 5);
 }
+
+#[tokio::test]
+async fn a_reader_who_calls_the_model_does_not_wait_on_its_own_batch_or_stream() {
+    use dspy::prelude::*;
+
+    sig!(Judge: text -> verdict: bool);
+    let folder = Tiny::default().write();
+    let (cx, judge) = (open(&folder).unwrap(), Predict::<Judge>::new());
+    let input = |number: usize| JudgeInput::new("a".repeat(number));
+    let own_call = async || timeout(PATIENCE, judge.call(&cx, input(0))).await.unwrap().unwrap();
+    // More than the model has places for.
+    let mut batch = judge.batch(&cx, (1..20).map(input)).concurrency(16);
+    batch.next().await.unwrap().unwrap();
+    own_call().await;
+    let mut streams: Vec<_> = (1..10).map(|number| judge.stream(&cx, input(number))).collect();
+    for updates in &mut streams {
+        timeout(PATIENCE, updates.next()).await.unwrap().unwrap().unwrap();
+    }
+    own_call().await;
+}

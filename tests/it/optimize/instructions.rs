@@ -124,3 +124,13 @@ async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
         assert!(run.tokens_per_call_after < run.tokens_per_call_before);
     }
 }
+
+#[tokio::test]
+async fn feedback_for_a_misspelled_predictor_stops_the_run() {
+    let metric = |_: &Ex, _: &QaOutput| Score::new(0.0).feedback_for("slove", "a hint");
+    let (student, (train, val)) = (model(|_| false, numbered), data());
+    let (gepa, mut program) = (Gepa::new(metric).concurrency(1), TwoSteps::default());
+    let error = gepa.compile(&student.context(), &mut program, &train, &val).await.unwrap_err();
+    assert_eq!((error.kind(), student.calls()), (ErrorKind::Config, 2));
+    assert!(["`slove`", "find, solve"].iter().all(|it| error.to_string().contains(it)), "{error}");
+}

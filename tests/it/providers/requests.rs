@@ -203,6 +203,7 @@ fn mistaken_options_are_refused_by_name() {
         (lm().temperature(f64::NAN), "temperature"),
         (lm().top_p(2.0), "top_p"),
         (lm().max_tokens(0), "max_tokens"),
+        (lm().extra_body("n", 4), "`n`"),
         (lm().concurrency(0), "concurrency"),
         (lm().max_reply_bytes(0), "max_reply_bytes"),
         (Lm::builder("local").base_url("http://127.0.0.1:1/v1"), "base_url"),
@@ -253,4 +254,36 @@ async fn the_listed_price_is_not_applied_to_audio_or_another_tier() {
     assert!(cost(lm.price(Price::new(1.0, 1.0)), audio).await.is_some());
     let priority = server.lm_named(MODELS[0]).extra_body("service_tier", "priority");
     assert_eq!(cost(priority, hello()).await, None);
+    let another = server.lm_named(MODELS[0]).extra_body("model", "a-larger-one");
+    assert_eq!(cost(another, hello()).await, None);
+}
+
+#[tokio::test]
+async fn extra_fields_cannot_lift_the_limit_that_a_budget_sets() {
+    let server = any_api().await;
+    let nested = |object, field| (object, json!({ field: 9999 }), format!("/{object}/{field}"));
+    let flat = |field, value| (field, value, format!("/{field}"));
+    let sent = async |lm: LmBuilder| {
+        let cx = dspy::Context::new(lm.build().unwrap()).with_budget(dspy::Budget::tokens(900));
+        cx.chat(hello()).await.unwrap();
+        server.requests().pop().unwrap().body
+    };
+    for (model, (field, value, place)) in [
+        ("openai/m", flat("max_output_tokens", json!(9999))),
+        ("anthropic/m", flat("max_tokens", json!(9999))),
+        ("gemini/m", nested("generationConfig", "maxOutputTokens")),
+        ("ollama/m", nested("options", "num_predict")),
+        ("ollama/m", ("options", Value::Null, "/options/num_predict".into())),
+        ("openai-compatible/m", flat("max_tokens", Value::Null)),
+        ("openai-compatible/m", flat("max_completion_tokens", json!(9999))),
+        ("openai-compatible/m", flat("n_predict", json!(-1))),
+    ] {
+        let body = sent(server.lm_named(model).extra_body(field, value)).await;
+        let limit = body.pointer(&place).and_then(Value::as_u64);
+        assert!(limit.is_some_and(|tokens| (500..900).contains(&tokens)), "{body}");
+    }
+    let renamed =
+        server.lm().extra_body("max_tokens", Value::Null).extra_body("max_completion_tokens", 7);
+    let body = sent(renamed).await;
+    assert_eq!((body.get("max_tokens"), &body["max_completion_tokens"]), (None, &json!(7)));
 }

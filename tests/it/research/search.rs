@@ -91,6 +91,19 @@ async fn time_is_kept_for_the_answer() {
     assert_eq!(ids(&out.citations), ["quick"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_source_that_never_answers_is_given_up_on() {
+    let cx = answering(Scripted::new()).context();
+    let search = DeepSearch::new(Links(&["quick", "stalls"], |_| Ok("It exports wool".into())));
+    let out = search.call(&cx, "Why?".into()).await.unwrap();
+    assert_eq!((ids(&out.citations), out.budget_exhausted), (vec!["quick"], false));
+    assert!(out.warnings[0].contains("source_timeout"));
+
+    let silent = async |_: Context, _: String, _: usize| std::future::pending().await;
+    let error = DeepSearch::new(silent).call(&cx, "Why?".into()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Timeout);
+}
+
 #[tokio::test]
 async fn the_step_cap_ends_it_and_nothing_is_made_up() {
     let model = answering(Scripted::new());

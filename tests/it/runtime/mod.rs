@@ -7,6 +7,7 @@ mod dialects;
 mod events;
 mod keys;
 mod prompts;
+mod readers;
 mod real_model;
 mod streaming;
 

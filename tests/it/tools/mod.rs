@@ -107,3 +107,17 @@ async fn a_result_that_is_not_finite_is_an_error() {
     let none = Tool::new("none", "Nothing.", |_, _: Nothing| async { Ok((None::<f64>, 0.5)) });
     assert_eq!(call(&none, "").await.unwrap(), json!([null, 0.5]));
 }
+
+#[tokio::test]
+async fn an_integer_past_64_bits_is_never_rounded() {
+    let giving = async |number: i128| {
+        let tool =
+            Tool::new("n", "Give it.", move |_, _: Nothing| async move { Ok([(number, 1e30)]) });
+        call(&tool, "").await
+    };
+    assert_eq!(giving(u64::MAX.into()).await.unwrap(), json!([[u64::MAX, 1e30]]));
+    assert_eq!(giving(i64::MIN.into()).await.unwrap()[0][0], i64::MIN);
+    for number in [i128::from(u64::MAX) + 2, i128::from(i64::MIN) - 1] {
+        assert!(giving(number).await.unwrap_err().to_string().contains(&number.to_string()));
+    }
+}

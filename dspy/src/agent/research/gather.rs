@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::findings::{Findings, announce};
 use super::source::{DynSource, Source};
@@ -35,6 +36,7 @@ pub(super) struct Gatherer {
     pub max_steps: usize,
     pub pages_per_step: usize,
     pub max_page_chars: usize,
+    pub source_timeout: Duration,
 }
 
 /// Writes the builder methods of a type that has a [`Gatherer`] at `self.search`.
@@ -71,6 +73,14 @@ macro_rules! search_options {
             self.search.max_page_chars = chars;
             self
         }
+
+        /// Limits the time of each search and each fetch, after which it counts as failed. The
+        /// default is two minutes.
+        #[must_use]
+        pub fn source_timeout(mut self, timeout: ::std::time::Duration) -> Self {
+            self.search.source_timeout = timeout;
+            self
+        }
     };
 }
 pub(super) use search_options;
@@ -85,6 +95,7 @@ impl Gatherer {
             max_steps: 4,
             pages_per_step: 3,
             max_page_chars: 12_000,
+            source_timeout: Duration::from_secs(120),
         }
     }
 
@@ -93,6 +104,7 @@ impl Gatherer {
         check_nonzero("max_steps", self.max_steps)?;
         check_nonzero("pages_per_step", self.pages_per_step)?;
         check_nonzero("max_page_chars", self.max_page_chars)?;
+        check_nonzero("source_timeout", self.source_timeout)?;
         if request.trim().is_empty() {
             return Err(Error::new(
                 ErrorKind::Input,
@@ -134,6 +146,15 @@ impl Gatherer {
         Ok(next == Next::Answer)
     }
 
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = self.source_timeout;
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+            let message =
+                format!("the source gave nothing within {limit:?}; raise `source_timeout`");
+            Err(Error::new(ErrorKind::Timeout, message))
+        })
+    }
+
     /// Says whether there was a new query to make.
     async fn search(
         &self,
@@ -157,7 +178,7 @@ impl Gatherer {
         let query = written.into_iter().chain([question]).find(is_new);
         let Some(query) = query.filter(|_| !found.log.budget_exhausted) else { return Ok(false) };
         let k = self.pages_per_step.saturating_mul(2);
-        let pages = self.source.pages(cx, query, k).await;
+        let pages = self.in_time(self.source.pages(cx, query, k)).await;
         let Some(mut pages) = found.log.skip(cx, "a search failed", pages)? else {
             return Ok(true);
         };
@@ -212,7 +233,7 @@ impl Gatherer {
         question: &str,
         mut page: Passage,
     ) -> (Passage, Result<Reading>) {
-        let text = match self.source.text_of(cx, &page).await {
+        let text = match self.in_time(self.source.text_of(cx, &page)).await {
             Ok(text) => text,
             Err(error) => return (page, Err(error)),
         };

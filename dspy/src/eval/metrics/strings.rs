@@ -3,6 +3,7 @@ use std::fmt::Debug;
 use std::ops::RangeBounds;
 use std::sync::LazyLock;
 
+use icu_normalizer::ComposingNormalizerBorrowed as Normalizer;
 use regex::Regex;
 
 use super::explained;
@@ -26,10 +27,25 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is fixed")
 });
 
+/// One spelling for texts that read the same: accents composed, and ligatures, presentation forms
+/// and full or half widths made plain. NFKC throughout would also turn 10² into 102.
+fn one_form(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{fb00}'..='\u{ffef}' => {
+                plain.extend(Normalizer::new_nfkc().normalize_iter([c].into_iter()))
+            }
+            _ => plain.push(c),
+        }
+    }
+    Normalizer::new_nfc().normalize(&plain).into()
+}
+
 /// The words in lower case, less articles. The last word is none, as in "vitamin A". An answer with
 /// no words, such as "?", keeps what it has.
 fn words(text: &str) -> Vec<String> {
-    let text = text.to_lowercase().replace(['\'', '’'], "").replace(['−', '–'], "-");
+    let text = one_form(text).to_lowercase().replace(['\'', '’'], "").replace(['−', '–'], "-");
     let mut words: Vec<_> = WORD.find_iter(&text).map(|word| word.as_str()).collect();
     if words.is_empty() {
         words = text.split_whitespace().collect();
@@ -49,8 +65,8 @@ fn mismatch(expected: &str, actual: &str) -> String {
     format!("expected {expected:?}, found {actual:?}")
 }
 
-/// 1 if the texts have the same words, whatever their case, punctuation and English articles.
-/// Signs and symbols count, so `$5`, `€5`, `5%` and `-5` all differ.
+/// 1 if the texts have the same words, whatever their case, Unicode form, punctuation and English
+/// articles. Signs and symbols count, so `$5`, `€5`, `5%` and `-5` all differ.
 ///
 /// ```
 /// assert!(dspy::metrics::normalized_match("Eiffel Tower", "the eiffel tower.").passed());
@@ -87,7 +103,7 @@ pub fn token_f1(expected: &str, actual: &str) -> Score {
 pub fn contains(expected: &str, actual: &str) -> Score {
     let is_found = match expected.trim() {
         "" => actual.trim().is_empty(),
-        _ => actual.to_lowercase().contains(&expected.to_lowercase()),
+        _ => one_form(actual).to_lowercase().contains(&one_form(expected).to_lowercase()),
     };
     explained(is_found, || format!("expected a text with {expected:?} in it, found {actual:?}"))
 }
@@ -132,14 +148,17 @@ pub fn length(actual: &str, chars: impl RangeBounds<usize> + Debug) -> Score {
 ///
 /// Texts whose lengths multiply to more than 100 million are refused. [`token_f1`] takes any.
 pub fn similarity(expected: &str, actual: &str) -> Result<Score> {
-    let [wanted, given] = [expected, actual].map(|text| text.chars().count());
+    let texts = [expected, actual].map(one_form);
+    let [wanted, given] = texts.each_ref().map(|text| text.chars().count());
     if wanted.saturating_mul(given) > MOST_EDIT_CELLS {
         let message = format!(
             "texts of {wanted} and {given} characters are too long for `similarity`; use `token_f1`"
         );
         return Err(Error::unspent(ErrorKind::TooLarge, message));
     }
-    Ok(explained(strsim::normalized_levenshtein(expected, actual), || mismatch(expected, actual)))
+    Ok(explained(strsim::normalized_levenshtein(&texts[0], &texts[1]), || {
+        mismatch(expected, actual)
+    }))
 }
 
 /// 1 if the text is one value of strict JSON.

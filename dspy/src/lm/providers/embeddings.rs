@@ -80,8 +80,10 @@ impl EmbeddingEndpoint {
 
     pub async fn embed(&self, texts: &[&str], shaping: &Shaping) -> Result<(Vec<Vec<f32>>, Bill)> {
         let Endpoint { link, url, .. } = &self.endpoint;
-        let body =
-            self.body(texts, shaping).encode(&link.options.extra_body).map_err(Error::other)?;
+        let body = self
+            .body(texts, shaping)
+            .encode(&link.options.extra_body, None)
+            .map_err(Error::other)?;
         let answer: Answer = parse(&link.fetch(url, Some(body)).await?)?;
         let entries = match (answer.data, answer.error) {
             (_, Some(report)) => return Err(failure::from_report(&report)),

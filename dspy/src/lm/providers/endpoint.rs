@@ -2,9 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Call, attachments};
+use super::extra::several_replies;
 use super::link::{HttpOptions, Link, address, is_loopback};
 use super::vendor::{self, Env, Vendor};
 use crate::error::{Error, ErrorKind, Result};
@@ -29,6 +30,12 @@ impl Endpoint {
     pub fn new(model: &str, mut options: HttpOptions, env: Env<'_>) -> Result<Self> {
         let (vendor, name) = vendor::find(model)?;
         let misconfigured = |fix: &str| Error::new(ErrorKind::Config, format!("{model}: {fix}"));
+        if let Some(field) = several_replies(&options.extra_body) {
+            return Err(misconfigured(&format!(
+                "`{field}` in `extra_body` would pay for replies that are never read; use \
+                 `BestOfN` or `Majority`"
+            )));
+        }
         let base = options.base_url.clone().map_or_else(|| (vendor.base_url)(env), Ok);
         let base = base.map_err(misconfigured)?;
         options.base_url = Some(base);
@@ -59,9 +66,13 @@ impl Endpoint {
     }
 
     pub fn listing(&self) -> Option<Listing> {
-        // The list has only the standard tier's rates.
-        let mut extra = self.link.options.extra_body.iter();
-        if extra.any(|(field, tier)| field == "service_tier" && tier != "default") {
+        // The list has only the standard tier's rates, and is searched by the model's own name.
+        let changes_price = |(field, value): &(String, Value)| match &field[..] {
+            "service_tier" => value != "default",
+            "model" | "models" => !value.is_null(),
+            _ => false,
+        };
+        if self.link.options.extra_body.iter().any(changes_price) {
             return None;
         }
         let seller = match self.vendor.seller {

@@ -69,14 +69,18 @@ impl<'a> Json<'a> {
     }
 
     /// The bytes to send, with the user's extra fields merged in.
-    pub fn encode(&self, extra: &[(String, Value)]) -> serde_json::Result<Vec<u8>> {
+    pub fn encode(
+        &self,
+        extra: &[(String, Value)],
+        reply_limit: Option<u32>,
+    ) -> serde_json::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.room());
         self.write(&mut bytes)?;
         if extra.is_empty() {
             return Ok(bytes);
         }
         let mut body = serde_json::from_slice(&bytes)?;
-        extra.iter().for_each(|(field, value)| patch(&mut body, field, value));
+        super::extra::merge(&mut body, extra, reply_limit);
         serde_json::to_vec(&body)
     }
 
@@ -121,7 +125,7 @@ impl<'a> Json<'a> {
     }
 }
 
-fn patch(target: &mut Value, field: &str, value: &Value) {
+pub(super) fn patch(target: &mut Value, field: &str, value: &Value) {
     let Value::Object(fields) = target else { return };
     match (fields.get_mut(field), value) {
         (_, Value::Null) => drop(fields.shift_remove(field)),

@@ -5,6 +5,7 @@ mod api;
 mod chat;
 mod embeddings;
 mod endpoint;
+mod extra;
 mod failure;
 mod framing;
 mod gemini;

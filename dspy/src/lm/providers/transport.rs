@@ -41,8 +41,8 @@ impl Endpoint {
 
     async fn post(&self, call: &Call<'_>) -> Result<Response> {
         let Self { link, vendor, .. } = self;
-        let body =
-            (vendor.api.body)(call)?.encode(&link.options.extra_body).map_err(Error::other)?;
+        let (extra, limit) = (&link.options.extra_body, call.request.settings.max_tokens);
+        let body = (vendor.api.body)(call)?.encode(extra, limit).map_err(Error::other)?;
         let url = if call.stream { &self.stream_url } else { &self.url };
         let mut request = link.request(Method::POST, url).body(body);
         if call.stream && url.scheme() == "http" {

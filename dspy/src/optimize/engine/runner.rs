@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::checkpoint::Checkpoint;
 use super::silence::Silence;
 use super::stock::{Candidate, Choice, Stock};
-use super::task::{Data, Part, Task};
+use super::task::{Data, Part, Task, check_feedback};
 use crate::context::{Budget, ByPredictor, Cache, Context, Demo, Strays};
 use crate::error::{Error, Result};
 use crate::eval::stop::{
@@ -158,13 +158,13 @@ impl<'a> Runner<'a> {
         let this = &*self;
         let outcomes = self.each(fresh.len(), |at| {
             let (job, cx, key) = &fresh[at];
-            this.attempt(job.row, cx, key)
+            this.attempt(job.row, cx, key, parts)
         });
         let mut outcomes = outcomes.await?;
         // One more try, alone, as all that the search has paid for is at stake.
         for ((job, cx, key), outcome) in fresh.iter().zip(&mut outcomes) {
             if outage_in(outcome).is_some() {
-                *outcome = self.attempt(job.row, cx, key).await?;
+                *outcome = self.attempt(job.row, cx, key, parts).await?;
                 outage_in(outcome).map_or(Ok(()), |error| Err(stopped_by(OUTAGE, error)))?;
             }
         }
@@ -205,12 +205,19 @@ impl<'a> Runner<'a> {
     }
 
     /// The inner error is one that an earlier run met, and that scores 0 again.
-    async fn attempt(&self, row: usize, cx: &Context, key: &str) -> Result<Result<Outcome>> {
+    async fn attempt(
+        &self,
+        row: usize,
+        cx: &Context,
+        key: &str,
+        parts: &[Part<'_>],
+    ) -> Result<Result<Outcome>> {
         if let Some(error) = self.known_failure(key) {
             return Ok(Err(error));
         }
         let outcome = self.task.run(cx, &self.cx, row).await;
         self.strays.check()?;
+        check_feedback(&outcome, parts)?;
         let error = outcome.error.as_ref();
         if let Some(error) = error.filter(|error| ends_run(&self.cx, error)) {
             return Err(error.clone());

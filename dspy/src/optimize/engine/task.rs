@@ -234,3 +234,19 @@ pub(super) fn parts<'a>(task: &'a dyn Task, options: &'a Options) -> Result<Vec<
     };
     Err(bad_option(fault))
 }
+
+/// Refuses feedback for a name that no predictor has, which no proposer would ever see.
+pub(super) fn check_feedback(outcome: &Outcome, parts: &[Part]) -> Result<()> {
+    let names = || parts.iter().map(|part| &part.name[..]);
+    let is_unknown = |to: &&str| {
+        let called = outcome.trace.calls().map(|call| call.predictor());
+        !names().chain(called).any(|name| is_within(name, to))
+    };
+    let Some(name) = outcome.score.notes().filter_map(|(to, _)| to).find(is_unknown) else {
+        return Ok(());
+    };
+    Err(bad_option(format!(
+        "the metric has feedback for `{name}`, but there is no such predictor; the program has: {}",
+        names().collect::<Vec<_>>().join(", ")
+    )))
+}
