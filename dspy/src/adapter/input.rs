@@ -115,3 +115,62 @@ fn lines(fields: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>, len:
         .into_iter()
         .fold(text, |text, (c, escape)| text.replace(c, escape))
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use serde_json::json;
+
+    use super::*;
+
+    fn text(rng: &mut Rng) -> String {
+        let odd = ['"', '\\', '\n', '\r', '\0', ':', ' ', '\u{85}', '\u{2028}', 'é', '🦀'];
+        let len = rng.usize(..6);
+        (0..len)
+            .map(|_| if rng.u8(..4) == 0 { odd[rng.usize(..odd.len())] } else { rng.lowercase() })
+            .collect()
+    }
+
+    fn fields(rng: &mut Rng, depth: u8) -> Map<String, Value> {
+        (0..rng.usize(..4)).map(|_| (text(rng), value(rng, depth))).collect()
+    }
+
+    fn value(rng: &mut Rng, depth: u8) -> Value {
+        match rng.u8(..if depth == 0 { 6 } else { 8 }) {
+            0 => json!(rng.bool().then(|| rng.bool())),
+            1 => rng.i64(..).into(),
+            2 => rng.u64(..).into(),
+            3 => f64::from_bits(rng.u64(..)).into(),
+            4 => (f64::from(rng.i8(..)) / 10.0).into(),
+            5 => text(rng).into(),
+            6 => (0..rng.usize(..4)).map(|_| value(rng, depth - 1)).collect(),
+            _ => fields(rng, depth - 1).into(),
+        }
+    }
+
+    #[test]
+    fn the_short_route_writes_the_same_message() {
+        let any = Schema::of::<Value>();
+        let shape = Shape { name: String::new(), input: any.clone(), output: any, template: None };
+        let (mut rng, mut compared) = (Rng::with_seed(5), 0);
+        for _ in 0..3000 {
+            let json = to_json_text(&fields(&mut rng, 2)).unwrap();
+            let Some(short) = as_written(&shape, DataFormat::Json, &json) else { continue };
+            let long = user_message(&shape, DataFormat::Json, serde_json::from_str(&json).unwrap());
+            assert_eq!(short, long.unwrap(), "{json}");
+            compared += 1;
+        }
+        assert!(compared > 1000, "{compared}");
+    }
+
+    #[test]
+    fn an_integer_that_a_prompt_would_round_is_refused() {
+        #[derive(Serialize, schemars::JsonSchema)]
+        struct Row<T> {
+            id: T,
+        }
+        assert!(Schema::of::<Row<u64>>().is_plain() && Schema::of::<Row<i64>>().is_plain());
+        let check = |id: i128| check_input(&Schema::of::<Row<i128>>(), &Row { id }, true);
+        assert!(check(7).is_ok() && check(i128::MAX).is_err());
+    }
+}

@@ -234,7 +234,8 @@ impl Prompt {
             .map(|it| &it.name)
     }
 
-    /// A turn with none of this signature's inputs, or none of its outputs, teaches nothing.
+    /// A demo with none of this signature's inputs, or none of its outputs, teaches nothing. But a
+    /// conversation is never shortened: another signature may have given its answers.
     fn push_turns(
         &self,
         turns: &[Demo],
@@ -250,6 +251,17 @@ impl Prompt {
                 match &self.write_answer {
                     Some(write) => write(turn, output, are_demos, messages),
                     None => messages.push(Message::assistant(Value::from(output).to_string())),
+                }
+            } else if !are_demos {
+                if input.is_empty() && !turn.input.is_empty() {
+                    let names = self.shape.input.graph().field_names();
+                    return Err(input::invalid(format_args!(
+                        "a turn of the history has none of this signature's inputs ({names})"
+                    )));
+                }
+                messages.push(user_message(&self.shape, self.tuning.format.data, input)?);
+                if !turn.output.is_empty() {
+                    messages.push(Message::assistant(Value::from(turn.output.clone()).to_string()));
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use super::Recent;
+use super::chain_of_thought::reasoning_in;
 use super::limits::Limits;
 use super::live::Live;
 use crate::adapter::Prompt;
@@ -27,6 +28,8 @@ pub(crate) struct Asker {
     pub limits: Limits,
     /// False for a run-time signature, whose values are JSON.
     pub typed: bool,
+    /// Whether the model also writes a `reasoning` field that the output type lacks.
+    pub adds_reasoning: bool,
     /// The signature whose input and output types it uses, if one does.
     pub signature: Option<TypeId>,
     /// A mistake made while building, which each call reports.
@@ -53,6 +56,7 @@ impl Asker {
             max_reasks: DEFAULT_REASKS,
             limits,
             typed,
+            adds_reasoning: false,
             signature: None,
             fault: None,
             prompts: Recent::default(),
@@ -173,8 +177,7 @@ impl Asker {
                 .or(self.fault.clone())
                 .unwrap_or_else(|| Error::other("no model was asked")));
         };
-        let reasoning =
-            super::chain_of_thought::split_reasoning(&json).map(|(text, _)| text).or(thinking);
+        let reasoning = reasoning_in(&json, self.adds_reasoning).or(thinking);
         let call = TracedCall { predictor: name.into(), input, output: json, reasoning };
         cx.adopt(&Trace { calls: vec![Arc::new(call)], missed_suggestions, ..Trace::default() });
         Ok(output)

@@ -3,7 +3,7 @@ use std::fmt;
 
 use super::Dynamic;
 use super::ask::Asker;
-use super::chain_of_thought::split_reasoning;
+use super::chain_of_thought::own_fields;
 use super::options::predict_options;
 use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
@@ -37,8 +37,6 @@ use crate::schema::{Schema, deserialize};
 pub struct Predict<S: Signature> {
     pub(crate) asker: Asker,
     pub(crate) rules: Rules<S::Input, S::Output>,
-    /// Whether the model also writes a `reasoning` field that the output type lacks.
-    pub(super) adds_reasoning: bool,
 }
 
 impl<S: Signature> Predict<S> {
@@ -57,7 +55,7 @@ impl<S: Signature> Predict<S> {
         rules.add(true, S::check);
         let mut asker = Asker::new(Predictor::new(shape, instruction), typed);
         asker.signature = Some(TypeId::of::<S>());
-        Self { asker, rules, adds_reasoning: false }
+        Self { asker, rules }
     }
 
     predict_options!();
@@ -82,12 +80,8 @@ impl<S: Signature> Module for Predict<S> {
 
     async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
         let judge = |json: &str| {
-            let own_fields = self
-                .adds_reasoning
-                .then(|| split_reasoning(json))
-                .flatten()
-                .map(|(_, rest)| format!("{{{rest}"));
-            let output = deserialize(own_fields.as_deref().unwrap_or(json))?;
+            let json = if self.asker.adds_reasoning { own_fields(json) } else { json.into() };
+            let output = deserialize(&json)?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
         let json = self.checked_input(&input)?;
@@ -114,11 +108,7 @@ impl<S: Signature> Default for Predict<S> {
 
 impl<S: Signature> Clone for Predict<S> {
     fn clone(&self) -> Self {
-        Self {
-            asker: self.asker.clone(),
-            rules: self.rules.clone(),
-            adds_reasoning: self.adds_reasoning,
-        }
+        Self { asker: self.asker.clone(), rules: self.rules.clone() }
     }
 }
 

@@ -1,5 +1,8 @@
+use std::borrow::Cow;
 use std::fmt;
 
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::Predict;
@@ -7,6 +10,7 @@ use super::options::predict_options;
 use crate::context::Context;
 use crate::error::Result;
 use crate::program::{Module, Predictor, Shape, Signature, delegate_parameters};
+use crate::schema::node::Kind;
 
 const FIELD: &str = "reasoning";
 
@@ -39,10 +43,12 @@ impl<S: Signature> ChainOfThought<S> {
 impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
     fn from(mut predict: Predict<S>) -> Self {
         let old = &predict.asker.predictor;
-        predict.adds_reasoning =
-            old.output_schema().graph().fields().iter().all(|field| field.name != FIELD);
+        let graph = old.output_schema().graph();
+        let has_own =
+            |id| matches!(&graph[id].kind, Kind::Object(it) if it.names.exact(FIELD).is_some());
+        let adds_reasoning = !graph.forms_of_root().into_iter().any(has_own);
         let output = old.output_schema().edited(|schema| {
-            if predict.adds_reasoning {
+            if adds_reasoning {
                 let field = json!({ "type": "string", "description": "Think step by step." });
                 *schema = with_leading_field(schema.take(), FIELD, field, true);
             } else if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut)
@@ -51,9 +57,10 @@ impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
                 fields.shift_insert(0, FIELD.into(), own);
             }
         });
+        let output = if adds_reasoning { output.with_rules_on(own_fields) } else { output };
         let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&old.shape) }, "");
         predictor.tuning_mut().clone_from(old.tuning());
-        predict.asker.predictor = predictor;
+        (predict.asker.predictor, predict.asker.adds_reasoning) = (predictor, adds_reasoning);
         Self { predict }
     }
 }
@@ -99,8 +106,27 @@ fn repoint(schema: &mut Value) -> bool {
     }
 }
 
+/// Aligned JSON without the field that was added.
+pub(super) fn own_fields(json: &str) -> Cow<'_, str> {
+    let rest = split_reasoning(json).map(|(_, rest)| format!("{{{rest}"));
+    rest.or_else(|| Some(take_reasoning(json)?.1)).map_or(json.into(), Cow::Owned)
+}
+
+/// The text of a `reasoning` field that was added, or that is the output's own and comes first.
+pub(super) fn reasoning_in(json: &str, was_added: bool) -> Option<String> {
+    let leading = split_reasoning(json).map(|(text, _)| text);
+    leading.or_else(|| Some(was_added.then(|| take_reasoning(json))??.0))
+}
+
+/// The text and the other fields, where it does not come first, as after a union's tag.
+fn take_reasoning(json: &str) -> Option<(String, String)> {
+    let mut fields: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    let text = serde_json::from_str(fields.shift_remove(FIELD)?.get()).ok()?;
+    Some((text, serde_json::to_string(&fields).ok()?))
+}
+
 /// The text of a leading `reasoning` field in aligned JSON, and the JSON after it.
-pub(super) fn split_reasoning(json: &str) -> Option<(String, &str)> {
+fn split_reasoning(json: &str) -> Option<(String, &str)> {
     let value = json.strip_prefix("{\"")?.strip_prefix(FIELD)?.strip_prefix("\":")?;
     let mut strings = serde_json::Deserializer::from_str(value).into_iter();
     let text = strings.next()?.ok()?;

@@ -66,7 +66,8 @@ pub enum Enforcement {
     /// It enforces the schema and shows it to the model, as hosted APIs do.
     Native,
     /// It enforces the schema but the model never sees it, as with llama.cpp and the embedded
-    /// model.
+    /// model. A grammar of your own should let a string pass its greatest length, so that a text
+    /// which is too long is refused rather than cut off.
     Grammar,
     /// It cannot enforce this schema, so the prompt has to carry it.
     Prompt {

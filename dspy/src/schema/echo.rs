@@ -31,8 +31,20 @@ pub(super) fn has_placeholder(raw: &Raw) -> bool {
 
 /// Whether JSON that does not parse was a sketch, such as `{"a": 1, ...}` or `{"a": "x" | "y"}`.
 pub(super) fn is_broken_template(text: &str) -> bool {
-    ["...", "…", "\" | \"", "\"|\"", ": <", "?:"].iter().any(|sign| text.contains(sign))
-        || text.split(':').skip(1).any(|value| starts_with_type_name(value.trim_start()))
+    // Inside a string, an ellipsis or a colon is prose.
+    let unquoted = text.split('"').step_by(2).collect::<Vec<_>>().join("\"");
+    ["\"...\"", "\"…\"", "\" | \"", "\"|\""].iter().any(|sign| text.contains(sign))
+        || ["...", "…", ": <", "?:"].iter().any(|sign| unquoted.contains(sign))
+        || unquoted.split(':').skip(1).any(|value| starts_with_type_name(value.trim_start()))
+}
+
+/// As in `{"name": "<name>"}`.
+pub(super) fn has_own_name_for_a_value(raw: &Raw) -> bool {
+    let is_unfilled = |key: &str, text: &str| {
+        text.strip_prefix('<').and_then(|it| it.strip_suffix('>')) == Some(key)
+    };
+    matches!(raw, Raw::Object(entries)
+        if entries.iter().any(|(key, value)| value.text().is_some_and(|text| is_unfilled(key, text))))
 }
 
 fn any_text(raw: &Raw, test: &dyn Fn(&str) -> bool) -> bool {

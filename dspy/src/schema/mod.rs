@@ -20,6 +20,7 @@ mod number;
 pub(crate) mod read;
 mod rule;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -123,6 +124,17 @@ impl Schema {
         Self::compile(json, self.compiled.rules.clone()).0
     }
 
+    /// Has the root's rules judge `view` of its JSON. For a schema that is fresh from
+    /// [`edited`](Self::edited).
+    pub(crate) fn with_rules_on(mut self, view: fn(&str) -> Cow<'_, str>) -> Self {
+        if let Some(Compiled { graph, .. }) = Arc::get_mut(&mut self.compiled) {
+            for id in graph.forms_of_root() {
+                graph.nodes[id].rules.iter_mut().for_each(|rule| rule::judge_view(rule, view));
+            }
+        }
+        self
+    }
+
     /// The JSON Schema, with properties in declaration order.
     pub fn json_schema(&self) -> &Value {
         &self.compiled.json
@@ -194,8 +206,10 @@ impl Schema {
     pub(crate) fn is_plain(&self) -> bool {
         use node::Kind::{Bool, Enum, Float, Integer, List, Text};
         let graph = self.graph();
-        let is_scalar = |id| {
-            matches!(graph.non_null(id).kind, Bool | Integer(_) | Float(_) | Text(_) | Enum(_))
+        let is_scalar = |id| match &graph.non_null(id).kind {
+            // A range wider than any 64-bit type's stands for a type that may hold more still.
+            Integer(it) => it.natural.1 - it.natural.0 <= u64::MAX.into(),
+            kind => matches!(kind, Bool | Float(_) | Text(_) | Enum(_)),
         };
         let is_flat = |id| match &graph.non_null(id).kind {
             List(list) => is_scalar(list.item),

@@ -1,13 +1,14 @@
 //! The compiled form of a schema: a graph of nodes that refer to each other by index.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::{Bound, Index};
+use std::ops::{Bound, Index, RangeBounds};
 
 use regex::Regex;
 use serde_json::Value;
 
 use super::names::Names;
 use super::rule::Rule;
+use super::{format, number};
 
 pub(crate) type Id = usize;
 
@@ -172,6 +173,25 @@ impl Object {
     }
 }
 
+impl Float {
+    #[inline]
+    pub fn allows(&self, value: f64) -> bool {
+        // An `f32` bound is the nearest `f32`, so the value is compared as one too.
+        let held = |it: f64| if self.single_precision { f64::from(it as f32) } else { it };
+        (self.min.map(held), self.max.map(held)).contains(&held(value))
+            && self.multiple_of.is_none_or(|step| number::is_multiple(value, step))
+    }
+}
+
+impl Text {
+    /// Whether it fits the patterns and the format.
+    #[inline]
+    pub fn matches(&self, text: &str) -> bool {
+        self.patterns.iter().all(|pattern| pattern.is_match(text))
+            && self.format.as_deref().is_none_or(|name| format::fits(name, text))
+    }
+}
+
 impl Length {
     pub fn allows(self, len: usize) -> bool {
         len >= self.min && self.max.is_none_or(|max| len <= max)
@@ -225,6 +245,20 @@ impl Graph {
             Kind::Union(members) => members.iter().any(|&member| self.allows_null(member)),
             _ => false,
         }
+    }
+
+    /// The root, and what it may be if it is a union.
+    pub fn forms_of_root(&self) -> Vec<Id> {
+        let (mut ids, mut seen) = (vec![self.root], 0);
+        while let Some(kind) = ids.get(seen).map(|&id| &self[id].kind) {
+            if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
+                let fresh: Vec<_> =
+                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
+                ids.extend(fresh);
+            }
+            seen += 1;
+        }
+        ids
     }
 
     /// The fields of the root, where it is an object.

@@ -76,3 +76,8 @@ pub(super) fn float(text: &str, single_precision: bool) -> Option<f64> {
     let is_zero = |it: Decimal| it.whole.bytes().chain(it.fraction.bytes()).all(|it| it == b'0');
     (held.is_finite() && (held != 0.0 || decimal(text).is_some_and(is_zero))).then_some(value)
 }
+
+pub(super) fn is_multiple(value: f64, step: f64) -> bool {
+    let steps = value / step;
+    (steps - steps.round()).abs() <= 4.0 * f64::EPSILON * steps.abs()
+}

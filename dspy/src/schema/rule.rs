@@ -4,6 +4,7 @@
 //! its number is left in the schema as a keyword, so it reaches the type at any depth and through
 //! any container.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -38,6 +39,11 @@ pub fn attach_rule<T: DeserializeOwned + 'static>(
         schema.insert(format!("{KEYWORD_PREFIX}{}", rules.len()), true.into());
         rules.push(Arc::new(move |json| rule(&read(json).map_err(|error| error.to_string())?)));
     });
+}
+
+pub(super) fn judge_view(rule: &mut Rule, view: fn(&str) -> Cow<'_, str>) {
+    let inner = Arc::clone(rule);
+    *rule = Arc::new(move |json| inner(view(&String::from_utf8_lossy(json)).as_bytes()));
 }
 
 /// As a union's member, a struct comes with a `_type` that `deny_unknown_fields` would refuse.

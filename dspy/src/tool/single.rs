@@ -2,6 +2,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use bumpalo::Bump;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -140,7 +141,7 @@ impl Tool {
     /// past 64 bits, which a [`Value`] would round.
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
         let json = self.run(cx, &self.align(arguments)?).await?;
-        if let Some(digits) = read_whole(&json).ok().as_ref().and_then(wide_integer) {
+        if let Some(digits) = read_whole(&json, &Bump::new()).ok().as_ref().and_then(wide_integer) {
             return Err(Error::other(format!(
                 "the tool ran, but its result has {digits}, which is past the 64 bits that a JSON \
                  value holds; return it as a string"

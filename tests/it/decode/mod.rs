@@ -2,6 +2,7 @@
 
 mod cases;
 mod limits;
+mod misreadings;
 mod properties;
 mod repairs;
 mod schemas;

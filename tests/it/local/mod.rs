@@ -50,7 +50,7 @@ async fn random_weights_write_valid_values() {
     let schema = object(json!({
         "label": {"enum": ["yes", "nö 語", "<|end|>"]},
         "share": {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
-        "note": {"type": ["string", "null"], "maxLength": 5},
+        "note": {"type": ["string", "null"], "pattern": "^[a-z]{0,5}$"},
         "code": {"type": "string", "pattern": "^[A-Z]{2}-\\d{2}$"},
         "day": {"type": "string", "format": "date"},
         "pair": {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": 7}], "items": false},
@@ -89,7 +89,8 @@ async fn a_value_that_runs_on_is_cut_off_and_not_closed() {
         assert!(error.usage().output_tokens < 600, "it stops before the token limit");
     }
     for (bounded, expected) in [
-        (json!({"type": "string", "maxLength": 2}), json!("  ")),
+        // One too many, for the decoder to refuse.
+        (json!({"type": "string", "maxLength": 2}), json!("   ")),
         (json!({"type": "array", "items": {"const": 0}, "maxItems": 70}), json!(vec![0; 70])),
         (json!({"type": "number", "minimum": 0.5, "maximum": 0.75}), json!(0.5)),
     ] {

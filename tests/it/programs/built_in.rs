@@ -124,3 +124,39 @@ async fn the_built_in_modules_are_interchangeable() {
         assert_eq!(module.call(&cx, question()).await.unwrap().answer, "Oslo");
     }
 }
+
+#[tokio::test]
+async fn an_output_type_and_its_rule_never_see_the_reasoning() {
+    #[signature(check = is_even)]
+    #[serde(deny_unknown_fields)]
+    struct Even {
+        n: u8,
+    }
+    fn is_even(it: &Even) -> Result<(), String> {
+        if it.n.is_multiple_of(2) { Ok(()) } else { Err("make it even".into()) }
+    }
+    #[signature]
+    enum Either {
+        Even(Even),
+        Nothing,
+    }
+    struct Giving<T>(T);
+    macro_rules! giving {
+        ($($output:ty),*) => {$(
+            impl dspy::Signature for Giving<$output> {
+                type Input = QaInput;
+                type Output = $output;
+                const NAME: &'static str = "Giving";
+                const INSTRUCTION: &'static str = "";
+            }
+        )*};
+    }
+    giving!(Even, Either);
+    let replies = [1, 2].map(|n| format!(r#"{{"_type": "Even", "reasoning": "so", "n": {n}}}"#));
+    let cx = || Scripted::replies(replies.clone()).context();
+    let out = ChainOfThought::<Giving<Even>>::new().call(&cx(), question()).await.unwrap();
+    assert_eq!((out.n, out.reasoning()), (2, Some("so")));
+    assert_eq!(out.attempts()[0].failures[0].to_string(), "make it even");
+    let out = ChainOfThought::<Giving<Either>>::new().call(&cx(), question()).await.unwrap();
+    assert_eq!((&*out, out.reasoning()), (&Either::Even(Even { n: 2 }), Some("so")));
+}

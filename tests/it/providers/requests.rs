@@ -261,7 +261,8 @@ async fn the_listed_price_is_not_applied_to_audio_or_another_tier() {
 #[tokio::test]
 async fn extra_fields_cannot_lift_the_limit_that_a_budget_sets() {
     let server = any_api().await;
-    let nested = |object, field| (object, json!({ field: 9999 }), format!("/{object}/{field}"));
+    let nested =
+        |object, field: &str| (object, json!({ field: 9999 }), format!("/{object}/{field}"));
     let flat = |field, value| (field, value, format!("/{field}"));
     let sent = async |lm: LmBuilder| {
         let cx = dspy::Context::new(lm.build().unwrap()).with_budget(dspy::Budget::tokens(900));

@@ -1,6 +1,6 @@
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{AttemptStatus, Enforcement, Finish, Price, Reasoning, Reply, Usage};
+use dspy::{AttemptStatus, Finish, Price, Reasoning, Reply, Usage};
 
 use super::{Qa, answer, question, texts};
 
@@ -124,23 +124,6 @@ async fn a_missed_suggestion_is_asked_again_then_recorded() {
 }
 
 #[tokio::test]
-async fn a_sentence_that_a_grammar_cut_at_its_limit_is_asked_for_again() {
-    #[signature]
-    struct Brief {
-        #[input]
-        question: String,
-        #[output(max_len = 40)]
-        answer: String,
-    }
-    let model = Scripted::replies(["The capital of Norway has long been, and", "Oslo"].map(answer));
-    let cx = Context::new(
-        model.builder("grammar").enforcement(dspy::Enforcement::Grammar).build().unwrap(),
-    );
-    let out = Predict::<Brief>::new().call(&cx, BriefInput::new("Capital?")).await.unwrap();
-    assert_eq!((&out.answer[..], &out.attempts()[0].failures[0].path[..]), ("Oslo", "answer"));
-}
-
-#[tokio::test]
 async fn escalation_makes_one_attempt_a_model_and_passes_on_the_feedback() {
     let reply = |text| Reply::new(answer(text)).with_usage(Usage::new(1000, 0));
     let scripts =
@@ -198,23 +181,30 @@ async fn a_key_that_the_model_echoes_stays_out_of_errors() {
 }
 
 #[tokio::test]
-async fn prose_that_a_grammar_shut_in_mid_sentence_is_never_returned() {
+async fn a_text_that_a_grammar_would_cut_off_is_never_returned() {
     #[signature]
     struct Headline {
         #[input]
         article: String,
-        #[output(max_len = 32)]
+        #[output(max_len = 10)]
         headline: String,
     }
-    let ask = async |enforcement, headline: &str| {
-        let model = Scripted::always(format!(r#"{{"headline": "{headline}"}}"#));
-        let cx = Context::new(model.builder("m").enforcement(enforcement).build().unwrap());
+    let ask = async |meant: &'static str| {
+        let grammar = dspy_tests::MockServer::answering(move |request| {
+            let field = "/response_format/json_schema/schema/properties/headline/maxLength";
+            let most = request.body.pointer(field).unwrap().as_u64().unwrap();
+            let written: String = meant.chars().take(most as usize).collect();
+            dspy_tests::Response::chat(&format!(r#"{{"headline": "{written}"}}"#))
+        })
+        .await;
+        let cx = Context::new(grammar.lm().build().unwrap());
         Predict::<Headline>::new().call(&cx, HeadlineInput::new("..")).await
     };
-    let (clipped, whole) = ("The council has decided that it ", "The council has decided to wait.");
-    let error = ask(Enforcement::Grammar, clipped).await.unwrap_err();
-    assert_eq!((error.kind(), error.attempts().len()), (ErrorKind::Contract, 2));
-    assert_eq!(error.failures()[0].path, "headline");
-    assert_eq!(ask(Enforcement::Grammar, whole).await.unwrap().headline, whole);
-    assert_eq!(ask(Enforcement::Native, clipped).await.unwrap().headline, clipped);
+    for long in ["The council waits", "It costs 3.5 million", "市议会决定推迟对新桥的表决"]
+    {
+        let error = ask(long).await.unwrap_err();
+        assert_eq!((error.kind(), error.attempts().len()), (ErrorKind::Decode, 2));
+        assert!(error.to_string().contains("11 characters or more"), "{error}");
+    }
+    assert_eq!(ask("New Jersey").await.unwrap().headline, "New Jersey");
 }

@@ -238,3 +238,16 @@ fn an_attachment_has_to_be_what_it_claims() {
         missing.kind() == ErrorKind::Io && missing.to_string().starts_with("no-such-file.wav: ")
     );
 }
+
+#[test]
+fn a_history_from_another_signature_is_never_dropped() {
+    sig!(Route: history: History, question -> team);
+    let render = |turn: serde_json::Value| {
+        let mut history = History::new();
+        history.push(&turn, &serde_json::json!({"answer": "A"})).unwrap();
+        Predict::<Route>::new().render(&Scripted::new().context(), &RouteInput::new(history, "b?"))
+    };
+    let request = render(serde_json::json!({"question": "a?"})).unwrap();
+    assert_eq!(texts(&request)[1..], ["question: \"a?\"", r#"{"answer":"A"}"#, "question: \"b?\""]);
+    assert_eq!(render(serde_json::json!({"qestion": "a?"})).unwrap_err().kind(), ErrorKind::Input);
+}

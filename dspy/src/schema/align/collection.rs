@@ -38,7 +38,8 @@ impl Aligner<'_> {
                 let means_empty = ["", "-", "none", "null", "n/a", "nil"]
                     .iter()
                     .any(|it| it.eq_ignore_ascii_case(text));
-                let may_be_several = text.contains([',', ';', '\n', '|', '、', '，'])
+                let may_be_several = text
+                    .contains([',', ';', '\n', '\r', '|', '•', '、', '，', '；'])
                     || text.starts_with("- ")
                     || text.starts_with("* ");
                 is_variant || !means_empty && !may_be_several
@@ -133,6 +134,10 @@ impl Aligner<'_> {
             self.under(
                 || format!("[{:?}]", excerpt(key)),
                 |this| {
+                    // serde_json reads such an object as the JSON in its string, unchecked.
+                    if key.starts_with("$serde_json::private::") {
+                        return this.failures.push(Failure::new("another key", "a reserved one"));
+                    }
                     let start = this.out.len();
                     this.align(key_node, &Raw::Str(key));
                     match written.entry(this.out[start..].to_vec()) {

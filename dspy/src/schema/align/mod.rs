@@ -5,6 +5,7 @@ mod equal;
 mod object;
 mod scalar;
 mod union;
+mod untagged;
 
 use bumpalo::Bump;
 use serde::Serialize;
@@ -35,8 +36,6 @@ pub(crate) struct Mode {
     pub closed: bool,
     /// The types' own rules are not run.
     pub skip_rules: bool,
-    /// A grammar wrote it, so prose that stops at its greatest length in mid-sentence was cut off.
-    pub may_be_clipped: bool,
 }
 
 impl Mode {
@@ -45,7 +44,6 @@ impl Mode {
         Self {
             typed,
             null_omits: !matches!(enforcement, Enforcement::Prompt { .. }),
-            may_be_clipped: *enforcement == Enforcement::Grammar,
             ..Self::default()
         }
     }

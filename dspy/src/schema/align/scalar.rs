@@ -1,14 +1,12 @@
 //! Booleans, numbers, strings and enums. A conversion is exact or it is a failure.
 
-use std::ops::RangeBounds;
-
 use serde_json::Value;
 
 use super::{Aligner, same_json};
 use crate::record::Failure;
 use crate::schema::node::{Choices, Float, Id, Integer, Length, Text};
+use crate::schema::number;
 use crate::schema::read::Raw;
-use crate::schema::{format, number};
 
 impl Aligner<'_> {
     /// The text of a string or section that may be read as something else.
@@ -35,7 +33,7 @@ impl Aligner<'_> {
         let Some(value) = digits.and_then(number::integer) else { return self.fail(id, raw) };
         let is_multiple = |step: f64| match step as i128 {
             whole if whole > 0 && step.fract() == 0.0 => value % whole == 0,
-            _ => is_multiple(value as f64, step),
+            _ => number::is_multiple(value as f64, step),
         };
         if !(integer.min..=integer.max).contains(&value) {
             let expected = format!("an integer from {} to {}", integer.min, integer.max);
@@ -52,12 +50,7 @@ impl Aligner<'_> {
 
     pub(super) fn float(&mut self, id: Id, float: &Float, raw: &Raw) {
         let Some(digits) = self.digits(raw) else { return self.fail(id, raw) };
-        let value = number::float(digits, float.single_precision).filter(|value| {
-            // An `f32` bound is the nearest `f32`, so the value is compared as one too.
-            let held = |it: f64| if float.single_precision { f64::from(it as f32) } else { it };
-            (float.min.map(held), float.max.map(held)).contains(&held(*value))
-                && float.multiple_of.is_none_or(|step| is_multiple(*value, step))
-        });
+        let value = number::float(digits, float.single_precision).filter(|it| float.allows(*it));
         match value {
             Some(value) => self.write_number(digits, value),
             None => self.fail(id, raw),
@@ -79,15 +72,16 @@ impl Aligner<'_> {
             _ => return self.fail(id, raw),
         };
         if text.len != Length::default() && !text.len.allows(value.chars().count()) {
-            self.fail_with(id, format!("{} characters", value.chars().count()));
-        } else if text.patterns.iter().all(|pattern| pattern.is_match(value))
-            && text.format.as_deref().is_none_or(|name| format::fits(name, value))
-        {
+            let len = value.chars().count();
+            // A grammar stops the text here, however much more was to come.
+            let or_more = if text.len.max.is_some_and(|max| len.saturating_sub(max) == 1) {
+                " or more"
+            } else {
+                ""
+            };
+            self.fail_with(id, format!("{len} characters{or_more}"));
+        } else if text.matches(value) {
             self.write_str(value);
-            if self.mode.may_be_clipped && !self.mode.skip_rules && looks_clipped(text.len, value) {
-                let feedback = "the text must end before its length limit cuts it off, so say less";
-                self.failures.push(Failure::rule(feedback));
-            }
         } else {
             self.fail(id, raw);
         }
@@ -107,7 +101,7 @@ impl Aligner<'_> {
     }
 
     /// The choice that equals `raw` and is not a string.
-    fn constant<'c>(&mut self, choices: &'c Choices, raw: &Raw) -> Option<&'c Value> {
+    pub(super) fn constant<'c>(&mut self, choices: &'c Choices, raw: &Raw) -> Option<&'c Value> {
         let (start, known) = (self.out.len(), self.failures.len());
         self.any(self.convertible(raw).map(Raw::bare).as_ref().unwrap_or(raw));
         self.failures.truncate(known);
@@ -144,16 +138,4 @@ impl Aligner<'_> {
             }
         }
     }
-}
-
-/// A short or fixed length is more likely a code than a sentence.
-fn looks_clipped(len: Length, text: &str) -> bool {
-    len.max.is_some_and(|max| max >= 32 && len.min < max && text.chars().count() == max)
-        && text.contains(' ')
-        && !text.ends_with(['.', '!', '?', '。'])
-}
-
-fn is_multiple(value: f64, step: f64) -> bool {
-    let steps = value / step;
-    (steps - steps.round()).abs() <= 4.0 * f64::EPSILON * steps.abs()
 }

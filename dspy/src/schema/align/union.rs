@@ -16,16 +16,26 @@ struct Trial {
 
 impl<'g> Aligner<'g> {
     pub(super) fn tagged(&mut self, id: Id, union: &Tagged, raw: &Raw) {
+        let (start, known) = (self.out.len(), self.failures.len());
+        if let Some(index) = self.take_member(id, union, raw).filter(|_| !union.required) {
+            self.refuse_if_shadowed(&union.members[..index], start, known);
+        }
+    }
+
+    /// Writes the member that is meant, and returns which it is.
+    fn take_member(&mut self, id: Id, union: &Tagged, raw: &Raw) -> Option<usize> {
         let Raw::Object(entries) = raw else {
             // A member with no fields may be given by its name alone.
             let index = raw.text().and_then(|name| union.tags.names.find(name));
             let is_unit = |at: &usize| {
                 self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty())
             };
-            return match index.filter(|at| !self.mode.exact && is_unit(at)) {
+            let index = index.filter(|at| !self.mode.exact && is_unit(at));
+            match index {
                 Some(index) => self.member(union, index, &Raw::Object(&[])),
                 None => self.fail(id, raw),
-            };
+            }
+            return index;
         };
         let (mut named, raw, entries) = match self.under_its_name(union, entries) {
             Some((index, inner @ Raw::Object(entries))) => (Some(index), inner, entries),
@@ -44,23 +54,21 @@ impl<'g> Aligner<'g> {
                 let found = format!("{} with another's fields", union.tags.list[index].value);
                 return self.wrong_tag(union, found);
             }
-            return self.member(union, index, raw);
+            self.member(union, index, raw);
+            return named;
         }
         let candidates =
             if entries.is_empty() { Vec::new() } else { self.candidates(&union.members, raw) };
-        if !self.take_only_fit(&union.members, &candidates, union.required, raw, |this, index| {
-            this.member(union, index, raw)
-        }) {
-            self.wrong_tag(union, "nothing, and the fields do not settle it".into());
-        }
+        self.take_only_fit(&candidates, |this, index| this.member(union, index, raw))
+            .or_else(|| self.wrong_tag(union, "nothing, and the fields do not settle it".into()))
     }
 
     pub(super) fn union(&mut self, id: Id, members: &[Id], raw: &Raw) {
         let candidates = self.candidates(members, raw);
-        if !self.take_only_fit(members, &candidates, false, raw, |this, index| {
-            this.align(members[index], raw)
-        }) {
-            self.fail_with(id, format!("{}, which is not just one of them", raw.summary()));
+        let (start, known) = (self.out.len(), self.failures.len());
+        match self.take_only_fit(&candidates, |this, index| this.align(members[index], raw)) {
+            Some(index) => self.refuse_if_shadowed(&members[..index], start, known),
+            None => self.fail_with(id, format!("{}, which is not just one of them", raw.summary())),
         }
     }
 
@@ -106,9 +114,10 @@ impl<'g> Aligner<'g> {
                 && !self.is_field_of_any(union, key)
     }
 
-    fn wrong_tag(&mut self, union: &Tagged, found: String) {
+    fn wrong_tag(&mut self, union: &Tagged, found: String) -> Option<usize> {
         self.failures
             .push(Failure { path: union.key.clone(), ..Failure::new(one_of(&union.tags), found) });
+        None
     }
 
     fn member(&mut self, union: &Tagged, index: usize, raw: &Raw) {
@@ -138,15 +147,13 @@ impl<'g> Aligner<'g> {
     }
 
     /// Writes the one reading that the candidates give, preferring those that need no conversion.
-    /// Returns false if there are several, or if no candidate's failures would be the right ones.
+    /// Returns whose it is, unless there are several or no candidate's failures would be the right
+    /// ones.
     fn take_only_fit(
         &mut self,
-        members: &[Id],
         candidates: &[usize],
-        writes_tag: bool,
-        raw: &Raw,
         write: impl Fn(&mut Self, usize),
-    ) -> bool {
+    ) -> Option<usize> {
         let mut fits = Vec::new();
         if let [only] = candidates {
             fits.push(self.trial(*only, self.mode.exact, &write));
@@ -159,35 +166,14 @@ impl<'g> Aligner<'g> {
                     .collect();
             }
         }
-        let Some((first, rest)) = fits.split_first() else { return false };
+        let (first, rest) = fits.split_first()?;
         // An input is a typed value already, so it needs only one member that accepts it.
         if !self.mode.partial && !rest.iter().all(|other| same_json(&first.json, &other.json)) {
-            return false;
-        }
-        if self.mode.typed
-            && !writes_tag
-            && let Raw::Object(entries) = raw
-            && self.is_shadowed(&members[..first.index], entries)
-        {
-            return false;
+            return None;
         }
         self.out.extend_from_slice(&first.json);
         self.failures.extend_from_slice(&first.failures);
-        true
-    }
-
-    /// serde gives an untagged enum the first variant that it can, which would drop the fields
-    /// that made a later one the only fit.
-    fn is_shadowed(&mut self, earlier: &[Id], entries: &[Entry]) -> bool {
-        earlier.iter().any(|&id| {
-            self.as_object(id).is_some_and(|object| {
-                object.has_required(entries)
-                    && self
-                        .trial(0, true, &|this, _| this.object(object, entries, None))
-                        .failures
-                        .is_empty()
-            })
-        })
+        Some(first.index)
     }
 
     fn trial(&mut self, index: usize, exact: bool, write: &impl Fn(&mut Self, usize)) -> Trial {

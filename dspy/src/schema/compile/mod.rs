@@ -172,7 +172,7 @@ impl Compiler<'_> {
             };
             return Ok(self.union(keywords, members));
         }
-        if let Some(kind) = scalar::choices(&keywords)? {
+        if let Some(kind) = scalar::choices(&keywords, &mut self.faults)? {
             return Ok(kind);
         }
         let name = match keywords.shift_remove("type") {

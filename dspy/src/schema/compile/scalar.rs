@@ -9,7 +9,10 @@ use super::merge::listed;
 use super::{Keywords, strings, text};
 use crate::schema::node::{Choice, Choices, Float, Integer, Kind, Length, Text};
 
-pub(super) fn choices(keywords: &Keywords) -> Result<Option<Kind>, String> {
+pub(super) fn choices(
+    keywords: &Keywords,
+    faults: &mut Vec<String>,
+) -> Result<Option<Kind>, String> {
     let choice =
         |value: &Value| Choice { value: value.clone(), description: None, aliases: Vec::new() };
     let mut list: Vec<_> = match (keywords.get("const"), keywords.get("enum")) {
@@ -18,6 +21,15 @@ pub(super) fn choices(keywords: &Keywords) -> Result<Option<Kind>, String> {
         (None, Some(other)) => return Err(format!("`enum` takes a list, not {other}")),
         (None, None) => return Ok(None),
     };
+    let (numbers, texts) = (float(keywords)?, string(keywords, faults)?);
+    let listed = keywords.get("const").and(keywords.get("enum")).map(listed);
+    let meets_the_rest = |value: &Value| match (value.as_f64(), value.as_str()) {
+        _ if listed.is_some_and(|values| !values.contains(value)) => false,
+        (Some(number), _) => numbers.allows(number),
+        (_, Some(text)) => texts.len.allows(text.chars().count()) && texts.matches(text),
+        _ => true,
+    };
+    list.retain(|choice| meets_the_rest(&choice.value));
     if let [only] = &mut list[..] {
         only.aliases = strings(keywords.get("x-aliases"));
     }

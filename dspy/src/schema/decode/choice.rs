@@ -6,7 +6,9 @@ use super::root::{Likeness, Root};
 use crate::record::Failure;
 use crate::schema::align::{Aligner, Mode, canonical, same_json};
 use crate::schema::describe::expectation;
-use crate::schema::echo::{has_placeholder, is_broken_template, is_schema, is_template};
+use crate::schema::echo::{
+    has_own_name_for_a_value, has_placeholder, is_broken_template, is_schema, is_template,
+};
 use crate::schema::node::{Graph, Kind};
 use crate::schema::read::{Entry, Fault, Found, Raw, Wanted, excerpt, read_whole, unfenced};
 
@@ -41,6 +43,8 @@ pub(super) struct Choice<'g> {
     asides: Vec<Vec<u8>>,
     /// Why no answer can be trusted: there is a second one, valid or not.
     conflict: Option<Vec<Failure>>,
+    /// What is wrong with a value that has placeholders, and so may be just the format.
+    sketch: Option<Vec<Failure>>,
     /// What is wrong with the closest thing to an answer, should there be none.
     miss: Option<Vec<Failure>>,
 }
@@ -48,7 +52,8 @@ pub(super) struct Choice<'g> {
 impl<'g> Choice<'g> {
     pub fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
         let aligner = Aligner::new(graph, mode, len);
-        Self { graph, root, aligner, answer: None, asides: Vec::new(), conflict: None, miss: None }
+        let (answer, asides, conflict, sketch, miss) = Default::default();
+        Self { graph, root, aligner, answer, asides, conflict, sketch, miss }
     }
 
     /// With no brackets to mark where it starts and ends, the answer has to be the whole reply.
@@ -88,12 +93,30 @@ impl<'g> Choice<'g> {
         if let Some(failures) = self.conflict.take() {
             return Err(failures);
         }
+        if let Some(failures) = self.doubt(found.body) {
+            return Err(failures);
+        }
         match (self.answer.take(), self.miss.take()) {
             (Some((json, _)), _) if self.agrees_with_asides(&json) => Ok(json),
             (Some(_), _) => Err(two_answers()),
             (None, Some(failures)) => Err(failures),
             (None, None) => self.whole_reply(unfenced(found.body)),
         }
+    }
+
+    /// Why the answer may be the echoed format, or no more of an answer than what was taken for that.
+    fn doubt(&mut self, body: &str) -> Option<Vec<Failure>> {
+        let (json, is_template) = self.answer.as_ref()?;
+        let is_quoted = *is_template && !unfenced(body).starts_with(['{', '[']);
+        if !is_quoted && self.sketch.is_none() {
+            return None;
+        }
+        let arena = Bump::new();
+        let answer = read_whole(str::from_utf8(json).ok()?, &arena).ok()?;
+        if is_quoted && has_own_name_for_a_value(&answer) {
+            return Some(vec![Failure::new("an answer", "the format, with its placeholders")]);
+        }
+        self.sketch.take().filter(|_| has_placeholder(&answer))
     }
 
     fn elements(&mut self, elements: &[Entry]) {
@@ -129,12 +152,17 @@ impl<'g> Choice<'g> {
             Err(failures) => failures,
         };
         if has_placeholder(raw) {
+            self.sketch.get_or_insert_with(|| failures.clone());
             self.miss.get_or_insert(failures);
         } else if likeness == Likeness::Whole || wrappers > 0 {
             self.conflict = Some(failures);
         } else {
-            if matches!(raw, Raw::Object(entries) if entries.iter().all(|it| self.root.has_field(it.0) && !matches!(it.1, Raw::Text(_))))
-            {
+            // Before the answer, an object with other keys too is more likely a quoted input.
+            let is_aside = |(key, value): &Entry| {
+                (self.answer.is_some() || self.root.has_field(key))
+                    && !matches!(value, Raw::Text(_))
+            };
+            if matches!(raw, Raw::Object(entries) if entries.iter().all(is_aside)) {
                 self.asides.push(self.aligner.run_partial(raw).unwrap_or_default());
             }
             self.miss = Some(failures);

@@ -1,6 +1,6 @@
 //! What the root of a schema may be, and how much a value looks like it.
 
-use crate::schema::node::{Graph, Id, Kind, Object};
+use crate::schema::node::{Graph, Kind, Object};
 use crate::schema::read::{Raw, Wanted};
 
 /// The shapes that the answer may have.
@@ -20,17 +20,7 @@ pub(super) enum Likeness {
 
 impl<'g> Root<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let (mut ids, mut kinds): (Vec<Id>, _) = (vec![graph.root], Vec::new());
-        while let Some(&id) = ids.get(kinds.len()) {
-            let kind = &graph[id].kind;
-            if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
-                let fresh: Vec<_> =
-                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
-                ids.extend(fresh);
-            }
-            kinds.push(kind);
-        }
-        Self { kinds }
+        Self { kinds: graph.forms_of_root().into_iter().map(|id| &graph[id].kind).collect() }
     }
 
     pub fn is_scalar(&self) -> bool {

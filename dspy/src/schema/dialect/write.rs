@@ -150,6 +150,11 @@ impl Writer<'_> {
         *sent = set_length(&mut schema, ["minLength", "maxLength"], text.len, |len| {
             self.dialect.takes_string_length(len)
         });
+        // A grammar closes a string at its limit, where a cut-off text would pass for a whole one.
+        // With room for one more character, the decoder can tell.
+        if let Some(max) = schema["maxLength"].as_u64().filter(|_| self.dialect != Dialect::Plain) {
+            (schema["maxLength"], *sent) = ((max + 1).into(), false);
+        }
         if let [pattern] = &text.patterns[..]
             && self.dialect.takes_pattern(pattern.as_str())
         {

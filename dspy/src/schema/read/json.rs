@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
         let rest = self.rest();
         let comment = &rest[..rest.find(end).map_or(rest.len(), |at| at + end.len())];
         let words = comment.trim_start_matches(['/', '*', '#', ' ']);
-        if self.depth > 0 && (words.starts_with("...") || words.starts_with('…')) {
+        if self.depth > 0 && ["...", "…", "etc."].iter().any(|it| words.starts_with(it)) {
             return Err(Fault::Expected("every item, with none left out"));
         }
         self.at += comment.len();
@@ -200,6 +200,8 @@ impl<'a> Reader<'a> {
                 [] | [b',' | b':' | b'{' | b'}' | b'[' | b']' | b'"' | b'\n', ..] => break,
                 // The `#` of `C#` starts no comment. The three bytes are a full-width comma.
                 [b' ' | b'\t', b'#', ..] | [0xEF, 0xBC, 0x8C, ..] => break,
+                // `7//2` is a division.
+                [b'/', b'/', b'0'..=b'9', ..] if len > 0 => len += 2,
                 [b'/', b'/' | b'*', ..] => break,
                 [byte, ..] if byte == closer => break,
                 _ => len += 1,

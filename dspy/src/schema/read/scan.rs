@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use super::json::Reader;
-use super::sections::{MarkerStyle, Tag, is_unfilled, marker, starts_marker};
+use super::sections::{MarkerStyle, Tag, has_xml_escapes, is_unfilled, marker, starts_marker};
 use super::{Entry, Fault, Raw};
 
 const REASONING_TAGS: [&str; 8] = [
@@ -188,6 +188,9 @@ impl<'a> Scanner<'a, '_> {
             Some((Raw::Text(text), _)) if is_field && is_unfilled(tag.name, text) => {
                 return Err(Fault::Expected("a value in place of each placeholder"));
             }
+            Some((Raw::Text(text), _)) if is_field && has_xml_escapes(text) => {
+                return Err(Fault::Expected("JSON, or text with no XML escapes"));
+            }
             Some((content, rest)) if is_field => {
                 self.found.elements.push((tag.name, content));
                 self.rest = rest;
@@ -259,11 +262,13 @@ impl<'a> Scanner<'a, '_> {
     /// Whether the value just read belongs to an object that lost its first brace or closed early.
     fn is_fragment(&self, after: &str) -> bool {
         let is_field = |name: &str| name.len() < 200 && self.wanted.has_field(name);
-        let key_before =
-            self.before().trim_end().strip_suffix("\":").and_then(|it| it.rsplit_once('"'));
-        let key_after = after.trim_start().trim_start_matches(',').trim_start().strip_prefix('"');
+        let quotes = ['"', '\''];
+        let key_before = self.before().trim_end().strip_suffix(':');
+        let key_before = key_before.and_then(|it| it.strip_suffix(quotes)?.rsplit_once(quotes));
         let key_after =
-            key_after.and_then(|it| it.split_once('"')).filter(|(_, it)| it.starts_with(':'));
+            after.trim_start().trim_start_matches(',').trim_start().strip_prefix(quotes);
+        let key_after =
+            key_after.and_then(|it| it.split_once(quotes)).filter(|(_, it)| it.starts_with(':'));
         key_before.is_some_and(|(_, key)| is_field(key))
             || key_after.is_some_and(|(key, _)| is_field(key))
             || after.starts_with('"') && !self.before().ends_with('"')

@@ -78,6 +78,12 @@ pub(super) fn is_unfilled(name: &str, section: &str) -> bool {
     rest.is_some_and(|it| it.is_empty() || it.trim_start().starts_with("# note:"))
 }
 
+/// In an element, `&amp;` may be an escape or part of the text. In JSON there, it is text.
+pub(super) fn has_xml_escapes(content: &str) -> bool {
+    let escapes = ["&amp;", "&lt;", "&gt;", "&quot;", "&apos;", "<![CDATA["];
+    !content.starts_with(['{', '[']) && escapes.iter().any(|it| content.contains(it))
+}
+
 fn head(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_TAG_LEN)]
 }
