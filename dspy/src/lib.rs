@@ -32,6 +32,10 @@
 //! | Improve its prompts | [`optimize`] |
 //! | Test with no model | [`testing`] |
 //!
+//! No feature is on by default. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with
+//! them. `local` adds the embedded model behind `Lm::new("local")`, and `parquet` adds that format to
+//! [`data::load`]. `chrono`, `indexmap`, `jiff`, `url` and `uuid` allow those crates' types as fields.
+//!
 //! The manual is the repository's `docs` folder.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
