@@ -121,3 +121,10 @@ fn an_enum_is_held_to_the_keywords_beside_it() {
     }
     assert!(Schema::from_json(json!({"const": 1, "enum": [2]})).unwrap().decode("1").is_err());
 }
+
+#[test]
+fn latex_never_turns_into_control_characters() {
+    refuses::<Cat>(&[r#"{"name": "\boxed{5}"}"#, r#"{"name": "2 \times \frac{1}{2}"}"#]);
+    let cat: Cat = decode(r#"{"name": "\\frac{1}{2}\ttime\fbar"}"#).unwrap();
+    assert_eq!(cat.name, "\\frac{1}{2}\ttime\u{c}bar");
+}

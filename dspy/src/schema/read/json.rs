@@ -23,6 +23,8 @@ pub(super) struct Reader<'a> {
     /// What the open containers hold so far. A list's items have no key.
     held: SmallVec<[Entry<'a>; 16]>,
     pub at: usize,
+    /// Whether a model wrote the text, so that valid JSON may not be what it meant.
+    pub is_reply: bool,
     /// Whether a key and its colon were read, which prose in brackets rarely has.
     pub saw_key: bool,
     /// How many containers are open. After a fault, how many were.
@@ -41,7 +43,15 @@ pub(crate) fn read_whole<'a>(text: &'a str, arena: &'a Bump) -> Result<Raw<'a>, 
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str, arena: &'a Bump) -> Self {
-        Self { text, arena, held: SmallVec::new(), at: 0, saw_key: false, depth: 0 }
+        Self {
+            text,
+            arena,
+            held: SmallVec::new(),
+            at: 0,
+            is_reply: false,
+            saw_key: false,
+            depth: 0,
+        }
     }
 
     fn rest(&self) -> &'a str {
@@ -117,7 +127,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn string(&mut self) -> Result<&'a str, Fault> {
-        Ok(match string::read(self.text, &mut self.at)? {
+        Ok(match string::read(self.text, &mut self.at, self.is_reply)? {
             Cow::Borrowed(text) => text,
             Cow::Owned(text) => self.arena.alloc_str(&text),
         })

@@ -207,6 +207,7 @@ impl<'a> Scanner<'a, '_> {
     fn json(&mut self) -> Result<(), Fault> {
         let rest = self.rest;
         let mut reader = Reader::new(rest, self.arena);
+        reader.is_reply = true;
         let result = reader.value(b'}');
         let (read, after) = rest.split_at(reader.at);
         let inside = rest[1..].trim_start();

@@ -1,4 +1,5 @@
-//! Quoted strings. Valid JSON always reads as JSON; repairs apply only where it would be an error.
+//! Quoted strings. Valid JSON is never read in another way; repairs apply only where it would be
+//! an error.
 
 use std::borrow::Cow;
 
@@ -11,7 +12,11 @@ pub(super) fn opens(text: &str) -> bool {
 
 /// Reads the string that opens at `at`, and moves `at` past it or to the fault.
 #[inline(always)]
-pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
+pub(super) fn read<'a>(
+    text: &'a str,
+    at: &mut usize,
+    is_reply: bool,
+) -> Result<Cow<'a, str>, Fault> {
     // Most strings have no escape, and end at a quote that punctuation follows.
     if let [b'"', body @ ..] = &text.as_bytes()[*at..]
         && let Some(len) = memchr::memchr2(b'"', b'\\', body)
@@ -20,22 +25,26 @@ pub(super) fn read<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fa
         *at += len + 2;
         return Ok(text[*at - len - 1..*at - 1].into());
     }
-    read_with_repairs(text, at)
+    read_with_repairs(text, at, is_reply)
 }
 
 #[inline(never)]
-fn read_with_repairs<'a>(text: &'a str, at: &mut usize) -> Result<Cow<'a, str>, Fault> {
+fn read_with_repairs<'a>(
+    text: &'a str,
+    at: &mut usize,
+    is_reply: bool,
+) -> Result<Cow<'a, str>, Fault> {
     let rest = &text[*at..];
     if let Some(fence) = ["\"\"\"", "'''"].into_iter().find(|fence| rest.starts_with(fence)) {
         let len = rest[3..].find(fence);
         *at = len.map_or(text.len(), |len| *at + len + 6);
-        return unescape(&rest[3..3 + len.ok_or(Fault::CutOff)?], false);
+        return unescape(&rest[3..3 + len.ok_or(Fault::CutOff)?], false, is_reply);
     }
     let opener = rest.chars().next().ok_or(Fault::CutOff)?;
     let body = &rest[opener.len_utf8()..];
     let end = find_end(body, opener);
     *at = end.map_or(text.len(), |(len, closer)| text.len() - body.len() + len + closer.len_utf8());
-    unescape(&body[..end?.0], opener == '\'')
+    unescape(&body[..end?.0], opener == '\'', is_reply)
 }
 
 /// The length of the string's content, and the mark that closes it.
@@ -120,7 +129,7 @@ fn is_lone_mark(before: Option<char>, after: &str) -> bool {
 
 /// Applies JSON's escapes. A backslash that starts none is kept, as in `\alpha` or `D:\Maps`. But
 /// then the model was not escaping, and a `\n` or `\\` beside it could mean either thing.
-fn unescape(content: &str, is_python: bool) -> Result<Cow<'_, str>, Fault> {
+fn unescape(content: &str, is_python: bool, is_reply: bool) -> Result<Cow<'_, str>, Fault> {
     if !content.contains('\\') {
         return Ok(content.into());
     }
@@ -133,6 +142,9 @@ fn unescape(content: &str, is_python: bool) -> Result<Cow<'_, str>, Fault> {
             Some(&quote @ (b'"' | b'\'' | b'/')) => (quote.into(), 1),
             Some(b'\\') => ('\\', 1),
             Some(b'n') => ('\n', 1),
+            Some(b'b' | b'f' | b't' | b'r') if is_reply && starts_latex(escaped) => {
+                return Err(Fault::Expected("a doubled backslash before each LaTeX command"));
+            }
             Some(b't') => ('\t', 1),
             Some(b'r') => ('\r', 1),
             Some(b'b') => ('\u{8}', 1),
@@ -158,6 +170,29 @@ fn unescape(content: &str, is_python: bool) -> Result<Cow<'_, str>, Fault> {
         return Err(Fault::Expected("every backslash in the string to be escaped"));
     }
     Ok((text + rest).into())
+}
+
+/// As JSON, `\frac` is a form feed and `rac`, which no model means.
+fn starts_latex(escaped: &str) -> bool {
+    const COMMANDS: [&str; 16] = [
+        "bar{",
+        "begin{",
+        "beta",
+        "binom{",
+        "boxed{",
+        "forall",
+        "frac",
+        "rightarrow",
+        "right)",
+        "right]",
+        "text{",
+        "textbf{",
+        "textit{",
+        "tfrac",
+        "theta",
+        "times",
+    ];
+    COMMANDS.iter().any(|command| escaped.starts_with(command))
 }
 
 /// The number written in the `digits` characters after an escape's letter.
