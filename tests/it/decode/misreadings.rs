@@ -128,3 +128,21 @@ fn latex_never_turns_into_control_characters() {
     let cat: Cat = decode(r#"{"name": "\\frac{1}{2}\ttime\fbar"}"#).unwrap();
     assert_eq!(cat.name, "\\frac{1}{2}\ttime\u{c}bar");
 }
+
+#[test]
+fn a_draft_between_any_familys_reasoning_marks_is_not_the_answer() {
+    for (start, end) in [
+        ("◁think▷", "◁/think▷"),
+        ("<seed:think>", "</seed:think>"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+        ("<|channel|>analysis<|message|>", "<|end|>"),
+    ] {
+        let draft = format!(r#"{start}Perhaps {{"name": "Tom"}}"#);
+        refuses::<Cat>(&[&draft, &format!("{draft}{end}I cannot tell.")]);
+        assert_eq!(
+            decode::<Cat>(&format!(r#"{draft}{end}◁ {{"name": "Kit"}}"#)).unwrap().name,
+            "Kit"
+        );
+    }
+}

@@ -17,6 +17,16 @@ const REASONING_TAGS: [&str; 8] = [
     "analysis",
 ];
 
+/// What models put around their reasoning where that is no XML tag.
+const REASONING_MARKS: [(&str, &str); 6] = [
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<seed:think>", "</seed:think>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|channel|>analysis", "<|end|>"),
+];
+
 const CODE_LANGUAGES: [&str; 16] = [
     "sh",
     "bash",
@@ -67,7 +77,7 @@ pub(in crate::schema) fn scan<'a>(
     let rereads = 4 * text.len() + 4096;
     let mut scanner =
         Scanner { text, arena, rest: text, wanted, found, style: None, in_code: false, rereads };
-    while let Some(at) = scanner.rest.find(['{', '[', '<', '"', '`']) {
+    while let Some(at) = scanner.rest.find(['{', '[', '<', '"', '`', '◁']) {
         scanner.rest = &scanner.rest[at..];
         scanner.step()?;
     }
@@ -109,32 +119,31 @@ impl<'a> Scanner<'a, '_> {
 
     fn step(&mut self) -> Result<(), Fault> {
         let rest = self.rest;
+        if let Some((_, end)) = REASONING_MARKS.iter().find(|(start, _)| rest.starts_with(start)) {
+            self.after_reasoning(rest.split_once(end).ok_or(Fault::CutOff)?.1);
+            return Ok(());
+        }
         match rest.as_bytes() {
             [b'<', ..] => match Tag::parse(rest) {
                 Some(tag) => self.tag(&tag),
                 None => self.pass(0),
             },
             [b'"', ..] if starts_encoded_json(rest) => self.json(),
-            [b'"', ..] => self.pass(0),
             [b'`', b'`', b'`', ..] => {
                 self.rest = rest.trim_start_matches('`');
                 let language = self.rest.split(|c: char| !c.is_alphanumeric()).next();
                 self.in_code = language.is_some_and(|it| CODE_LANGUAGES.contains(&it));
                 Ok(())
             }
-            [b'`', ..] => self.pass(0),
             _ if starts_marker(rest) => self.marker(),
-            _ if rest.starts_with("[THINK]") => {
-                self.after_reasoning(rest.split_once("[/THINK]").ok_or(Fault::CutOff)?.1);
-                Ok(())
-            }
-            _ => self.json(),
+            [b'{' | b'[', ..] => self.json(),
+            _ => self.pass(0),
         }
     }
 
     /// Takes the character at hand for prose, after `read` bytes were looked at.
     fn pass(&mut self, read: usize) -> Result<(), Fault> {
-        self.rest = &self.rest[1..];
+        self.rest = &self.rest[self.rest.ceil_char_boundary(1)..];
         let left = self.rereads.checked_sub(read);
         self.rereads = left.ok_or(Fault::Expected("fewer brackets and tags that never close"))?;
         Ok(())
