@@ -126,11 +126,13 @@ impl Run {
     }
 
     fn warnings(&self) -> impl Iterator<Item = String> {
-        let skipped = self.skipped_proposals.last().map(|last| {
-            format!("{} proposals were skipped; the last: {last}", self.skipped_proposals.len())
-        });
+        let skipped =
+            self.skipped_proposals.last().map(|last| match self.skipped_proposals.len() {
+                1 => format!("1 proposal was skipped: {last}"),
+                count => format!("{count} proposals were skipped; the last: {last}"),
+            });
         let unanswered = (self.unanswered > 0)
-            .then(|| format!("{} runs got no reply, and scored 0.", self.unanswered));
+            .then(|| format!("{} of the runs got no reply, and scored 0.", self.unanswered));
         let flattered = (self.best > 0 && self.trials.len() > 2).then(|| {
             "The winner was chosen on these examples, so its score and gain lean high.".into()
         });

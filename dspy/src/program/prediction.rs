@@ -1,10 +1,13 @@
 use std::fmt;
 use std::ops::Deref;
 
+use serde::{Serialize, Serializer};
+
 use crate::context::Tally;
 use crate::record::{Attempt, Step, Trace, Usage};
 
-/// A module's validated output, with what it took to get it. It derefs to the output.
+/// A module's validated output, with what it took to get it. It derefs to the output, and
+/// serializes as the output alone.
 ///
 /// ```
 /// # use dspy::prelude::*;
@@ -80,6 +83,13 @@ impl<T> Deref for Prediction<T> {
 
     fn deref(&self) -> &T {
         &self.output
+    }
+}
+
+// The tally stays out: it holds inputs and rejected replies, which a service must not send on.
+impl<T: Serialize> Serialize for Prediction<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.output.serialize(serializer)
     }
 }
 

@@ -3,3 +3,4 @@
 mod built_in;
 mod composition;
 mod dynamic;
+mod serving;
