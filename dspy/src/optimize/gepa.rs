@@ -155,9 +155,7 @@ async fn worst_runs(
         }
         let mut rows = search.next_train(wanted);
         rows.retain(|&row| runs.iter().all(|run| run.row != row));
-        runs.extend(
-            search.run(rows.into_iter().map(|row| Job::new(candidate, row)).collect()).await?,
-        );
+        runs.extend(search.run(Job::on_each(candidate, rows)).await?);
     }
     runs.sort_by(|a, b| a.score.value().total_cmp(&b.score.value()));
     runs.truncate(count);

@@ -9,6 +9,8 @@ use crate::optimize::options::Options;
 use crate::record::Usage;
 
 const BYTES_PER_TOKEN: usize = 4;
+/// What a chat template puts around a question and its answer.
+const EXCHANGE_BYTES: usize = 10 * BYTES_PER_TOKEN;
 /// For a step's reply, beyond what the label shows of it.
 const REPLY_TOKENS: usize = 40;
 
@@ -53,7 +55,7 @@ pub(crate) fn forecast<A: Algorithm>(
         let own = tuning.nearest.as_ref().map_or(tuning.demos.len(), |nearest| nearest.k);
         let demos = own.max(algorithm.most_demos().div_ceil(2)).min(data.rows.len());
         let fixed = tuning.instruction.len() + part.predictor.output_schema().compact().len();
-        fixed + input + demos * (input + label)
+        fixed + input + EXCHANGE_BYTES + demos * (input + label + EXCHANGE_BYTES)
     });
     let read = prompts.sum::<usize>() / BYTES_PER_TOKEN;
     let written = parts.len() * (label / BYTES_PER_TOKEN + REPLY_TOKENS);

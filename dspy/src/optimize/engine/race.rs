@@ -196,9 +196,10 @@ impl Search<'_> {
         let (mut jobs, mut owners) = (Vec::new(), Vec::new());
         for &(at, count) in &targets {
             let Entry { candidate, scores, .. } = &self.entries[at];
-            jobs.extend(
-                self.val_order[scores.len()..count].iter().map(|&it| Job::new(candidate, it)),
-            );
+            jobs.extend(Job::on_each(
+                candidate,
+                self.val_order[scores.len()..count].iter().copied(),
+            ));
             owners.resize(jobs.len(), at);
         }
         let rollouts = self.run(jobs).await.inspect_err(|_| {

@@ -26,7 +26,8 @@ const MOST_UNANSWERED: usize = 16;
 /// One run of the program.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Job {
-    pub candidate: Candidate,
+    /// Shared by its rows, as it may list every training example.
+    pub candidate: Arc<Candidate>,
     pub row: usize,
     pub sample: u32,
     pub by_teacher: bool,
@@ -34,7 +35,12 @@ pub(crate) struct Job {
 
 impl Job {
     pub fn new(candidate: &Candidate, row: usize) -> Self {
-        Self { candidate: candidate.clone(), row, sample: 0, by_teacher: false }
+        Self { candidate: Arc::new(candidate.clone()), row, sample: 0, by_teacher: false }
+    }
+
+    pub fn on_each(candidate: &Candidate, rows: impl IntoIterator<Item = usize>) -> Vec<Self> {
+        let first = Self::new(candidate, 0);
+        rows.into_iter().map(|row| Self { row, ..first.clone() }).collect()
     }
 }
 

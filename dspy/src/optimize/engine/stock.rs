@@ -1,6 +1,7 @@
 //! Each instruction and demo of a search, kept once, so that a candidate is a few numbers.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::task::{Data, Part};
 use crate::context::{Demo, Format, Nearest, State, Tuning};
@@ -81,9 +82,12 @@ impl Stock {
     }
 
     /// Takes out the demos that were made from `row`.
-    pub fn hide(&self, candidate: &mut Candidate, row: usize) {
-        for choice in candidate {
-            choice.demos.retain(|&demo| self.source_of(demo) != Some(row));
+    pub fn hide(&self, candidate: &mut Arc<Candidate>, row: usize) {
+        let is_of_row = |demo: &usize| self.source_of(*demo) == Some(row);
+        if candidate.iter().flat_map(|choice| &choice.demos).any(is_of_row) {
+            for choice in Arc::make_mut(candidate) {
+                choice.demos.retain(|demo| !is_of_row(demo));
+            }
         }
     }
 
