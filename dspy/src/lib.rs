@@ -50,8 +50,6 @@ mod error;
 mod files;
 mod lm;
 mod macros;
-#[cfg(doctest)]
-mod manual;
 mod options;
 mod predict;
 mod program;

@@ -1,5 +1,7 @@
 //! Support code for the integration tests.
 
+#[cfg(doctest)]
+mod manual;
 mod response;
 mod server;
 
