@@ -31,11 +31,26 @@ struct Summarize {
     tone: Tone,
 }
 
+/// Without it, a very small model copies the article until it runs out of room.
+fn demo() -> (SummarizeInput, SummarizeOutput) {
+    let article = "The library in Oster will close for six weeks in May while its roof is mended. \
+        Loans will be extended, and a van will bring books to the square on Fridays. Readers \
+        complain that there will be nowhere to study during the exams.";
+    let takeaways = ["Loans are extended", "A van comes on Fridays", "Students lose their desks"];
+    let card = SummarizeOutput {
+        tldr: "Oster's library closes for repairs.".into(),
+        takeaways: takeaways.map(String::from).into(),
+        tone: Tone::Negative,
+    };
+    (SummarizeInput::new(article), card)
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let cheap = dspy_examples::lm()?;
     let strong = dspy_examples::lm_from("DSPY_STRONG_MODEL")?;
     let summarize = Predict::<Summarize>::new()
+        .demos([demo()])
         .require("the tldr is shorter than the article", |input, out| {
             out.tldr.len() < input.article.len()
         })

@@ -60,9 +60,11 @@ pub async fn dspy_rs<T: Task>(base_url: &str) -> Client<T> {
     let lm = LM::builder().model("model".into()).base_url(base_url.into());
     let lm = Arc::new(lm.api_key("test-key".into()).build().await.unwrap());
     let is_small = T::NAME == <Small as dspy::Signature>::NAME;
-    let predict = if is_small { Predict::new(Classify::new()) } else { Predict::new(Extract::new()) };
+    let predict =
+        if is_small { Predict::new(Classify::new()) } else { Predict::new(Extract::new()) };
     client::<T, _>((lm, predict), async |(lm, predict), text| {
-        let input = Example::new([("text".into(), text.into())].into(), vec!["text".into()], vec![]);
+        let input =
+            Example::new([("text".into(), text.into())].into(), vec!["text".into()], vec![]);
         let fields = predict.forward_with_config(input, Arc::clone(lm)).await.unwrap().data;
         serde_json::from_value(fields.into_iter().collect()).unwrap()
     })

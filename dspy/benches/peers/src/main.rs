@@ -38,10 +38,15 @@ async fn compare<T: Task>(calls: usize) {
     let native = clients::dspy::<T>(&mock.base_url, Enforcement::Native);
     native(T::input()).await;
     let mut clients = vec![
-        ("bare", &mock, clients::bare::<T>(&mock.base_url, &mock.last_request()["response_format"])),
+        (
+            "bare",
+            &mock,
+            clients::bare::<T>(&mock.base_url, &mock.last_request()["response_format"]),
+        ),
         ("dspy", &mock, native),
         (
-            "dspy, schema in the prompt", &mock,
+            "dspy, schema in the prompt",
+            &mock,
             clients::dspy::<T>(&mock.base_url, Enforcement::Prompt { reason: String::new() }),
         ),
         ("rstructor", &mock, clients::rstructor::<T>(&mock.base_url)),
@@ -92,11 +97,10 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 /// The text of the messages, and the compact JSON of any `response_format`.
 fn prompt_tokens(request: &Value) -> usize {
-    let texts = request["messages"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["content"].as_str().or(it["content"][0]["text"].as_str()).unwrap().to_owned());
+    let texts =
+        request["messages"].as_array().unwrap().iter().map(|it| {
+            it["content"].as_str().or(it["content"][0]["text"].as_str()).unwrap().to_owned()
+        });
     texts
         .chain(request.get("response_format").map(Value::to_string))
         .map(|text| count_tokens(&text))

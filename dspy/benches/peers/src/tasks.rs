@@ -73,7 +73,9 @@ pub struct Text {
     pub text: String,
 }
 
-pub trait Task: Signature<Input = Text, Output: Instructor + JsonSchema + PartialEq + Debug> {
+pub trait Task:
+    Signature<Input = Text, Output: Instructor + JsonSchema + PartialEq + Debug>
+{
     fn input() -> String;
     fn answer() -> Self::Output;
 }
