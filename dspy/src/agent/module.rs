@@ -1,25 +1,11 @@
 //! What `ReAct` and the code modules have in common.
 
-use std::sync::Arc;
-
 use crate::error::Result;
 use crate::options::check_nonzero;
-use crate::predict::ask::Asker;
-use crate::program::{Predictor, Shape};
-use crate::schema::Schema;
 use crate::tool::Runner;
 
 /// The tool or function through which an answer is given. Its arguments are the output's fields.
 pub(super) const SUBMIT: &str = "submit";
-
-/// Gives the predictor the output that an agent's demos have, and returns its former shape.
-pub(super) fn reshape(asker: &mut Asker, output: Schema) -> Arc<Shape> {
-    let shape = Arc::clone(&asker.predictor.shape);
-    let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
-    predictor.tuning_mut().clone_from(asker.predictor.tuning());
-    asker.predictor = predictor;
-    shape
-}
 
 /// Refuses limits under which an agent could only guess.
 pub(super) fn check_limits(max_iters: usize, runner: &Runner) -> Result<()> {

@@ -13,9 +13,9 @@ use crate::adapter::Prompt;
 use crate::context::{Context, Progress, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Origin, Reply, Request, Sink};
-use crate::program::Predictor;
 use crate::program::rules::Passable;
-use crate::record::{Attempt, AttemptStatus, Failure, Trace, TracedCall};
+use crate::program::{Predictor, Shape};
+use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
 use crate::schema::{Mode, Schema};
 
 const DEFAULT_REASKS: u32 = 1;
@@ -61,6 +61,15 @@ impl Asker {
             fault: None,
             prompts: Recent::default(),
         }
+    }
+
+    /// Gives the predictor another output, keeps its tuning, and returns its former shape.
+    pub fn reshape(&mut self, output: Schema) -> Arc<Shape> {
+        let shape = Arc::clone(&self.predictor.shape);
+        let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
+        predictor.tuning_mut().clone_from(self.predictor.tuning());
+        self.predictor = predictor;
+        shape
     }
 
     pub fn models_in(&self, cx: &Context) -> &Models {
@@ -216,7 +225,8 @@ impl Asker {
         reply: &Reply,
         judge: Judge<'_, T>,
     ) -> Result<(String, (T, Vec<Failure>))> {
-        let mode = Mode::of_reply(self.typed, &prompt.enforcement);
+        let null_omits = !matches!(prompt.enforcement, Enforcement::Prompt { .. });
+        let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
         decode(&self.predictor.shape.output, mode, reply.text(), judge)
     }
 }

@@ -9,7 +9,7 @@ use super::Predict;
 use super::options::predict_options;
 use crate::context::Context;
 use crate::error::Result;
-use crate::program::{Module, Predictor, Shape, Signature, delegate_parameters};
+use crate::program::{Module, Signature, delegate_parameters};
 use crate::schema::node::Kind;
 
 const FIELD: &str = "reasoning";
@@ -58,9 +58,8 @@ impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
             }
         });
         let output = if adds_reasoning { output.with_rules_on(own_fields) } else { output };
-        let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&old.shape) }, "");
-        predictor.tuning_mut().clone_from(old.tuning());
-        (predict.asker.predictor, predict.asker.adds_reasoning) = (predictor, adds_reasoning);
+        predict.asker.reshape(output);
+        predict.asker.adds_reasoning = adds_reasoning;
         Self { predict }
     }
 }

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::options::zero_option;
 use crate::program::{Module, delegate_parameters};
+use crate::schema::one_line;
 
 type Ballot<T> = Arc<dyn Fn(&T) -> Result<Value> + Send + Sync>;
 
@@ -48,13 +49,7 @@ impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
 fn normalized_json<T: Serialize>(value: &T) -> Result<Value> {
     fn normalized(value: Value) -> Value {
         match value {
-            Value::String(text) => text
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ")
-                .trim_end_matches('.')
-                .to_lowercase()
-                .into(),
+            Value::String(text) => one_line(&text).trim_end_matches('.').to_lowercase().into(),
             Value::Array(items) => items.into_iter().map(normalized).collect(),
             Value::Object(fields) => {
                 fields.into_iter().map(|(name, value)| (name, normalized(value))).collect()

@@ -138,8 +138,8 @@ fn range<T: Display + PartialEq>(min: Option<T>, max: Option<T>) -> Option<Strin
     }
 }
 
-/// A description on one line, so that it cannot break out of a comment or a list item.
-pub(super) fn one_line(text: &str) -> String {
+/// Text on one line, so that it cannot break out of a comment or a list item.
+pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

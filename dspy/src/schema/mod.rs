@@ -33,6 +33,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use self::align::Aligner;
 pub(crate) use self::align::Mode;
 pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
+pub(crate) use self::describe::one_line;
 use self::dialect::DIALECTS;
 pub(crate) use self::dialect::Dialect;
 pub(crate) use self::finite::to_json_text;

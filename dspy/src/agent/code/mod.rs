@@ -16,7 +16,7 @@ pub use self::javascript::JavaScript;
 pub use self::modules::{CodeAct, ProgramOfThought};
 use self::sandbox::AnySandbox;
 pub use self::sandbox::{Execution, Sandbox};
-use super::module::{SUBMIT, check_limits, reshape};
+use super::module::{SUBMIT, check_limits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::predict::ask::Asker;
 use crate::program::Shape;
@@ -60,7 +60,7 @@ impl Kit {
                 "required": ["reasoning", CODE],
             });
         });
-        let shape = reshape(asker, output);
+        let shape = asker.reshape(output);
         asker.predictor.write_worked_with(|_, _, _| {
             let message = "a trace lacks the turns in which code was written, so they cannot be \
                            exported; `freeze` that predictor to leave it out";

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use self::protocol::Protocol;
 use self::run::Run;
-use super::module::{SUBMIT, agent_module, check_limits, reshape};
+use super::module::{SUBMIT, agent_module, check_limits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::predict::ask::Asker;
 use crate::predict::{Predict, Recent};
@@ -104,7 +104,7 @@ impl<S: Signature> ReAct<S> {
             return Err(Error::new(ErrorKind::Schema, message));
         }
         let output = demo::with_trajectory(&asker.predictor.shape.output, &tools);
-        let shape = reshape(&mut asker, output);
+        let shape = asker.reshape(output);
         let (runner, protocols) = Default::default();
         let kit = Kit { shape, tools, runner, max_iters: DEFAULT_MAX_ITERS, protocols };
         let own = kit.clone();

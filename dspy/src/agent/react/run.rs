@@ -239,8 +239,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             }
             return Verdict::Calls(turn);
         }
-        let mode = Mode::of_reply(self.asker.typed, &protocol.prompt.enforcement);
-        let mode = Mode { null_omits: true, ..mode };
+        let mode = Mode { typed: self.asker.typed, null_omits: true, ..Mode::default() };
         let raw = first.arguments.clone();
         let (json, (output, missed)) = match decode(&self.kit.shape.output, mode, &raw, judge) {
             Ok(judged) => judged,

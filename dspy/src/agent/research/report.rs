@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Note;
 use crate::record::{Passage, SectionStatus};
+use crate::schema::one_line;
 
 /// What [`DeepResearch`](super::DeepResearch) wrote.
 ///
@@ -80,7 +81,7 @@ impl ResearchReport {
 
 /// One line that Markdown shows as it is.
 fn escaped(text: &str) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = one_line(text);
     let first_mark = line.find(|c: char| !c.is_ascii_digit());
     let mut escaped = String::new();
     for (at, character) in line.char_indices() {

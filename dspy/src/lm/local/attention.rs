@@ -3,7 +3,7 @@
 //! Its products are ndarray's. candle's sum in an order that depends on the number of rows, and on
 //! Linux each of them reads `/proc/cpuinfo`, which takes longer than the product.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use candle_core::utils::barrier_pool;
 use candle_core::{Device, Tensor};
@@ -13,6 +13,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeError};
 use super::Computed;
 use super::config::Config;
 use super::kv_cache::Head;
+use crate::sync::lock;
 
 /// The cosine and sine by which a token's position turns one pair of a head's values.
 type Turn = (f32, f32);
@@ -69,15 +70,14 @@ pub(super) fn attend<'a>(
     }
     // On candle's threads, which would otherwise spin beside any others.
     let (queue, outcome) = (Mutex::new(tasks), Mutex::new(Ok(())));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    let next = || lock(&queue).pop();
     barrier_pool().execute(|_| {
         if let Err(error) = std::iter::from_fn(&next).try_for_each(|task| task.run(config)) {
-            *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+            *lock(&outcome) = Err(error);
         }
     });
     drop(queue);
-    let outcome = outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
-    outcome.map_err(candle_core::Error::wrap)?;
+    lock(&outcome).clone().map_err(candle_core::Error::wrap)?;
     Tensor::from_vec(result, (tokens, config.heads * config.head_width), &Device::Cpu)
 }
 

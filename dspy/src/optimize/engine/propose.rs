@@ -9,6 +9,7 @@ use crate::eval::stop::{OUTAGE, ends_run, is_outage, stopped_by};
 use crate::eval::text::{bare, brief, clip};
 use crate::predict::Predict;
 use crate::program::{Module, Signature};
+use crate::schema::one_line;
 use crate::signature;
 
 /// How much of one value a proposer sees. It also keeps an attachment's bytes out of the prompt.
@@ -254,7 +255,7 @@ impl Search<'_> {
     fn task_of(&self, part: usize) -> String {
         let shape = &self.parts[part].predictor.shape;
         let [input, output] = [&shape.input, &shape.output].map(|schema| {
-            let words = schema.compact().split_whitespace().collect::<Vec<_>>().join(" ");
+            let words = one_line(&schema.compact());
             clip(&words, TYPE_CHARS).into_owned()
         });
         let mut task = format!("From {input}, give {output}.");

@@ -16,7 +16,7 @@ use super::describe::expectation;
 use super::escape::write_string;
 use super::node::{Graph, Id, Kind};
 use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
-use crate::record::{Enforcement, Failure};
+use crate::record::Failure;
 
 /// More failures than this help neither a person nor a model.
 const MAX_FAILURES: usize = 10;
@@ -36,17 +36,6 @@ pub(crate) struct Mode {
     pub closed: bool,
     /// The types' own rules are not run.
     pub skip_rules: bool,
-}
-
-impl Mode {
-    /// For a reply whose schema had this treatment.
-    pub fn of_reply(typed: bool, enforcement: &Enforcement) -> Self {
-        Self {
-            typed,
-            null_omits: !matches!(enforcement, Enforcement::Prompt { .. }),
-            ..Self::default()
-        }
-    }
 }
 
 pub(super) struct Aligner<'g> {
