@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use aws_lc_rs::digest::{self, SHA256};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{io_error, write_atomically};
@@ -118,7 +118,5 @@ pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
 }
 
 pub(crate) fn sha256(content: impl AsRef<[u8]>) -> [u8; 32] {
-    let mut bytes = [0; 32];
-    bytes.copy_from_slice(digest::digest(&SHA256, content.as_ref()).as_ref());
-    bytes
+    Sha256::digest(content).into()
 }
