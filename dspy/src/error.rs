@@ -79,24 +79,24 @@ pub enum ErrorKind {
 /// assert!(error.downcast_ref::<std::fmt::Error>().is_some());
 /// ```
 #[derive(Clone)]
-pub struct Error(pub(crate) Box<Details>);
+pub struct Error(Box<Details>);
 
 #[derive(Clone)]
-pub(crate) struct Details {
-    pub kind: ErrorKind,
-    pub message: String,
-    pub failures: Vec<Failure>,
-    pub raw_reply: Option<String>,
-    pub status: Option<u16>,
-    pub retryable: bool,
-    pub retry_after: Option<Duration>,
-    pub usage: Usage,
-    pub cost: Option<f64>,
-    pub attempts: Vec<Attempt>,
-    pub trace: Trace,
-    pub span: Option<SpanId>,
-    pub failed_step: Option<FailedStep>,
-    pub wrapped: Option<Arc<dyn StdError + Send + Sync>>,
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    failures: Vec<Failure>,
+    raw_reply: Option<String>,
+    status: Option<u16>,
+    retryable: bool,
+    retry_after: Option<Duration>,
+    usage: Usage,
+    cost: Option<f64>,
+    attempts: Vec<Attempt>,
+    trace: Trace,
+    span: Option<SpanId>,
+    failed_step: Option<FailedStep>,
+    wrapped: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 impl Error {
@@ -133,16 +133,114 @@ impl Error {
 
     /// Sets how long the server asked us to wait before a retry.
     #[must_use]
-    pub fn with_retry_after(mut self, delay: Duration) -> Self {
-        self.0.retry_after = Some(delay);
+    pub fn with_retry_after(mut self, delay: impl Into<Option<Duration>>) -> Self {
+        self.0.retry_after = delay.into();
         self
+    }
+
+    /// Sets whether the same request may succeed later, in place of the kind's default.
+    #[must_use]
+    pub fn with_retryable(mut self, retryable: bool) -> Self {
+        self.0.retryable = retryable;
+        self
+    }
+
+    /// Sets the HTTP status with which a server refused the request.
+    #[must_use]
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// Sets the tokens that were spent before the failure, so that budgets count them.
+    #[must_use]
+    pub fn with_usage(mut self, usage: Usage) -> Self {
+        self.0.usage = usage;
+        self
+    }
+
+    /// Sets the US dollars that were spent before the failure. `None` means that they are unknown.
+    #[must_use]
+    pub fn with_cost(mut self, usd: impl Into<Option<f64>>) -> Self {
+        self.0.cost = usd.into();
+        self
+    }
+
+    /// Sets the model's text, where the error is about a reply.
+    #[must_use]
+    pub fn with_raw_reply(mut self, reply: impl Into<String>) -> Self {
+        self.0.raw_reply = Some(reply.into());
+        self
+    }
+
+    /// Sets the ways in which a reply or an input missed its contract.
+    #[must_use]
+    pub fn with_failures(mut self, failures: Vec<Failure>) -> Self {
+        self.0.failures = failures;
+        self
+    }
+
+    /// Changes the kind, and keeps everything else.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Changes the message, and keeps everything else.
+    #[must_use]
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.0.message = message.into();
+        self
+    }
+
+    /// Puts `what` and a colon before the message, to say what was being done.
+    #[must_use]
+    pub fn context(mut self, what: impl fmt::Display) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_trace(mut self, trace: Trace) -> Self {
+        self.0.trace = trace;
+        self
+    }
+
+    pub(crate) fn with_attempts(mut self, attempts: Vec<Attempt>) -> Self {
+        self.0.attempts = attempts;
+        self
+    }
+
+    pub(crate) fn with_span_id(mut self, span: Option<SpanId>) -> Self {
+        self.0.span = span;
+        self
+    }
+
+    pub(crate) fn with_failed_step(mut self, step: FailedStep) -> Self {
+        self.0.failed_step = Some(step);
+        self
+    }
+
+    /// Sets the value that [`downcast_ref`](Self::downcast_ref) gives.
+    pub(crate) fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
+        self.0.wrapped = Some(Arc::new(source));
+        self
+    }
+
+    /// Edits every text that came from a server or a model, so that keys can be masked.
+    pub(crate) fn edit_texts(&mut self, mut edit: impl FnMut(&mut String)) {
+        edit(&mut self.0.message);
+        self.0.raw_reply.iter_mut().for_each(&mut edit);
+        for failure in &mut self.0.failures {
+            edit(&mut failure.path);
+            edit(&mut failure.expected);
+            failure.found.iter_mut().for_each(&mut edit);
+        }
     }
 
     /// The error for a request that never left, and so is known to have cost nothing.
     pub(crate) fn unspent(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let mut error = Self::new(kind, message);
-        error.0.cost = Some(0.0);
-        error
+        Self::new(kind, message).with_cost(0.0)
     }
 
     /// The error for a reply with these failures.
@@ -166,19 +264,14 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_failures(mut self, failures: Vec<Failure>) -> Self {
-        self.0.failures = failures;
-        self
-    }
-
-    pub(crate) fn with_raw_reply(mut self, reply: impl Into<String>) -> Self {
-        self.0.raw_reply = Some(reply.into());
-        self
-    }
-
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The message alone, without the [`failures`](Self::failures) that `Display` adds.
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     /// Each way in which a reply or an input missed its contract.
@@ -301,8 +394,6 @@ impl From<serde_json::Error> for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        let mut this = Self::other(error);
-        this.0.kind = ErrorKind::Io;
-        this
+        Self::other(error).with_kind(ErrorKind::Io)
     }
 }

@@ -1,31 +1,27 @@
-//! The library as its users see it, one module a topic.
+//! The library as its users see it. The folders have the names of the source's.
 
+mod adapter;
 mod agent;
-#[cfg(feature = "code")]
-mod code;
+mod common;
+mod context;
 mod data;
-mod decode;
-mod derive_parameters;
 mod embed;
 mod eval;
-mod load;
+mod lm;
 #[cfg(feature = "local")]
 mod local;
-#[cfg(feature = "mcp")]
-mod mcp;
+mod macros;
 #[cfg(feature = "otel")]
 mod observe;
 mod optimize;
 mod options;
-mod programs;
-mod providers;
+mod predict;
+mod program;
 #[cfg(feature = "redis")]
 mod redis;
 mod research;
 mod retrieve;
-mod runtime;
-mod save;
-mod signatures;
+mod schema;
 mod testing;
-mod tools;
+mod tool;
 mod ui;

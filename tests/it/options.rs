@@ -7,7 +7,7 @@ use dspy::Exa;
 use dspy::prelude::*;
 use dspy::testing::Scripted;
 
-use crate::runtime::{Qa, QaOutput, question};
+use crate::common::{Qa, QaOutput, question};
 
 #[track_caller]
 fn assert_refused(option: &str, result: Result<impl Debug>) {

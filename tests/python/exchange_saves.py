@@ -1,4 +1,4 @@
-"""Exchanges saves with Python DSPy. The Rust twin of `Desk` is in tests/it/save/mod.rs.
+"""Exchanges saves with Python DSPy. The Rust twin of `Desk` is in tests/it/program/save/mod.rs.
 
 optimize OUT         bootstraps demos with a scripted model, and saves the program
 serve NAME IN OUT    loads IN, prints the prompts of one call as JSON, and saves again

@@ -1,8 +1,8 @@
 //! What `ReAct` and the code modules have in common.
 
 use crate::error::Result;
-use crate::options::check_nonzero;
 use crate::tool::Runner;
+use crate::util::options::check_nonzero;
 
 /// The tool or function through which an answer is given. Its arguments are the output's fields.
 pub(super) const SUBMIT: &str = "submit";

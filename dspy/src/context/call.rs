@@ -163,9 +163,9 @@ impl Context {
             && reservation.is_squeezed
         {
             let limit = reservation.reply_tokens.unwrap_or_default();
-            error.0.kind = ErrorKind::Budget;
-            error.0.message =
+            let message =
                 format!("the budget left room for {limit} tokens, and the reply needed more");
+            *error = error.clone().with_kind(ErrorKind::Budget).with_message(message);
         }
         let outcome = result.as_mut().map(|reply| (reply.usage, reply.cost));
         self.account(lm.model(), outcome, permit, reservation);

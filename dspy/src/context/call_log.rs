@@ -2,8 +2,9 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::{Context, Event, lock};
+use super::{Context, Event};
 use crate::lm::Part;
+use crate::util::sync::lock;
 
 /// The last few model calls. It prints their exact prompts and replies.
 ///

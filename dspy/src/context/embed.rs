@@ -69,14 +69,12 @@ impl Context {
         let (started, cx, mut cached) = (Instant::now(), self.aside(), 0);
         let (cx, span) = cx.open_embedding(embedder.model());
         // Boxed, so that the futures of nested modules stay small.
-        let mut result = span.over(Box::pin(cx.embed_distinct(embedder, texts, &mut cached))).await;
+        let result = span.over(Box::pin(cx.embed_distinct(embedder, texts, &mut cached))).await;
         let tally = cx.take_tally();
         span.set_usage(&tally);
         span.end(result.as_ref().err());
         self.report_cache_health();
-        if let Err(error) = &mut result {
-            (error.0.usage, error.0.cost) = (tally.usage, tally.cost);
-        }
+        let result = result.map_err(|error| error.with_usage(tally.usage).with_cost(tally.cost));
         self.emit_with(|path| Event::Embedding {
             path,
             model: embedder.model().into(),

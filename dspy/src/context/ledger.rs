@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::{Budget, Remaining, lock};
+use super::{Budget, Remaining};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
 use crate::record::Usage;
+use crate::util::sync::lock;
 
 /// The reply length that is set aside when `max_tokens` is unset. Asking for all that a large
 /// budget allows would be refused by the provider, and would let only one call run at a time.

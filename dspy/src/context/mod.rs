@@ -42,7 +42,6 @@ use self::ledger::Ledger;
 use self::scope::Scope;
 use crate::lm::Lm;
 use crate::record::{Failure, Step};
-pub(crate) use crate::sync::lock;
 
 /// What a call runs with: a model, budgets, a cache and subscribers.
 ///

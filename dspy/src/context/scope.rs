@@ -4,8 +4,9 @@ use std::iter::successors;
 use std::sync::{Arc, Mutex};
 
 use super::cache::Key;
-use super::{ByPredictor, Context, PredictorKey, lock};
+use super::{ByPredictor, Context, PredictorKey};
 use crate::record::{Attempt, SpanId, Trace, Usage};
+use crate::util::sync::lock;
 
 pub(super) struct Scope {
     /// `None` for a scope that only keeps a tally apart.

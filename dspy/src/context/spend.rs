@@ -117,7 +117,7 @@ impl Context {
         let (usage, cost) = outcome.unwrap_or_else(|error| {
             // A request that was turned away cost nothing. One that broke off may be billed.
             if error.status().is_some_and(|status| status >= 300) {
-                error.0.cost = Some(0.0);
+                *error = error.clone().with_cost(0.0);
             }
             (error.usage(), error.cost())
         });

@@ -51,7 +51,7 @@ impl FromIterator<(String, Tuning)> for State {
 #[non_exhaustive]
 pub struct Tuning {
     /// What the model is asked to do.
-    #[serde(with = "crate::stored::as_lines")]
+    #[serde(with = "crate::util::stored::as_lines")]
     pub instruction: String,
     /// Worked examples, shown as earlier turns.
     pub demos: Vec<Demo>,

@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::io_error;
 use crate::lm::hub::{self, Fetched, Hub};
-use crate::stored::digest;
+use crate::util::files::io_error;
+use crate::util::stored::digest;
 
 /// A file of a data set on the Hugging Face hub, downloaded once and kept on disk.
 ///

@@ -13,9 +13,9 @@ use super::side::{INPUT, LABEL, Side};
 use super::table::{self, DateOrder, DecimalMark};
 use super::text::decode;
 use crate::error::Result;
-use crate::files::io_error;
 use crate::program::Example;
 use crate::schema::{Schema, deserialize};
+use crate::util::files::io_error;
 
 /// How a data file is written.
 ///

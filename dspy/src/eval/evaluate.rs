@@ -11,8 +11,8 @@ use super::stop::{Brake, Tolerance};
 use super::{BoxMetric, Metric, Report, Row, Score, Summary};
 use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
 use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
+use crate::util::options::check_nonzero;
 
 const DEFAULT_PROMPTS_KEPT: usize = 500;
 

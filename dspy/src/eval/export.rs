@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::text::{bare, fields, not_json};
 use super::{Latency, Report, Row, Spend};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::write_atomically;
-use crate::stored::Header;
+use crate::util::files::write_atomically;
+use crate::util::stored::Header;
 
 const HEADER: Header = Header { format: "dspy-report", version: 1 };
 const SIDES: [&str; 3] = ["input", "expected", "output"];

@@ -35,9 +35,8 @@ impl Spend {
     }
 
     /// Makes an error that ends a whole run tell of this much.
-    pub(crate) fn charge_to(self, mut error: Error) -> Error {
-        (error.0.usage, error.0.cost) = (self.usage, self.cost);
-        error
+    pub(crate) fn charge_to(self, error: Error) -> Error {
+        error.with_usage(self.usage).with_cost(self.cost)
     }
 }
 
@@ -191,10 +190,7 @@ pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
         ErrorKind::Config,
         metric.score(&cx, example, output, trace),
     );
-    let score = span.over(scoring).await.map_err(|mut error| {
-        error.0.message.insert_str(0, "while scoring: ");
-        error
-    });
+    let score = span.over(scoring).await.map_err(|error| error.context("while scoring"));
     span.end(score.as_ref().err());
     (score, Spend::of(&cx.take_tally()))
 }

@@ -1,7 +1,6 @@
 //! Carries the rows of a run that ended early inside its error.
 
 use std::fmt;
-use std::sync::Arc;
 
 use super::{Report, Spend, Summary};
 use crate::error::Error;
@@ -17,12 +16,10 @@ where
     Self: Send + Sync + 'static,
 {
     /// The error keeps the kind of its cause, and tells of all that was spent.
-    pub fn into_error(self, mut cause: Error) -> Error {
+    pub fn into_error(self, cause: Error) -> Error {
         let reports = self.finished.iter().chain([&self.report]);
         let total: Spend = reports.map(|it| it.summary.spend + it.summary.judge_spend).sum();
-        cause.0.message.insert_str(0, &format!("{self}: "));
-        cause.0.wrapped = Some(Arc::new(self));
-        total.charge_to(cause)
+        total.charge_to(cause.context(&self).with_source(self))
     }
 }
 

@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::context::{Context, Event, lock};
+use crate::context::{Context, Event};
 use crate::error::Result;
 use crate::lm::{Reply, Request};
+use crate::util::sync::lock;
 
 /// One model call of the program, as it was sent and answered.
 ///

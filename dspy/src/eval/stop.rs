@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use crate::context::{Context, lock};
+use crate::context::Context;
 use crate::error::{Error, ErrorKind};
+use crate::util::sync::lock;
 
 /// One example may cause a timeout or a server error. So many in a row are an outage.
 pub(crate) const SILENT_IN_A_ROW: usize = 3;
@@ -47,9 +48,7 @@ pub(crate) fn is_turned_away(error: &Error) -> bool {
 
 /// An error as the cause of a stop.
 pub(crate) fn stopped_by(reason: &str, cause: &Error) -> Error {
-    let mut error = cause.clone();
-    error.0.message.insert_str(0, &format!("{reason}: "));
-    error
+    cause.clone().context(reason)
 }
 
 /// How many examples may end in an error.

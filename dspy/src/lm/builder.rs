@@ -12,8 +12,8 @@ use super::price::{Listing, Pricing};
 use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
 use super::{Lm, Price, Reasoning, Settings, Tap};
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero_if_set;
 use crate::record::Enforcement;
+use crate::util::options::check_nonzero_if_set;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_RETRIES: u32 = 2;

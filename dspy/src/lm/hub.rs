@@ -11,7 +11,7 @@ use reqwest::{Client, Response, StatusCode, Url, Version};
 
 use super::providers::{causes, is_loopback, read_env};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::io_error;
+use crate::util::files::io_error;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const MEGABYTE: u64 = 1_000_000;

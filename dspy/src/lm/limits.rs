@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 #[cfg(feature = "redis")]
 use super::redis::{Entry, Quota, Redis, Seat};
 use crate::record::Usage;
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -147,10 +147,7 @@ impl Lm {
 
     /// Refuses what the provider cannot take, before anything is spent.
     pub(crate) fn precheck(&self, request: &Request) -> Result<()> {
-        self.check(request).map_err(|mut error| {
-            error.0.cost = Some(0.0);
-            self.report(error)
-        })
+        self.check(request).map_err(|error| self.report(error.with_cost(0.0)))
     }
 
     fn check(&self, request: &Request) -> Result<()> {
@@ -197,9 +194,9 @@ impl Lm {
                 reply.cost = pricing.charge(reply.usage, reply.cost);
                 verdict::accept(reply)
             }
-            Err(mut error) => {
-                error.0.cost = pricing.charge(error.usage(), error.cost());
-                Err(error)
+            Err(error) => {
+                let cost = pricing.charge(error.usage(), error.cost());
+                Err(error.with_cost(cost))
             }
         };
         let outcome = outcome.map_err(|error| self.report(error));

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Media, Message, Part};
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero_if_set;
 use crate::schema::Schema;
+use crate::util::options::check_nonzero_if_set;
 
 /// Everything a model is asked, in a form that no provider owns.
 ///

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::secrets::{MASK, Secrets};
 use super::{Delta, Reply, Sink};
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 pub(super) struct Screen<'a> {
     keys: &'a [String],

@@ -42,13 +42,7 @@ impl Secrets {
     }
 
     pub fn redact(&self, mut error: Error) -> Error {
-        let details = &mut *error.0;
-        let failures = details.failures.iter_mut().flat_map(|failure| {
-            [&mut failure.path, &mut failure.expected].into_iter().chain(&mut failure.found)
-        });
-        for text in failures.chain([&mut details.message]).chain(&mut details.raw_reply) {
-            self.mask(text);
-        }
+        error.edit_texts(|text| self.mask(text));
         error
     }
 

@@ -38,10 +38,10 @@ pub(super) fn accept(mut reply: Reply) -> Result<Reply> {
         Some(call) if reply.text.is_empty() => call.arguments.clone(),
         _ => reply.text,
     };
-    let mut error = Error::new(kind, message).with_raw_reply(partial);
-    error.0.usage = reply.usage;
-    error.0.cost = reply.cost;
-    Err(error)
+    Err(Error::new(kind, message)
+        .with_raw_reply(partial)
+        .with_usage(reply.usage)
+        .with_cost(reply.cost))
 }
 
 fn has_no_arguments(call: &ToolCall) -> bool {

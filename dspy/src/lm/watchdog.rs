@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 /// Ends work that has shown no progress for too long.
 pub(super) struct Watchdog {

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::Telemetry;
 use super::sender::Sender;
 use crate::error::{Error, Result};
-use crate::options::{bad_option, check_nonzero};
+use crate::util::options::{bad_option, check_nonzero};
 
 const DEFAULT_QUEUE_SIZE: usize = 8192;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use crate::context::lock;
+use crate::util::sync::lock;
 
 const MOST_BYTES: usize = 32 << 20;
 const BATCH_ITEMS: usize = 256;

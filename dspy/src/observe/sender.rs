@@ -76,8 +76,7 @@ impl Sender {
             300..=399 | 404 => (ErrorKind::Config, "; check the address"),
             _ => (ErrorKind::BadRequest, ""),
         };
-        let mut error = Error::new(kind, format!("{} answered {status}{advice}", self.name));
-        error.0.retry_after = header_delay(response.headers());
-        Err(error)
+        let error = Error::new(kind, format!("{} answered {status}{advice}", self.name));
+        Err(error.with_retry_after(header_delay(response.headers())))
     }
 }

@@ -19,9 +19,9 @@ use super::queue::Queue;
 use super::scores::ScoreLayer;
 use super::spans::Enqueue;
 use super::{Count, TelemetryBuilder, langfuse, scores, spans};
-use crate::context::lock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::read_env;
+use crate::util::sync::lock;
 
 const DROP_DEADLINE: Duration = Duration::from_secs(5);
 

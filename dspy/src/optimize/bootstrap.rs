@@ -1,7 +1,7 @@
 use super::engine::{Algorithm, DemoLimits, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::error::Result;
-use crate::options::check_count;
+use crate::util::options::check_count;
 
 const MOST_ROUNDS: usize = 64;
 

@@ -1,7 +1,7 @@
 use super::engine::{Algorithm, Ask, Method, Search, describe_call};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
-use crate::options::check_count;
+use crate::util::options::check_count;
 
 /// How many earlier instructions a proposal sees.
 const HISTORY: usize = 4;

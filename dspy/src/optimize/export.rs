@@ -13,9 +13,9 @@ use super::engine::{Search, Typed};
 use crate::adapter::Prompt;
 use crate::context::{Context, Demo};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{io_error, write_atomically};
 use crate::lm::{Lm, Message, Part, Request, Role};
 use crate::program::{Example, Module, Predictor};
+use crate::util::files::{io_error, write_atomically};
 
 impl<I, L, O> Bootstrap<'_, I, L, O>
 where

@@ -6,7 +6,7 @@ use super::engine::{
 use super::options::{Auto, optimizer};
 use crate::error::Result;
 use crate::eval::score::meets;
-use crate::options::check_nonzero;
+use crate::util::options::check_nonzero;
 
 /// How many rewrites come from one look at a parent's runs.
 const CHILDREN: usize = 3;

@@ -3,7 +3,7 @@ use super::options::optimizer;
 use crate::context::Nearest;
 use crate::error::Result;
 use crate::lm::Embedder;
-use crate::options::check_nonzero;
+use crate::util::options::check_nonzero;
 
 optimizer! {
     /// Gives each predictor the whole training set, of which each call shows the demos nearest to

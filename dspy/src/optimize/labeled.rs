@@ -1,7 +1,7 @@
 use super::engine::{Algorithm, DemoLimits, ORIGINAL, Search};
 use super::options::optimizer;
 use crate::error::Result;
-use crate::options::bad_option;
+use crate::util::options::bad_option;
 
 optimizer! {
     /// Gives each predictor some training examples as demos, and keeps them unless they lower the

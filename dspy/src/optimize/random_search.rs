@@ -1,7 +1,7 @@
 use super::engine::{Algorithm, DemoLimits, Grid, Search, Strategy};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
-use crate::options::check_count;
+use crate::util::options::check_count;
 
 optimizer! {
     /// Draws many sets of demos, labelled and bootstrapped, and races them. It needs no proposer.

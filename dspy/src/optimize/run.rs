@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::eval::html::{cards, escape, line_chart, page};
 use crate::eval::text::{dollars, line, percent, table};
 use crate::eval::{Interval, Spend};
-use crate::files::write_atomically;
 use crate::program::{Changed, Diff};
+use crate::util::files::write_atomically;
 
 /// How many lines of changes are printed, and how much of each.
 const CHANGES_SHOWN: (usize, usize) = (120, 400);

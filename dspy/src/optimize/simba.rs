@@ -1,7 +1,7 @@
 use super::engine::{Algorithm, Ask, Candidate, Job, Method, Rollout, Search};
 use super::options::{Auto, optimizer};
 use crate::error::Result;
-use crate::options::check_count;
+use crate::util::options::check_count;
 
 /// How often each example of a batch is run.
 const SAMPLES: usize = 3;

@@ -10,13 +10,14 @@ use super::chain_of_thought::reasoning_in;
 use super::limits::Limits;
 use super::live::Live;
 use crate::adapter::Prompt;
-use crate::context::{Context, Progress, lock};
+use crate::context::{Context, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Origin, Reply, Request, Sink};
 use crate::program::rules::Passable;
 use crate::program::{Predictor, Shape};
 use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
 use crate::schema::{Mode, Schema};
+use crate::util::sync::lock;
 
 const DEFAULT_REASKS: u32 = 1;
 
@@ -241,13 +242,14 @@ pub(crate) fn decode<T>(
     match schema.align(text, mode) {
         Ok(json) => judge(&json).map(|judged| (json, judged)),
         // The value fits and only a type's own rule is broken, so the other rules can run too.
-        Err(mut error) if error.kind() == ErrorKind::Contract => {
+        Err(error) if error.kind() == ErrorKind::Contract => {
             let json = schema.align(text, Mode { skip_rules: true, ..mode })?;
-            error
-                .0
-                .failures
-                .extend(judge(&json).map_or_else(|error| error.0.failures, |(_, missed)| missed));
-            Err(error)
+            let mut failures = error.failures().to_vec();
+            match judge(&json) {
+                Ok((_, missed)) => failures.extend(missed),
+                Err(broken) => failures.extend_from_slice(broken.failures()),
+            }
+            Err(error.with_failures(failures))
         }
         Err(error) => Err(error),
     }

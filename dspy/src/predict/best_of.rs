@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use crate::context::{Context, Event, Progress};
 use crate::error::{Error, Result};
-use crate::options::{bad_option, zero_option};
 use crate::program::{Module, delegate_parameters};
 use crate::record::Trace;
+use crate::util::options::{bad_option, zero_option};
 
 type Reward<M> = Arc<dyn Fn(&<M as Module>::Input, &<M as Module>::Output) -> f64 + Send + Sync>;
 

@@ -3,8 +3,8 @@
 use crate::context::{Budget, Context, DEFAULT_REPLY_TOKENS, bounded_estimate};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
-use crate::options::{check_max_cost, check_nonzero_if_set};
 use crate::record::Usage;
+use crate::util::options::{check_max_cost, check_nonzero_if_set};
 
 /// The most that one attempt is expected to use, from [`Predict::estimate`](crate::Predict::estimate).
 #[derive(Debug, Clone, Copy, PartialEq)]

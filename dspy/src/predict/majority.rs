@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::best_of::run_aside;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::options::zero_option;
 use crate::program::{Module, delegate_parameters};
 use crate::schema::one_line;
+use crate::util::options::zero_option;
 
 type Ballot<T> = Arc<dyn Fn(&T) -> Result<Value> + Send + Sync>;
 

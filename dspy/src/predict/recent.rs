@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
-use crate::context::lock;
 use crate::error::Result;
+use crate::util::sync::lock;
 
 /// Enough for an escalation across providers, or a few candidates that run at once.
 const KEPT: usize = 4;

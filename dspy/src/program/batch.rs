@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt};
 use super::{InOrder, Module, Prediction};
 use crate::context::Context;
 use crate::error::Result;
-use crate::options::zero_option;
+use crate::util::options::zero_option;
 
 /// Many calls of one module, from [`Module::batch`]. Each input gets its own `Result`, in order.
 ///

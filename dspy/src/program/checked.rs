@@ -62,22 +62,19 @@ impl<M: Module<Input: Clone>> Module for Checked<M> {
             let result = self.module.forward(&this_try, input.clone()).await;
             let trace = this_try.take_tally().trace;
             let judged = result.map(|output| (self.rules.judge(&input, &output), output));
-            let mut error = match judged {
+            let error = match judged {
                 Ok((Ok(missed), output)) => {
                     passable.offer((output, trace), &missed);
                     crate::Error::unfit(missed)
                 }
-                Ok((Err(mut error), _)) => {
-                    error.0.trace = trace;
-                    error
-                }
+                Ok((Err(error), _)) => error.with_trace(trace),
                 Err(error) => break error,
             };
             if error.failures().is_empty() || reasks == self.max_reasks {
                 break error;
             }
             reasks += 1;
-            let failures = std::mem::take(&mut error.0.failures);
+            let failures = error.failures().to_vec();
             let advice =
                 format!("The last try at the whole task failed:\n{}", list_failures(&failures));
             next = tries.with_sample(reasks - 1).derive(|env| env.advice.push((None, advice)));

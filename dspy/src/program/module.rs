@@ -210,12 +210,16 @@ fn finish(
     span.set_spending(tally.usage, tally.cost);
     span.end(error.as_deref());
     match &mut error {
-        Some(Error(error)) => {
-            (error.usage, error.cost, error.span) = (tally.usage, tally.cost, tally.span);
-            error.attempts = std::mem::take(&mut tally.attempts);
+        Some(error) => {
             // What the failed inner module did came after what this one had done.
-            tally.trace.extend(&error.trace);
-            error.trace = std::mem::take(&mut tally.trace);
+            tally.trace.extend(error.trace());
+            **error = error
+                .clone()
+                .with_usage(tally.usage)
+                .with_cost(tally.cost)
+                .with_span_id(tally.span)
+                .with_attempts(std::mem::take(&mut tally.attempts))
+                .with_trace(std::mem::take(&mut tally.trace));
         }
         None => outer.adopt(&tally.trace),
     }

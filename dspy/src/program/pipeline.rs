@@ -84,10 +84,13 @@ impl<I: Send + 'static, O: Send + 'static> Module for Pipeline<I, O> {
                     value = output;
                     earlier_outputs.push(json);
                 }
-                Err(mut error) => {
+                Err(error) => {
                     let module = short_name(step.module_name());
-                    error.0.failed_step = Some(FailedStep { index, module, earlier_outputs });
-                    return Err(error);
+                    return Err(error.with_failed_step(FailedStep {
+                        index,
+                        module,
+                        earlier_outputs,
+                    }));
                 }
             }
         }

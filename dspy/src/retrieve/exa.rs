@@ -9,8 +9,8 @@ use super::service::{Options, Service, service_options};
 use crate::context::{Context, Tariff};
 use crate::error::{ErrorKind, Result};
 use crate::lm::{Access, Permit};
-use crate::options::check_nonzero;
 use crate::record::{Passage, Usage};
+use crate::util::options::check_nonzero;
 
 const ACCESS: Access = Access {
     subject: "`base_url`",

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Access, HttpOptions, Link, retry_delay};
-use crate::options::check_nonzero;
+use crate::util::options::check_nonzero;
 
 #[derive(Clone)]
 pub(super) struct Options {

@@ -1,8 +1,8 @@
 //! Cuts a document into passages.
 
 use crate::error::Result;
-use crate::options::check_nonzero;
 use crate::record::Passage;
+use crate::util::options::check_nonzero;
 
 /// Where to cut, best first.
 const BREAKS: [&[&str]; 3] =

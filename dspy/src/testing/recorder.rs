@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use super::recording::{Call, HEADER, Model, Outcome, Recording};
 use super::transcript;
-use crate::context::lock;
 use crate::error::Result;
-use crate::files::io_error;
 use crate::lm::{Lm, Reply, Request, Tap};
 use crate::record::Enforcement;
 use crate::schema::Schema;
-use crate::stored::digest;
+use crate::util::files::io_error;
+use crate::util::stored::digest;
+use crate::util::sync::lock;
 
 /// Writes down what real models answer, for a [`Replay`](super::Replay). Clones share the calls.
 ///

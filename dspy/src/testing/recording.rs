@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Profile, Reply, ToolCall};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
-use crate::stored::{Header, as_lines, digest};
+use crate::util::stored::{Header, as_lines, digest};
 
 pub(super) const HEADER: Header = Header { format: "dspy-recording", version: 1 };
 
@@ -105,7 +105,7 @@ impl Outcome {
             }
             Err(error) => {
                 // The stand-in puts the model's name in front again.
-                let message = &error.0.message;
+                let message = error.message();
                 let message = message.strip_prefix(&format!("{}: ", lm.model())).unwrap_or(message);
                 let fault = Fault {
                     kind: error.kind(),
@@ -130,12 +130,18 @@ impl Outcome {
         let Some(fault) = error else {
             return Ok(Reply { text, reasoning, tool_calls, usage, cost, ..Reply::default() });
         };
-        let mut error = Error::new(fault.kind, fault.message);
-        let details = &mut *error.0;
-        details.retryable = fault.retryable && !is_last;
-        details.retry_after = details.retryable.then_some(Duration::ZERO);
-        details.raw_reply = Some(text).filter(|text| !text.is_empty());
-        (details.status, details.usage, details.cost) = (fault.status, usage, cost);
+        let retryable = fault.retryable && !is_last;
+        let mut error = Error::new(fault.kind, fault.message)
+            .with_retryable(retryable)
+            .with_retry_after(retryable.then_some(Duration::ZERO))
+            .with_usage(usage)
+            .with_cost(cost);
+        if !text.is_empty() {
+            error = error.with_raw_reply(text);
+        }
+        if let Some(status) = fault.status {
+            error = error.with_status(status);
+        }
         Err(error)
     }
 }

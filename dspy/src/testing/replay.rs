@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Provider, Reply, Request, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
-use crate::stored::{digest, read_json, refusal};
+use crate::util::stored::{digest, read_json, refusal};
 
 /// Answers from the file of a [`Recorder`](super::Recorder), with no key or network.
 ///

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Map, Value};
 
 use super::stream_words;
-use crate::context::{Context, lock};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::lm::{Lm, LmBuilder, Origin, Provider, Reply, Request, Sink};
 use crate::program::Signature;
 use crate::record::Usage;
+use crate::util::sync::lock;
 
 type Respond = Arc<dyn Fn(&Request) -> Result<Reply> + Send + Sync>;
 /// Gives nothing for a call that is not its own, or once it has run out.

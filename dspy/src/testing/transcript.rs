@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::lm::{Media, MediaSource, Part, Request, ToolChoice};
 use crate::program::changed_lines;
 use crate::schema::Schema;
-use crate::stored::digest;
+use crate::util::stored::digest;
 
 const LINES_SHOWN: usize = 10;
 const LINE_BYTES_SHOWN: usize = 140;

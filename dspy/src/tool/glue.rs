@@ -75,9 +75,7 @@ fn with_own_kind(error: Box<dyn StdError + Send + Sync>) -> Error {
     };
     let kind = successors(error.source(), |cause| StdError::source(*cause))
         .find_map(|cause| cause.downcast_ref().map(Error::kind));
-    let mut error = Error::other(error);
-    error.0.kind = kind.unwrap_or(error.0.kind);
-    error
+    Error::other(error).with_kind(kind.unwrap_or(crate::ErrorKind::Other))
 }
 
 impl<T: IntoTools> Probe<0, T> {

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::{Tool, Tools};
 use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
 use crate::record::Step;
+use crate::util::options::check_nonzero;
 
 type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 

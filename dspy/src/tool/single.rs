@@ -18,7 +18,7 @@ use crate::record::Trace;
 use crate::schema::node::Kind;
 use crate::schema::read::{Raw, read_whole};
 use crate::schema::{Mode, Schema, deserialize, to_json_text};
-use crate::sync::panic_message;
+use crate::util::sync::panic_message;
 
 pub(super) const LONGEST_NAME: usize = 64;
 
@@ -169,14 +169,14 @@ impl Tool {
     pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<String> {
         let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
         let call = async { (self.start)(aside.clone(), json)?.await };
-        let mut result = unless_it_panics("the tool", ErrorKind::Other, call).await;
+        let result = unless_it_panics("the tool", ErrorKind::Other, call).await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
         let Trace { calls, retrievals, was_forced, .. } = aside.take_tally().trace;
         cx.adopt(&Trace { calls, retrievals, was_forced, ..Trace::default() });
-        if let Err(error) = &mut result {
-            error.0.trace.steps.clear();
-        }
-        result
+        result.map_err(|error| {
+            let trace = Trace { steps: Vec::new(), ..error.trace().clone() };
+            error.with_trace(trace)
+        })
     }
 
     /// Refuses what a provider would.

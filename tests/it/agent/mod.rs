@@ -1,5 +1,7 @@
 //! `ReAct`, with native tool calls and with a typed union of the tools.
 
+#[cfg(feature = "code")]
+mod code;
 mod contracts;
 mod limits;
 mod python;

@@ -13,7 +13,7 @@ use dspy_tests::{MockServer, Received, Response};
 use futures_util::future::{OptionFuture, join};
 use serde_json::{Value, json};
 
-use crate::runtime::{Qa, answer, question};
+use crate::common::{Qa, answer, question};
 
 const KEY: &str = "test-key-0123456789";
 

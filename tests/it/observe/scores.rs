@@ -6,7 +6,7 @@ use dspy::testing::Scripted;
 use dspy::{Rating, SpanId};
 
 use super::*;
-use crate::runtime::{Qa, QaInput, QaOutput, answer, question};
+use crate::common::{Qa, QaInput, QaOutput, answer, question};
 
 fn scores(receiver: &MockServer) -> Vec<Value> {
     let lists = requests_to(receiver, "/api/public/scores").into_iter();

@@ -4,7 +4,7 @@ use dspy::{Embedder, Price, Reply, Usage};
 use tracing::Instrument;
 
 use super::*;
-use crate::runtime::{Qa, QaInput, QaOutput, answer, question};
+use crate::common::{Qa, QaInput, QaOutput, answer, question};
 
 #[derive(Parameters)]
 struct Spawner {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::runtime::{Qa, QaInput, QaOutput, answer, question};
+use crate::common::{Qa, QaInput, QaOutput, answer, question};
 
 fn replica(model: &MockServer, redis: &Redis) -> Context {
     Context::new(model.lm().build().unwrap()).with_cache(Cache::redis(redis))

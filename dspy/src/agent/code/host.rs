@@ -9,11 +9,12 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use super::{Kit, SUBMIT};
-use crate::context::{Context, Progress, lock};
+use crate::context::{Context, Progress};
 use crate::error::Error;
 use crate::record::{Step, Trace};
 use crate::schema::{Mode, Schema};
 use crate::tool::Tool;
+use crate::util::sync::lock;
 
 /// The arguments are kept in the trajectory, which is outside the sandbox's memory.
 const MAX_ARGUMENT_BYTES: usize = 8 << 20;

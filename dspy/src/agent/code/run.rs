@@ -303,10 +303,9 @@ impl<'a, T: Send> Run<'a, T> {
 
     fn unanswered(&self, last: Option<Error>) -> Error {
         let message = format!("no answer was submitted in {} turns (`max_iters`)", self.turns);
-        let Some(mut error) = last else { return Error::new(ErrorKind::StepLimit, message) };
-        error.0.kind = ErrorKind::StepLimit;
-        error.0.message = format!("{message}; in the last, {}", error.0.message);
-        error
+        let Some(error) = last else { return Error::new(ErrorKind::StepLimit, message) };
+        let message = format!("{message}; in the last, {}", error.message());
+        error.with_kind(ErrorKind::StepLimit).with_message(message)
     }
 }
 

@@ -323,10 +323,9 @@ impl<'a, T: Send + Sync> Run<'a, T> {
     fn unanswered(&self, mut error: Error) -> Error {
         let limit = self.kit.max_iters;
         if self.turns.len() >= limit {
-            error.0.kind = ErrorKind::StepLimit;
-            error.0.message = format!(
+            error = error.with_kind(ErrorKind::StepLimit).with_message(format!(
                 "the agent used its {limit} turns (`max_iters`), and gave no answer when told to"
-            );
+            ));
         }
         error
     }

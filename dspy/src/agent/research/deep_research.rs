@@ -16,10 +16,10 @@ use super::{
 use crate::Parameters;
 use crate::context::Context;
 use crate::error::Result;
-use crate::options::check_nonzero;
 use crate::predict::Predict;
 use crate::program::Module;
 use crate::record::{Passage, ResearchStep};
+use crate::util::options::check_nonzero;
 
 /// The share of each budget that is kept for the summary.
 const SUMMARY_SHARE: f64 = 0.1;

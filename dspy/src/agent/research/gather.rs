@@ -13,11 +13,11 @@ use super::{
 use crate::Parameters;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
 use crate::predict::Predict;
 use crate::program::{InOrder, Module};
 use crate::record::{Passage, ResearchStep};
 use crate::retrieve::{Index, Retriever};
+use crate::util::options::check_nonzero;
 
 /// How much of an unread result the judge sees.
 const PREVIEW_CHARS: usize = 200;

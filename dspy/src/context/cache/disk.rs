@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use super::CacheStore;
-use crate::context::lock;
 use crate::error::Result;
-use crate::files::io_error;
+use crate::util::files::io_error;
+use crate::util::sync::lock;
 
 /// Only files that end in this are ever deleted, as the folder may hold others.
 const SUFFIX: &str = ".dspy-reply";

@@ -3,7 +3,7 @@ use std::sync::Mutex;
 use lru::LruCache;
 
 use super::CacheStore;
-use crate::context::lock;
+use crate::util::sync::lock;
 
 /// About what a key and its place in the table take.
 const ENTRY_OVERHEAD: usize = 160;

@@ -17,11 +17,12 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::{Context, lock};
+use super::Context;
 use crate::error::{ErrorKind, Result};
 use crate::lm::{Embedder, Lm, Reply, Request};
 use crate::record::Usage;
-use crate::stored::sha256;
+use crate::util::stored::sha256;
+use crate::util::sync::lock;
 
 /// Part of every key, so that entries in another format are never read.
 const FORMAT_VERSION: u32 = 1;
@@ -200,7 +201,7 @@ impl Cache {
             Ok(reply) => {
                 (reply.cached, reply.usage, reply.cost) = (true, Usage::default(), Some(0.0))
             }
-            Err(error) => (error.0.usage, error.0.cost) = (Usage::default(), Some(0.0)),
+            Err(error) => *error = error.clone().with_usage(Usage::default()).with_cost(0.0),
         }
         result
     }

@@ -10,9 +10,9 @@ use serde_json::Value;
 use crate::error::{Error, ErrorKind, Result};
 use crate::eval::Report;
 use crate::eval::text::{brief, json, line};
-use crate::files::io_error;
 use crate::program::Example;
-use crate::stored::{Header, read_json, refusal};
+use crate::util::files::io_error;
+use crate::util::stored::{Header, read_json, refusal};
 
 const HEADER: Header = Header { format: "dspy-baseline", version: 1 };
 const NAME_CHARS: usize = 40;
@@ -106,7 +106,7 @@ fn sorted(mut value: Value) -> Value {
 }
 
 fn hash(input: &Value) -> String {
-    crate::stored::digest(input.to_string())[..16].into()
+    crate::util::stored::digest(input.to_string())[..16].into()
 }
 
 /// The given names, and for the other cases names made from their inputs.

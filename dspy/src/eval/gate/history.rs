@@ -12,8 +12,8 @@ use super::baseline::make_folder_of;
 use crate::error::Result;
 use crate::eval::Summary;
 use crate::eval::text::{dollars, line, not_json, table};
-use crate::files::io_error;
-use crate::stored::{Header, refusal};
+use crate::util::files::io_error;
+use crate::util::stored::{Header, refusal};
 
 const HEADER: Header = Header { format: "dspy-history", version: 1 };
 const RUNS_SHOWN: usize = 20;

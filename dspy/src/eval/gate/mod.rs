@@ -20,8 +20,8 @@ use super::stop::Tolerance;
 use super::{Evaluate, Metric, Report};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::{bad_option, check_max_cost};
 use crate::program::{Example, Module};
+use crate::util::options::{bad_option, check_max_cost};
 
 /// Cargo runs a test in its package's folder.
 const BASELINES: &str = "tests/baselines";

@@ -10,7 +10,7 @@ use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
 use crate::lm::limits::Limits;
 use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::{LmBuilder, Price};
-use crate::options::check_nonzero_if_set;
+use crate::util::options::check_nonzero_if_set;
 
 const IN_PROCESS_BATCH_SIZE: usize = 256;
 

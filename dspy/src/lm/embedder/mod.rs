@@ -177,9 +177,9 @@ impl Embedder {
             };
             let cost = pricing.charge(usage, stated);
             if let Some(fault) = fault_in(&vectors, texts.len(), shaping.dimensions) {
-                let mut error = Error::new(ErrorKind::Protocol, fault);
-                (error.0.usage, error.0.cost) = (usage, cost);
-                return Err(error);
+                return Err(Error::new(ErrorKind::Protocol, fault)
+                    .with_usage(usage)
+                    .with_cost(cost));
             }
             vectors.iter_mut().for_each(|vector| normalize(vector));
             Ok((vectors, (usage, cost)))

@@ -13,7 +13,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeError};
 use super::Computed;
 use super::config::Config;
 use super::kv_cache::Head;
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 /// The cosine and sine by which a token's position turns one pair of a head's values.
 type Turn = (f32, f32);

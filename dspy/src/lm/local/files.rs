@@ -17,7 +17,7 @@ pub(super) const WEIGHTS: &str = "model.safetensors";
 pub(super) const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
 pub(super) fn io_error(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| crate::files::io_error("access", path, cause)
+    move |cause| crate::util::files::io_error("access", path, cause)
 }
 
 pub(super) fn malformed(path: &Path, cause: impl Display) -> Error {

@@ -15,7 +15,7 @@ use super::vocabulary::Vocabulary;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Finish;
 use crate::schema::{Dialect, Schema};
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 const MAX_GRAMMARS: NonZero<usize> = NonZero::new(32).unwrap();
 

@@ -125,7 +125,6 @@ fn refuse_unsupported(request: &Request) -> Result<()> {
 
 /// A failure inside the engine. The same request would fail again, so it is not retried.
 fn fault(cause: impl Display) -> Error {
-    let mut error = Error::new(ErrorKind::Server, format!("the embedded model failed: {cause}"));
-    error.0.retryable = false;
-    error
+    Error::new(ErrorKind::Server, format!("the embedded model failed: {cause}"))
+        .with_retryable(false)
 }

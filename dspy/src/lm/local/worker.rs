@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::fault;
 use crate::error::Result;
-use crate::sync::panic_message;
+use crate::util::sync::panic_message;
 
 /// Something slow to load that answers calls.
 pub(super) trait Model: Sized + 'static {

@@ -15,7 +15,7 @@ use crate::lm::secrets::names_credential;
 use crate::lm::{Request, Role, ToolChoice};
 use crate::record::Enforcement;
 use crate::schema::Schema;
-use crate::stored::sha256;
+use crate::util::stored::sha256;
 
 pub(in crate::lm) struct Endpoint {
     pub(super) vendor: &'static Vendor,

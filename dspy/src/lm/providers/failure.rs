@@ -70,18 +70,17 @@ pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) ->
         _ => String::new(),
     };
     let said = describe(report);
-    let mut error =
-        Error::new(kind, format!("HTTP {status}: {}{advice}", said.trim_end_matches('.')));
-    error.0.status = Some(status);
-    error.0.retry_after = header_delay(response.headers()).or_else(|| body_delay(report));
-    error.0.retryable = match header(response.headers(), "x-should-retry") {
+    let error = Error::new(kind, format!("HTTP {status}: {}{advice}", said.trim_end_matches('.')))
+        .with_status(status)
+        .with_retry_after(header_delay(response.headers()).or_else(|| body_delay(report)));
+    let retryable = match header(response.headers(), "x-should-retry") {
         Some("false") => false,
         Some("true") if kind != ErrorKind::Quota => true,
         // OpenRouter sends a wait when the credit is only held by requests in flight.
-        _ if status == 402 => error.0.retry_after.is_some(),
-        _ => error.0.retryable && status != 501,
+        _ if status == 402 => error.retry_after().is_some(),
+        _ => error.is_retryable() && status != 501,
     };
-    error
+    error.with_retryable(retryable)
 }
 
 /// The error for a report inside a successful response or a stream.
@@ -89,9 +88,7 @@ pub(super) fn from_report(report: &Value) -> Error {
     let code = report["code"].as_u64().and_then(|code| u16::try_from(code).ok());
     let named = ["code", "type"].iter().find_map(|field| status_of(report[field].as_str()?));
     let status = code.filter(|code| (400..600).contains(code)).or(named).unwrap_or(500);
-    let mut error = Error::new(classify(status, report), describe(report));
-    error.0.retry_after = body_delay(report);
-    error
+    Error::new(classify(status, report), describe(report)).with_retry_after(body_delay(report))
 }
 
 fn status_of(name: &str) -> Option<u16> {

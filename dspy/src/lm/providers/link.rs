@@ -13,7 +13,7 @@ use super::failure::{self, causes};
 use super::vendor::{Env, read_env};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::secrets::Secrets;
-use crate::options::check_nonzero;
+use crate::util::options::check_nonzero;
 
 const MOST_REPLY_BYTES: usize = 64 << 20;
 const LONGEST_ERROR_BODY: usize = 64 << 10;

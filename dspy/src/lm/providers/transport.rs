@@ -30,10 +30,10 @@ impl Endpoint {
         let mut reply = Reply::default();
         let mapped = reader.finish(&call, &mut reply);
         if let Err(mut error) = received.and(mapped) {
-            error.0.raw_reply = [live.text, reply.text].into_iter().find(|text| !text.is_empty());
-            error.0.usage = reply.usage;
-            error.0.cost = reply.cost;
-            return Err(error);
+            if let Some(text) = [live.text, reply.text].into_iter().find(|text| !text.is_empty()) {
+                error = error.with_raw_reply(text);
+            }
+            return Err(error.with_usage(reply.usage).with_cost(reply.cost));
         }
         live.catch_up(&reply);
         Ok(reply)

@@ -19,8 +19,8 @@ use tokio::time::Instant;
 pub(super) use self::quota::{Entry, Quota, Seat};
 use super::secrets::Secrets;
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
-use crate::sync::lock;
+use crate::util::options::check_nonzero;
+use crate::util::sync::lock;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::{Redis, eval, unique_name};
 use crate::lm::limits::Caps;
 use crate::lm::{EmbedderBuilder, LmBuilder};
-use crate::sync::lock;
+use crate::util::sync::lock;
 
 const ENTER: &str = include_str!("enter.lua");
 const CORRECT: &str = "

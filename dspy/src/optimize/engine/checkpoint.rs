@@ -13,10 +13,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::context::{CacheStore, lock};
+use crate::context::CacheStore;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::io_error;
-use crate::stored::{Header, refusal};
+use crate::util::files::io_error;
+use crate::util::stored::{Header, refusal};
+use crate::util::sync::lock;
 
 const HEADER: Header = Header { format: "dspy-checkpoint", version: 1 };
 

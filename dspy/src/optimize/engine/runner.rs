@@ -273,7 +273,7 @@ impl<'a> Runner<'a> {
         if self.checkpoint.is_none() {
             return String::new();
         }
-        crate::stored::digest(serde_json::to_vec(value).unwrap_or_default())
+        crate::util::stored::digest(serde_json::to_vec(value).unwrap_or_default())
     }
 
     /// Names a piece of work for the checkpoint, if there is one.

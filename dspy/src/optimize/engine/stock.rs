@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::task::{Data, Part};
 use crate::context::{Demo, Format, Nearest, State, Tuning};
-use crate::stored::sha256;
+use crate::util::stored::sha256;
 
 /// A choice for each of the program's parts.
 pub(crate) type Candidate = Vec<Choice>;

@@ -20,7 +20,7 @@ use super::Predictor;
 use crate::context::{State, Tuning};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Failure;
-use crate::stored::{Header, read_json, refusal};
+use crate::util::stored::{Header, read_json, refusal};
 
 const HEADER: Header = Header { format: "dspy-program", version: 1 };
 

@@ -14,7 +14,7 @@ use crate::program::Predictor;
 use crate::record::Failure;
 use crate::schema::Schema;
 use crate::schema::node::{Field, Graph, Id, Kind};
-use crate::stored::{parse, refusal, write_json};
+use crate::util::stored::{parse, refusal, write_json};
 
 /// The name of a bare predictor, whose save has no level of names.
 const BARE: &str = "self";

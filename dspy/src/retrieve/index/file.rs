@@ -11,7 +11,7 @@ use super::{Index, Method, check};
 use crate::error::Result;
 use crate::lm::{Embedder, Shaping};
 use crate::record::Passage;
-use crate::stored::{Header, read_json, refusal};
+use crate::util::stored::{Header, read_json, refusal};
 
 const HEADER: Header = Header { format: "dspy-index", version: 1 };
 

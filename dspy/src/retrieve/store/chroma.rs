@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Access, Hit, Query, Settings, Vendor, segment, unfit_segment};
-use crate::context::lock;
 use crate::error::Result;
+use crate::util::sync::lock;
 
 pub(super) static VENDOR: Vendor = Vendor {
     name: "chroma",

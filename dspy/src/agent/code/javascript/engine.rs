@@ -9,7 +9,7 @@ use rquickjs::{Context, Ctx, Exception, Function, Object, Persistent, Promise};
 
 use super::JavaScript;
 use super::leash::Leash;
-use crate::context::lock;
+use crate::util::sync::lock;
 
 pub(super) struct Setup {
     pub limits: JavaScript,

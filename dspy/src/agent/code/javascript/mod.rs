@@ -12,9 +12,9 @@ use serde_json::Value;
 use self::engine::{Printed, Report, Setup};
 use self::leash::{Leash, Stop};
 use super::{Execution, Host, Sandbox};
-use crate::context::lock;
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::check_nonzero;
+use crate::util::options::check_nonzero;
+use crate::util::sync::lock;
 
 const MAX_CODE_BYTES: usize = 1 << 20;
 /// Bounds recursion and nesting.

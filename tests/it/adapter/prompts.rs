@@ -3,7 +3,7 @@ use dspy::testing::Scripted;
 use dspy::{Enforcement, Part, Request};
 use serde_json::json;
 
-use super::{Qa, QaInput, QaOutput, answer, question, texts};
+use crate::common::{Qa, QaInput, QaOutput, answer, question, texts};
 
 #[signature]
 enum Sentiment {

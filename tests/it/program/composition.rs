@@ -7,7 +7,7 @@ use dspy::prelude::*;
 use dspy::testing::Scripted;
 use dspy_tests::{MockServer, Response};
 
-use crate::runtime::{Qa, QaInput, QaOutput, answer, question, texts};
+use crate::common::{Qa, QaInput, QaOutput, answer, question, texts};
 
 /// Asks twice, the second time from another task.
 #[derive(Default, Parameters)]

@@ -7,7 +7,7 @@ use dspy::{Finish, Price, Provider, Reply, Request, Usage};
 use dspy_tests::{MockServer, Response};
 use futures_util::future::join_all;
 
-use super::{Qa, answer, question};
+use crate::common::{Qa, answer, question};
 
 /// Takes a second, and uses every token that it is allowed.
 struct Greedy;
@@ -29,7 +29,10 @@ fn greedy() -> Context {
     )
 }
 
-async fn spawn_calls(cx: &Context, count: usize) -> Vec<Result<Prediction<super::QaOutput>>> {
+async fn spawn_calls(
+    cx: &Context,
+    count: usize,
+) -> Vec<Result<Prediction<crate::common::QaOutput>>> {
     let tasks = (0..count).map(|_| {
         let cx = cx.clone();
         tokio::spawn(async move { Predict::<Qa>::new().call(&cx, question()).await })
@@ -228,7 +231,7 @@ async fn a_call_made_between_a_batchs_results_does_not_wait_on_the_batch() {
         (Predict::new(), plain.with_budget(Budget::tokens(10_000))),
         (Predict::new(), plain.with_cache(Cache::memory())),
     ] {
-        let numbered = |number: usize| super::QaInput::new(number.to_string());
+        let numbered = |number: usize| crate::common::QaInput::new(number.to_string());
         let work = async {
             let (mut batch, mut count) = (qa.batch(&cx, (0..20).map(numbered)), 0);
             while let Some(result) = batch.next().await {

@@ -1,7 +1,7 @@
 use dspy::prelude::*;
 use dspy::testing::Scripted;
 
-use crate::runtime::{Qa, QaInput, QaOutput, answer, question, texts};
+use crate::common::{Qa, QaInput, QaOutput, answer, question, texts};
 
 fn shortness(_: &QaInput, out: &QaOutput) -> f64 {
     1.0 / out.answer.len() as f64

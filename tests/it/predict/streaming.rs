@@ -7,7 +7,7 @@ use dspy_tests::{MockServer, Response};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use super::{Qa, answer, question};
+use crate::common::{Qa, answer, question};
 
 sig!(Card: topic -> title, score: u32, points: Vec<String>);
 
@@ -90,7 +90,7 @@ async fn a_composed_module_streams_by_predictor_even_from_the_cache() {
             .context()
             .with_cache(Cache::memory());
     let pipeline = Predict::<Qa>::new()
-        .then_with(|out| super::QaInput::new(out.answer), ChainOfThought::<Qa>::new());
+        .then_with(|out| crate::common::QaInput::new(out.answer), ChainOfThought::<Qa>::new());
     for _ in 0..2 {
         let fields = text_by_field(&updates(&pipeline, &cx, question()).await);
         assert_eq!(

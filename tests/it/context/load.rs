@@ -1,10 +1,10 @@
 //! The stress benchmark, at a size that takes seconds.
 
-#[path = "../../dspy/benches/stress/call.rs"]
+#[path = "../../../dspy/benches/stress/call.rs"]
 mod call;
-#[path = "../../dspy/benches/stress/mock.rs"]
+#[path = "../../../dspy/benches/stress/mock.rs"]
 mod mock;
-#[path = "../../dspy/benches/stress/run.rs"]
+#[path = "../../../dspy/benches/stress/run.rs"]
 mod run;
 
 use std::time::Duration;

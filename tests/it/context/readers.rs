@@ -11,7 +11,7 @@ use futures_util::future::join;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Qa, QaOutput, answer, question};
+use crate::common::{Qa, QaOutput, answer, question};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const SLOW: Duration = Duration::from_millis(200);

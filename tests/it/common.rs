@@ -1,15 +1,4 @@
-//! One typed call: its prompt, its attempts, and what the context does around it.
-
-mod budgets;
-mod cache;
-mod contracts;
-mod dialects;
-mod events;
-mod keys;
-mod prompts;
-mod readers;
-mod real_model;
-mod streaming;
+//! A signature and helpers that many tests share.
 
 use dspy::prelude::*;
 

@@ -6,7 +6,7 @@ use dspy::prelude::*;
 use dspy_tests::{MockServer, Response};
 use serde_json::json;
 
-use super::{Qa, answer, question};
+use crate::common::{Qa, answer, question};
 
 const KEY: &str = "sk-test-4f9a27c1";
 

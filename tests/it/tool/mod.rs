@@ -1,6 +1,8 @@
 //! Tools from functions, toolsets, closures and modules.
 
 mod macros;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod text;
 
 use dspy::prelude::*;

@@ -2,7 +2,7 @@ use dspy::prelude::*;
 use dspy::testing::Scripted;
 use dspy::{AttemptStatus, Finish, Price, Reasoning, Reply, Usage};
 
-use super::{Qa, answer, question, texts};
+use crate::common::{Qa, answer, question, texts};
 
 fn statuses(attempts: &[dspy::Attempt]) -> Vec<AttemptStatus> {
     attempts.iter().map(|attempt| attempt.status).collect()

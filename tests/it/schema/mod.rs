@@ -1,6 +1,7 @@
 //! The decoder: one reading or an error, never a wrong value.
 
 mod cases;
+pub mod dialects;
 mod limits;
 mod misreadings;
 mod properties;

@@ -8,7 +8,7 @@ use dspy::testing::Scripted;
 use dspy_tests::{MockServer, Response};
 use futures_util::future::join_all;
 
-use super::{Qa, answer, question};
+use crate::common::{Qa, answer, question};
 
 async fn is_hit(cx: &Context, text: &str) -> bool {
     cx.chat([Message::user(text)]).await.unwrap().is_cached()

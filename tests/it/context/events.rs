@@ -4,7 +4,7 @@ use dspy::CallLog;
 use dspy::prelude::*;
 use dspy::testing::Scripted;
 
-use super::{Qa, QaInput, answer, question};
+use crate::common::{Qa, QaInput, answer, question};
 
 fn listen(cx: &Context) -> (Context, Arc<Mutex<Vec<String>>>) {
     let heard = Arc::new(Mutex::new(Vec::new()));

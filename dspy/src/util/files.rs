@@ -19,9 +19,7 @@ pub(crate) fn write_atomically(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) 
 
 /// An error that names the path, and from which the `io::Error` can be downcast.
 pub(crate) fn io_error(action: &str, path: &Path, cause: io::Error) -> Error {
-    let mut error = Error::from(cause);
-    error.0.message = format!("cannot {action} {}: {}", path.display(), error.0.message);
-    error
+    Error::from(cause).context(format_args!("cannot {action} {}", path.display()))
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dspy::prelude::*;
 
-use super::dialects::{Address, Payment, Size, Tree};
+use crate::schema::dialects::{Address, Payment, Size, Tree};
 
 fn served() -> Context {
     let lm = Lm::builder("openai-compatible/served")
@@ -27,8 +27,8 @@ async fn the_server_enforces_awkward_types() {
 #[tokio::test]
 #[ignore = "needs a llama.cpp server at DSPY_TEST_SERVER"]
 async fn a_streamed_answer_is_the_text_that_was_streamed() {
-    let (cx, qa) = (served(), Predict::<super::Qa>::new());
-    let mut updates = qa.stream(&cx, super::question());
+    let (cx, qa) = (served(), Predict::<crate::common::Qa>::new());
+    let mut updates = qa.stream(&cx, crate::common::question());
     let (mut streamed, mut answer) = (String::new(), None);
     while let Some(update) = updates.next().await {
         match update.unwrap() {

@@ -3,4 +3,6 @@
 mod built_in;
 mod composition;
 mod dynamic;
+mod parameters;
+mod save;
 mod serving;

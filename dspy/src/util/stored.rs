@@ -11,7 +11,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{io_error, write_atomically};
+use crate::util::files::{io_error, write_atomically};
 
 /// What a file says about itself in its first two keys.
 #[derive(Clone, Copy, Serialize)]

@@ -1,0 +1,3 @@
+//! How a signature, demos and an input become messages.
+
+mod prompts;

@@ -1,0 +1,7 @@
+//! What a context does around a call: budgets, the cache and events.
+
+mod budgets;
+mod cache;
+mod events;
+mod load;
+mod readers;

@@ -1,0 +1,4 @@
+//! Models, and the providers behind them.
+
+mod keys;
+pub mod providers;

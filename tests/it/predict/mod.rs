@@ -1,0 +1,5 @@
+//! One typed call and its attempts.
+
+mod contracts;
+mod real_model;
+mod streaming;
