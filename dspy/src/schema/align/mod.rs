@@ -13,7 +13,6 @@ use serde::Serialize;
 pub(super) use self::equal::{canonical, same_json};
 use super::MAX_DEPTH;
 use super::describe::expectation;
-use super::escape::write_string;
 use super::node::{Graph, Id, Kind};
 use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
 use crate::record::Failure;
@@ -239,10 +238,6 @@ impl<'g> Aligner<'g> {
     fn write(&mut self, value: &(impl Serialize + ?Sized)) {
         // Strings, numbers and `Value`s always serialize, and a `Vec` always takes them.
         let _ = serde_json::to_writer(&mut self.out, value);
-    }
-
-    fn write_str(&mut self, text: &str) {
-        write_string(&mut self.out, text);
     }
 
     fn fail(&mut self, id: Id, raw: &Raw) {

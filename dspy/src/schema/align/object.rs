@@ -45,7 +45,7 @@ impl Aligner<'_> {
             if let Some((union, tag)) =
                 member.filter(|(union, _)| union.required || !this.mode.typed)
             {
-                this.write_str(&union.key);
+                this.write(&union.key);
                 this.out.push(b':');
                 this.write(tag);
                 this.out.push(b',');

@@ -81,7 +81,7 @@ impl Aligner<'_> {
             };
             self.fail_with(id, format!("{len} characters{or_more}"));
         } else if text.matches(value) {
-            self.write_str(value);
+            self.write(value);
         } else {
             self.fail(id, raw);
         }
@@ -115,7 +115,7 @@ impl Aligner<'_> {
         match raw {
             Raw::Null => self.write(&()),
             Raw::Bool(value) => self.write(value),
-            Raw::Str(text) | Raw::Text(text) => self.write_str(text),
+            Raw::Str(text) | Raw::Text(text) => self.write(text),
             Raw::Word(_) => self.fail(any, raw),
             Raw::Number(digits) if number::is_plain_integer(digits) => {
                 match number::integer(digits).and_then(serde_json::Number::from_i128) {
