@@ -1,8 +1,10 @@
 //! Untyped calls.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::{Context, Updates};
 use crate::error::Result;
-use crate::lm::{Delta, Reply, Request};
+use crate::lm::{Delta, Reply, Request, Sink};
 
 /// An update of [`Context::chat_stream`].
 #[derive(Debug, Clone, PartialEq)]
@@ -32,12 +34,11 @@ impl Context {
         &self,
         request: R,
     ) -> impl Future<Output = Result<Reply>> + Send + use<'_, R> {
-        let mut request = request.into();
-        self.complete_request(self.lm(), &mut request);
-        self.call_model(self.lm(), request.into(), None)
+        self.chat_with_failover(request.into(), None)
     }
 
-    /// Like [`chat`](Self::chat), but gives the reply as it is written.
+    /// Like [`chat`](Self::chat), but gives the reply as it is written. A
+    /// [backup](crate::Lm::or) takes over only while nothing has been given.
     ///
     /// ```
     /// # use dspy::prelude::*;
@@ -52,14 +53,41 @@ impl Context {
     /// # Ok(()) }
     /// ```
     pub fn chat_stream(&self, request: impl Into<Request>) -> Updates<'static, ChatUpdate> {
-        let (cx, mut request) = (self.clone(), request.into());
-        cx.complete_request(cx.lm(), &mut request);
+        let cx = self.clone();
+        let request = request.into();
         Updates::new(|send| async move {
             let sink = |delta| match delta {
                 Delta::Text(text) => send(ChatUpdate::Text(text)),
                 Delta::Reasoning(text) => send(ChatUpdate::Reasoning(text)),
             };
-            cx.call_model(cx.lm(), request.into(), Some(&sink)).await.map(ChatUpdate::Done)
+            cx.chat_with_failover(request, Some(&sink)).await.map(ChatUpdate::Done)
         })
+    }
+
+    async fn chat_with_failover(&self, request: Request, sink: Option<Sink<'_>>) -> Result<Reply> {
+        let has_streamed = AtomicBool::new(false);
+        let watched = sink.map(|sink| {
+            let has_streamed = &has_streamed;
+            move |delta| {
+                has_streamed.store(true, Ordering::Relaxed);
+                sink(delta);
+            }
+        });
+        let sink = watched.as_ref().map(|sink| sink as Sink);
+        let mut lm = self.lm().first_available();
+        loop {
+            let mut completed = request.clone();
+            self.complete_request(&lm, &mut completed);
+            let error = match self.call_model(&lm, completed.into(), sink).await {
+                Ok(reply) => {
+                    lm.note_answer(&reply);
+                    return Ok(reply);
+                }
+                Err(error) => error,
+            };
+            // A reader who has seen part of one reply would take a second for the rest of it.
+            let backup = lm.fail_over(&error).filter(|_| !has_streamed.load(Ordering::Relaxed));
+            lm = backup.ok_or(error)?;
+        }
     }
 }

@@ -6,6 +6,8 @@ use reqwest::ClientBuilder;
 use serde_json::Value;
 
 use super::backend::{Backend, DynProvider};
+use super::failover::Backups;
+use super::health::Health;
 use super::limits::{Caps, Limits};
 use super::model::Model;
 use super::price::{Listing, Pricing};
@@ -40,6 +42,7 @@ pub struct LmBuilder {
     pub(super) http: HttpOptions,
     pub(super) policy: Policy,
     limits: Limits,
+    pub(super) backups: Backups,
 }
 
 /// The options that apply to every kind of provider.
@@ -72,7 +75,14 @@ impl LmBuilder {
         } else {
             policy.timeout = Some(DEFAULT_TIMEOUT);
         }
-        Self { model, provider, http: HttpOptions::default(), policy, limits: Limits::default() }
+        Self {
+            model,
+            provider,
+            http: HttpOptions::default(),
+            policy,
+            limits: Limits::default(),
+            backups: Backups::default(),
+        }
     }
 
     pub(super) fn varying(model: &Model) -> Self {
@@ -81,7 +91,14 @@ impl LmBuilder {
             Backend::Provider(provider) => (Some(Arc::clone(provider)), HttpOptions::default()),
         };
         let (policy, limits) = (model.policy.clone(), model.limits.clone());
-        Self { model: model.name.clone(), provider, http, policy, limits }
+        Self {
+            model: model.name.clone(),
+            provider,
+            http,
+            policy,
+            limits,
+            backups: Backups::default(),
+        }
     }
 
     /// Sets the server's address, with the version segment where the API has one (`/v1`).
@@ -216,7 +233,7 @@ impl LmBuilder {
     /// [`ErrorKind::Config`] for an unknown prefix, a missing key, a value out of range, or an
     /// option that this provider could only ignore.
     pub fn build(self) -> Result<Lm> {
-        let Self { model: name, provider, http, policy, limits } = self;
+        let Self { model: name, provider, http, policy, limits, backups } = self;
         policy.check()?;
         if provider.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
@@ -233,10 +250,11 @@ impl LmBuilder {
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.pricing(listing);
         let limits = policy.limits(&limits);
-        let model = Model { name, identity, backend, policy, pricing, limits };
+        let model =
+            Model { name, identity, backend, policy, pricing, limits, health: Health::default() };
         match model.cannot_honour(&model.policy.settings) {
             Some(fault) => Err(Error::new(ErrorKind::Config, fault).attributed_to(&model.name)),
-            None => Ok(Lm(Arc::new(model))),
+            None => Ok(Lm(Arc::new(model), backups)),
         }
     }
 }

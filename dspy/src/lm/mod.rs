@@ -4,6 +4,8 @@ mod backend;
 mod builder;
 mod embedder;
 mod estimate;
+mod failover;
+mod health;
 pub(crate) mod hub;
 mod limits;
 #[cfg(feature = "local")]

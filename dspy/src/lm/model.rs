@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::backend::Backend;
 use super::builder::Policy;
+use super::failover::Backups;
+use super::health::Health;
 use super::limits::Limits;
 use super::price::Pricing;
 use super::providers::read_env;
@@ -26,7 +28,7 @@ use crate::schema::Schema;
 /// # Ok::<(), dspy::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Lm(pub(super) Arc<Model>);
+pub struct Lm(pub(super) Arc<Model>, pub(super) Backups);
 
 pub(super) struct Model {
     pub name: String,
@@ -35,6 +37,7 @@ pub(super) struct Model {
     pub policy: Policy,
     pub pricing: Pricing,
     pub limits: Limits,
+    pub health: Health,
 }
 
 impl Model {
@@ -100,7 +103,9 @@ impl Lm {
     /// Starts on a variant of this model. It shares the connections, the loaded weights, and
     /// the limits that you leave unchanged.
     pub fn to_builder(&self) -> LmBuilder {
-        LmBuilder::varying(&self.0)
+        let mut builder = LmBuilder::varying(&self.0);
+        builder.backups = self.1.clone();
+        builder
     }
 
     /// The model as `prefix/name`, or the name given to [`Lm::custom`].
@@ -120,6 +125,7 @@ impl Lm {
             (Backend::Provider(_), Some(declared)) => declared.clone(),
             (Backend::Provider(provider), None) => provider.enforces(schema),
         };
+        let enforcement = self.schema_rejection(schema).unwrap_or(enforcement);
         self.0.policy.taps.iter().for_each(|tap| tap.offered(schema, &enforcement));
         enforcement
     }
@@ -212,6 +218,7 @@ impl Lm {
     /// How long to wait before another try, or `None` to give up.
     pub(crate) fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
         retry::delay(error, retries_so_far, self.0.policy.max_retries)
+            .filter(|_| !self.has_backup_for(error))
     }
 
     /// What `usage` costs in US dollars, or `None` where the price is unknown.

@@ -1,0 +1,95 @@
+//! A model's backups, and the choice of which one takes a request.
+
+use std::sync::Arc;
+
+use super::{Lm, Reply};
+use crate::error::{Error, ErrorKind};
+
+/// The models that may take a request after the first, in order. None has backups of its own.
+#[derive(Clone, Default)]
+pub(super) struct Backups(Option<Arc<[Lm]>>);
+
+impl Lm {
+    /// Adds a backup, which takes a request when this model cannot: after an outage, a timeout, a
+    /// rate limit or an empty quota.
+    ///
+    /// The choice is made for each request, so an agent keeps its history and runs no tool twice.
+    /// The prompt is written again for the backup, which has its own settings and price. A model
+    /// that has failed goes to the end of the line for 30 seconds, or for as long as its server
+    /// asks, up to ten minutes. A model is retried only when no other is ready to take over.
+    ///
+    /// Every other method, such as [`model`](Self::model), describes the first model.
+    ///
+    /// ```
+    /// use dspy::Lm;
+    ///
+    /// let claude = Lm::builder("anthropic/claude-haiku-5-5").api_key("sk-ant-example").build()?;
+    /// let gpt = Lm::builder("openai/gpt-6-luna").api_key("sk-example").build()?;
+    /// let lm = claude.or(gpt);
+    /// assert_eq!(lm.backups()[0].model(), "openai/gpt-6-luna");
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    #[must_use]
+    pub fn or(self, backup: Self) -> Self {
+        let mut backups = self.backups().to_vec();
+        backups.extend(backup.each_model());
+        self.with_backups(backups)
+    }
+
+    /// The models that were added with [`or`](Self::or), in order.
+    pub fn backups(&self) -> &[Self] {
+        self.1.0.as_deref().unwrap_or_default()
+    }
+
+    /// The model to ask first. Its backups are the others, with those that failed lately last.
+    pub(crate) fn first_available(&self) -> Self {
+        if self.backups().is_empty() || self.0.health.is_available() {
+            return self.clone();
+        }
+        Self::first_available_of(self.each_model()).unwrap_or_else(|| self.clone())
+    }
+
+    /// Notes that a request failed, and gives the model that should take it over, if one should.
+    pub(crate) fn fail_over(&self, error: &Error) -> Option<Self> {
+        if !is_outage(error) {
+            return None;
+        }
+        self.0.health.note_outage(error.retry_after());
+        Self::first_available_of(self.backups().to_vec())
+    }
+
+    /// Notes that the model has answered, which ends the time in which it is avoided.
+    pub(crate) fn note_answer(&self, reply: &Reply) {
+        if !reply.is_cached() {
+            self.0.health.note_answer();
+        }
+    }
+
+    /// Whether a backup should take a failed request at once, in place of a retry.
+    pub(super) fn has_backup_for(&self, error: &Error) -> bool {
+        is_outage(error) && self.backups().iter().any(|backup| backup.0.health.is_available())
+    }
+
+    fn first_available_of(mut models: Vec<Self>) -> Option<Self> {
+        models.sort_by_cached_key(|model| !model.0.health.is_available());
+        let (first, others) = models.split_first()?;
+        Some(first.with_backups(others.to_vec()))
+    }
+
+    /// This model and its backups, each by itself.
+    fn each_model(&self) -> Vec<Self> {
+        let mut models = vec![self.with_backups(Vec::new())];
+        models.extend_from_slice(self.backups());
+        models
+    }
+
+    fn with_backups(&self, backups: Vec<Self>) -> Self {
+        Self(Arc::clone(&self.0), Backups(Some(backups.into())))
+    }
+}
+
+/// Whether the fault lies with the service, so that another may well take the same request.
+fn is_outage(error: &Error) -> bool {
+    use ErrorKind::{Connection, Quota, RateLimited, Server, Timeout};
+    matches!(error.kind(), Connection | Quota | RateLimited | Server | Timeout)
+}
