@@ -46,12 +46,16 @@ extern crate self as dspy;
 mod adapter;
 mod agent;
 mod context;
+mod embed;
 mod error;
+mod http;
 mod lm;
 mod macros;
 mod predict;
 mod program;
 mod record;
+#[cfg(feature = "redis")]
+mod redis;
 mod retrieve;
 mod schema;
 mod tool;
@@ -70,6 +74,8 @@ pub mod testing;
 #[path = "private/mod.rs"]
 pub mod __private;
 
+#[cfg(feature = "redis")]
+pub use self::redis::Redis;
 pub use agent::ReAct;
 pub use agent::research::{self, DeepResearch, DeepSearch};
 #[cfg(feature = "code")]
@@ -78,14 +84,12 @@ pub use context::{
     Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
     Nearest, Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
 };
+pub use embed::{Embedder, EmbedderBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
-#[cfg(feature = "redis")]
-pub use lm::Redis;
 pub use lm::{
-    Delta, Embedder, EmbedderBuilder, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource,
-    Message, Part, Price, Provider, Reasoning, Reply, Request, Role, Settings, Sink, ToolCall,
-    ToolChoice, ToolResult, ToolSpec,
+    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
+    Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
 pub use macros::{Parameters, sig, signature, tool, toolset};
 pub use optimize::{

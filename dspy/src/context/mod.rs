@@ -1,7 +1,7 @@
 //! The [`Context`] that every call takes, and the one path by which a model is called.
 
 mod budget;
-mod cache;
+pub(crate) mod cache;
 mod call;
 mod call_log;
 mod chat;
@@ -9,6 +9,7 @@ mod embed;
 mod event;
 mod ledger;
 mod nearest;
+mod outage;
 mod own_task;
 mod rating;
 mod scope;

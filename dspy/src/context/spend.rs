@@ -121,8 +121,7 @@ impl Context {
             }
             (error.usage(), error.cost())
         });
-        #[cfg(feature = "redis")]
-        self.report_outages(permit.redis());
+        self.report_outages(|| permit.take_health_changes());
         permit.settle(if broke_off { Usage::default() } else { usage });
         if broke_off && usage.total_tokens() > 0 {
             reservation.settle_at_least(usage, cost);

@@ -11,9 +11,10 @@ use super::health::Health;
 use super::limits::{Caps, Limits};
 use super::model::Model;
 use super::price::{Listing, Pricing};
-use super::providers::{Endpoint, HttpOptions, finish_client, read_env};
+use super::providers::Endpoint;
 use super::{Lm, Price, Reasoning, Settings, Tap};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::{HttpOptions, finish_client, read_env};
 use crate::record::Enforcement;
 use crate::util::options::check_nonzero_if_set;
 
@@ -37,17 +38,17 @@ const DEFAULT_RETRIES: u32 = 2;
 #[derive(Clone)]
 #[must_use]
 pub struct LmBuilder {
-    pub(super) model: String,
+    pub(crate) model: String,
     provider: Option<Arc<dyn DynProvider>>,
-    pub(super) http: HttpOptions,
-    pub(super) policy: Policy,
-    limits: Limits,
+    pub(crate) http: HttpOptions,
+    pub(crate) policy: Policy,
+    pub(crate) limits: Limits,
     pub(super) backups: Backups,
 }
 
 /// The options that apply to every kind of provider.
 #[derive(Clone, Default)]
-pub(super) struct Policy {
+pub(crate) struct Policy {
     pub settings: Settings,
     pub timeout: Option<Duration>,
     pub max_retries: u32,
@@ -62,11 +63,13 @@ pub(super) struct Policy {
     pub quote: Option<Price>,
     pub price: Option<Price>,
     pub caps: Caps,
-    #[cfg(feature = "redis")]
-    pub quota: Option<super::redis::Quota>,
 }
 
 impl LmBuilder {
+    pub(crate) fn named(model: String) -> Self {
+        Self::new(model, None)
+    }
+
     pub(super) fn new(model: String, provider: Option<Arc<dyn DynProvider>>) -> Self {
         let mut policy = Policy { max_retries: DEFAULT_RETRIES, ..Policy::default() };
         if provider.is_none() && embedded_name(&model).is_some() {
@@ -235,6 +238,8 @@ impl LmBuilder {
     pub fn build(self) -> Result<Lm> {
         let Self { model: name, provider, http, policy, limits, backups } = self;
         policy.check()?;
+        let limits = limits.with_caps(policy.caps);
+        limits.check()?;
         if provider.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
         }
@@ -249,7 +254,6 @@ impl LmBuilder {
         };
         identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
         let pricing = policy.pricing(listing);
-        let limits = policy.limits(&limits);
         let model =
             Model { name, identity, backend, policy, pricing, limits, health: Health::default() };
         match model.cannot_honour(&model.policy.settings) {
@@ -259,7 +263,7 @@ impl LmBuilder {
     }
 }
 
-pub(super) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()> {
+pub(crate) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()> {
     let Some(option) = http.any_set() else { return Ok(()) };
     let message = format!(
         "{model} runs in this process, so `{option}` would do nothing; leave it unset, or reach a \
@@ -269,12 +273,12 @@ pub(super) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()>
 }
 
 /// What follows the `local` prefix. The prefix alone stands for the default model.
-pub(super) fn embedded_name(model: &str) -> Option<&str> {
+pub(crate) fn embedded_name(model: &str) -> Option<&str> {
     if model == "local" { Some("") } else { model.strip_prefix("local/") }
 }
 
 /// The sizes and times of a local model's files, so that new weights get no old cached replies.
-pub(super) fn folder_stamp(model: &str) -> String {
+pub(crate) fn folder_stamp(model: &str) -> String {
     let files = embedded_name(model)
         .and_then(|folder| std::fs::read_dir(folder).ok())
         .into_iter()
@@ -299,7 +303,7 @@ fn embedded(_name: &str) -> Result<Arc<dyn DynProvider>> {
 }
 
 #[cfg(not(feature = "local"))]
-pub(super) fn missing_local_feature() -> Error {
+pub(crate) fn missing_local_feature() -> Error {
     let message = "`local` models need the crate's `local` feature: `cargo add dspy -F local`";
     Error::new(ErrorKind::Config, message)
 }
@@ -310,24 +314,8 @@ impl Policy {
         pricing.or(self.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
     }
 
-    /// The limits, which go on counting with `earlier` ones wherever a cap is unchanged.
-    pub fn limits(&self, earlier: &Limits) -> Limits {
-        let limits = earlier.with_caps(self.caps);
-        #[cfg(feature = "redis")]
-        let limits = limits.sharing(self.quota.clone());
-        limits
-    }
-
     pub fn check(&self) -> Result<()> {
         self.settings.check()?;
-        #[cfg(feature = "redis")]
-        if self.quota.is_some()
-            && self.caps.requests_per_minute.is_none()
-            && self.caps.tokens_per_minute.is_none()
-        {
-            let message = "`shared_limits` needs `requests_per_minute` or `tokens_per_minute`";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
         check_nonzero_if_set("timeout", self.timeout)?;
         check_nonzero_if_set("concurrency", self.caps.concurrency)?;
         check_nonzero_if_set("requests_per_minute", self.caps.requests_per_minute)?;

@@ -93,7 +93,7 @@ fn media_tokens(media: &Media) -> u64 {
 
 /// Adds up a weight for each byte, by the one before it: a tokenizer merges the pairs that are
 /// common in English, and splits at the rest. No token is shorter than a byte.
-pub(super) fn text_tokens(text: &str) -> u64 {
+pub(crate) fn text_tokens(text: &str) -> u64 {
     let (mut eighths, mut before) = (0, CLASSES[usize::from(b'\n')]);
     for byte in text.bytes() {
         let class = CLASSES[usize::from(byte)];

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-#[cfg(feature = "redis")]
-use super::redis::{Entry, Quota, Redis, Seat};
+use crate::error::{Error, ErrorKind, Result};
 use crate::record::Usage;
 use crate::util::sync::lock;
 
@@ -16,20 +16,43 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// The limits that a user set.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Caps {
+pub(crate) struct Caps {
     pub concurrency: Option<usize>,
     pub requests_per_minute: Option<u32>,
     pub tokens_per_minute: Option<u64>,
 }
 
+/// A count of requests and tokens a minute that several processes keep in one store.
+pub(crate) trait SharedLimit: Send + Sync {
+    /// Waits until the shared count has room. While the store is away, it waits until the request
+    /// `fits` this member's share of the caps.
+    fn enter<'a>(
+        &'a self,
+        tokens: u64,
+        caps: Caps,
+        fits: &'a (dyn Fn(Caps) -> bool + Sync),
+    ) -> BoxFuture<'a, Box<dyn SharedEntry>>;
+
+    /// The same count, for a model that needs a share of its own while the store is away.
+    fn new_member(&self) -> Arc<dyn SharedLimit>;
+}
+
+/// One request in a [`SharedLimit`].
+pub(crate) trait SharedEntry: Send + Sync {
+    /// Replaces the request's estimated tokens with those that it used.
+    fn correct(&self, tokens: u64);
+
+    /// The starts (`Err`) and ends (`Ok`) of the store's outages that nobody has been told of.
+    fn take_health_changes(&self) -> Vec<Result<()>>;
+}
+
 /// Enforces [`Caps`]. Clones count together.
 #[derive(Clone, Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     caps: Caps,
     slots: Option<Arc<Semaphore>>,
     rate: Option<Arc<Rate>>,
-    #[cfg(feature = "redis")]
-    quota: Option<Quota>,
+    pub shared: Option<Arc<dyn SharedLimit>>,
 }
 
 /// The right to make one try. Dropping it frees the slot.
@@ -37,8 +60,7 @@ pub(super) struct Limits {
 pub(crate) struct Permit {
     _slot: Option<OwnedSemaphorePermit>,
     ticket: Option<(Arc<Rate>, u64)>,
-    #[cfg(feature = "redis")]
-    shared: Option<Entry>,
+    shared: Option<Box<dyn SharedEntry>>,
 }
 
 impl Limits {
@@ -51,24 +73,23 @@ impl Limits {
         }
         if (Caps { concurrency: self.caps.concurrency, ..caps }) != self.caps {
             limits.rate = Some(Arc::default());
+            limits.shared = self.shared.as_ref().map(|shared| shared.new_member());
         }
         limits
     }
 
-    #[cfg(feature = "redis")]
-    pub fn sharing(self, quota: Option<Quota>) -> Self {
-        Self { quota, ..self }
+    pub fn check(&self) -> Result<()> {
+        let has_rate =
+            self.caps.requests_per_minute.is_some() || self.caps.tokens_per_minute.is_some();
+        if self.shared.is_some() && !has_rate {
+            let message = "`shared_limits` needs `requests_per_minute` or `tokens_per_minute`";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(())
     }
 
     pub fn are_set(&self) -> bool {
         self.caps != Caps::default()
-    }
-
-    fn is_shared(&self) -> bool {
-        #[cfg(feature = "redis")]
-        return self.quota.is_some();
-        #[cfg(not(feature = "redis"))]
-        false
     }
 
     pub async fn admit(&self, estimate: impl FnOnce() -> u64) -> Permit {
@@ -80,20 +101,18 @@ impl Limits {
         let mut permit = Permit { _slot: slot, ..Permit::default() };
         let Some(rate) = &self.rate else { return permit };
         let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
-        if !self.is_shared()
+        if self.shared.is_none()
             && let Some(number) = rate.enter_at_once(tokens, self.caps)
         {
             permit.ticket = Some((Arc::clone(rate), number));
             return permit;
         }
         let _turn = rate.queue.lock().await;
-        // The local count is kept beside a shared one, so that it is right when Redis goes away.
+        // The local count is kept beside a shared one, so that it is right when the store goes away.
         rate.room_for(tokens, self.caps).await;
-        #[cfg(feature = "redis")]
-        if let Some(quota) = &self.quota {
+        if let Some(shared) = &self.shared {
             let fits = |share| rate.window().full_until(tokens, share).is_none();
-            let entry = quota.enter(&rate.seat, tokens, self.caps, fits);
-            permit.shared = Some(futures_util::FutureExt::boxed(entry).await);
+            permit.shared = Some(shared.enter(tokens, self.caps, &fits).await);
         }
         permit.ticket = Some((Arc::clone(rate), rate.window().enter(tokens)));
         permit
@@ -108,14 +127,13 @@ impl Permit {
         {
             rate.window().correct(*number, usage.total_tokens());
             rate.corrected.notify_one();
-            #[cfg(feature = "redis")]
             self.shared.iter().for_each(|entry| entry.correct(usage.total_tokens()));
         }
     }
 
-    #[cfg(feature = "redis")]
-    pub(crate) fn redis(&self) -> Option<&Redis> {
-        self.shared.as_ref().map(|entry| &entry.quota.redis)
+    /// As [`SharedEntry::take_health_changes`], where the limits are shared.
+    pub(crate) fn take_health_changes(&self) -> Vec<Result<()>> {
+        self.shared.as_ref().map(|entry| entry.take_health_changes()).unwrap_or_default()
     }
 }
 
@@ -125,8 +143,6 @@ struct Rate {
     queue: tokio::sync::Mutex<()>,
     window: Mutex<Window>,
     corrected: Notify,
-    #[cfg(feature = "redis")]
-    seat: Arc<Seat>,
 }
 
 impl Rate {

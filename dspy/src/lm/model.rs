@@ -9,11 +9,11 @@ use super::failover::Backups;
 use super::health::Health;
 use super::limits::Limits;
 use super::price::Pricing;
-use super::providers::read_env;
+use super::verdict;
 use super::watchdog::Watchdog;
 use super::{LmBuilder, Permit, Provider, Reply, Request, Settings, Sink, ToolChoice};
-use super::{retry, verdict};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::{read_env, retry};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 

@@ -63,7 +63,7 @@ impl Price {
     }
 
     /// The rates behind a function that gives only totals, each read off a small bill.
-    pub(super) fn behind(cost: impl Fn(Usage) -> Option<f64>) -> Option<Self> {
+    pub(crate) fn behind(cost: impl Fn(Usage) -> Option<f64>) -> Option<Self> {
         const TOKENS: u64 = 1000;
         let rate = |usage| Some(cost(usage)? * (MILLION / TOKENS as f64));
         let input = Usage::new(TOKENS, 0);
@@ -75,7 +75,7 @@ impl Price {
         })
     }
 
-    pub(super) fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
         rates.into_iter().all(is_amount)
     }
@@ -86,7 +86,7 @@ fn is_amount(usd: f64) -> bool {
 }
 
 /// Where a model's price comes from.
-pub(super) enum Pricing {
+pub(crate) enum Pricing {
     Unknown,
     Own(Price),
     Quoted(Price),
@@ -120,13 +120,13 @@ impl Pricing {
 }
 
 /// How to find a seller in the bundled price list.
-pub(super) enum Seller {
+pub(crate) enum Seller {
     Id(&'static str),
     Url(String),
 }
 
 /// A model's entry in the bundled price list, which is slow to load and to search.
-pub(super) struct Listing {
+pub(crate) struct Listing {
     seller: Seller,
     model: String,
     flat_rates: OnceLock<Option<Price>>,

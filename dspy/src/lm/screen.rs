@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use super::secrets::{MASK, Secrets};
 use super::{Delta, Reply, Sink};
+use crate::http::secrets::{MASK, Secrets};
 use crate::util::sync::lock;
 
 pub(super) struct Screen<'a> {

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
 
 /// Ends work that has shown no progress for too long.
-pub(super) struct Watchdog {
+pub(crate) struct Watchdog {
     last_progress: Mutex<Instant>,
 }
 

@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Url};
+use reqwest::{Method, Request, Url};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{causes, default_client, header_delay, retry_delay};
+use crate::http::{HttpClient, address, retry, status, take_basic_auth};
 
 const RETRIES: u32 = 3;
 const LONGEST_RESPONSE: usize = 1 << 20;
@@ -15,7 +15,7 @@ const LONGEST_RESPONSE: usize = 1 << 20;
 pub(super) struct Sender {
     /// Who receives, for errors.
     name: &'static str,
-    client: Client,
+    client: HttpClient,
     url: Url,
     headers: HeaderMap,
     timeout: Duration,
@@ -30,53 +30,53 @@ impl Sender {
     ) -> Result<Self> {
         let fault = |what: &str| Error::unspent(ErrorKind::Config, format!("{name}: {what}"));
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| fault("its address must be an http:// or https:// URL"))?;
+        let mut url = url.ok_or_else(|| fault("its address must be an http:// or https:// URL"))?;
         let header = |(name, value): &(String, String)| {
             let mut value = HeaderValue::try_from(value).ok()?;
             value.set_sensitive(true);
             Some((HeaderName::try_from(name).ok()?, value))
         };
-        let headers = headers.iter().map(header).collect::<Option<_>>();
+        let basic_auth = take_basic_auth(&mut url).map(|value| ("authorization".to_owned(), value));
+        let headers = basic_auth.iter().chain(headers).map(header).collect::<Option<_>>();
         let headers = headers.ok_or_else(|| fault("a header has characters that HTTP forbids"))?;
-        Ok(Self { name, client: default_client(&url)?, url, headers, timeout })
+        Ok(Self { name, client: HttpClient::for_server(&url)?, url, headers, timeout })
     }
 
     /// The body of a successful response.
     pub async fn post(&self, content_type: &'static str, body: Vec<u8>) -> Result<Vec<u8>> {
-        let mut retries = 0;
-        loop {
-            let error = match self.post_once(content_type, body.clone()).await {
-                Err(error) => error,
-                response => return response,
-            };
-            tokio::time::sleep(retry_delay(&error, retries, RETRIES).ok_or(error)?).await;
-            retries += 1;
-        }
+        retry::run(
+            |_| self.post_once(content_type, body.clone()),
+            |error, retries_so_far| retry::delay(error, retries_so_far, RETRIES),
+        )
+        .await
     }
 
     async fn post_once(&self, content_type: &'static str, body: Vec<u8>) -> Result<Vec<u8>> {
-        let request = self.client.post(self.url.clone()).headers(self.headers.clone());
-        let request = request.header(CONTENT_TYPE, content_type).timeout(self.timeout).body(body);
-        let mut response = request.send().await.map_err(|error| {
-            Error::new(ErrorKind::Connection, format!("{}: {}", self.name, causes(error)))
+        let mut request = Request::new(Method::POST, self.url.clone());
+        *request.headers_mut() = self.headers.clone();
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        *request.timeout_mut() = Some(self.timeout);
+        *request.body_mut() = Some(body.into());
+        let mut response = self.client.send(request).await.map_err(|error| {
+            let message = error.message().replace(&address(&self.url), self.name);
+            error.with_message(message)
         })?;
-        let status = response.status();
-        let (kind, advice) = match status.as_u16() {
-            200..300 => {
-                let mut body = Vec::new();
-                while body.len() < LONGEST_RESPONSE
-                    && let Ok(Some(chunk)) = response.chunk().await
-                {
-                    body.extend_from_slice(&chunk);
-                }
-                return Ok(body);
-            }
-            408 | 429 | 500.. => (ErrorKind::Server, ""),
-            401 | 403 => (ErrorKind::Auth, "; check the keys"),
-            300..=399 | 404 => (ErrorKind::Config, "; check the address"),
-            _ => (ErrorKind::BadRequest, ""),
-        };
-        let error = Error::new(kind, format!("{} answered {status}{advice}", self.name));
-        Err(error.with_retry_after(header_delay(response.headers())))
+        let code = response.status();
+        if !code.is_success() {
+            let advice = match code.as_u16() {
+                401 | 403 => "; check the keys",
+                300..=399 | 404 => "; check the address",
+                _ => "",
+            };
+            let message = format!("{} answered {code}{advice}", self.name);
+            return Err(status::refusal(&response, &[], message));
+        }
+        let mut body = Vec::new();
+        while body.len() < LONGEST_RESPONSE
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
     }
 }

@@ -20,7 +20,7 @@ use super::scores::ScoreLayer;
 use super::spans::Enqueue;
 use super::{Count, TelemetryBuilder, langfuse, scores, spans};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::read_env;
+use crate::http::read_env;
 use crate::util::sync::lock;
 
 const DROP_DEADLINE: Duration = Duration::from_secs(5);

@@ -3,8 +3,6 @@
 mod disk;
 mod layers;
 mod memory;
-#[cfg(feature = "redis")]
-mod redis;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -42,7 +40,7 @@ pub trait CacheStore: Send + Sync + 'static {
     fn remove(&self, key: &str) -> impl Future<Output = ()> + Send;
 }
 
-trait DynStore: Send + Sync {
+pub(crate) trait DynStore: Send + Sync {
     fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>>;
     fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()>;
 
@@ -54,7 +52,7 @@ trait DynStore: Send + Sync {
     fn report_to(&self, _cx: &Context) {}
 }
 
-enum Claim {
+pub(crate) enum Claim {
     Entry(Option<Vec<u8>>),
     /// There is no entry, and other processes wait for ours for as long as this is polled.
     #[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only Redis has leases"))]
@@ -149,7 +147,7 @@ impl Cache {
         Self::of(store)
     }
 
-    fn of(store: impl DynStore + 'static) -> Self {
+    pub(crate) fn of(store: impl DynStore + 'static) -> Self {
         Self { store: Arc::new(store), flights: Arc::default() }
     }
 

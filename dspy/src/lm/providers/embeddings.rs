@@ -6,9 +6,10 @@ use serde_json::Value;
 use super::api::{malformed, parse};
 use super::json::{Json, object};
 use super::vendor::{ANTHROPIC, GEMINI, OLLAMA};
-use super::{Endpoint, HttpOptions, failure, gemini, read_env};
+use super::{Endpoint, gemini};
+use crate::embed::{CANNOT_TRUNCATE, Shaping};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::embedder::{CANNOT_TRUNCATE, Shaping};
+use crate::http::{HttpOptions, read_env, status};
 use crate::record::{Bill, Usage};
 
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ enum Format {
     Ollama,
 }
 
-pub(in crate::lm) struct EmbeddingEndpoint {
+pub(crate) struct EmbeddingEndpoint {
     pub endpoint: Endpoint,
     format: Format,
 }
@@ -86,7 +87,7 @@ impl EmbeddingEndpoint {
             .map_err(Error::other)?;
         let answer: Answer = parse(&link.fetch(url, Some(body)).await?)?;
         let entries = match (answer.data, answer.error) {
-            (_, Some(report)) => return Err(failure::from_report(&report)),
+            (_, Some(report)) => return Err(status::from_report(&report)),
             (entries, None) => entries.ok_or_else(|| malformed("it holds no embeddings"))?,
         };
         let counts = ["prompt_tokens", "promptTokenCount", "total_tokens"];

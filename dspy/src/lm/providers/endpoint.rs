@@ -6,18 +6,18 @@ use serde_json::{Value, json};
 
 use super::api::{Call, attachments};
 use super::extra::several_replies;
-use super::link::{HttpOptions, Link, address, is_loopback};
-use super::vendor::{self, Env, Vendor};
+use super::vendor::{self, Vendor};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::secrets::names_credential;
+use crate::http::{Env, HttpOptions, Link, address, is_loopback};
 use crate::lm::estimate::is_claude;
 use crate::lm::price::{Listing, Seller};
-use crate::lm::secrets::names_credential;
 use crate::lm::{Request, Role, ToolChoice};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 use crate::util::stored::sha256;
 
-pub(in crate::lm) struct Endpoint {
+pub(crate) struct Endpoint {
     pub(super) vendor: &'static Vendor,
     /// The model's name without the prefix.
     pub(super) model: String,

@@ -6,22 +6,15 @@ mod chat;
 mod embeddings;
 mod endpoint;
 mod extra;
-mod failure;
-mod framing;
 mod gemini;
 mod json;
-mod link;
 mod ollama;
 mod prompt_cache;
 mod responses;
 mod transport;
 mod vendor;
 
-pub(super) use embeddings::EmbeddingEndpoint;
-pub(super) use endpoint::Endpoint;
-pub(crate) use failure::causes;
-pub(super) use link::is_loopback;
-pub(crate) use link::{Access, HttpOptions, Link, finish_client};
-pub(crate) use vendor::read_env;
-#[cfg(feature = "otel")]
-pub(crate) use {failure::header_delay, link::default_client};
+pub(crate) use embeddings::EmbeddingEndpoint;
+pub(crate) use endpoint::Endpoint;
+
+pub(super) use crate::http::{causes, is_loopback, read_env};

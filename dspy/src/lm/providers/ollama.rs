@@ -7,9 +7,10 @@ use super::api::{
     Api, Call, Live, Reader, arguments_object, attachments, has_content, malformed, parse,
     result_text, role_name, tool_calls, tool_results,
 };
+use super::chat;
 use super::json::{Json, object};
-use super::{chat, failure};
 use crate::error::Result;
+use crate::http::status;
 use crate::lm::{Finish, Media, MediaKind, MediaSource, Message, Reasoning, Reply, ToolChoice};
 use crate::record::Usage;
 
@@ -120,7 +121,7 @@ impl Reader for Chat {
     fn event(&mut self, data: &[u8], live: &mut Live<'_>) -> Result<()> {
         let line: Line = parse(data)?;
         if let Some(report) = line.error {
-            return Err(failure::from_report(&report));
+            return Err(status::from_report(&report));
         }
         if let Some(piece) = line.message {
             let (thinking, content) =

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::header::CONNECTION;
-use reqwest::{Method, Response};
+use reqwest::Response;
+use reqwest::header::{CONNECTION, HeaderValue};
 
 use super::Endpoint;
 use super::api::{Call, Live, Reader};
-use super::framing::Framer;
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::framing::{Framer, Framing};
 use crate::lm::watchdog::Watchdog;
 use crate::lm::{Reply, Request, Sink};
 
@@ -44,12 +44,12 @@ impl Endpoint {
         let (extra, limit) = (&link.options.extra_body, call.request.settings.max_tokens);
         let body = (vendor.api.body)(call)?.encode(extra, limit).map_err(Error::other)?;
         let url = if call.stream { &self.stream_url } else { &self.url };
-        let mut request = link.request(Method::POST, url).body(body);
+        let mut request = link.request(url, Some(body));
         if call.stream && url.scheme() == "http" {
             // llama.cpp hangs up after a stream without saying so, which would fail the next call.
-            request = request.header(CONNECTION, "close");
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        link.open(url, request).await
+        link.open(request).await
     }
 
     async fn receive(
@@ -60,11 +60,12 @@ impl Endpoint {
         watchdog: &Watchdog,
     ) -> Result<()> {
         let stream = live.sink.is_some();
-        let mut framer = match (stream, self.vendor.api.streams_lines) {
-            (false, _) => Framer::Whole(Vec::new()),
-            (true, false) => Framer::Undecided,
-            (true, true) => Framer::Lines(Vec::new()),
+        let framing = if self.vendor.api.streams_lines {
+            Framing::JsonLines
+        } else {
+            Framing::ServerSentEvents
         };
+        let mut framer = Framer::new(stream.then_some(framing));
         let mut size = 0;
         while let Some(chunk) = self.link.next_chunk(&mut response, &mut size).await? {
             if stream {

@@ -1,20 +1,11 @@
 //! What each model prefix stands for.
 
 use super::api::Api;
-use super::link::Access;
 use super::{anthropic, chat, gemini, ollama, responses};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::{Access, Env};
 use crate::record::Enforcement;
 use crate::schema::Dialect;
-
-/// Reads an environment variable.
-pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-/// An empty variable counts as unset.
-pub(crate) fn read_env(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 pub(super) struct Vendor {
     pub prefix: &'static str,
@@ -169,16 +160,24 @@ pub(super) fn find(model: &str) -> Result<(&'static Vendor, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Endpoint, HttpOptions};
+    use futures_util::FutureExt;
+
+    use super::super::Endpoint;
     use super::*;
+    use crate::http::{HttpOptions, finish_client};
 
     fn endpoint(model: &str, options: HttpOptions, variables: &[(&str, &str)]) -> Result<Endpoint> {
         let env = |name: &str| {
             variables.iter().find(|(set, _)| *set == name).map(|(_, value)| (*value).into())
         };
         // Nothing is sent, so the client needs no certificates.
-        let client = reqwest::Client::builder().tls_certs_only([]).build().ok();
+        let client = finish_client(reqwest::Client::builder().tls_certs_only([])).ok();
         Endpoint::new(model, HttpOptions { default_client: client, ..options }, &env)
+    }
+
+    fn sent_headers(endpoint: &Endpoint) -> reqwest::header::HeaderMap {
+        let request = endpoint.link.request(&endpoint.url, None);
+        endpoint.link.authorize(request).now_or_never().unwrap().unwrap().headers().clone()
     }
 
     fn at(url: &str) -> HttpOptions {
@@ -213,7 +212,7 @@ mod tests {
         ] {
             let endpoint = endpoint(model, HttpOptions::default(), KEYS).unwrap();
             assert_eq!(
-                (endpoint.url.as_str(), endpoint.link.headers[header].to_str().unwrap()),
+                (endpoint.url.as_str(), sent_headers(&endpoint)[header].to_str().unwrap()),
                 (url, value)
             );
         }
@@ -222,7 +221,7 @@ mod tests {
     #[test]
     fn a_compatible_server_gets_no_vendors_key() {
         let endpoint = endpoint("openai-compatible/m", at("http://127.0.0.1:1/v1"), KEYS).unwrap();
-        assert!(!endpoint.link.headers.contains_key("authorization"));
+        assert!(!sent_headers(&endpoint).contains_key("authorization"));
     }
 
     #[test]

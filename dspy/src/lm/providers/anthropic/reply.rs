@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::status;
 use crate::lm::providers::api::{Call, Live, Reader, malformed, parse};
-use crate::lm::providers::failure;
 use crate::lm::providers::json::{append, text_of};
 use crate::lm::{Finish, Reply};
 use crate::record::Usage;
@@ -53,7 +53,7 @@ impl Turn {
     fn read(&mut self, json: &[u8]) -> Result<Body> {
         let mut body: Body = parse(json)?;
         self.count(body.usage.take().unwrap_or_default());
-        body.error.take().map_or(Ok(body), |report| Err(failure::from_report(&report)))
+        body.error.take().map_or(Ok(body), |report| Err(status::from_report(&report)))
     }
 
     /// Counts are totals so far, and an event may leave some out.

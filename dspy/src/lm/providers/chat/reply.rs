@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::status;
 use crate::lm::providers::api::{Call, Live, Reader, malformed, parse};
-use crate::lm::providers::failure;
 use crate::lm::providers::json::{append, text_of};
 use crate::lm::providers::vendor::OPENROUTER;
 use crate::lm::{Finish, Reply};
@@ -100,7 +100,7 @@ impl Completion {
         let mut choice =
             body.choices.into_iter().flatten().find(|choice| choice.index.unwrap_or(0) == 0);
         if let Some(report) = body.error.or_else(|| choice.as_mut()?.error.take()) {
-            return Err(failure::from_report(&report));
+            return Err(status::from_report(&report));
         }
         if let Some(choice) = &mut choice
             && let Some(reason) = choice.finish_reason.take()

@@ -6,7 +6,7 @@ mod request;
 use percent_encoding::utf8_percent_encode;
 
 use super::api::Api;
-use crate::lm::secrets::RESERVED;
+use crate::http::secrets::RESERVED;
 
 /// The model as the API names it, fit for a URL's path.
 pub(super) fn resource(model: &str) -> String {

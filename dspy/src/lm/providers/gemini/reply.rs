@@ -2,8 +2,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::status;
 use crate::lm::providers::api::{Call, Live, Reader, malformed, parse};
-use crate::lm::providers::failure;
 use crate::lm::providers::json::{append, text_of};
 use crate::lm::{Finish, Reply};
 use crate::record::Usage;
@@ -100,7 +100,7 @@ impl Reader for Generation {
             .filter(|usage| usage.total_tokens() > 0)
             .unwrap_or(self.usage);
         if let Some(report) = body.error {
-            return Err(failure::from_report(&report));
+            return Err(status::from_report(&report));
         }
         if let Some(reason) = body.prompt_feedback["blockReason"].as_str() {
             let message = format!("the provider's safety filter stopped the prompt ({reason})");

@@ -4,9 +4,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::status;
 use crate::lm::providers::api::{Call, Live, Reader, malformed, parse};
 use crate::lm::providers::chat::TokenCounts;
-use crate::lm::providers::failure;
 use crate::lm::providers::json::{items_of, text_of};
 use crate::lm::{Finish, Reply};
 
@@ -60,7 +60,7 @@ impl Reader for Response {
         }
         let event: Event = parse(data)?;
         if let Some(report) = &event.error {
-            return Err(failure::from_report(report));
+            return Err(status::from_report(report));
         }
         let delta = event.delta.as_str().unwrap_or_default();
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
@@ -74,7 +74,7 @@ impl Reader for Response {
                 self.body.status.get_or_insert_with(|| status.into());
                 live.closed = true;
             }
-            "error" => return Err(failure::from_report(&parse(data)?)),
+            "error" => return Err(status::from_report(&parse(data)?)),
             _ => {}
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Reader for Response {
             read_item(call, item, reply);
         }
         if let Some(report) = error {
-            return Err(failure::from_report(&report));
+            return Err(status::from_report(&report));
         }
         let limit = call.request.settings.max_tokens.map(u64::from);
         match status.as_deref() {

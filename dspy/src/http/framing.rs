@@ -6,7 +6,14 @@ use sse_core::{SseDecoder, SseEvent};
 
 use crate::error::Result;
 
-pub(super) enum Framer {
+/// How a server separates the events of a stream.
+#[derive(Clone, Copy)]
+pub(crate) enum Framing {
+    ServerSentEvents,
+    JsonLines,
+}
+
+pub(crate) enum Framer {
     /// Events were asked for, but a server may still answer with one JSON body.
     Undecided,
     Whole(Vec<u8>),
@@ -16,6 +23,15 @@ pub(super) enum Framer {
 }
 
 impl Framer {
+    /// A framer for a stream, or for one whole body if there is no `framing`.
+    pub fn new(framing: Option<Framing>) -> Self {
+        match framing {
+            None => Self::Whole(Vec::new()),
+            Some(Framing::ServerSentEvents) => Self::Undecided,
+            Some(Framing::JsonLines) => Self::Lines(Vec::new()),
+        }
+    }
+
     /// Passes on each event that `chunk` completes.
     pub fn push(
         &mut self,

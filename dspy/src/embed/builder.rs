@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::{Backend, CANNOT_TRUNCATE, Embedder, Function, Model, Shaping};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
-use crate::lm::limits::Limits;
 use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::{LmBuilder, Price};
 use crate::util::options::check_nonzero_if_set;
@@ -28,7 +27,7 @@ const IN_PROCESS_BATCH_SIZE: usize = 256;
 #[must_use]
 pub struct EmbedderBuilder {
     /// Holds the options that embedders share with language models.
-    pub(in crate::lm) shared: LmBuilder,
+    pub(crate) shared: LmBuilder,
     function: Option<Function>,
     shaping: Shaping,
     batch_size: Option<usize>,
@@ -45,7 +44,7 @@ macro_rules! shared_options {
 
 impl EmbedderBuilder {
     pub(super) fn new(model: String, function: Option<Function>) -> Self {
-        let shared = LmBuilder::new(model, None);
+        let shared = LmBuilder::named(model);
         Self { shared, function, shaping: Shaping::default(), batch_size: None }
     }
 
@@ -96,8 +95,10 @@ impl EmbedderBuilder {
     /// As [`LmBuilder::build`].
     pub fn build(self) -> Result<Embedder> {
         let Self { shared, function, shaping, batch_size } = self;
-        let LmBuilder { model: mut name, http, policy, .. } = shared;
+        let LmBuilder { model: mut name, http, policy, limits, .. } = shared;
         policy.check()?;
+        let limits = limits.with_caps(policy.caps);
+        limits.check()?;
         check_nonzero_if_set("batch_size", batch_size)?;
         check_nonzero_if_set("dimensions", shaping.dimensions)?;
         if function.is_some() || policy.is_embedded {
@@ -130,7 +131,7 @@ impl EmbedderBuilder {
             shaping,
             batch_size: batch_size.unwrap_or(usual_size),
             pricing: policy.pricing(listing),
-            limits: policy.limits(&Limits::default()),
+            limits,
             policy,
         })))
     }

@@ -4,12 +4,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::{Redis, eval, unique_name};
-use crate::lm::limits::Caps;
-use crate::lm::{EmbedderBuilder, LmBuilder};
+use crate::embed::EmbedderBuilder;
+use crate::error::Result;
+use crate::lm::LmBuilder;
+use crate::lm::limits::{Caps, SharedEntry, SharedLimit};
 use crate::util::sync::lock;
 
 const ENTER: &str = include_str!("enter.lua");
@@ -35,23 +38,24 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MOST_TOKENS: u64 = 1 << 40;
 
 #[derive(Clone)]
-pub(in crate::lm) struct Quota {
-    pub redis: Redis,
+struct Quota {
+    redis: Redis,
     /// The requests of the last minute, their tokens, who is waiting, and the seats.
     keys: Arc<[String; 4]>,
+    seat: Arc<Seat>,
 }
 
 /// A place among those who share a quota, which sets its holder's share in an outage.
 #[derive(Default)]
-pub(in crate::lm) struct Seat {
+struct Seat {
     /// How many seats there are, or zero until the server has said.
     fleet: AtomicU32,
     keeper: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// One request in the shared count.
-pub(in crate::lm) struct Entry {
-    pub quota: Quota,
+struct Entry {
+    quota: Quota,
     name: String,
 }
 
@@ -71,9 +75,11 @@ impl LmBuilder {
     /// # Ok::<(), dspy::Error>(())
     /// ```
     pub fn shared_limits(mut self, redis: &Redis, quota: impl Into<String>) -> Self {
-        let (quota, keys) = (quota.into(), ["requests", "tokens", "waiting", "seats"]);
+        let quota = quota.into();
+        let keys = ["requests", "tokens", "waiting", "seats"];
         let keys = keys.map(|part| redis.key(format_args!("quota:{{{quota}}}:{part}")));
-        self.policy.quota = Some(Quota { redis: redis.clone(), keys: keys.into() });
+        self.limits.shared =
+            Some(Arc::new(Quota { redis: redis.clone(), keys: keys.into(), seat: Arc::default() }));
         self
     }
 }
@@ -86,15 +92,27 @@ impl EmbedderBuilder {
     }
 }
 
-impl Quota {
-    /// Waits until the quota has room or, while Redis is away, until the request `fits` a share.
-    pub async fn enter(
-        &self,
-        seat: &Arc<Seat>,
+impl SharedLimit for Quota {
+    fn enter<'a>(
+        &'a self,
         tokens: u64,
         caps: Caps,
-        fits: impl Fn(Caps) -> bool,
-    ) -> Entry {
+        fits: &'a (dyn Fn(Caps) -> bool + Sync),
+    ) -> BoxFuture<'a, Box<dyn SharedEntry>> {
+        Box::pin(async move {
+            Box::new(self.wait_for_room(tokens, caps, fits).await) as Box<dyn SharedEntry>
+        })
+    }
+
+    fn new_member(&self) -> Arc<dyn SharedLimit> {
+        Arc::new(Self { seat: Arc::default(), ..self.clone() })
+    }
+}
+
+impl Quota {
+    /// Waits until the quota has room or, while Redis is away, until the request `fits` a share.
+    async fn wait_for_room(&self, tokens: u64, caps: Caps, fits: impl Fn(Caps) -> bool) -> Entry {
+        let seat = &self.seat;
         self.keep(seat).await;
         let name = unique_name();
         let mut command = eval(ENTER, &*self.keys);
@@ -117,7 +135,10 @@ impl Quota {
         if lock(&seat.keeper).as_ref().is_some_and(|keeper| !keeper.is_finished()) {
             return;
         }
-        let (quota, held, name) = (self.clone(), Arc::downgrade(seat), unique_name());
+        // The task must not own the seat, or it would never end.
+        let quota = Self { seat: Arc::default(), ..self.clone() };
+        let held = Arc::downgrade(seat);
+        let name = unique_name();
         self.check_in(seat, &name).await;
         *lock(&seat.keeper) = Some(tokio::spawn(async move {
             loop {
@@ -151,8 +172,12 @@ impl Seat {
     }
 }
 
-impl Entry {
-    pub fn correct(&self, tokens: u64) {
+impl SharedEntry for Entry {
+    fn take_health_changes(&self) -> Vec<Result<()>> {
+        self.quota.redis.take_health_changes()
+    }
+
+    fn correct(&self, tokens: u64) {
         let mut command = eval(CORRECT, &*self.quota.keys);
         command.arg(&self.name).arg(tokens.min(MOST_TOKENS));
         self.quota.redis.run_later(command);

@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
-use super::{Cache, Claim, DynStore};
-use crate::context::{Context, Event};
-use crate::lm::{Redis, eval, unique_name};
+use super::{Redis, eval, unique_name};
+use crate::context::Context;
+use crate::context::cache::{Cache, Claim, DynStore};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A larger one would hold up the one connection.
@@ -45,19 +45,6 @@ impl Cache {
     }
 }
 
-impl Context {
-    /// Tells this context's subscribers, if it has any, of outages that none has heard of yet.
-    pub(in crate::context) fn report_outages(&self, redis: Option<&Redis>) {
-        let Some(redis) = redis.filter(|_| !self.env.subscribers.is_empty()) else { return };
-        for health in redis.take_news() {
-            self.emit_with(|path| match health {
-                Ok(()) => Event::RedisUp { path },
-                Err(error) => Event::RedisDown { path, error },
-            });
-        }
-    }
-}
-
 struct Store {
     redis: Redis,
     millis: u64,
@@ -88,7 +75,8 @@ impl DynStore for Store {
         let redis = self.redis.clone();
         let mut lease = Lease { redis, keys, holder: unique_name(), may_be_held: false };
         Box::pin(async move {
-            let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+            let started = Instant::now();
+            let mut pause = FIRST_PAUSE;
             loop {
                 match lease.ask().await {
                     Some((_, true)) => return Claim::Lease(Box::pin(lease.keep())),
@@ -101,7 +89,7 @@ impl DynStore for Store {
     }
 
     fn report_to(&self, cx: &Context) {
-        cx.report_outages(Some(&self.redis));
+        cx.report_outages(|| self.redis.take_health_changes());
     }
 }
 

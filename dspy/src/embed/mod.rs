@@ -10,19 +10,19 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::EmbedderBuilder;
-use super::Permit;
-use super::builder::Policy;
-use super::estimate::text_tokens;
-use super::limits::Limits;
-use super::price::Pricing;
-use super::providers::EmbeddingEndpoint;
-use super::watchdog::Watchdog;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::Permit;
+use crate::lm::builder::Policy;
+use crate::lm::estimate::text_tokens;
+use crate::lm::limits::Limits;
+use crate::lm::price::Pricing;
+use crate::lm::providers::EmbeddingEndpoint;
+use crate::lm::watchdog::Watchdog;
 use crate::record::{Bill, Usage};
 
 /// OpenAI's limit on one request. The estimate that is held to it leans high.
 const MOST_BATCH_TOKENS: u64 = 300_000;
-pub(super) const CANNOT_TRUNCATE: &str = "only `ollama` and `local` models can `truncate`";
+pub(crate) const CANNOT_TRUNCATE: &str = "only `ollama` and `local` models can `truncate`";
 
 /// An embedding model with its settings, price and limits. Clones are cheap and share the limits.
 ///
@@ -82,11 +82,11 @@ impl Embedder {
     /// The model `prefix/name` with default settings, and its key from the provider's usual
     /// environment variable.
     ///
-    /// The prefixes are those of [`Lm::new`](super::Lm::new), but for `anthropic`. `local` alone is
+    /// The prefixes are those of [`Lm::new`](crate::Lm::new), but for `anthropic`. `local` alone is
     /// `sentence-transformers/all-MiniLM-L6-v2`.
     ///
     /// # Errors
-    /// As [`LmBuilder::build`](super::LmBuilder::build).
+    /// As [`LmBuilder::build`](crate::LmBuilder::build).
     pub fn new(model: impl Into<String>) -> Result<Self> {
         Self::builder(model).build()
     }

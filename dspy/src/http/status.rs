@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Response, Url};
 use serde_json::Value;
 
-use super::link::{Access, address};
+use super::{Access, address};
 use crate::error::{Error, ErrorKind};
 
 const OVERFLOW: &[&str] = &[
@@ -30,11 +30,17 @@ const QUOTA: &[&str] = &[
 ];
 const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "was flagged"];
 
-pub(super) fn from_network(url: &Url, error: reqwest::Error) -> Error {
+pub(crate) fn from_network(url: &Url, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };
     let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
     let make = if error.is_connect() { Error::unspent } else { Error::new };
-    make(kind, format!("{what} {}: {}", address(url), causes(error)))
+    let causes = causes(error);
+    let advice = if causes.contains("Too many open files") {
+        "; set `concurrency`, or raise the limit on open files"
+    } else {
+        ""
+    };
+    make(kind, format!("{what} {}: {causes}{advice}", address(url)))
 }
 
 /// The whole chain of an error, since reqwest's own text says little. The URL may hold a key.
@@ -44,9 +50,27 @@ pub(crate) fn causes(error: reqwest::Error) -> String {
     chain.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
-/// The error for a response whose status is not a success.
-pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) -> Error {
+/// The error for a response whose status is not a success, with the caller's own message. The
+/// `body` may be empty. It only helps to tell the kind, and is not quoted.
+pub(crate) fn refusal(response: &Response, body: &[u8], message: impl Into<String>) -> Error {
     let status = response.status().as_u16();
+    let report = report_in(body);
+    let kind = classify(status, &report);
+    let error = Error::new(kind, message)
+        .with_status(status)
+        .with_retry_after(header_delay(response.headers()).or_else(|| body_delay(&report)));
+    let retryable = match header(response.headers(), "x-should-retry") {
+        Some("false") => false,
+        Some("true") if kind != ErrorKind::Quota => true,
+        // OpenRouter sends a wait when the credit is only held by requests in flight.
+        _ if status == 402 => error.retry_after().is_some(),
+        _ => error.is_retryable() && status != 501,
+    };
+    error.with_retryable(retryable)
+}
+
+/// The part of a response's body that describes the error.
+fn report_in(body: &[u8]) -> Value {
     let json = serde_json::from_slice(body)
         .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body).trim()));
     // Gemini wraps the error of a stream in an array.
@@ -54,8 +78,14 @@ pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) ->
     // Chroma's `error` is only a name, with the message beside it.
     let is_report =
         |error: &&Value| !(error.is_null() || error.is_string() && json["message"].is_string());
-    let report = json.get("error").filter(is_report).unwrap_or(json);
-    let kind = classify(status, report);
+    json.get("error").filter(is_report).unwrap_or(json).clone()
+}
+
+/// Like [`refusal`], with a message that quotes the server and says what to check.
+pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) -> Error {
+    let status = response.status().as_u16();
+    let error = refusal(response, body, "");
+    let kind = error.kind();
     let advice = match (kind, status) {
         (_, 300..400) => {
             "; redirects are not followed, so set `base_url` to the final address".into()
@@ -69,22 +99,12 @@ pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) ->
         },
         _ => String::new(),
     };
-    let said = describe(report);
-    let error = Error::new(kind, format!("HTTP {status}: {}{advice}", said.trim_end_matches('.')))
-        .with_status(status)
-        .with_retry_after(header_delay(response.headers()).or_else(|| body_delay(report)));
-    let retryable = match header(response.headers(), "x-should-retry") {
-        Some("false") => false,
-        Some("true") if kind != ErrorKind::Quota => true,
-        // OpenRouter sends a wait when the credit is only held by requests in flight.
-        _ if status == 402 => error.retry_after().is_some(),
-        _ => error.is_retryable() && status != 501,
-    };
-    error.with_retryable(retryable)
+    let said = describe(&report_in(body));
+    error.with_message(format!("HTTP {status}: {}{advice}", said.trim_end_matches('.')))
 }
 
 /// The error for a report inside a successful response or a stream.
-pub(super) fn from_report(report: &Value) -> Error {
+pub(crate) fn from_report(report: &Value) -> Error {
     let code = report["code"].as_u64().and_then(|code| u16::try_from(code).ok());
     let named = ["code", "type"].iter().find_map(|field| status_of(report[field].as_str()?));
     let status = code.filter(|code| (400..600).contains(code)).or(named).unwrap_or(500);
@@ -139,7 +159,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
-pub(crate) fn header_delay(headers: &HeaderMap) -> Option<Duration> {
+fn header_delay(headers: &HeaderMap) -> Option<Duration> {
     if let Some(thousandfold) = header(headers, "retry-after-ms").and_then(seconds) {
         return Some(thousandfold / 1000);
     }

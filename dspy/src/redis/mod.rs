@@ -1,5 +1,6 @@
 //! A connection to Redis or Valkey that calls can do without.
 
+mod cache;
 mod quota;
 
 use std::collections::VecDeque;
@@ -16,9 +17,8 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-pub(super) use self::quota::{Entry, Quota, Seat};
-use super::secrets::Secrets;
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::secrets::Secrets;
 use crate::util::options::check_nonzero;
 use crate::util::sync::lock;
 
@@ -26,7 +26,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Part of every key, so that processes that keep them in another format never meet.
 const FORMAT_VERSION: u32 = 1;
-const NEWS_KEPT: usize = 8;
+const HEALTH_CHANGES_KEPT: usize = 8;
 
 /// A Redis or Valkey server through which processes share a [cache](crate::Cache::redis) and
 /// [rate limits](crate::LmBuilder::shared_limits). Feature `redis`. Clones share one connection.
@@ -53,18 +53,18 @@ struct Server {
     client: Client,
     address: String,
     secrets: Secrets,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
 }
 
 type Connection = Arc<OnceCell<MultiplexedConnection>>;
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     connection: Connection,
     /// During an outage, when to look for the server again.
     next_probe: Option<Instant>,
     /// What no subscriber has heard yet: the start of an outage, or its end.
-    news: VecDeque<Result<()>>,
+    health_changes: VecDeque<Result<()>>,
 }
 
 impl Redis {
@@ -79,7 +79,8 @@ impl Redis {
             Error::unspent(ErrorKind::Config, message)
         })?;
         let info = client.get_connection_info();
-        let (address, mut secrets) = (info.addr().to_string(), Secrets::default());
+        let address = info.addr().to_string();
+        let mut secrets = Secrets::default();
         info.redis_settings().password().into_iter().for_each(|password| secrets.add(password));
         let server = Arc::new(Server { client, address, secrets, state: Mutex::default() });
         Ok(Self { server, prefix: "dspy".into(), timeout: DEFAULT_TIMEOUT })
@@ -107,12 +108,12 @@ impl Redis {
         self.query(&eval(script, &[self.key("probe")])).await
     }
 
-    pub(crate) fn key(&self, name: impl fmt::Display) -> String {
+    fn key(&self, name: impl fmt::Display) -> String {
         format!("{}:v{FORMAT_VERSION}:{name}", self.prefix)
     }
 
     /// The answer, or `None` in an outage. Running a command twice has to be harmless.
-    pub(crate) async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
+    async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
         if self.is_away() {
             return None;
         }
@@ -120,16 +121,16 @@ impl Redis {
     }
 
     /// Runs a command that nobody waits for, and whose loss time will mend.
-    pub(crate) fn run_later(&self, command: Cmd) {
+    fn run_later(&self, command: Cmd) {
         let this = self.clone();
         spawn(async move { this.run::<()>(&command).await.unwrap_or_default() });
     }
 
-    pub(crate) fn take_news(&self) -> VecDeque<Result<()>> {
-        std::mem::take(&mut self.state().news)
+    fn take_health_changes(&self) -> Vec<Result<()>> {
+        std::mem::take(&mut self.state().health_changes).into()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
         lock(&self.server.state)
     }
 
@@ -205,17 +206,17 @@ impl Redis {
     }
 }
 
-impl State {
-    /// Whether this is news.
+impl ConnectionState {
+    /// Notes the server's health, and says whether it has changed.
     fn change(&mut self, health: Result<()>) -> bool {
         if self.next_probe.is_some() == health.is_err() {
             return false;
         }
         self.next_probe = health.is_err().then(|| Instant::now() + PROBE_INTERVAL);
-        if self.news.len() == NEWS_KEPT {
-            self.news.pop_front();
+        if self.health_changes.len() == HEALTH_CHANGES_KEPT {
+            self.health_changes.pop_front();
         }
-        self.news.push_back(health);
+        self.health_changes.push_back(health);
         true
     }
 }
@@ -230,14 +231,14 @@ impl fmt::Debug for Redis {
 }
 
 /// A command that runs a script, which the server does in one step. Add its arguments with `arg`.
-pub(crate) fn eval(script: &str, keys: &[String]) -> Cmd {
+fn eval(script: &str, keys: &[String]) -> Cmd {
     let mut command = redis::cmd("EVAL");
     command.arg(script).arg(keys.len()).arg(keys);
     command
 }
 
 /// A name that no other process has. `fastrand` will not do: replicas may all seed it alike.
-pub(crate) fn unique_name() -> String {
+fn unique_name() -> String {
     let random = || RandomState::new().hash_one(std::process::id());
     format!("{:016x}{:016x}", random(), random())
 }

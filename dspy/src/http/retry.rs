@@ -1,14 +1,37 @@
-//! Whether a failed try is worth another, and when.
+//! The retry loop, and the usual rule for whether and when to try again.
 
 use std::time::Duration;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// A server that asks for more than this gets no retry: the caller is told, and can decide.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// Makes tries until one succeeds, or until `delay_after` gives no wait for a failure.
+///
+/// `one_try` gets the failure that it follows, if any. `delay_after` gets a failure and the number
+/// of retries so far.
+pub(crate) async fn run<T, Try: Future<Output = Result<T>>>(
+    mut one_try: impl FnMut(Option<Error>) -> Try,
+    mut delay_after: impl FnMut(&Error, u32) -> Option<Duration>,
+) -> Result<T> {
+    let mut retries_so_far = 0;
+    let mut previous = None;
+    loop {
+        let error = match one_try(previous).await {
+            Err(error) => error,
+            success => return success,
+        };
+        let Some(wait) = delay_after(&error, retries_so_far) else { return Err(error) };
+        tokio::time::sleep(wait).await;
+        retries_so_far = retries_so_far.saturating_add(1);
+        previous = Some(error);
+    }
+}
+
+/// The wait that the server asked for, or else an exponential backoff. `None` means giving up.
 pub(crate) fn delay(error: &Error, retries_so_far: u32, max_retries: u32) -> Option<Duration> {
     if !error.is_retryable() || retries_so_far >= max_retries {
         return None;

@@ -7,9 +7,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::error::Error;
 
 /// What has to be escaped in a part of a URL.
-pub(super) const RESERVED: &AsciiSet =
+pub(crate) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-pub(super) const MASK: &str = "[redacted]";
+pub(crate) const MASK: &str = "[redacted]";
 /// A shorter secret, such as the placeholder `k`, also occurs inside ordinary words.
 const DISTINCT_LEN: usize = 8;
 
@@ -18,7 +18,7 @@ pub(crate) struct Secrets {
     /// The texts that must not be shown, longest first.
     all: Vec<String>,
     /// Those that no honest answer holds, so that they can be masked in answers too.
-    pub(super) keys: Vec<String>,
+    pub(crate) keys: Vec<String>,
 }
 
 impl Secrets {
@@ -97,7 +97,7 @@ fn looks_like_key(secret: &str) -> bool {
 }
 
 /// Whether a header or query parameter of this name says who is asking rather than what is asked.
-pub(super) fn names_credential(name: &str) -> bool {
+pub(crate) fn names_credential(name: &str) -> bool {
     const SIGNS: [&str; 8] =
         ["auth", "key", "token", "secret", "cookie", "password", "credential", "sig"];
     // `x-portkey-provider` chooses the model, so it has to reach the cache's key.

@@ -1,0 +1,17 @@
+//! HTTP as models, embedders, vector stores, downloads and telemetry all use it.
+
+mod auth;
+mod client;
+pub(crate) mod framing;
+mod link;
+mod options;
+pub(crate) mod retry;
+pub(crate) mod secrets;
+pub(crate) mod status;
+mod url;
+
+pub(crate) use self::client::{HttpClient, finish_client};
+pub(crate) use self::link::Link;
+pub(crate) use self::options::{Access, Env, HttpOptions, read_env};
+pub(crate) use self::status::causes;
+pub(crate) use self::url::{address, is_loopback, take_basic_auth};
