@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::{Interval, Spend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::node::TYPE_KEY;
+use crate::util::canonical;
 
-/// Goes through text, so that an `f32` keeps its short form.
+/// The value in its canonical form.
 pub(crate) fn json(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_string(value).and_then(|text| serde_json::from_str(&text)).map_err(not_json)
+    canonical::to_value(value).map_err(not_json)
 }
 
 pub(crate) fn not_json(cause: serde_json::Error) -> Error {

@@ -5,7 +5,7 @@ use serde::ser::{self, Error as _, Serializer};
 use serde_json::{Error, Result};
 
 pub(crate) fn to_json_text(value: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(value)?;
+    let json = crate::util::canonical::to_string(value)?;
     if json.contains("null") {
         serde_path_to_error::serialize(value, Finite).map_err(|error| {
             match error.path().iter().next() {

@@ -1,5 +1,6 @@
 //! Small helpers that every layer may use.
 
+pub(crate) mod canonical;
 pub(crate) mod files;
 pub(crate) mod options;
 pub(crate) mod stored;
