@@ -212,12 +212,14 @@ impl Prompt {
 
     /// The turns that show a model its rejected reply, and ask again.
     pub fn feedback(&self, reply: &str, failures: &[Failure]) -> [Message; 2] {
-        let mut text = format!(
-            "That reply was rejected:\n{}Reply again with the whole answer, corrected, in JSON",
-            list_failures(failures)
-        );
-        // A misfit shows that the server did not enforce all of the schema, whatever it claims.
-        if !self.shows_type && failures.iter().any(|failure| failure.found.is_some()) {
+        let mut text = format!("That reply was rejected:\n{}", list_failures(failures));
+        let has_wrong_value = failures.iter().any(|failure| failure.found.is_some());
+        // Told only to correct it, a model makes up a value that fits. A repeated one is an error.
+        if has_wrong_value {
+            text += "If a rejected value is the true one, keep it: never change a fact to fit. ";
+        }
+        text += "Reply again with the whole answer, corrected, in JSON";
+        if has_wrong_value && !self.shows_type {
             text = format!("{text}:\n{}", self.shape.output.without_descriptions().compact());
         } else {
             text.push('.');

@@ -41,7 +41,10 @@ impl<'g> Writer<'g> {
             Kind::Float(_) => "float".into(),
             Kind::Text(_) => "string".into(),
             Kind::Enum(choices) => self.alternatives(
-                choices.list.iter().map(|it| (it.value.to_string(), it.description.as_deref())),
+                choices
+                    .list
+                    .iter()
+                    .map(|choice| (choice.value.to_string(), choice.description.as_deref())),
             ),
             Kind::List(list) => {
                 let item = &self.graph[list.item].kind;
@@ -57,7 +60,7 @@ impl<'g> Writer<'g> {
             Kind::Tuple(items) => {
                 format!(
                     "[{}]",
-                    items.iter().map(|&it| self.type_of(it)).collect::<Vec<_>>().join(", ")
+                    items.iter().map(|&item| self.type_of(item)).collect::<Vec<_>>().join(", ")
                 )
             }
             Kind::Map(map) => {
@@ -82,8 +85,10 @@ impl<'g> Writer<'g> {
     fn object(&self, object: &'g Object, tag: Option<String>) -> String {
         let fields = object.fields.iter().map(|field| {
             let optional = if field.required { "" } else { "?" };
-            let default = field.default.as_ref().filter(|it| {
-                it.is_number() || it.is_boolean() || it.as_str().is_some_and(|it| !it.is_empty())
+            let default = field.default.as_ref().filter(|value| {
+                value.is_number()
+                    || value.is_boolean()
+                    || value.as_str().is_some_and(|text| !text.is_empty())
             });
             let default = default.map(|value| format!(" = {value}")).unwrap_or_default();
             let text =
@@ -109,7 +114,8 @@ impl<'g> Writer<'g> {
             return lines.iter().map(|(text, _)| &text[..]).collect::<Vec<_>>().join(separator);
         }
         let line = |(text, comment): &Line| {
-            let comment = comment.map(|it| format!(" // {}", one_line(it))).unwrap_or_default();
+            let comment =
+                comment.map(|comment| format!(" // {}", one_line(comment))).unwrap_or_default();
             format!("\n{before}{text}{after}{comment}")
         };
         lines.iter().map(line).collect::<String>() + "\n"

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Bound;
 
-use super::node::{Choices, Graph, Id, Kind, Length};
+use super::node::{Choices, Float, Graph, Id, Integer, Kind, Length};
 
 /// What a value of the node has to be, as in "expected an integer (1-5)".
 pub(super) fn expectation(graph: &Graph, id: Id) -> String {
@@ -22,7 +22,7 @@ pub(super) fn expectation(graph: &Graph, id: Id) -> String {
         Kind::Map(_) | Kind::Media | Kind::History => "an object".into(),
         Kind::Object(object) if object.fields.is_empty() => "an object".into(),
         Kind::Object(object) => {
-            format!("an object with {}", listing(object.fields.iter().map(|it| &it.name)))
+            format!("an object with {}", listing(object.fields.iter().map(|field| &field.name)))
         }
         Kind::Tagged(union) => format!("an object whose {} is {}", union.key, one_of(&union.tags)),
         Kind::Union(members) => members
@@ -63,39 +63,48 @@ pub(super) fn constraints(kind: &Kind) -> Vec<String> {
 /// The range of a number, or of a length.
 pub(super) fn bounds(kind: &Kind) -> Option<String> {
     match kind {
-        Kind::Integer(it) => {
-            let (min, max) = (it.min != it.natural.0, it.max != it.natural.1);
-            // An unsigned type's zero is worth stating beside a maximum.
-            range((min || max && it.min == 0).then_some(it.min), max.then_some(it.max))
-        }
-        Kind::Float(it) => match (it.min, it.max) {
-            (Bound::Excluded(_), _) | (_, Bound::Excluded(_)) => {
-                let side = |bound, inclusive, exclusive| match bound {
-                    Bound::Included(limit) => Some(format!("{inclusive} {limit}")),
-                    Bound::Excluded(limit) => Some(format!("{exclusive} {limit}")),
-                    Bound::Unbounded => None,
-                };
-                let sides = [side(it.min, "at least", "above"), side(it.max, "at most", "below")];
-                Some(sides.into_iter().flatten().collect::<Vec<_>>().join(" and "))
-            }
-            (min, max) => {
-                let limit =
-                    |bound| if let Bound::Included(limit) = bound { Some(limit) } else { None };
-                range(limit(min), limit(max))
-            }
-        },
-        Kind::Text(it) => count(it.len, "characters"),
-        Kind::List(it) => count(it.len, "items"),
-        Kind::Map(it) => count(it.len, "entries"),
-        Kind::Object(it) => count(it.len, "entries"),
+        Kind::Integer(integer) => integer_range(integer),
+        Kind::Float(float) => float_range(float),
+        Kind::Text(text) => count(text.len, "characters"),
+        Kind::List(list) => count(list.len, "items"),
+        Kind::Map(map) => count(map.len, "entries"),
+        Kind::Object(object) => count(object.len, "entries"),
         _ => None,
     }
 }
 
+fn integer_range(integer: &Integer) -> Option<String> {
+    let has_max = integer.max != integer.natural.1;
+    // An unsigned type's zero is worth stating beside a maximum.
+    let has_min = integer.min != integer.natural.0 || (has_max && integer.min == 0);
+    range(has_min.then_some(integer.min), has_max.then_some(integer.max))
+}
+
+fn float_range(float: &Float) -> Option<String> {
+    if matches!(float.min, Bound::Excluded(_)) || matches!(float.max, Bound::Excluded(_)) {
+        let side = |bound, inclusive, exclusive| match bound {
+            Bound::Included(limit) => Some(format!("{inclusive} {limit}")),
+            Bound::Excluded(limit) => Some(format!("{exclusive} {limit}")),
+            Bound::Unbounded => None,
+        };
+        let sides = [side(float.min, "at least", "above"), side(float.max, "at most", "below")];
+        return Some(sides.into_iter().flatten().collect::<Vec<_>>().join(" and "));
+    }
+    let limit = |bound| if let Bound::Included(limit) = bound { Some(limit) } else { None };
+    range(limit(float.min), limit(float.max))
+}
+
+/// The choices, if there are several and all are numbers. No grammar holds a model to those.
+pub(super) fn numeric_choices(kind: &Kind) -> Option<String> {
+    let Kind::Enum(choices) = kind else { return None };
+    let are_numbers = choices.list.iter().all(|choice| choice.value.is_number());
+    (are_numbers && choices.list.len() > 1).then(|| one_of(choices))
+}
+
 pub(super) fn step(kind: &Kind) -> Option<String> {
     let step = match kind {
-        Kind::Integer(it) => it.multiple_of,
-        Kind::Float(it) => it.multiple_of,
+        Kind::Integer(integer) => integer.multiple_of,
+        Kind::Float(float) => float.multiple_of,
         _ => None,
     };
     step.map(|step| format!("a multiple of {step}"))
@@ -130,7 +139,7 @@ fn range<T: Display + PartialEq>(min: Option<T>, max: Option<T>) -> Option<Strin
         (Some(min), Some(max)) if min.to_string().starts_with('-') => {
             Some(format!("{min} to {max}"))
         }
-        // A token shorter.
+        // A hyphen takes one token less than "to".
         (Some(min), Some(max)) => Some(format!("{min}-{max}")),
         (Some(min), None) => Some(format!("at least {min}")),
         (None, Some(max)) => Some(format!("at most {max}")),

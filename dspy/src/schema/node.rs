@@ -104,6 +104,8 @@ pub(crate) struct List {
     pub item: Id,
     pub len: Length,
     pub unique: bool,
+    /// Whether a server's grammar may hold the list to its length (`x-enforce-length`).
+    pub enforce_length: bool,
 }
 
 #[derive(Clone)]

@@ -1,8 +1,8 @@
-//! What a schema says that a grammar cannot: descriptions, and constraints to plan for.
+//! What a schema says that its grammar does not: descriptions and constraints.
 
 use std::collections::HashSet;
 
-use super::describe::{constraints, of_field, one_line, with_constraints};
+use super::describe::{constraints, numeric_choices, of_field, one_line, with_constraints};
 use super::node::{Graph, Id, Kind};
 
 /// One `path: note` line for each part that has something to say.
@@ -36,7 +36,16 @@ impl Walk<'_> {
         if let Kind::Nullable(inner) = kind {
             return self.visit(*inner, path, description);
         }
-        let limits = if self.with_constraints { constraints(kind) } else { Vec::new() };
+        let mut limits = Vec::new();
+        if self.with_constraints {
+            limits.extend(numeric_choices(kind));
+            limits.extend(constraints(kind));
+        }
+        // A range such as 1-5 invites a rating of 4.5. A plain integer gets no note, which would
+        // only invite the model to round a fraction that it is copying.
+        if matches!(kind, Kind::Integer(_)) && !limits.is_empty() {
+            limits.insert(0, "integer".into());
+        }
         self.note(path, description, &limits);
         if !self.seen.insert(id) {
             return;

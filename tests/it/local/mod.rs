@@ -1,5 +1,6 @@
 //! The embedded model. These tests run a tiny one with random weights; `real` runs the default.
 
+mod bounds;
 mod concurrent;
 mod real;
 mod tiny;
@@ -49,14 +50,11 @@ async fn written(cx: &Context, request: Request) -> (String, Usage) {
 async fn random_weights_write_valid_values() {
     let schema = object(json!({
         "label": {"enum": ["yes", "nö 語", "<|end|>"]},
-        "share": {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
-        "note": {"type": ["string", "null"], "pattern": "^[a-z]{0,5}$"},
-        "code": {"type": "string", "pattern": "^[A-Z]{2}-\\d{2}$"},
-        "day": {"type": "string", "format": "date"},
-        "pair": {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": 7}], "items": false},
-        "steps": {"type": "array", "maxItems": 3, "items": {"anyOf": [
+        "note": {"type": ["boolean", "null"]},
+        "pair": {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": "7"}], "items": false},
+        "steps": {"type": "array", "maxItems": 3, "x-enforce-length": true, "items": {"anyOf": [
             object(json!({"_type": {"const": "Wait"}})),
-            object(json!({"_type": {"const": "Move"}, "by": {"enum": [0, null]}})),
+            object(json!({"_type": {"const": "Move"}, "by": {"enum": ["0", null]}})),
         ]}},
     }));
     for sentencepiece in [false, true] {
@@ -88,36 +86,38 @@ async fn a_value_that_runs_on_is_cut_off_and_not_closed() {
         assert_eq!(error.kind(), ErrorKind::Truncated);
         assert!(error.usage().output_tokens < 600, "it stops before the token limit");
     }
-    for (bounded, expected) in [
-        // One too many, for the decoder to refuse.
-        (json!({"type": "string", "maxLength": 2}), json!("   ")),
-        (json!({"type": "array", "items": {"const": 0}, "maxItems": 70}), json!(vec![0; 70])),
-        (json!({"type": "number", "minimum": 0.5, "maximum": 0.75}), json!(0.5)),
+    for bounded in [
+        json!({"type": "string", "maxLength": 2}),
+        json!({"type": "string", "pattern": "^ {5}$"}),
+        json!({"type": "array", "items": {"const": 0}, "maxItems": 3}),
     ] {
-        let reply = cx.chat(field(bounded)).await.unwrap();
-        assert_eq!(serde_json::from_str::<Value>(reply.text()).unwrap()["a"], expected);
+        assert_eq!(cx.chat(field(bounded)).await.unwrap_err().kind(), ErrorKind::Truncated);
     }
 }
 
 #[tokio::test]
-async fn a_number_past_its_maximum_is_written_out_for_the_decoder_to_refuse() {
+async fn any_number_can_be_written_for_the_decoder_to_judge() {
     let folder = Tiny::default().write();
     let cx = open(&folder).unwrap();
-    let digit = json!({"type": "integer", "minimum": 1, "maximum": 9});
-    for schema in [object(json!({"a": digit, "b": {"const": 1}})), digit] {
-        let mut verdicts = Vec::new();
-        for seed in 0..24 {
+    for schema in [json!({"type": "integer", "minimum": 1, "maximum": 9}), json!({"enum": [1, 2]})]
+    {
+        let mut texts = Vec::new();
+        for seed in 0..100 {
             let mut request = sampled(ask_for(schema.clone()), seed);
             request.settings.temperature = Some(100.0);
-            let schema = request.schema.clone().unwrap();
-            // A number that runs on is cut off, as ever.
-            let Ok(reply) = cx.chat(request).await else { continue };
-            let value: Value = serde_json::from_str(reply.text()).unwrap();
-            let fits = value.get("a").unwrap_or(&value).as_f64().unwrap() <= 9.0;
-            assert_eq!(schema.decode(reply.text()).is_ok(), fits, "{value}");
-            verdicts.push(fits);
+            request.settings.max_tokens = Some(6);
+            texts.push(written(&cx, request).await.0);
         }
-        assert!(verdicts.contains(&true) && verdicts.contains(&false), "{verdicts:?}");
+        let kinds: [fn(&[u8]) -> bool; 5] = [
+            |text| matches!(text, [b'-', ..]),
+            |text| matches!(text, [b'1'..=b'9', b'0'..=b'9', ..]),
+            |text| matches!(text, [b'0', b'0'..=b'9', ..]),
+            |text| text.contains(&b'.'),
+            |text| text.contains(&b'e'),
+        ];
+        for is_of_kind in kinds {
+            assert!(texts.iter().any(|text| is_of_kind(text.as_bytes())), "{texts:?}");
+        }
     }
 }
 
@@ -136,10 +136,10 @@ async fn the_token_limit_counts_forced_tokens() {
 #[test]
 fn a_schema_with_no_grammar_goes_in_the_prompt() {
     let lm = Lm::new("local").unwrap();
-    let matching =
-        |pattern| Schema::from_json(json!({"type": "string", "pattern": pattern})).unwrap();
-    assert_eq!(lm.enforcement(&matching("^a+$")), Enforcement::Grammar);
-    assert!(matches!(lm.enforcement(&matching("a^b")), Enforcement::Prompt { .. }));
+    let pattern = Schema::from_json(json!({"type": "string", "pattern": "a^b"})).unwrap();
+    assert_eq!(lm.enforcement(&pattern), Enforcement::Grammar);
+    let image = Schema::of::<dspy::Image>();
+    assert!(matches!(lm.enforcement(&image), Enforcement::Prompt { .. }));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{Enforcement, Request};
+use dspy::{Enforcement, Request, ToolSpec};
 use dspy_tests::{MockServer, Response};
 use serde_json::{Value, json};
 
@@ -102,13 +102,13 @@ fn subschemas(schema: &Value) -> Vec<&Value> {
     let named = ["properties", "$defs"]
         .into_iter()
         .filter_map(|key| schema[key].as_object())
-        .flat_map(|it| it.values());
+        .flat_map(|members| members.values());
     let listed =
         ["anyOf", "prefixItems"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
     let single = ["items", "additionalProperties"]
         .map(|key| &schema[key])
         .into_iter()
-        .filter(|it| it.is_object());
+        .filter(|child| child.is_object());
     [schema].into_iter().chain(named.chain(listed).chain(single).flat_map(subschemas)).collect()
 }
 
@@ -117,16 +117,12 @@ async fn each_provider_gets_only_keywords_that_it_takes() {
     let common =
         "type properties required additionalProperties items anyOf enum description $ref $defs";
     let providers = [
-        ("openai", "minimum maximum minItems maxItems pattern format", true),
-        ("openrouter", "minimum maximum minItems maxItems pattern format", true),
-        ("anthropic", "minItems pattern format", true),
-        ("gemini", "minimum maximum minItems maxItems prefixItems propertyOrdering format", false),
-        (
-            "openai-compatible",
-            "minimum maximum minItems maxItems minLength maxLength pattern format",
-            true,
-        ),
-        ("ollama", "minimum maximum minItems maxItems minLength maxLength pattern format", true),
+        ("openai", "", true),
+        ("openrouter", "", true),
+        ("anthropic", "", true),
+        ("gemini", "minItems maxItems prefixItems propertyOrdering", false),
+        ("openai-compatible", "", true),
+        ("ollama", "", true),
     ];
     for (prefix, own, is_strict) in providers {
         let mut schemas = vec![sent(prefix, Schema::of::<FlatOutput>()).await.unwrap()];
@@ -137,8 +133,10 @@ async fn each_provider_gets_only_keywords_that_it_takes() {
             for schema in subschemas(root) {
                 let keys: Vec<_> = schema.as_object().unwrap().keys().collect();
                 assert!(
-                    keys.iter()
-                        .all(|key| common.split(' ').chain(own.split(' ')).any(|it| it == *key)),
+                    keys.iter().all(|key| common
+                        .split(' ')
+                        .chain(own.split(' '))
+                        .any(|known| known == *key)),
                     "{prefix}: {schema}"
                 );
                 if let Some(target) = schema["$ref"].as_str() {
@@ -151,7 +149,6 @@ async fn each_provider_gets_only_keywords_that_it_takes() {
                     schema.get("anyOf").is_none() || schema.get("type").is_none(),
                     "{prefix}: {schema}"
                 );
-                assert!(prefix != "anthropic" || schema["minItems"].as_u64() <= Some(1));
                 if is_strict && schema["type"] == "object" {
                     let names: Value =
                         schema["properties"].as_object().unwrap().keys().cloned().collect();
@@ -170,7 +167,10 @@ async fn each_provider_gets_only_keywords_that_it_takes() {
 async fn order_is_kept_and_dropped_constraints_are_described() {
     let schema = sent("anthropic", Schema::of::<Zoo>()).await.unwrap();
     assert_eq!(schema["required"].as_array().unwrap()[..4], ["to", "from", "payment", "stars"]);
-    assert_eq!(schema["properties"]["stars"], json!({"type": "integer", "description": "1-5"}));
+    assert_eq!(
+        schema["properties"]["stars"],
+        json!({"type": "number", "description": "integer\n1-5"})
+    );
     assert_eq!(schema["properties"]["sizes"]["description"], "2-3 items\nno repeats");
     assert_eq!(
         schema["properties"]["payment"]["anyOf"][0]["required"],
@@ -246,7 +246,103 @@ async fn a_strict_reply_reads_back_as_the_original_type_and_is_still_checked() {
     zoo["by_name"] = json!([{"key": "a", "value": 1}, {"key": "a", "value": 2}]);
     let error = call(&zoo).await.unwrap_err();
     assert_eq!(
-        error.failures().iter().map(|it| &it.path[..]).collect::<Vec<_>>(),
+        error.failures().iter().map(|failure| &failure.path[..]).collect::<Vec<_>>(),
         ["zoo.stars", "zoo.by_name[\"a\"]"]
     );
+}
+
+const PREFIXES: [&str; 6] =
+    ["openai", "openrouter", "anthropic", "gemini", "openai-compatible", "ollama"];
+
+/// Fields whose keywords would steer a model to another value, with the words that replace them.
+fn constrained_fields() -> Vec<(Value, &'static str)> {
+    let texts = json!({"type": "string"});
+    vec![
+        (json!({"type": "integer", "minimum": 18}), "integer\nat least 18"),
+        (json!({"type": "integer", "multipleOf": 5}), "integer\na multiple of 5"),
+        (json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1}), "above 0 and at most 1"),
+        (json!({"enum": [1, 2, 3]}), "one of 1, 2, 3"),
+        (json!({"type": "string", "minLength": 2, "maxLength": 9}), "2-9 characters"),
+        (json!({"type": "string", "pattern": "^[0-9]{5000}$"}), "matching ^[0-9]{5000}$"),
+        (json!({"type": "string", "format": "date"}), "YYYY-MM-DD"),
+        (json!({"type": "array", "items": texts, "minItems": 1, "maxItems": 960}), "1-960 items"),
+    ]
+}
+
+fn with_field(field: &Value) -> Schema {
+    Schema::from_json(json!({"type": "object", "properties": {"a": field}, "required": ["a"]}))
+        .unwrap()
+}
+
+fn assert_shape_and_words(field: &Value, words: &str) {
+    let keywords = field.as_object().unwrap().keys();
+    let others: Vec<_> =
+        keywords.filter(|key| !["type", "items", "description"].contains(&key.as_str())).collect();
+    assert!(others.is_empty() && field["type"] != "integer", "{field}");
+    assert_eq!(field["description"], words);
+}
+
+#[tokio::test]
+async fn a_server_gets_the_shape_and_the_constraints_in_words() {
+    for prefix in PREFIXES {
+        for (field, words) in constrained_fields() {
+            let schema = sent(prefix, with_field(&field)).await.unwrap();
+            assert_shape_and_words(&schema["properties"]["a"], words);
+        }
+    }
+}
+
+#[tokio::test]
+async fn tool_parameters_have_no_constraint_as_a_keyword() {
+    let mut properties = serde_json::Map::new();
+    for (index, (field, _)) in constrained_fields().into_iter().enumerate() {
+        properties.insert(format!("f{index}"), field);
+    }
+    let required: Vec<_> = properties.keys().cloned().collect();
+    let strict = json!({"type": "object", "properties": properties, "required": required});
+    // No hosted API has a strict form of a free-form value.
+    let mut loose = strict.clone();
+    loose["properties"]["free"] = json!({});
+    let places = [
+        "/tools/0/function/parameters",
+        "/tools/0/parameters",
+        "/tools/0/input_schema",
+        "/tools/0/functionDeclarations/0/parametersJsonSchema",
+    ];
+    for prefix in PREFIXES {
+        for parameters in [&strict, &loose] {
+            let server = MockServer::start([Response::error(400, "enough")]).await;
+            let lm = server.lm_named(&format!("{prefix}/model")).api_key("test-key");
+            let mut request = Request::new([Message::user("Go")]);
+            let parameters = Schema::from_json(parameters.clone()).unwrap();
+            request.tools =
+                vec![ToolSpec { name: "act".into(), description: "Acts.".into(), parameters }];
+            Context::new(lm.build().unwrap()).chat(request).await.unwrap_err();
+            let body = &server.requests()[0].body;
+            let schema = places.iter().find_map(|place| body.pointer(place)).unwrap();
+            for (index, (_, words)) in constrained_fields().into_iter().enumerate() {
+                assert_shape_and_words(&schema["properties"][format!("f{index}")], words);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_list_can_ask_for_its_length_to_be_enforced() {
+    let ideas = json!({"type": "array", "items": {"type": "string"}, "maxItems": 3, "x-enforce-length": true});
+    for prefix in PREFIXES {
+        let schema = sent(prefix, with_field(&ideas)).await.unwrap();
+        let expected = (prefix != "anthropic").then_some(3);
+        assert_eq!(schema["properties"]["a"]["maxItems"].as_u64(), expected, "{prefix}");
+    }
+}
+
+#[tokio::test]
+async fn a_hosted_model_is_told_the_constraints_when_the_prompt_has_the_descriptions() {
+    sig!(Rate: text -> #[field(min = 1, max = 5)] stars: u8);
+    let server = MockServer::start([Response::chat("{\"stars\": 4}")]).await;
+    let cx = Context::new(server.lm().enforcement(Enforcement::Native).build().unwrap());
+    let rate = Predict::<Rate>::new().schema_format(SchemaFormat::Notes);
+    rate.call(&cx, RateInput::new("Good")).await.unwrap();
+    assert!(server.requests()[0].body.to_string().contains("1-5"));
 }

@@ -60,6 +60,7 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
                 "items": { "anyOf": members },
                 "minItems": 1,
                 "maxItems": MOST_CALLS,
+                "x-enforce-length": true,
             },
         },
         "required": ["calls"],

@@ -9,8 +9,8 @@ use llguidance::{JsonCompileOptions, Matcher, ParserFactory};
 use lru::LruCache;
 use serde_json::Value;
 
-use super::bounds::Bounds;
 use super::fault;
+use super::runaway::RunawayGuard;
 use super::vocabulary::Vocabulary;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Finish;
@@ -69,11 +69,11 @@ impl Grammars {
             .compiled
             .try_get_or_insert(json.to_string(), || compile(&self.factory, json))
             .map_err(|reason| unenforceable(&reason))?;
-        let bounds = Bounds::new(schema.json_schema(), has_token_limit);
+        let runaway = RunawayGuard::new(schema.json_schema(), has_token_limit);
         // A plain clone shares its lexer's states, which would pile up from call to call.
         Ok(Constraint {
             matcher: fresh.deep_clone(),
-            bounds,
+            runaway,
             had_choice: false,
             excess: Vec::new(),
         })
@@ -82,13 +82,13 @@ impl Grammars {
 
 fn compile(factory: &ParserFactory, schema: &Value) -> Result<Matcher, String> {
     let mut schema = schema.clone();
-    // Fixed whitespace cannot run on, and costs no model steps. `lenient` passes over unknown
-    // keywords; the decoder checks every reply against the whole schema anyway.
+    // Fixed whitespace cannot run on, and costs no model steps.
     let options = JsonCompileOptions {
         item_separator: ", ".into(),
         key_separator: ": ".into(),
         whitespace_flexible: false,
-        lenient: true,
+        // Otherwise the only `\u` escapes are those of control characters, and `\u00e9` becomes one.
+        json_allow_general_unicode_escapes: true,
         ..JsonCompileOptions::default()
     };
     options.apply_to(&mut schema);
@@ -99,7 +99,7 @@ fn compile(factory: &ParserFactory, schema: &Value) -> Result<Matcher, String> {
 /// Where one reply stands in its grammar.
 pub(super) struct Constraint {
     matcher: Matcher,
-    bounds: Bounds,
+    runaway: RunawayGuard,
     /// Whether the model chose the latest token.
     had_choice: bool,
     /// The latest candidates that the grammar does not allow.
@@ -122,13 +122,14 @@ impl Constraint {
         let mut candidates = mask.to_list();
         let ends_digits =
             |token: &u32| !vocabulary.bytes(*token).first().is_some_and(u8::is_ascii_digit);
-        if self.bounds.fraction_is_full() && candidates.iter().any(ends_digits) {
+        if self.runaway.fraction_is_full() && candidates.iter().any(ends_digits) {
             candidates.retain(ends_digits);
         }
-        // A maximum would cut 365 down to 36, which passes for an answer. So the model may go on
-        // past it, and the decoder refuses the number that it meant.
+        // JSON allows no digit after a leading zero, so 0150 would be cut down to 0, which passes
+        // for an answer. The model may go on instead, and the decoder refuses what it wrote.
         if self.number_may_go_on() && candidates.iter().any(ends_digits) {
-            self.excess.extend(vocabulary.numerals.iter().filter(|&&it| !mask.is_allowed(it)));
+            self.excess
+                .extend(vocabulary.numerals.iter().filter(|&&token| !mask.is_allowed(token)));
             candidates.extend(&self.excess);
         }
         self.had_choice = candidates.len() > 1;
@@ -140,17 +141,17 @@ impl Constraint {
 
     /// Takes the next token, and says whether that ends the reply.
     pub fn accept(&mut self, token: u32, bytes: &[u8]) -> Result<Option<Finish>> {
-        self.bounds.read(bytes);
+        self.runaway.read(bytes);
         if !std::mem::take(&mut self.excess).contains(&token) {
             self.matcher.consume_token(token).map_err(fault)?;
         }
         if self.matcher.is_stopped() && !self.number_may_go_on() {
             return Ok(Some(Finish::Stop));
         }
-        Ok(self.bounds.exceeded().then_some(Finish::Length))
+        Ok(self.runaway.exceeded().then_some(Finish::Length))
     }
 
     fn number_may_go_on(&self) -> bool {
-        self.had_choice && self.bounds.in_whole_number()
+        self.had_choice && self.runaway.in_whole_number()
     }
 }

@@ -2,7 +2,6 @@
 
 mod attention;
 mod bert;
-mod bounds;
 mod config;
 mod embedder;
 mod engine;
@@ -12,6 +11,7 @@ mod hub;
 mod kv_cache;
 mod linear;
 mod llama;
+mod runaway;
 mod sampler;
 mod template;
 mod vocabulary;

@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
         match schema.translate_to_text(self.endpoint.vendor.tool_dialect) {
             Ok(translated) => (translated.into(), true),
             Err(_) => {
-                (schema.translate(Dialect::Plain).unwrap_or(schema.json_schema()).into(), false)
+                (schema.translate(Dialect::Tool).unwrap_or(schema.json_schema()).into(), false)
             }
         }
     }

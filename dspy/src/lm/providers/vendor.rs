@@ -52,7 +52,7 @@ pub(super) const OPENROUTER: Vendor = Vendor {
     api: &chat::API,
     base_url: |_| Ok("https://openrouter.ai/api/v1".into()),
     key_variables: &["OPENROUTER_API_KEY"],
-    tool_dialect: Dialect::Plain,
+    tool_dialect: Dialect::Tool,
     seller: Some("openrouter"),
     ..OPENAI
 };
@@ -97,7 +97,7 @@ pub(super) const ANTHROPIC: Vendor = Vendor {
     headers: &[("anthropic-version", "2023-06-01")],
     dialect: Dialect::Anthropic,
     // Strict tools share one small allowance of optional and union fields with the output schema.
-    tool_dialect: Dialect::Plain,
+    tool_dialect: Dialect::Tool,
     seller: Some("anthropic"),
     ..OPENAI
 };
@@ -123,7 +123,7 @@ pub(super) const OLLAMA: Vendor = Vendor {
     api: &ollama::API,
     base_url: |env| Ok(ollama_url(&env("OLLAMA_HOST").unwrap_or_default())),
     key_variables: &["OLLAMA_API_KEY"],
-    tool_dialect: Dialect::Plain,
+    tool_dialect: Dialect::Tool,
     ..COMPATIBLE
 };
 

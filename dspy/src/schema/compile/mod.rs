@@ -229,7 +229,8 @@ impl Compiler<'_> {
         }
         let item = items.map_or(ANY, |item| self.node(item));
         let unique = keywords.get("uniqueItems") == Some(&Value::Bool(true));
-        Ok(Kind::List(List { item, len, unique }))
+        let enforce_length = keywords.get("x-enforce-length") == Some(&Value::Bool(true));
+        Ok(Kind::List(List { item, len, enforce_length, unique }))
     }
 
     fn object(&mut self, keywords: &Keywords) -> Result<Kind, String> {

@@ -8,10 +8,10 @@ use super::Dialect;
 use crate::schema::node::{Graph, Id, Kind, Others};
 
 pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String> {
-    if dialect == Dialect::Plain {
+    if matches!(dialect, Dialect::Plain | Dialect::Tool) {
         return Ok(());
     }
-    let is_hosted = !dialect.takes_any_value();
+    let is_hosted = dialect.is_hosted();
     if is_hosted && !matches!(graph[graph.root].kind, Kind::Object(_)) {
         return Err("the provider needs an object with named fields at the top".into());
     }
@@ -31,7 +31,7 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
                     && !choices
                         .list
                         .iter()
-                        .all(|it| it.value.is_string() || it.value.is_number()) =>
+                        .all(|choice| choice.value.is_string() || choice.value.is_number()) =>
             {
                 "a constant that is not a string or a number"
             }
@@ -41,7 +41,7 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
     }
     let required_children = |id: Id| match &graph[id].kind {
         Kind::Object(object) => {
-            object.fields.iter().filter(|it| it.required).map(|it| it.node).collect()
+            object.fields.iter().filter(|field| field.required).map(|field| field.node).collect()
         }
         kind => kind.children(),
     };

@@ -1,16 +1,12 @@
 //! Writes a graph as JSON Schema, with only the keywords that the dialect takes.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 
 use serde_json::{Map as Keywords, Value, json};
 
-use super::Dialect;
+use super::{Dialect, constraints};
 use crate::schema::describe::{self, of_field};
-use crate::schema::node::{
-    Choice, Choices, Field, Float, Graph, Id, Integer, Kind, Length, List, Map, Object, Others,
-    Text,
-};
+use crate::schema::node::{Choice, Choices, Field, Graph, Id, Kind, List, Map, Object, Others};
 
 pub(super) fn write(graph: &Graph, dialect: Dialect, described: bool) -> Value {
     let writer = Writer { graph, dialect, described, shared: graph.shared() };
@@ -40,21 +36,52 @@ impl Writer<'_> {
 
     fn body(&self, id: Id) -> Value {
         let kind = &self.graph[id].kind;
-        // Constraints that the dialect has no keyword for.
-        let mut unsent = Vec::from_iter(describe::step(kind));
-        let mut sent_bounds = true;
-        let schema = match kind {
+        let mut schema = self.shape(kind);
+        let mut notes = Vec::from_iter(self.note_on_keys(kind));
+        // A server's schema states the constraints even where the prompt has the descriptions,
+        // since the prompt for a hosted model leaves them out.
+        let states_constraints = match self.dialect {
+            Dialect::Plain => {
+                notes.extend(constraints::add_keywords(&mut schema, kind));
+                self.described
+            }
+            Dialect::Llguidance => false,
+            _ => {
+                notes.extend(constraints::in_words(kind));
+                true
+            }
+        };
+        if self.described
+            && let Kind::Enum(choices) = kind
+        {
+            notes.extend(choices.list.iter().filter_map(|choice| {
+                Some(format!("{}: {}", choice.value, choice.description.as_ref()?))
+            }));
+        }
+        if states_constraints && !notes.is_empty() {
+            schema["description"] = notes.join("\n").into();
+        }
+        schema
+    }
+
+    fn shape(&self, kind: &Kind) -> Value {
+        match kind {
             Kind::Any | Kind::Media | Kind::History => json!({}),
             Kind::Never(_) => json!({ "not": {} }),
             Kind::Null => json!({ "type": "null" }),
             Kind::Bool => json!({ "type": "boolean" }),
-            Kind::Integer(integer) => self.integer(integer, &mut sent_bounds),
-            Kind::Float(float) => self.float(float, &mut sent_bounds),
-            Kind::Text(text) => self.text(text, &mut sent_bounds),
+            Kind::Integer(_) | Kind::Float(_) => json!({ "type": "number" }),
+            Kind::Text(_) => json!({ "type": "string" }),
+            // Held to the choices 1, 2 and 3, a model that means 25 would write 2.
+            Kind::Enum(_)
+                if self.dialect != Dialect::Plain && describe::numeric_choices(kind).is_some() =>
+            {
+                json!({ "type": "number" })
+            }
             Kind::Enum(choices) => enumeration(choices),
-            Kind::List(list) => self.list(list, &mut sent_bounds),
+            Kind::List(list) => self.list(list),
             Kind::Tuple(items) => self.tuple(items),
-            Kind::Map(map) => self.map(map, &mut unsent),
+            Kind::Map(map) => self.map(map),
             Kind::Object(object) => self.object(object, None),
             Kind::Tagged(union) => {
                 any_of(union.members.iter().zip(&union.tags.list).filter_map(|(&id, tag)| {
@@ -65,21 +92,14 @@ impl Writer<'_> {
             }
             Kind::Union(members) => any_of(members.iter().map(|&id| self.item(id))),
             Kind::Nullable(inner) => nullable(self.schema(*inner)),
-        };
-        if !sent_bounds || matches!(kind, Kind::Map(_) | Kind::Object(_)) {
-            unsent.extend(describe::bounds(kind));
         }
-        unsent.extend(describe::uniqueness(kind));
-        unsent.extend(describe::format(kind).filter(|_| schema.get("format").is_none()));
-        unsent.extend(
-            describe::patterns(kind).into_iter().filter(|_| schema.get("pattern").is_none()),
-        );
-        if let Kind::Enum(choices) = kind {
-            let described =
-                choices.list.iter().filter_map(|it| Some((&it.value, it.description.as_ref()?)));
-            unsent.extend(described.map(|(value, text)| format!("{value}: {text}")));
-        }
-        self.describe(schema, (!unsent.is_empty()).then(|| unsent.join("\n")))
+    }
+
+    /// What a map's keys must be, in the dialects where they have no schema of their own.
+    fn note_on_keys(&self, kind: &Kind) -> Option<String> {
+        let Kind::Map(map) = kind else { return None };
+        let keys = describe::expectation(self.graph, map.key);
+        (!self.dialect.is_strict() && keys != "a string").then(|| format!("each key is {keys}"))
     }
 
     /// The schema of a node that no field describes.
@@ -101,78 +121,11 @@ impl Writer<'_> {
         schema
     }
 
-    fn integer(&self, integer: &Integer, sent: &mut bool) -> Value {
-        let mut schema = json!({ "type": "integer" });
-        let bounds = [
-            ("minimum", integer.min, integer.natural.0),
-            ("maximum", integer.max, integer.natural.1),
-        ];
-        for (keyword, bound, natural) in bounds {
-            let is_declared = bound != natural;
-            let is_worth_sending = is_declared
-                || bound.abs() <= u16::MAX.into()
-                || self.dialect == Dialect::Llguidance;
-            if is_worth_sending && self.dialect.takes_number_bound(bound as f64) {
-                schema[keyword] =
-                    serde_json::Number::from_i128(bound).map_or(json!(bound as f64), Value::Number);
-            } else if is_declared {
-                *sent = false;
-            }
-        }
-        schema
-    }
-
-    fn float(&self, float: &Float, sent: &mut bool) -> Value {
-        let mut schema = json!({ "type": "number" });
-        for (inclusive, exclusive, bound) in
-            [("minimum", "exclusiveMinimum", float.min), ("maximum", "exclusiveMaximum", float.max)]
-        {
-            let (keyword, limit) = match bound {
-                Bound::Included(limit) => (inclusive, limit),
-                Bound::Excluded(limit) => (exclusive, limit),
-                Bound::Unbounded => continue,
-            };
-            if self.dialect.takes_number_bound(limit)
-                && (keyword == inclusive || self.dialect != Dialect::Gemini)
-            {
-                // `1` is two tokens shorter than `1.0`.
-                let whole = Some(limit as i32).filter(|&whole| f64::from(whole) == limit);
-                schema[keyword] = whole.map_or(limit.into(), Value::from);
-            } else {
-                *sent = false;
-            }
-        }
-        schema
-    }
-
-    fn text(&self, text: &Text, sent: &mut bool) -> Value {
-        let mut schema = json!({ "type": "string" });
-        *sent = set_length(&mut schema, ["minLength", "maxLength"], text.len, |len| {
-            self.dialect.takes_string_length(len)
-        });
-        // A grammar closes a string at its limit, where a cut-off text would pass for a whole one.
-        // With room for one more character, the decoder can tell.
-        if let Some(max) = schema["maxLength"].as_u64().filter(|_| self.dialect != Dialect::Plain) {
-            (schema["maxLength"], *sent) = ((max + 1).into(), false);
-        }
-        if let [pattern] = &text.patterns[..]
-            && self.dialect.takes_pattern(pattern.as_str())
-        {
-            schema["pattern"] = pattern.as_str().into();
-        }
-        if let Some(format) = text.format.as_deref().filter(|it| self.dialect.takes_format(it)) {
-            schema["format"] = format.into();
-        }
-        schema
-    }
-
-    fn list(&self, list: &List, sent: &mut bool) -> Value {
+    fn list(&self, list: &List) -> Value {
         let mut schema = json!({ "type": "array", "items": self.item(list.item) });
-        *sent = set_length(&mut schema, ["minItems", "maxItems"], list.len, |count| {
-            self.dialect.takes_item_count(count)
-        });
-        if self.dialect == Dialect::Anthropic && list.len.min > 0 {
-            schema["minItems"] = 1.into();
+        // Anthropic refuses a schema that has item counts.
+        if list.enforce_length && self.dialect != Dialect::Anthropic {
+            constraints::add_item_counts(&mut schema, list.len);
         }
         schema
     }
@@ -187,7 +140,7 @@ impl Writer<'_> {
         json!({ "type": "array", "prefixItems": schemas.collect::<Value>(), "minItems": items.len(), "maxItems": items.len() })
     }
 
-    fn map(&self, map: &Map, unsent: &mut Vec<String>) -> Value {
+    fn map(&self, map: &Map) -> Value {
         let value = self.item(map.value);
         if self.dialect.is_strict() {
             let entry = closed(
@@ -195,13 +148,6 @@ impl Writer<'_> {
             );
             return json!({ "type": "array", "items": entry });
         }
-        if self.dialect == Dialect::Llguidance
-            && let Some(pattern) = self.body(map.key)["pattern"].as_str()
-        {
-            return json!({ "type": "object", "patternProperties": { pattern: value }, "additionalProperties": false });
-        }
-        let keys = describe::expectation(self.graph, map.key);
-        unsent.extend((keys != "a string").then(|| format!("each key is {keys}")));
         json!({ "type": "object", "additionalProperties": value })
     }
 
@@ -238,8 +184,11 @@ impl Writer<'_> {
         {
             schema = nullable(schema);
         }
-        let default =
-            field.default.as_ref().filter(|it| !is_empty(it)).map(|it| format!("default: {it}"));
+        let default = field
+            .default
+            .as_ref()
+            .filter(|value| !is_empty(value))
+            .map(|value| format!("default: {value}"));
         self.describe(
             self.describe(schema, default),
             of_field(self.graph, field).map(str::to_owned),
@@ -277,26 +226,8 @@ fn enumeration(choices: &Choices) -> Value {
         Value::Null => "null",
     };
     let runs = choices.list.chunk_by(|a, b| type_of(&a.value) == type_of(&b.value));
-    let values = |run: &[Choice]| run.iter().map(|it| it.value.clone()).collect::<Value>();
+    let values = |run: &[Choice]| run.iter().map(|choice| choice.value.clone()).collect::<Value>();
     let mut schemas: Vec<_> =
         runs.map(|run| json!({ "type": type_of(&run[0].value), "enum": values(run) })).collect();
     if schemas.len() == 1 { schemas.remove(0) } else { any_of(schemas) }
-}
-
-/// Sets the limits that the dialect takes, and returns whether that was all of them.
-fn set_length(
-    schema: &mut Value,
-    keywords: [&str; 2],
-    len: Length,
-    takes: impl Fn(usize) -> bool,
-) -> bool {
-    let mut all = true;
-    for (keyword, limit) in keywords.into_iter().zip([(len.min > 0).then_some(len.min), len.max]) {
-        match limit {
-            Some(limit) if takes(limit) => schema[keyword] = limit.into(),
-            Some(_) => all = false,
-            None => {}
-        }
-    }
-    all
 }

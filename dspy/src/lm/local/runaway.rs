@@ -1,6 +1,6 @@
 //! Notices a value that runs on, as a small model's can until the token limit.
 //!
-//! The bounds are not in the grammar: there they would close the value, and a cut-off string or
+//! The limits are not in the grammar: there they would close the value, and a cut-off string or
 //! list would pass for a whole one. The reply is stopped instead.
 
 use serde_json::Value;
@@ -8,13 +8,12 @@ use serde_json::Value;
 const STRING_CHARACTERS: usize = 2048;
 const LIST_ITEMS: usize = 64;
 const NUMBER_CHARACTERS: usize = 48;
-/// More digits than this do not change an `f64`, so ending a fraction here loses nothing.
-const SIGNIFICANT_DIGITS: usize = 17;
-/// A fraction of only zeros that is this long is a model's way of writing zero.
-const ZERO_CHARACTERS: usize = 40;
+/// After this many significant digits in a fraction, more of them cannot change an `f64` or turn
+/// the number into an integer. Ending it there loses nothing.
+const FRACTION_DIGITS: usize = 20;
 
 /// Follows the JSON of a reply, which the grammar keeps well formed.
-pub(super) struct Bounds {
+pub(super) struct RunawayGuard {
     max_characters: usize,
     max_items: usize,
     /// The items so far in each open list, and `None` for each open object.
@@ -28,10 +27,31 @@ enum Place {
     Between,
     String { characters: usize },
     Escape { characters: usize, bytes_left: u8 },
-    Number { characters: usize, significant: usize, in_fraction: bool },
+    Number { characters: usize, part: NumberPart },
 }
 
-impl Bounds {
+#[derive(Clone, Copy)]
+enum NumberPart {
+    Whole,
+    Fraction { significant_digits: usize },
+    Exponent,
+}
+
+impl NumberPart {
+    fn after(self, byte: u8) -> Self {
+        match (self, byte) {
+            (_, b'.') => Self::Fraction { significant_digits: 0 },
+            (_, b'e' | b'E') => Self::Exponent,
+            (Self::Fraction { significant_digits: 0 }, b'0') => self,
+            (Self::Fraction { significant_digits }, _) => {
+                Self::Fraction { significant_digits: significant_digits + 1 }
+            }
+            _ => self,
+        }
+    }
+}
+
+impl RunawayGuard {
     /// A length that the schema itself names is never out of bounds, and neither is any string or
     /// list when the caller has set a token limit.
     pub fn new(schema: &Value, has_token_limit: bool) -> Self {
@@ -55,27 +75,22 @@ impl Bounds {
     }
 
     pub fn fraction_is_full(&self) -> bool {
-        matches!(
-            self.place,
-            Place::Number { significant: SIGNIFICANT_DIGITS.., in_fraction: true, .. }
-                | Place::Number {
-                    significant: 0,
-                    in_fraction: true,
-                    characters: ZERO_CHARACTERS..
-                }
-        )
+        let Place::Number { part, .. } = self.place else { return false };
+        matches!(part, NumberPart::Fraction { significant_digits: FRACTION_DIGITS.. })
     }
 
-    /// Whether one more digit would make the number being written ten times as large.
+    /// Whether a number is being written, and has no point or exponent so far.
     pub fn in_whole_number(&self) -> bool {
-        matches!(self.place, Place::Number { significant: 1.., in_fraction: false, .. })
+        matches!(self.place, Place::Number { part: NumberPart::Whole, .. })
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             self.place = self.after(byte);
             self.exceeded |= match self.place {
-                Place::Between => matches!(self.open.last(), Some(&Some(n)) if n > self.max_items),
+                Place::Between => {
+                    matches!(self.open.last(), Some(&Some(items)) if items > self.max_items)
+                }
                 Place::String { characters } => characters > self.max_characters,
                 Place::Escape { .. } => false,
                 Place::Number { characters, .. } => characters > NUMBER_CHARACTERS,
@@ -96,17 +111,11 @@ impl Bounds {
                 0 => Place::String { characters: characters + 1 },
                 bytes_left => Place::Escape { characters, bytes_left },
             },
-            (Place::Number { characters, significant, in_fraction }, b'0'..=b'9') => {
-                let significant = significant + usize::from(significant > 0 || byte != b'0');
-                Place::Number { characters: characters + 1, significant, in_fraction }
-            }
-            (Place::Number { characters, significant, .. }, b'.' | b'e' | b'E' | b'+' | b'-') => {
-                Place::Number { characters: characters + 1, significant, in_fraction: byte == b'.' }
-            }
-            (_, b'0'..=b'9') => {
-                let significant = usize::from(byte != b'0');
-                Place::Number { characters: 1, significant, in_fraction: false }
-            }
+            (
+                Place::Number { characters, part },
+                b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-',
+            ) => Place::Number { characters: characters + 1, part: part.after(byte) },
+            (_, b'0'..=b'9') => Place::Number { characters: 1, part: NumberPart::Whole },
             (_, b'"') => Place::String { characters: 0 },
             _ => {
                 match (byte, self.open.last_mut()) {
@@ -124,7 +133,8 @@ impl Bounds {
 
 /// The largest value of `keyword` anywhere in the schema, or zero.
 fn largest(schema: &Value, keyword: &str) -> usize {
-    let own = schema[keyword].as_u64().map_or(0, |n| usize::try_from(n).unwrap_or(usize::MAX));
+    let own =
+        schema[keyword].as_u64().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
     let members = schema.as_object().into_iter().flat_map(|object| object.values());
     let children = members.chain(schema.as_array().into_iter().flatten());
     children.map(|child| largest(child, keyword)).fold(own, usize::max)
@@ -136,10 +146,10 @@ mod tests {
 
     use super::*;
 
-    fn after(schema: &Value, reply: &str) -> Bounds {
-        let mut bounds = Bounds::new(schema, false);
-        bounds.read(reply.as_bytes());
-        bounds
+    fn after(schema: &Value, reply: &str) -> RunawayGuard {
+        let mut guard = RunawayGuard::new(schema, false);
+        guard.read(reply.as_bytes());
+        guard
     }
 
     #[test]
@@ -164,13 +174,14 @@ mod tests {
     }
 
     #[test]
-    fn significant_digits_or_endless_zeros_fill_a_fraction() {
-        let is_full = |number| after(&json!({}), number).fraction_is_full();
-        assert!(is_full("[0.33333333333333333"));
-        assert!(is_full("[0.00000000000000000000000000000000000000"));
-        assert!(!is_full("[0.000000000000000000003"));
-        assert!(!is_full("[333333333333333333333"));
-        assert!(!is_full("[0.33333333333333333e1"));
-        assert!(!is_full("[\"0.33333333333333333"));
+    fn a_fraction_is_full_only_when_more_digits_cannot_change_its_value() {
+        let is_full = |number: &str| after(&json!({}), number).fraction_is_full();
+        let threes = "3".repeat(FRACTION_DIGITS);
+        assert!(is_full(&format!("[0.{threes}")));
+        assert!(!is_full(&format!("[0.{}", "0".repeat(40))));
+        assert!(!is_full(&format!("[0.{}3", "0".repeat(30))));
+        assert!(!is_full(&format!("[{threes}.0")));
+        assert!(!is_full(&format!("[0.{threes}e1")));
+        assert!(!is_full(&format!("[\"0.{threes}")));
     }
 }
