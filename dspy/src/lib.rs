@@ -48,6 +48,7 @@ mod agent;
 mod context;
 mod embed;
 mod error;
+mod event;
 mod http;
 mod lm;
 mod macros;
@@ -67,6 +68,7 @@ pub mod eval;
 pub mod observe;
 pub mod optimize;
 pub mod prelude;
+pub mod research;
 pub mod testing;
 
 #[doc(hidden)]
@@ -77,16 +79,15 @@ pub mod __private;
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
 pub use agent::ReAct;
-pub use agent::research::{self, DeepResearch, DeepSearch};
 #[cfg(feature = "code")]
 pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
 pub use context::{
-    Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, DataFormat, Demo, Event, Format,
-    Nearest, Rating, Remaining, SchemaFormat, ScoreValue, State, Tuning, Updates,
+    Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, Rating, Remaining, ScoreValue, Updates,
 };
 pub use embed::{Embedder, EmbedderBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
+pub use event::{CustomEvent, Event};
 pub use lm::{
     Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
     Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
@@ -97,14 +98,16 @@ pub use optimize::{
 };
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{
-    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct, Diff,
-    Document, Example, ExampleOf, History, Image, Module, Parameters, Pipeline, Prediction,
-    Predictor, Signature, Update,
+    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
+    DataFormat, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, Module,
+    ModuleKind, Nearest, Parameters, Pipeline, Prediction, Predictor, SchemaFormat, Signature,
+    State, Tuning, Update,
 };
 pub use record::{
-    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, ResearchStep, Retrieval,
-    SectionStatus, SpanId, Step, Trace, TracedCall, Usage,
+    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, Retrieval, SpanId, Step,
+    Trace, TracedCall, Usage,
 };
+pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
 pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};
 pub use schema::Schema;
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};

@@ -9,10 +9,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{attachments, template};
-use crate::context::DataFormat;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Role};
-use crate::program::Shape;
+use crate::program::{DataFormat, Shape};
 use crate::record::Failure;
 use crate::schema::node::{Kind, Node};
 use crate::schema::read::{Fault, Raw, read_whole};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::input::invalid;
-use crate::context::{ByPredictor, Context, Demo, Tuning};
+use crate::context::Context;
 use crate::error::Result;
-use crate::program::Predictor;
+use crate::program::{Demo, Predictor, Tuning};
 
 /// Longer runs of ASCII with no space are an attachment's bytes or the like, and say nothing.
 const LONGEST_WORD: usize = 200;
@@ -33,9 +33,7 @@ pub(crate) async fn with_embedded_demos(
         demos: most_similar(&tuning.demos, &similarities, nearest.k),
         ..tuning.without_demos()
     };
-    let outer = cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned());
-    let overlay = [(predictor.key(), Arc::new(chosen))].into_iter().chain(outer).collect();
-    Ok(Some(cx.derive(|env| env.overlay = Some(Arc::new(ByPredictor(overlay))))))
+    Ok(Some(cx.with_overlay([(predictor.key(), Arc::new(chosen))])))
 }
 
 /// The text of an input's values.

@@ -4,7 +4,6 @@
 mod code;
 mod module;
 mod react;
-pub mod research;
 mod search_tool;
 mod transcript;
 

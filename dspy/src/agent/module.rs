@@ -48,6 +48,10 @@ macro_rules! agent_module {
                 type Input = S::Input;
                 type Output = S::Output;
 
+                fn module_kind(&self) -> $crate::ModuleKind {
+                    $crate::ModuleKind::Agent
+                }
+
                 async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
                     let judge = |json: &str| {
                         let output = $crate::schema::deserialize(json)?;

@@ -6,17 +6,16 @@ mod call;
 mod call_log;
 mod chat;
 mod embed;
-mod event;
 mod ledger;
-mod nearest;
 mod outage;
 mod own_task;
 mod rating;
 mod scope;
 mod span;
 mod spend;
-mod state;
+mod subscribers;
 mod updates;
+mod values;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,23 +25,20 @@ pub use budget::{Budget, Remaining};
 pub use cache::{Cache, CacheStore};
 pub use call_log::CallLog;
 pub use chat::ChatUpdate;
-pub use event::Event;
 pub(crate) use ledger::{DEFAULT_REPLY_TOKENS, Tariff, bounded_estimate};
-pub use nearest::Nearest;
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
 pub(crate) use span::{Kind, Span};
-pub(crate) use state::{ByPredictor, PredictorKey, Strays};
-pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
 pub use updates::Updates;
 
-use self::event::Subscriber;
 use self::ledger::Ledger;
 use self::scope::Scope;
+use self::subscribers::Subscriber;
+use self::values::Values;
+pub(crate) use crate::event::Event;
 use crate::lm::Lm;
-use crate::record::{Failure, Step};
 
 /// What a call runs with: a model, budgets, a cache and subscribers.
 ///
@@ -60,6 +56,7 @@ use crate::record::{Failure, Step};
 #[derive(Clone)]
 pub struct Context {
     env: Arc<Env>,
+    values: Values,
     /// The innermost module call in progress.
     scope: Option<Arc<Scope>>,
     /// The parent of the spans made under this context.
@@ -69,11 +66,7 @@ pub struct Context {
 #[derive(Clone)]
 pub(crate) struct Env {
     lm: Lm,
-    /// The model of every call, whichever a predictor or a derived context names.
-    pub forced_lm: Option<Lm>,
     cache: Option<Cache>,
-    /// Replies that failed their contract stay in the cache, so that none is paid for twice.
-    pub keeps_rejected: bool,
     /// Outermost first, which is also the order in which they are locked.
     ledgers: Vec<Arc<Ledger>>,
     subscribers: Vec<Subscriber>,
@@ -83,71 +76,55 @@ pub(crate) struct Env {
     sample_stride: u32,
     /// Set once a call under a batch holds something that another call may have to wait for.
     pub contended: Option<Arc<AtomicBool>>,
-    /// Candidate instructions and demos, which predictors use in place of their own.
-    pub overlay: Option<Arc<ByPredictor<Arc<Tuning>>>>,
-    /// Where an optimizer wants to hear of predictors that its overlay cannot reach.
-    pub strays: Option<Arc<Strays>>,
-    /// Feedback from an earlier try, for the predictor named or else for all.
-    pub advice: Vec<(Option<String>, String)>,
-    /// Where a streamed module call wants to hear of its predictors' progress.
-    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     /// Whether this is under a streamed module call, even where its progress is not reported.
     pub is_streamed: bool,
 }
 
-/// What a predictor tells a streamed module call.
-pub(crate) enum Progress {
-    Text { predictor: String, field: String, text: String },
-    Reasoning { predictor: String, text: String },
-    Partial { predictor: String, value: serde_json::Value },
-    Restart { predictor: Option<String>, failures: Vec<Failure> },
-    Step { predictor: String, step: Step },
-}
-
-impl Progress {
-    pub fn predictor_mut(&mut self) -> Option<&mut String> {
-        match self {
-            Self::Text { predictor, .. }
-            | Self::Reasoning { predictor, .. }
-            | Self::Partial { predictor, .. }
-            | Self::Step { predictor, .. } => Some(predictor),
-            Self::Restart { predictor, .. } => predictor.as_mut(),
-        }
-    }
-}
+struct ForcedLm(Lm);
 
 impl Context {
     /// A context with this model, and no budget, cache or subscriber.
     pub fn new(lm: Lm) -> Self {
         let env = Env {
             lm,
-            forced_lm: None,
             cache: None,
-            keeps_rejected: false,
             ledgers: Vec::new(),
             subscribers: Vec::new(),
             labels: span::Labels::default(),
             sample: 0,
             sample_stride: 1,
             contended: None,
-            overlay: None,
-            strays: None,
-            advice: Vec::new(),
-            progress: None,
             is_streamed: false,
         };
-        Self { env: Arc::new(env), scope: None, span: tracing::Span::none() }
+        Self {
+            env: Arc::new(env),
+            values: Values::default(),
+            scope: None,
+            span: tracing::Span::none(),
+        }
     }
 
     /// The model of every predictor that has none of its own.
     pub fn lm(&self) -> &Lm {
-        self.env.forced_lm.as_ref().unwrap_or(&self.env.lm)
+        self.forced_lm().unwrap_or(&self.env.lm)
     }
 
     /// Uses another model.
     #[must_use]
     pub fn with_lm(&self, lm: Lm) -> Self {
         self.derive(|env| env.lm = lm)
+    }
+
+    /// Uses this model for every call, even where a predictor or a derived context names another.
+    /// It is how one program is compared across models, or run by a teacher.
+    #[must_use]
+    pub fn with_forced_lm(&self, lm: Lm) -> Self {
+        self.with_value(ForcedLm(lm))
+    }
+
+    /// The model that was given to [`with_forced_lm`](Self::with_forced_lm).
+    pub fn forced_lm(&self) -> Option<&Lm> {
+        self.value().map(|ForcedLm(lm)| lm)
     }
 
     /// Answers repeated requests from `cache`.
@@ -233,13 +210,7 @@ impl Context {
     pub(crate) fn derive(&self, change: impl FnOnce(&mut Env)) -> Self {
         let mut env = Env::clone(&self.env);
         change(&mut env);
-        Self { env: Arc::new(env), scope: self.scope.clone(), span: self.span.clone() }
-    }
-
-    pub(crate) fn report(&self, progress: impl FnOnce() -> Progress) {
-        if let Some(send) = &self.env.progress {
-            send(progress());
-        }
+        Self { env: Arc::new(env), ..self.clone() }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::iter::successors;
 use std::sync::{Arc, Mutex};
 
+use super::Context;
 use super::cache::Key;
-use super::{ByPredictor, Context, PredictorKey};
 use crate::record::{Attempt, SpanId, Trace, Usage};
 use crate::util::sync::lock;
 
@@ -12,8 +12,6 @@ pub(super) struct Scope {
     /// `None` for a scope that only keeps a tally apart.
     module: Option<&'static str>,
     parent: Option<Arc<Scope>>,
-    /// The names of the program's predictors, on the outermost module call.
-    names: Option<ByPredictor<String>>,
     tally: Mutex<Tally>,
 }
 
@@ -45,30 +43,25 @@ impl Context {
         successors(self.scope.as_deref(), |scope| scope.parent.as_deref())
     }
 
-    fn nested(&self, module: Option<&'static str>, names: Option<ByPredictor<String>>) -> Self {
-        let scope = Scope { module, parent: self.scope.clone(), names, tally: Mutex::default() };
-        Self { env: Arc::clone(&self.env), scope: Some(Arc::new(scope)), span: self.span.clone() }
+    fn nested(&self, module: Option<&'static str>) -> Self {
+        let scope = Scope { module, parent: self.scope.clone(), tally: Mutex::default() };
+        Self { scope: Some(Arc::new(scope)), ..self.clone() }
     }
 
-    /// The context for a call of a module. Only the outermost one is asked for its names.
-    pub(crate) fn enter(
-        &self,
-        module: &'static str,
-        names: impl FnOnce() -> ByPredictor<String>,
-    ) -> Self {
-        let is_outermost = self.scopes().all(|scope| scope.module.is_none());
-        self.nested(Some(module), is_outermost.then(names))
+    /// The context for a call of the module with this name.
+    pub(crate) fn enter(&self, module: &'static str) -> Self {
+        self.nested(Some(module))
+    }
+
+    /// How many module calls are in progress around this context.
+    pub(crate) fn depth(&self) -> usize {
+        self.scopes().filter(|scope| scope.module.is_some()).count()
     }
 
     /// A context for a try that may be thrown away. Its spending counts, but its trace reaches
     /// this context only through [`adopt`](Self::adopt).
     pub(crate) fn aside(&self) -> Self {
-        self.nested(None, None)
-    }
-
-    /// Like [`aside`](Self::aside), for predictors that the program knows only by their copies.
-    pub(crate) fn aside_with_names(&self, names: ByPredictor<String>) -> Self {
-        self.nested(None, Some(names))
+        self.nested(None)
     }
 
     /// Ends the innermost scope.
@@ -109,16 +102,12 @@ impl Context {
 
     /// Drops the cached replies used in the innermost scope, so that a retry reaches the model.
     pub(crate) async fn forget_replies(&self) {
-        let cache = self.env.cache.as_ref().filter(|_| !self.env.keeps_rejected);
+        let cache = self.env.cache.as_ref().filter(|cache| !cache.keeps_rejected);
         let (Some(cache), Some(scope)) = (cache, &self.scope) else { return };
         let keys = std::mem::take(&mut lock(&scope.tally).cache_keys);
         for key in keys {
             cache.remove(key).await;
         }
-    }
-
-    pub(crate) fn name_of(&self, predictor: PredictorKey) -> Option<&str> {
-        self.scopes().find_map(|scope| scope.names.as_ref())?.get(predictor).map(String::as_str)
     }
 
     /// The modules being called, outermost first, such as `Router/Predict<Classify>`.

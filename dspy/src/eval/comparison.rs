@@ -80,7 +80,7 @@ where
             }
             let mut reports = Vec::new();
             for lm in &models {
-                let forced = cx.without_cache().derive(|env| env.forced_lm = Some(lm.clone()));
+                let forced = cx.without_cache().with_forced_lm(lm.clone());
                 let mut report =
                     self.run_apart(&forced, program, cx, examples, &mut reports).await?;
                 // Requests that were all turned away cost nothing, which does not make it free.

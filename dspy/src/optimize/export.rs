@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::Bootstrap;
 use super::engine::{Search, Typed};
 use crate::adapter::Prompt;
-use crate::context::{Context, Demo};
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Part, Request, Role};
-use crate::program::{Example, Module, Predictor};
+use crate::program::{Demo, Example, Module, Predictor};
 use crate::util::files::{io_error, write_atomically};
 
 impl<I, L, O> Bootstrap<'_, I, L, O>

@@ -1,8 +1,8 @@
 use super::engine::{Algorithm, ORIGINAL, Search};
 use super::options::optimizer;
-use crate::context::Nearest;
 use crate::error::Result;
 use crate::lm::Embedder;
+use crate::program::Nearest;
 use crate::util::options::check_nonzero;
 
 optimizer! {

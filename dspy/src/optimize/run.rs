@@ -3,12 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::context::State;
 use crate::error::Result;
 use crate::eval::html::{cards, escape, line_chart, page};
 use crate::eval::text::{dollars, line, percent, table};
 use crate::eval::{Interval, Spend};
-use crate::program::{Changed, Diff};
+use crate::program::{Changed, Diff, State};
 use crate::util::files::write_atomically;
 
 /// How many lines of changes are printed, and how much of each.

@@ -10,11 +10,11 @@ use super::chain_of_thought::reasoning_in;
 use super::limits::Limits;
 use super::live::Live;
 use crate::adapter::Prompt;
-use crate::context::{Context, Progress};
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Origin, Reply, Request, Sink};
 use crate::program::rules::Passable;
-use crate::program::{Predictor, Shape};
+use crate::program::{Predictor, Shape, Update};
 use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
 use crate::schema::{Mode, Schema};
 use crate::util::sync::lock;
@@ -74,7 +74,7 @@ impl Asker {
     }
 
     pub fn models_in(&self, cx: &Context) -> &Models {
-        if cx.env().forced_lm.is_some() { &Models::OfContext } else { &self.models }
+        if cx.forced_lm().is_some() { &Models::OfContext } else { &self.models }
     }
 
     /// The model of the attempt with this number, if there is to be one.
@@ -121,9 +121,7 @@ impl Asker {
             return Err(fault.clone());
         }
         let name = self.predictor.name_in(cx);
-        let advice =
-            cx.env().advice.iter().filter(|(to, _)| to.as_ref().is_none_or(|to| to == name));
-        let mut request = prompt.request(input, advice.map(|(_, text)| &text[..]))?;
+        let mut request = prompt.request(input, cx.advice_for(name))?;
         cx.complete_request(lm, &mut request);
         self.limits.bound_reply(&mut request);
         if !lm.is_http() {
@@ -209,13 +207,13 @@ impl Asker {
             }
         }
         let predictor = Some(self.predictor.name_in(cx).into());
-        cx.report(|| Progress::Restart { predictor, failures: failures_of(last) });
+        cx.send_update(Update::Restart { predictor, failures: failures_of(last) });
         Ok((request, prompt))
     }
 
     pub async fn send(&self, cx: &Context, lm: &Lm, request: Arc<Request>) -> Result<Reply> {
         self.limits.check(cx, lm, &request)?;
-        let live = cx.env().progress.is_some().then(|| Mutex::new(Live::new(cx, &self.predictor)));
+        let live = cx.wants_updates().then(|| Mutex::new(Live::new(cx, &self.predictor)));
         let sink = live.as_ref().map(|live| |delta| lock(live).push(delta));
         cx.call_model(lm, request, sink.as_ref().map(|sink| sink as Sink)).await
     }

@@ -1,9 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::context::{Context, Event, Progress};
+use crate::context::{Context, Event};
 use crate::error::{Error, Result};
-use crate::program::{Module, delegate_parameters};
+use crate::program::{Module, Update, delegate_parameters};
 use crate::record::Trace;
 use crate::util::options::{bad_option, zero_option};
 
@@ -114,7 +114,7 @@ impl<M: Module<Input: Clone>> BestOfN<M> {
                     break;
                 }
             }
-            cx.report(|| Progress::Restart { predictor: None, failures: Vec::new() });
+            cx.send_update(Update::Restart { predictor: None, failures: Vec::new() });
         }
         let (_, best) = best.ok_or(last_error)?;
         cx.adopt(&best.trace);

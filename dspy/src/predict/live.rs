@@ -4,9 +4,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::context::{Context, Progress};
+use crate::context::Context;
 use crate::lm::Delta;
-use crate::program::Predictor;
+use crate::program::{Predictor, Update};
 use crate::schema::MAX_DEPTH;
 use crate::schema::node::{Graph, Kind, TYPE_KEY};
 
@@ -81,7 +81,7 @@ impl<'a> Live<'a> {
         let text = match delta {
             Delta::Text(text) => text,
             Delta::Reasoning(text) => {
-                return self.cx.report(|| Progress::Reasoning { predictor, text });
+                return self.cx.send_update(Update::Reasoning { predictor, text });
             }
         };
         text.chars().for_each(|c| self.step(c));
@@ -95,7 +95,7 @@ impl<'a> Live<'a> {
             && let Some(value) = self.snapshot()
         {
             (self.bytes_at_snapshot, self.has_news) = (self.bytes, false);
-            self.cx.report(|| Progress::Partial { predictor, value });
+            self.cx.send_update(Update::Partial { predictor, value });
         }
     }
 
@@ -203,7 +203,7 @@ impl<'a> Live<'a> {
         let text = text[std::mem::replace(reported, text.len())..].to_owned();
         if let Some(field) = self.path() {
             self.has_news = true;
-            self.cx.report(|| Progress::Text { predictor: self.predictor.into(), field, text });
+            self.cx.send_update(Update::Text { predictor: self.predictor.into(), field, text });
         }
     }
 

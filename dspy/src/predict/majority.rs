@@ -68,7 +68,7 @@ impl<M: Module<Input: Clone>> Module for Majority<M> {
 
     async fn forward(&self, cx: &Context, input: M::Input) -> Result<M::Output> {
         // Runs that stream at once under one name would be a jumble.
-        let quiet = cx.derive(|env| env.progress = None);
+        let quiet = cx.without_updates();
         let mut runs = Vec::new();
         for number in 0..self.n {
             let (cx, input) = (quiet.with_sample(number as u32), input.clone());

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{BestOfN, Predict};
 use crate::context::Context;
 use crate::error::Result;
-use crate::program::{Module, Parameters, delegate_parameters};
+use crate::program::{Module, Parameters, UnlistedPredictors, delegate_parameters};
 use crate::record::Trace;
 use crate::signature;
 
@@ -113,20 +113,19 @@ impl<M: Module<Input: Clone>> Refine<M> {
             reward: reward.max(f64::MIN),
             target: target.is_finite().then_some(target),
         };
-        let quiet = cx.aside().derive(|env| (env.progress, env.strays) = (None, None));
+        let quiet = cx.aside().without_updates().without_value::<UnlistedPredictors>();
         let advice = match self.advisor.call(&quiet, input).await {
             Ok(out) => out.into_inner().advice,
             // A try without advice is still a try.
             Err(error) if error.is_bad_answer() => Vec::new(),
             Err(error) => return Err(error),
         };
-        let addressed = advice.into_iter().map(|Advice { step, advice }| {
-            (
-                trace.last(&step).is_some().then_some(step),
-                format!("Advice from an earlier try: {advice}"),
-            )
-        });
-        Ok(cx.derive(|env| env.advice.extend(addressed)))
+        let mut next = cx.clone();
+        for Advice { step, advice } in advice {
+            let predictor = trace.last(&step).map(|_| step.as_str());
+            next = next.with_advice(predictor, format!("Advice from an earlier try: {advice}"));
+        }
+        Ok(next)
     }
 }
 

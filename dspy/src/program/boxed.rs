@@ -2,7 +2,7 @@ use std::fmt;
 
 use futures_util::future::BoxFuture;
 
-use super::{Module, Parameters, delegate_parameters};
+use super::{Module, ModuleKind, Parameters, delegate_parameters};
 use crate::context::{Context, short_name};
 use crate::error::Result;
 
@@ -22,6 +22,7 @@ pub struct BoxModule<I, O> {
 trait DynModule<I, O>: Parameters + Send + Sync {
     fn forward_boxed<'a>(&'a self, cx: &'a Context, input: I) -> BoxFuture<'a, Result<O>>;
     fn name(&self) -> &'static str;
+    fn kind(&self) -> ModuleKind;
 }
 
 impl<M: Module> DynModule<M::Input, M::Output> for M {
@@ -35,6 +36,10 @@ impl<M: Module> DynModule<M::Input, M::Output> for M {
 
     fn name(&self) -> &'static str {
         self.module_name()
+    }
+
+    fn kind(&self) -> ModuleKind {
+        self.module_kind()
     }
 }
 
@@ -56,6 +61,10 @@ impl<I: Send + 'static, O: Send + 'static> Module for BoxModule<I, O> {
 
     fn module_name(&self) -> &'static str {
         self.module.name()
+    }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.kind()
     }
 }
 

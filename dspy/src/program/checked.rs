@@ -1,8 +1,8 @@
 use std::fmt;
 
 use super::rules::{Passable, Rules, list_failures, rule_methods};
-use super::{Module, delegate_parameters};
-use crate::context::{Context, Progress};
+use super::{Module, ModuleKind, Update, delegate_parameters};
+use crate::context::Context;
 use crate::error::Result;
 
 /// A module with rules on its final output, from [`Module::checked`].
@@ -77,8 +77,8 @@ impl<M: Module<Input: Clone>> Module for Checked<M> {
             let failures = error.failures().to_vec();
             let advice =
                 format!("The last try at the whole task failed:\n{}", list_failures(&failures));
-            next = tries.with_sample(reasks - 1).derive(|env| env.advice.push((None, advice)));
-            cx.report(|| Progress::Restart { predictor: None, failures });
+            next = tries.with_sample(reasks - 1).with_advice(None, advice);
+            cx.send_update(Update::Restart { predictor: None, failures });
         };
         let Some(((output, mut trace), missed)) = passable.0 else {
             if error.is_misfit() {
@@ -93,5 +93,9 @@ impl<M: Module<Input: Clone>> Module for Checked<M> {
 
     fn module_name(&self) -> &'static str {
         self.module.module_name()
+    }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.module_kind()
     }
 }

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::context::Demo;
+use super::Demo;
 use crate::error::Result;
 use crate::schema::HISTORY_KEYWORD;
 

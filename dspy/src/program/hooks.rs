@@ -4,7 +4,7 @@ use std::fmt;
 
 use futures_util::future::BoxFuture;
 
-use super::{Module, delegate_parameters};
+use super::{Module, ModuleKind, delegate_parameters};
 use crate::context::Context;
 use crate::error::Result;
 
@@ -48,6 +48,10 @@ where
     fn module_name(&self) -> &'static str {
         self.module.module_name()
     }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.module_kind()
+    }
 }
 
 impl<M, F> Module for After<M, F>
@@ -67,6 +71,10 @@ where
     fn module_name(&self) -> &'static str {
         self.module.module_name()
     }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.module_kind()
+    }
 }
 
 impl<M, F> Module for Around<M, F>
@@ -83,5 +91,9 @@ where
 
     fn module_name(&self) -> &'static str {
         self.module.module_name()
+    }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.module_kind()
     }
 }

@@ -1,5 +1,6 @@
 //! What programs are made of: signatures, modules and their results.
 
+mod advice;
 mod attachment;
 mod batch;
 mod boxed;
@@ -9,6 +10,8 @@ mod history;
 mod hooks;
 mod in_order;
 mod module;
+mod nearest;
+mod overlay;
 mod parameters;
 mod pipeline;
 mod prediction;
@@ -16,6 +19,7 @@ mod predictor;
 pub(crate) mod rules;
 mod save;
 mod signature;
+mod state;
 mod update;
 mod walk;
 
@@ -27,7 +31,9 @@ pub use example::{Example, ExampleOf};
 pub use history::History;
 pub use hooks::{After, Around, Before};
 pub(crate) use in_order::{DEFAULT_CONCURRENCY, InOrder};
-pub use module::Module;
+pub use module::{Module, ModuleKind};
+pub use nearest::Nearest;
+pub(crate) use overlay::{ByPredictor, PredictorKey, UnlistedPredictors};
 pub use parameters::Parameters;
 pub(crate) use parameters::{delegate_parameters, field_path};
 pub use pipeline::Pipeline;
@@ -37,5 +43,6 @@ pub(crate) use predictor::Shape;
 pub use save::{Change, Changed, Diff};
 pub(crate) use save::{changed_lines, demo_misfits};
 pub use signature::{ContractStruct, Signature};
+pub use state::{DataFormat, Demo, Format, SchemaFormat, State, Tuning};
 pub use update::Update;
 pub(crate) use walk::{Visit, VisitMut, holds_none};

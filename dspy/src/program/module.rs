@@ -1,12 +1,10 @@
-use std::sync::Arc;
-
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::hooks::{After, Around, Before};
-use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
-use crate::context::{ByPredictor, Context, Event, Span, Tally, Updates};
+use super::{Batch, BoxModule, ByPredictor, Checked, Parameters, Pipeline, Prediction, Update};
+use crate::context::{Context, Event, Kind, Span, Tally, Updates, short_name};
 use crate::error::{Error, Result};
 
 /// A program: Rust control flow around typed model calls.
@@ -57,6 +55,11 @@ pub trait Module: Parameters + Send + Sync {
         std::any::type_name::<Self>()
     }
 
+    /// What kind of span a call of the module gets.
+    fn module_kind(&self) -> ModuleKind {
+        ModuleKind::Workflow
+    }
+
     /// Runs the module, and gives its output with the usage, attempts and trace under it.
     fn call(
         &self,
@@ -64,16 +67,19 @@ pub trait Module: Parameters + Send + Sync {
         input: Self::Input,
     ) -> impl Future<Output = Result<Prediction<Self::Output>>> + Send {
         async move {
-            let names = || {
-                ByPredictor(
-                    self.named_predictors()
-                        .into_iter()
-                        .map(|(name, it)| (it.key(), name))
-                        .collect(),
-                )
-            };
             let name = self.module_name();
-            let (inner, span) = cx.enter(name, names).open_module(name);
+            let mut inner = cx.enter(name);
+            // Predictors are named from the outermost module, as they are in its save.
+            if cx.depth() == 0 {
+                let named = self.named_predictors().into_iter();
+                let names = named.map(|(name, predictor)| (predictor.key(), name)).collect();
+                inner = inner.with_predictor_names(ByPredictor(names));
+            }
+            let kind = match self.module_kind() {
+                ModuleKind::Workflow => Kind::Module,
+                ModuleKind::Agent => Kind::Agent,
+            };
+            let (inner, span) = inner.open(kind, || short_name(name));
             let started = Instant::now();
             inner.emit_with(|path| Event::ModuleStart { path });
             let mut result = span.over(self.forward(&inner, input)).await;
@@ -102,10 +108,9 @@ pub trait Module: Parameters + Send + Sync {
     /// ```
     fn stream<'a>(&'a self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>> {
         Updates::new(|send| {
-            let cx = cx.derive(|env| {
-                env.is_streamed = true;
-                env.progress = Some(Arc::new(move |progress| send(Update::of(progress))))
-            });
+            let cx = cx
+                .derive(|env| env.is_streamed = true)
+                .with_update_handler(move |update| send(update.for_output()));
             async move { self.call(&cx, input).await.map(Update::Done) }
         })
     }
@@ -195,6 +200,16 @@ pub trait Module: Parameters + Send + Sync {
     {
         Checked::new(self)
     }
+}
+
+/// How tracing tools show a module's calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ModuleKind {
+    /// Code decides what happens next.
+    Workflow,
+    /// A model decides what happens next.
+    Agent,
 }
 
 /// Closes a module call. Its tally goes to its error, or else is returned and its trace passed up.

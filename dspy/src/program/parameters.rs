@@ -1,8 +1,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Predictor, save};
-use crate::context::{ByPredictor, Context, State};
+use super::{Predictor, State, save};
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Embedder;
 
@@ -135,9 +135,7 @@ pub trait Parameters {
             let tuning = state.get(name).map(|tuning| Arc::new(tuning.clone()));
             (predictor.key(), tuning.unwrap_or_else(|| Arc::clone(predictor.tuning_in(cx))))
         });
-        let outer = cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned());
-        let overlay = ByPredictor(tunings.chain(outer).collect());
-        Ok(cx.derive(|env| env.overlay = Some(Arc::new(overlay))))
+        Ok(cx.with_overlay(tunings))
     }
 }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{BoxModule, Module, delegate_parameters};
+use super::{BoxModule, Module, ModuleKind, delegate_parameters};
 use crate::context::{Context, short_name};
 use crate::error::{Error, Result};
 use crate::record::FailedStep;
@@ -121,5 +121,9 @@ impl<M: Module<Output: Serialize>> Module for Step<M> {
 
     fn module_name(&self) -> &'static str {
         self.module.module_name()
+    }
+
+    fn module_kind(&self) -> ModuleKind {
+        self.module.module_kind()
     }
 }

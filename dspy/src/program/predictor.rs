@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::context::{Context, Demo, PredictorKey, Strays, Tuning};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Demo, PredictorKey, Tuning};
+use crate::error::Result;
 use crate::lm::{Lm, Request};
 use crate::schema::Schema;
 
@@ -21,7 +21,7 @@ use crate::schema::Schema;
 pub struct Predictor {
     id: u64,
     pub(crate) shape: Arc<Shape>,
-    tuning: Arc<Tuning>,
+    pub(super) tuning: Arc<Tuning>,
     /// `None` where a call is one request and one JSON reply.
     write_worked: Option<WriteWorked>,
 }
@@ -47,24 +47,9 @@ pub(crate) struct Shape {
     pub template: Option<&'static str>,
 }
 
-fn fresh_id() -> u64 {
+pub(super) fn fresh_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-impl Strays {
-    pub fn from_now() -> Self {
-        Self { first_id: fresh_id(), found: Default::default() }
-    }
-
-    pub fn check(&self) -> Result<()> {
-        let Some(name) = self.found.get() else { return Ok(()) };
-        let message = format!(
-            "a predictor of `{name}` ran but is not among the program's parameters, so it cannot \
-             be tuned or saved; make it once and keep it in a field, not inside `forward`"
-        );
-        Err(Error::new(ErrorKind::Config, message))
-    }
 }
 
 impl Predictor {
@@ -120,21 +105,5 @@ impl Predictor {
 
     pub(crate) fn key(&self) -> PredictorKey {
         PredictorKey { id: self.id, address: std::ptr::from_ref(self).addr() }
-    }
-
-    /// The candidate that `cx` overlays on this predictor, or else its own tuning.
-    pub(crate) fn tuning_in<'a>(&'a self, cx: &'a Context) -> &'a Arc<Tuning> {
-        let overlaid = cx.env().overlay.as_ref().and_then(|overlay| overlay.get(self.key()));
-        if let (None, Some(strays)) = (overlaid, &cx.env().strays)
-            && self.id > strays.first_id
-        {
-            strays.found.get_or_init(|| self.shape.name.clone());
-        }
-        overlaid.unwrap_or(&self.tuning)
-    }
-
-    /// Its name in the program being called, or else its signature's.
-    pub(crate) fn name_in<'a>(&'a self, cx: &'a Context) -> &'a str {
-        cx.name_of(self.key()).unwrap_or(&self.shape.name)
     }
 }

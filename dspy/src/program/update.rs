@@ -1,8 +1,11 @@
+use std::convert::Infallible;
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::Prediction;
-use crate::context::Progress;
-use crate::record::{Failure, Step};
+use crate::context::Context;
+use crate::record::{Failure, Step, Trace};
 
 /// An update of [`Module::stream`](super::Module::stream). Only `Done` has been validated.
 #[derive(Debug, Clone)]
@@ -49,14 +52,64 @@ pub enum Update<T> {
     Done(Prediction<T>),
 }
 
-impl<T> Update<T> {
-    pub(super) fn of(progress: Progress) -> Self {
-        match progress {
-            Progress::Text { predictor, field, text } => Self::Text { predictor, field, text },
-            Progress::Reasoning { predictor, text } => Self::Reasoning { predictor, text },
-            Progress::Partial { predictor, value } => Self::Partial { predictor, value },
-            Progress::Restart { predictor, failures } => Self::Restart { predictor, failures },
-            Progress::Step { predictor, step } => Self::Step { predictor, step },
+impl Update<Infallible> {
+    /// The same update, in the stream of a module with another output type.
+    pub(super) fn for_output<T>(self) -> Update<T> {
+        match self {
+            Self::Text { predictor, field, text } => Update::Text { predictor, field, text },
+            Self::Reasoning { predictor, text } => Update::Reasoning { predictor, text },
+            Self::Partial { predictor, value } => Update::Partial { predictor, value },
+            Self::Restart { predictor, failures } => Update::Restart { predictor, failures },
+            Self::Step { predictor, step } => Update::Step { predictor, step },
+            Self::Done(prediction) => match prediction.output {},
         }
+    }
+}
+
+/// Where the updates of a streamed module call go.
+struct UpdateHandler(Arc<dyn Fn(Update<Infallible>) + Send + Sync>);
+
+impl Context {
+    /// Whether anyone reads the updates of the call in progress.
+    pub fn wants_updates(&self) -> bool {
+        self.value::<UpdateHandler>().is_some()
+    }
+
+    /// Sends an update to the reader of [`Module::stream`](super::Module::stream), if there is one.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # let cx = dspy::testing::Scripted::new().context();
+    /// cx.send_update(Update::Restart { predictor: None, failures: Vec::new() });
+    /// ```
+    pub fn send_update(&self, update: Update<Infallible>) {
+        if let Some(UpdateHandler(handle)) = self.value() {
+            handle(update);
+        }
+    }
+
+    /// Gives the updates of everything under the derived context to `handler`, in place of the
+    /// stream's reader. It can change or filter them, and pass them on through this context.
+    #[must_use]
+    pub fn with_update_handler(
+        &self,
+        handler: impl Fn(Update<Infallible>) + Send + Sync + 'static,
+    ) -> Self {
+        self.with_value(UpdateHandler(Arc::new(handler)))
+    }
+
+    /// Keeps everything under the derived context out of the stream.
+    #[must_use]
+    pub fn without_updates(&self) -> Self {
+        self.without_value::<UpdateHandler>()
+    }
+
+    /// Adds an agent's step to the trajectory of the call in progress, and to its stream.
+    /// `predictor` is the name that the update has.
+    pub fn record_step(&self, predictor: &str, step: Step) {
+        if self.wants_updates() {
+            self.send_update(Update::Step { predictor: predictor.into(), step: step.clone() });
+        }
+        self.adopt(&Trace { steps: vec![step], ..Trace::default() });
     }
 }

@@ -3,7 +3,6 @@
 mod attempt;
 mod failure;
 mod passage;
-mod research;
 mod span_id;
 mod trace;
 mod usage;
@@ -11,7 +10,6 @@ mod usage;
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
 pub use passage::{Passage, Retrieval};
-pub use research::{ResearchStep, SectionStatus};
 pub use span_id::SpanId;
 pub use trace::{FailedStep, Step, Trace, TracedCall};
 pub(crate) use usage::Bill;

@@ -50,6 +50,19 @@ pub struct Step {
     pub is_error: bool,
 }
 
+impl Step {
+    /// A call that succeeded, with no thought before it.
+    pub fn new(tool: impl Into<String>, arguments: Value, observation: impl Into<String>) -> Self {
+        Self {
+            thought: None,
+            tool: tool.into(),
+            arguments,
+            observation: observation.into(),
+            is_error: false,
+        }
+    }
+}
+
 /// Where a [`Pipeline`](crate::Pipeline) stopped.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Tool;
-use crate::context::{ByPredictor, Context};
-use crate::program::{Module, Parameters, Prediction, Predictor};
+use crate::context::Context;
+use crate::program::{ByPredictor, Module, Parameters, Prediction, Predictor};
 
 /// Stands for the tool's own name while its module's predictors are listed.
 const ROOT: &str = "_";
@@ -69,9 +69,7 @@ impl Inner {
             tunings.push((own.key(), Arc::clone(copy.tuning_in(cx))));
             names.push((own.key(), copy.name_in(cx).to_owned()));
         }
-        tunings.extend(cx.env().overlay.iter().flat_map(|outer| outer.0.iter().cloned()));
-        cx.derive(|env| env.overlay = Some(Arc::new(ByPredictor(tunings))))
-            .aside_with_names(ByPredictor(names))
+        cx.with_overlay(tunings).with_predictor_names(ByPredictor(names)).aside()
     }
 }
 

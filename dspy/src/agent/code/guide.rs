@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{CODE, Kit, Style};
 use crate::adapter::described;
-use crate::context::Tuning;
+use crate::program::Tuning;
 
 pub(super) fn write(kit: &Kit, tuning: &Tuning) -> String {
     let names: Vec<_> = kit.variables().chain(kit.functions()).collect();

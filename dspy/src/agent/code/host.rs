@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use super::{Kit, SUBMIT};
-use crate::context::{Context, Progress};
+use crate::context::Context;
 use crate::error::Error;
-use crate::record::{Step, Trace};
+use crate::record::Step;
 use crate::schema::{Mode, Schema};
 use crate::tool::Tool;
 use crate::util::sync::lock;
@@ -104,8 +104,7 @@ impl Host {
     }
 
     pub(super) fn record(&self, step: Step) {
-        self.cx.report(|| Progress::Step { predictor: self.predictor.clone(), step: step.clone() });
-        self.cx.adopt(&Trace { steps: vec![step], ..Trace::default() });
+        self.cx.record_step(&self.predictor, step);
     }
 
     /// Waits for a tool to fail in a way that ends the module's call.

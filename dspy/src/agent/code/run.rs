@@ -9,10 +9,11 @@ use super::sandbox::AnySession;
 use super::{CODE, Execution, Host, Kit, Style, guide};
 use crate::adapter::Prompt;
 use crate::agent::transcript::Transcript;
-use crate::context::{Context, Event, Progress};
+use crate::context::{Context, Event};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Part, Reply, Request};
 use crate::predict::ask::{Asker, Judge, begin_attempt, decode, end_attempt};
+use crate::program::Update;
 use crate::program::rules::{Passable, list_failures};
 use crate::record::{AttemptStatus, Step, Trace, TracedCall};
 use crate::schema::read::unfenced;
@@ -125,7 +126,7 @@ impl<'a, T: Send> Run<'a, T> {
                 Verdict::Failed(error) => error,
             };
             let (predictor, failures) = (Some(self.name().into()), error.failures().to_vec());
-            self.cx.report(|| Progress::Restart { predictor, failures });
+            self.cx.send_update(Update::Restart { predictor, failures });
         }
         Ok(())
     }

@@ -10,11 +10,12 @@ use super::protocol::Protocol;
 use super::turn::{self, Observation, Style, Turn};
 use super::{Kit, SUBMIT};
 use crate::agent::transcript::Transcript;
-use crate::context::{Context, Progress};
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink, ToolCall, ToolChoice};
 use crate::predict::ask::{Asker, Judge, begin_attempt, decode, end_attempt};
 use crate::predict::live::Live;
+use crate::program::Update;
 use crate::program::rules::{Passable, list_failures};
 use crate::record::{AttemptStatus, Trace, TracedCall};
 use crate::schema::Mode;
@@ -97,7 +98,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
         };
         let Answer { output: value, json, steps, reasoning, was_forced } = answer;
         let output = demo::output(&self.kit.shape.output, &self.steps[..steps], &json);
-        if self.cx.env().progress.is_some() {
+        if self.cx.wants_updates() {
             Live::new(self.cx, &self.asker.predictor).push(Delta::Text(json));
         }
         let calls = vec![Arc::new(TracedCall { predictor, input: self.input, output, reasoning })];
@@ -213,13 +214,13 @@ impl<'a, T: Send + Sync> Run<'a, T> {
     ) -> Result<Reply> {
         self.asker.limits.check(limited, lm, &request)?;
         let (cx, name) = (self.cx, self.name());
-        let think = |text| cx.report(|| Progress::Reasoning { predictor: name.into(), text });
+        let think = |text| cx.send_update(Update::Reasoning { predictor: name.into(), text });
         let sink = |delta| match delta {
             Delta::Text(_) if style == Style::Union => {}
             Delta::Text(text) | Delta::Reasoning(text) if !text.is_empty() => think(text),
             _ => {}
         };
-        let sink = cx.env().progress.is_some().then_some(&sink as Sink);
+        let sink = cx.wants_updates().then_some(&sink as Sink);
         limited.call_model(lm, request, sink).await
     }
 
@@ -229,7 +230,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             (turn, None) => turn,
         };
         if let Some(text) = turn.thought.clone().filter(|_| protocol.style == Style::Union) {
-            self.cx.report(|| Progress::Reasoning { predictor: self.name().into(), text });
+            self.cx.send_update(Update::Reasoning { predictor: self.name().into(), text });
         }
         let first = &turn.calls[0];
         if !turn.calls.iter().all(|it| it.name == SUBMIT && it.arguments == first.arguments) {
@@ -289,8 +290,7 @@ impl<'a, T: Send + Sync> Run<'a, T> {
             let Outcome { step, result } = outcome;
             observations
                 .push(Observation { text: step.observation.clone(), is_error: step.is_error });
-            cx.adopt(&Trace { steps: vec![step.clone()], ..Trace::default() });
-            cx.report(|| Progress::Step { predictor: name.into(), step: step.clone() });
+            cx.record_step(name, step.clone());
             // A demo should not teach a call that was malformed.
             if !result.is_err_and(|error| error.kind() == ErrorKind::Input) {
                 self.steps.push(DemoStep::new(self.turns.len(), step));

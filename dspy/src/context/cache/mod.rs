@@ -95,6 +95,7 @@ impl<S: CacheStore> DynStore for S {
 pub struct Cache {
     store: Arc<dyn DynStore>,
     flights: Arc<Flights>,
+    pub(super) keeps_rejected: bool,
 }
 
 type Flights = Mutex<HashMap<Key, Weak<Flight>>>;
@@ -116,6 +117,13 @@ impl Drop for Flight {
 }
 
 impl Cache {
+    /// Keeps replies that failed their contract, so that repeating a failed call fails again at no
+    /// cost. By default they are dropped, and the next call reaches the model.
+    #[must_use]
+    pub fn keep_rejected(self) -> Self {
+        Self { keeps_rejected: true, ..self }
+    }
+
     /// A cache in memory, of at most 64 MiB.
     pub fn memory() -> Self {
         Self::memory_with_limit(DEFAULT_MEMORY_BYTES)
@@ -148,7 +156,7 @@ impl Cache {
     }
 
     pub(crate) fn of(store: impl DynStore + 'static) -> Self {
-        Self { store: Arc::new(store), flights: Arc::default() }
+        Self { store: Arc::new(store), flights: Arc::default(), keeps_rejected: false }
     }
 
     pub(super) async fn get_or_call(

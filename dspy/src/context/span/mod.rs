@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tracing::field::Empty;
 use tracing::instrument::{Instrument, Instrumented};
 
-use super::{Context, short_name};
+use super::Context;
 use crate::error::Error;
 use crate::record::{Attempt, SpanId, Usage};
 
@@ -166,12 +166,6 @@ impl Context {
             self.span = span.inner.clone();
         }
         (self, span)
-    }
-
-    /// Starts the span of a call of the module with this type name.
-    pub(crate) fn open_module(self, name: &str) -> (Self, Span) {
-        let kind = if name.starts_with("dspy::agent::") { Kind::Agent } else { Kind::Module };
-        self.open(kind, || short_name(name))
     }
 
     /// Starts the span of one try at an answer to `input`.

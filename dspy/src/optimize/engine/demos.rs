@@ -6,9 +6,8 @@ use serde_json::{Map, Value};
 
 use super::stock::Candidate;
 use super::{Job, Rollout, Search};
-use crate::context::Demo;
 use crate::error::Result;
-use crate::program::{Example, Predictor, demo_misfits};
+use crate::program::{Demo, Example, Predictor, demo_misfits};
 use crate::schema::Schema;
 
 /// The most training examples that run at once, so that few run after enough have passed.

@@ -7,9 +7,9 @@ use super::stock::Candidate;
 use super::task::Part;
 use super::{ORIGINAL, Search};
 use crate::adapter::Prompt;
-use crate::context::{DataFormat, Format, SchemaFormat, Tuning};
 use crate::error::Result;
 use crate::lm::Lm;
+use crate::program::{DataFormat, Format, SchemaFormat, Tuning};
 
 /// The estimated gain for which the leader is tried in another format.
 const CLEAR_EDGE: f64 = 0.01;

@@ -36,8 +36,9 @@ use self::task::Data;
 pub(super) use self::task::{Part, Task, Typed};
 use super::Run;
 use super::options::Options;
-use crate::context::{Context, Format, Kind};
+use crate::context::{Context, Kind};
 use crate::error::{ErrorKind, Result};
+use crate::program::Format;
 
 /// The place of the program as it came, among the entries.
 pub(super) const ORIGINAL: usize = 0;

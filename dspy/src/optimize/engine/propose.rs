@@ -3,12 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::{Rollout, Search};
-use crate::context::{Context, Demo};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::eval::stop::{OUTAGE, ends_run, is_outage, stopped_by};
 use crate::eval::text::{bare, brief, clip};
 use crate::predict::Predict;
-use crate::program::{Module, Signature};
+use crate::program::{Demo, Module, Signature};
 use crate::schema::one_line;
 use crate::signature;
 
@@ -221,8 +221,10 @@ impl Search<'_> {
     }
 
     fn proposer(&self) -> Context {
-        let lm = self.options.proposer.clone();
-        self.runner.cx.derive(|env| env.forced_lm = lm.or(env.forced_lm.take()))
+        match &self.options.proposer {
+            Some(lm) => self.runner.cx.with_forced_lm(lm.clone()),
+            None => self.runner.cx.clone(),
+        }
     }
 
     /// The outer error ends the search, and the inner one only this proposal.

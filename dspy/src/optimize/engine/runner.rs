@@ -11,14 +11,14 @@ use super::checkpoint::Checkpoint;
 use super::silence::Silence;
 use super::stock::{Candidate, Choice, Stock};
 use super::task::{Data, Part, Task, check_feedback};
-use crate::context::{Budget, ByPredictor, Cache, Context, Demo, Strays};
+use crate::context::{Budget, Cache, Context};
 use crate::error::{Error, Result};
 use crate::eval::stop::{
     OUTAGE, SILENCE, ends_run, is_outage, is_turned_away, is_unanswered, stopped_by,
 };
 use crate::eval::{Outcome, Score, Spend};
 use crate::optimize::options::Options;
-use crate::program::InOrder;
+use crate::program::{ByPredictor, Demo, InOrder, UnlistedPredictors};
 
 /// A few runs in a row with no reply may be one candidate's doing, but not this many.
 const MOST_UNANSWERED: usize = 16;
@@ -67,7 +67,7 @@ pub(super) struct Runner<'a> {
     pub cx: Context,
     /// Also has the predictors' names, and watches for strays.
     program_cx: Context,
-    strays: Arc<Strays>,
+    strays: UnlistedPredictors,
     checkpoint: Option<Checkpoint>,
     done: HashMap<Job, Rollout>,
     unanswered_in_a_row: AtomicUsize,
@@ -94,16 +94,17 @@ impl<'a> Runner<'a> {
         let checkpoint = options.checkpoint.as_deref().map(Checkpoint::open).transpose()?;
         let cache = cx.cache().cloned().unwrap_or_else(Cache::memory);
         let cache = checkpoint.iter().fold(cache, |cache, it| cache.behind(it.clone()));
+        // Candidates that share a step have to see the same reply to it, good or bad.
+        let cache = cache.keep_rejected();
         let cx = options.budget.iter().fold(cx.with_cache(cache), |cx, cap| cx.with_budget(*cap));
         let cx = cx.with_budget(Budget::calls(u64::MAX));
-        // Candidates that share a step have to see the same reply to it, good or bad.
-        let cx = cx.derive(|env| (env.progress, env.keeps_rejected) = (None, true)).aside();
+        let cx = cx.without_updates().aside();
         let names = parts.iter().map(|part| (part.predictor.key(), part.name.clone())).collect();
-        let strays = Arc::new(Strays::from_now());
-        let watched = cx.derive(|env| env.strays = Some(Arc::clone(&strays)));
+        let strays = UnlistedPredictors::from_now();
+        let watched = cx.with_value(strays.clone());
         let shown = options.progress.then(|| ProgressBar::new(effort as u64));
         Ok(Self {
-            program_cx: watched.aside_with_names(ByPredictor(names)),
+            program_cx: watched.with_predictor_names(ByPredictor(names)).aside(),
             bar: shown.unwrap_or_else(ProgressBar::hidden),
             done: HashMap::new(),
             unanswered_in_a_row: AtomicUsize::new(0),
@@ -156,7 +157,7 @@ impl<'a> Runner<'a> {
             let (cx, state) = &contexts[&job.candidate];
             let mut cx = cx.with_sample(job.sample);
             if let Some(teacher) = self.options.teacher.as_ref().filter(|_| job.by_teacher) {
-                cx = cx.derive(|env| env.forced_lm = Some(teacher.clone()));
+                cx = cx.with_forced_lm(teacher.clone());
             }
             let key = self.key_under(&cx, &(state, &data.rows[job.row].input, job.sample));
             fresh.push((job, cx, key));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::task::{Data, Part};
-use crate::context::{Demo, Format, Nearest, State, Tuning};
+use crate::program::{Demo, Format, Nearest, State, Tuning};
 use crate::util::stored::sha256;
 
 /// A choice for each of the program's parts.

@@ -8,7 +8,7 @@ use std::iter::successors;
 
 use super::Entry;
 use super::stock::{Candidate, Stock};
-use crate::context::Format;
+use crate::program::Format;
 
 // How far each thing is expected to move a score, as a standard deviation.
 const LEVEL: f64 = 0.3;

@@ -9,14 +9,14 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
-use crate::context::{Context, Demo, State};
+use crate::context::Context;
 use crate::error::Result;
 use crate::eval::outcome::run_and_score;
 use crate::eval::score::{check_mark, is_within};
 use crate::eval::text::json;
 use crate::eval::{BoxMetric, Metric, Outcome, Score};
 use crate::optimize::options::Options;
-use crate::program::{Example, Module, Predictor};
+use crate::program::{Demo, Example, Module, Predictor, State};
 use crate::record::Trace;
 use crate::util::options::{bad_option, check_nonzero};
 use crate::util::stored::sha256;

@@ -7,8 +7,7 @@ use serde_json::{Map, Value};
 
 use super::fields::{self, Fields};
 use super::{Entry, Program, Save};
-use crate::context::Demo;
-use crate::program::{Predictor, field_path};
+use crate::program::{Demo, Predictor, field_path};
 use crate::record::Failure;
 use crate::schema::read::read_whole;
 use crate::schema::{MAX_DEPTH, Mode, Schema};

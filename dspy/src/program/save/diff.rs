@@ -10,8 +10,8 @@ use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::{DiffOp, DiffTag};
 
 use super::{Entry, Save};
-use crate::context::{State, Tuning};
 use crate::error::Result;
+use crate::program::{State, Tuning};
 
 /// After this, a comparison settles for a longer list of changes than the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);

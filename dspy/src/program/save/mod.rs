@@ -17,8 +17,8 @@ pub use self::diff::{Change, Changed, Diff};
 use self::fields::Fields;
 pub(super) use self::python::export;
 use super::Predictor;
-use crate::context::{State, Tuning};
 use crate::error::{Error, ErrorKind, Result};
+use crate::program::{State, Tuning};
 use crate::record::Failure;
 use crate::util::stored::{Header, read_json, refusal};
 

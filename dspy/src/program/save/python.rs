@@ -8,9 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::check::{self, DEMO_FAILURES_SHOWN, under};
 use super::{Program, by_name, fields, refuse_any};
-use crate::context::{Demo, State, Tuning};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::Predictor;
+use crate::program::{Demo, Predictor, State, Tuning};
 use crate::record::Failure;
 use crate::schema::Schema;
 use crate::schema::node::{Field, Graph, Id, Kind};

@@ -1,21 +1,21 @@
-//! What a context tells its subscribers.
+//! What subscribers are told. Each layer has its variants here, so that one `match` covers all.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::any::Any;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Context, ScoreValue};
+use crate::context::ScoreValue;
 use crate::error::Error;
 use crate::lm::{Reply, Request};
-use crate::record::{Attempt, Passage, ResearchStep, SpanId, Step, Usage};
+use crate::record::{Attempt, Passage, SpanId, Step, Usage};
+use crate::research::ResearchStep;
 
-pub(super) type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
-
-/// Something that happened under a [`Context`].
+/// Something that happened under a [`Context`](crate::Context).
 ///
-/// Each event has the [module path](Context::module_path) at which it happened.
+/// Each event has the [module path](crate::Context::module_path) at which it happened.
 ///
 /// ```
 /// use dspy::prelude::*;
@@ -207,6 +207,14 @@ pub enum Event {
         /// The same of the leading candidate. It may fall as that gets more examples.
         best: f64,
     },
+    /// Your own code called [`Context::emit`](crate::Context::emit).
+    #[non_exhaustive]
+    Custom {
+        /// Where.
+        path: String,
+        /// What it emitted.
+        value: CustomEvent,
+    },
 }
 
 impl Event {
@@ -228,31 +236,34 @@ impl Event {
             | Self::RedisDown { path, .. }
             | Self::RedisUp { path }
             | Self::Score { path, .. }
-            | Self::OptimizerStep { path, .. } => path,
+            | Self::OptimizerStep { path, .. }
+            | Self::Custom { path, .. } => path,
         }
     }
 }
 
-impl Context {
-    /// Calls `subscriber` with each event of the derived context and its descendants.
-    ///
-    /// It runs in the task where the event happens, so it should be quick. If it panics, the call
-    /// and the other subscribers go on.
-    #[must_use]
-    pub fn with_subscriber(&self, subscriber: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.derive(|env| env.subscribers.push(Arc::new(subscriber)))
+/// The value in an [`Event::Custom`].
+#[derive(Clone)]
+pub struct CustomEvent(Arc<dyn Payload>);
+
+trait Payload: Any + fmt::Debug + Send + Sync {}
+
+impl<T: Any + fmt::Debug + Send + Sync> Payload for T {}
+
+impl CustomEvent {
+    pub(crate) fn new(value: impl Any + fmt::Debug + Send + Sync) -> Self {
+        Self(Arc::new(value))
     }
 
-    /// Gives subscribers the event that `event` makes from the module path. With no subscriber,
-    /// it is not made.
-    pub(crate) fn emit_with(&self, event: impl FnOnce(String) -> Event) {
-        if self.env.subscribers.is_empty() {
-            return;
-        }
-        let event = event(self.module_path());
-        for subscriber in &self.env.subscribers {
-            // The panic hook has already reported it.
-            let _ = catch_unwind(AssertUnwindSafe(|| subscriber(&event)));
-        }
+    /// The value that was emitted, if it is a `T`.
+    pub fn downcast_ref<T: Any>(&self) -> Option<&T> {
+        let value: &dyn Any = &*self.0;
+        value.downcast_ref()
+    }
+}
+
+impl fmt::Debug for CustomEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::Context;
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Embedder;
 
@@ -34,7 +34,7 @@ pub struct Nearest {
 #[derive(Clone, Default)]
 struct Attached(Option<Arc<(Embedder, Mutex<Vectors>)>>);
 
-/// Of the demos, by text.
+/// Each demo's vector, under the text of its input.
 type Vectors = HashMap<String, Vec<f32>>;
 
 impl Nearest {

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Note;
-use crate::record::{Passage, SectionStatus};
+use super::{Note, SectionStatus};
+use crate::record::Passage;
 use crate::schema::one_line;
 
 /// What [`DeepResearch`](super::DeepResearch) wrote.

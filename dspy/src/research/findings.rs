@@ -5,10 +5,10 @@ use std::collections::{HashSet, VecDeque};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Evidence;
+use super::{Evidence, ResearchStep};
 use crate::context::{Context, Event};
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{Passage, ResearchStep};
+use crate::record::Passage;
 
 /// A statement, with the pages that it rests on.
 ///

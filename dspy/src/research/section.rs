@@ -1,13 +1,13 @@
 //! One section of a report: search, write and review, until it is approved.
 
-use std::sync::Arc;
-
 use super::findings::{Findings, announce};
-use super::{DeepResearch, PlannedSection, ReviewSectionInput, Section, WriteSectionInput};
+use super::{
+    DeepResearch, PlannedSection, ResearchStep, ReviewSectionInput, Section, SectionStatus,
+    WriteSectionInput,
+};
 use crate::context::Context;
 use crate::error::Result;
-use crate::program::Module;
-use crate::record::{ResearchStep, SectionStatus};
+use crate::program::{Module, Update};
 
 /// The contexts for each kind of work. All sections share their budgets.
 pub(super) struct Allowances {
@@ -74,13 +74,18 @@ impl DeepResearch {
 
 /// Sections are written at once by the same predictors, so a stream has to tell them apart.
 fn labelled(cx: &Context, index: usize) -> Context {
-    let Some(send) = cx.env().progress.clone() else { return cx.clone() };
-    cx.derive(|env| {
-        env.progress = Some(Arc::new(move |mut progress| {
-            if let Some(predictor) = progress.predictor_mut() {
-                predictor.push_str(&format!("[{index}]"));
-            }
-            send(progress);
-        }));
+    if !cx.wants_updates() {
+        return cx.clone();
+    }
+    let outer = cx.clone();
+    cx.with_update_handler(move |mut update| {
+        if let Update::Text { predictor, .. }
+        | Update::Reasoning { predictor, .. }
+        | Update::Partial { predictor, .. }
+        | Update::Restart { predictor: Some(predictor), .. } = &mut update
+        {
+            predictor.push_str(&format!("[{index}]"));
+        }
+        outer.send_update(update);
     })
 }

@@ -10,15 +10,15 @@ use super::gather::{GAP, Gatherer, search_options};
 use super::roles::{check_sources, role_models};
 use super::section::Allowances;
 use super::{
-    PlanReport, PlanReportInput, PlanReportOutput, ResearchReport, ReviewSection, Section, Source,
-    SummarizeReport, SummarizeReportInput, WriteSection,
+    PlanReport, PlanReportInput, PlanReportOutput, ResearchReport, ResearchStep, ReviewSection,
+    Section, Source, SummarizeReport, SummarizeReportInput, WriteSection,
 };
 use crate::Parameters;
 use crate::context::Context;
 use crate::error::Result;
 use crate::predict::Predict;
-use crate::program::Module;
-use crate::record::{Passage, ResearchStep};
+use crate::program::{Module, ModuleKind};
+use crate::record::Passage;
 use crate::util::options::check_nonzero;
 
 /// The share of each budget that is kept for the summary.
@@ -192,6 +192,10 @@ impl DeepResearch {
 impl Module for DeepResearch {
     type Input = DeepResearchInput;
     type Output = ResearchReport;
+
+    fn module_kind(&self) -> ModuleKind {
+        ModuleKind::Agent
+    }
 
     async fn forward(&self, cx: &Context, input: DeepResearchInput) -> Result<ResearchReport> {
         let (brief, mut log) = (&input.brief, Log::default());

@@ -11,7 +11,7 @@ use crate::Parameters;
 use crate::context::Context;
 use crate::error::Result;
 use crate::predict::Predict;
-use crate::program::Module;
+use crate::program::{Module, ModuleKind};
 use crate::record::Passage;
 
 /// The share of each budget that is kept for writing the answer.
@@ -99,6 +99,10 @@ impl DeepSearch {
 impl Module for DeepSearch {
     type Input = DeepSearchInput;
     type Output = DeepSearchOutput;
+
+    fn module_kind(&self) -> ModuleKind {
+        ModuleKind::Agent
+    }
 
     async fn forward(&self, cx: &Context, input: DeepSearchInput) -> Result<DeepSearchOutput> {
         let question = input.question;

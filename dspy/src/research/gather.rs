@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::findings::{Findings, announce};
 use super::source::{DynSource, Source};
 use super::{
-    ChooseNext, ChooseNextInput, Evidence, Next, ReadPage, ReadPageInput, WriteQuery,
+    ChooseNext, ChooseNextInput, Evidence, Next, ReadPage, ReadPageInput, ResearchStep, WriteQuery,
     WriteQueryInput,
 };
 use crate::Parameters;
@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::predict::Predict;
 use crate::program::{InOrder, Module};
-use crate::record::{Passage, ResearchStep};
+use crate::record::Passage;
 use crate::retrieve::{Index, Retriever};
 use crate::util::options::check_nonzero;
 
@@ -42,7 +42,7 @@ pub(super) struct Gatherer {
 /// Writes the builder methods of a type that has a [`Gatherer`] at `self.search`.
 macro_rules! search_options {
     () => {
-        $crate::agent::research::roles::role_models! {
+        $crate::research::roles::role_models! {
             /// Has this model write the queries, in place of the context's.
             query_lm: search.query;
             /// Has this model read the pages, which takes most of the tokens.
@@ -199,7 +199,7 @@ impl Gatherer {
     ) -> Result<()> {
         let question = &[question].into_iter().chain(feedback).collect::<Vec<_>>().join("\n");
         // Replies that are written at once would be mixed up in a stream.
-        let quiet = &cx.derive(|env| env.progress = None);
+        let quiet = &cx.without_updates();
         let count = self.pages_per_step.min(found.unread.len());
         let jobs: Vec<_> =
             found.unread.drain(..count).map(|page| self.read(quiet, question, page)).collect();

@@ -1,7 +1,6 @@
 //! A program's tunable parameters, as data.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -149,30 +148,4 @@ pub enum DataFormat {
     /// [TOON](https://toonformat.dev), which writes a list of like objects as a table.
     #[cfg(feature = "toon")]
     Toon,
-}
-
-/// Identifies a predictor during a call.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct PredictorKey {
-    /// Shared with its clones, so that one moved into a task is still recognized.
-    pub id: u64,
-    /// Tells apart two clones that are both in the program.
-    pub address: usize,
-}
-
-/// Notes a predictor that runs during a search, is not in the program and is newer than the search.
-pub(crate) struct Strays {
-    /// An older predictor is a skipped field or a judge.
-    pub first_id: u64,
-    /// The signature of the first one.
-    pub found: OnceLock<String>,
-}
-
-pub(crate) struct ByPredictor<T>(pub Vec<(PredictorKey, T)>);
-
-impl<T> ByPredictor<T> {
-    pub fn get(&self, key: PredictorKey) -> Option<&T> {
-        let same = self.0.iter().find(|(other, _)| *other == key);
-        same.or_else(|| self.0.iter().find(|(other, _)| other.id == key.id)).map(|(_, value)| value)
-    }
 }

@@ -11,6 +11,7 @@ mod report;
 mod roles;
 mod section;
 mod source;
+mod step;
 
 pub use deep_research::{DeepResearch, DeepResearchInput, Depth};
 pub use deep_search::{DeepSearch, DeepSearchInput, DeepSearchOutput};
@@ -24,3 +25,4 @@ pub use roles::{
     WriteQueryInput, WriteQueryOutput, WriteSection, WriteSectionInput, WriteSectionOutput,
 };
 pub use source::Source;
+pub use step::{ResearchStep, SectionStatus};
