@@ -50,7 +50,10 @@ mod embed;
 mod error;
 mod event;
 mod http;
+mod hub;
 mod lm;
+#[cfg(feature = "local")]
+mod local;
 mod macros;
 mod predict;
 mod program;

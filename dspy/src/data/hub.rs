@@ -4,13 +4,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::hub::{self, Fetched, Hub};
-use crate::util::files::io_error;
+use crate::hub::{self, Hub, RepoKind};
 use crate::util::stored::digest;
 
 /// A file of a data set on the Hugging Face hub, downloaded once and kept on disk.
 ///
-/// It follows `HF_ENDPOINT`, `HF_TOKEN` and `HF_HUB_OFFLINE`.
+/// It shares its cache and its login with Python's `huggingface_hub`, and follows `HF_HOME`,
+/// `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_TOKEN` and `HF_HUB_OFFLINE`.
 ///
 /// ```no_run
 /// use dspy::data::HubFile;
@@ -37,17 +37,24 @@ pub struct HubFile {
 impl HubFile {
     /// The file at this path in the data set `owner/name`.
     pub fn new(data_set: impl Into<String>, file: impl Into<String>) -> Self {
-        let (data_set, file, revision) = (data_set.into(), file.into(), "main".into());
-        Self { data_set, file, revision, endpoint: None, token: None, cache_dir: None }
+        Self {
+            data_set: data_set.into(),
+            file: file.into(),
+            revision: "main".into(),
+            endpoint: None,
+            token: None,
+            cache_dir: None,
+        }
     }
 
-    /// Sets the commit, tag or branch. The default is `main`, as it was at the first download.
+    /// Sets the commit, tag or branch. The default is `main`, as it was at the latest download.
     pub fn revision(mut self, revision: impl Into<String>) -> Self {
         self.revision = revision.into();
         self
     }
 
-    /// Sets the hub's address, in place of `HF_ENDPOINT`. `HF_TOKEN` is not sent there.
+    /// Sets the hub's address, in place of `HF_ENDPOINT`. Neither `HF_TOKEN` nor the token of a
+    /// login is sent there.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.endpoint = Some(url.into());
         self
@@ -59,7 +66,7 @@ impl HubFile {
         self
     }
 
-    /// Sets where files are kept. The default is `dspy/datasets` in `XDG_CACHE_HOME` or `~/.cache`.
+    /// Sets where files are kept. The default is the hub's shared cache.
     pub fn cache_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.cache_dir = Some(folder.as_ref().into());
         self
@@ -69,41 +76,29 @@ impl HubFile {
     ///
     /// # Errors
     /// [`ErrorKind::Config`] if there is no such file, [`ErrorKind::Auth`] if it needs a token, and
-    /// [`ErrorKind::Connection`] if the download breaks off. Nothing is kept then.
+    /// [`ErrorKind::Connection`] if the download still breaks off after three retries. Nothing
+    /// is kept then.
     pub async fn download(&self) -> Result<PathBuf> {
         let Self { data_set, file, revision, .. } = self;
         self.check_names()?;
         let hub = self.hub();
-        let folder = self.folder(&hub)?;
-        let path = folder.join(file);
-        if path.is_file() {
+        if let Some(path) = self.earlier_download(&hub) {
             return Ok(path);
         }
-        let repo = hub.repo(Some("datasets"), data_set, revision)?;
-        let unwritten = |cause| io_error("write", &path, cause);
-        std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(unwritten)?;
-        // The file gets its name only once it is whole, so one that exists can be trusted.
-        let partial = tempfile::NamedTempFile::new_in(&folder).map_err(unwritten)?.into_temp_path();
-        let (kind, cause) = match repo.fetch(file, &partial).await? {
-            Fetched::Whole => {
-                partial.persist(&path).map_err(|failure| unwritten(failure.error))?;
-                return Ok(path);
-            }
-            Fetched::Missing => (ErrorKind::Config, "the hub has no such file; check the names"),
-            Fetched::Unverified => (
-                ErrorKind::Protocol,
-                "the server did not state its length, so it may be cut short; check HF_ENDPOINT",
-            ),
-        };
-        Err(Error::new(
-            kind,
-            format!("cannot download {file} of `{data_set}` at `{revision}`: {cause}"),
-        ))
+        let mut repo = hub.repo(RepoKind::DataSet, data_set, revision)?;
+        repo.file(file).await?.ok_or_else(|| {
+            let message = format!(
+                "cannot download {file} of `{data_set}` at `{revision}`: \
+                 the hub has no such file; check the names"
+            );
+            Error::new(ErrorKind::Config, message)
+        })
     }
 
     /// Each name becomes part of a path or a URL, and must not lead out of it.
     fn check_names(&self) -> Result<()> {
-        let is_segment = |it: &str| !matches!(it, "" | "." | "..") && !it.contains(['\\', ':']);
+        let is_segment =
+            |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['\\', ':']);
         let message = if !hub::is_repo_id(&self.data_set) {
             format!("`{}` is not a data set's name, which is `owner/name`", self.data_set)
         } else if !self.file.split('/').all(is_segment) {
@@ -118,17 +113,31 @@ impl HubFile {
 
     fn hub(&self) -> Hub {
         let mut hub = Hub::from_env();
+        hub.cache = self.cache_dir.clone().or(hub.cache);
         if let Some(endpoint) = &self.endpoint {
-            (hub.endpoint, hub.token) = (endpoint.clone(), None);
+            let endpoint = endpoint.trim_end_matches('/');
+            // Another server may have other content under the same names, so its files are kept
+            // apart from the hub's.
+            if endpoint != hub.endpoint.trim_end_matches('/') {
+                let server = format!("server-{}", &digest(endpoint)[..16]);
+                hub.cache = self.own_folder(&hub).map(|folder| folder.join(server));
+            }
+            hub.endpoint = endpoint.into();
+            hub.token = None;
         }
-        Hub { token: self.token.clone().or(hub.token), ..hub }
+        hub.token = self.token.clone().or(hub.token);
+        hub
     }
 
-    /// Another server or revision may have other content under the same name.
-    fn folder(&self, hub: &Hub) -> Result<PathBuf> {
-        let cache = self.cache_dir.clone().map_or_else(|| hub::cache_folder("datasets"), Ok)?;
+    fn own_folder(&self, hub: &Hub) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(hub.own_cache.as_ref()?.join("datasets")))
+    }
+
+    /// The file, if version 0.1 of this library downloaded it.
+    fn earlier_download(&self, hub: &Hub) -> Option<PathBuf> {
         let source = digest(format!("{}\n{}", hub.endpoint.trim_end_matches('/'), self.revision));
-        Ok(cache.join(&self.data_set).join(&source[..16]))
+        let folder = self.own_folder(hub)?.join(&self.data_set).join(&source[..16]);
+        Some(folder.join(&self.file)).filter(|path| path.is_file())
     }
 }
 

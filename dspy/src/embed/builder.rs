@@ -140,7 +140,7 @@ impl EmbedderBuilder {
 /// The embedded model's full name, and the function that runs it.
 #[cfg(feature = "local")]
 fn embedded(name: &str, truncate: bool) -> Result<(String, Function)> {
-    use crate::lm::local::LocalEmbedder;
+    use crate::local::LocalEmbedder;
 
     let model = LocalEmbedder::new(name, truncate)?;
     Ok((

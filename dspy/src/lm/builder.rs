@@ -294,7 +294,7 @@ pub(crate) fn folder_stamp(model: &str) -> String {
 
 #[cfg(feature = "local")]
 fn embedded(name: &str) -> Result<Arc<dyn DynProvider>> {
-    Ok(Arc::new(super::local::Local::new(name)?))
+    Ok(Arc::new(crate::local::Local::new(name)?))
 }
 
 #[cfg(not(feature = "local"))]

@@ -5,10 +5,7 @@ pub(crate) mod builder;
 pub(crate) mod estimate;
 mod failover;
 mod health;
-pub(crate) mod hub;
 pub(crate) mod limits;
-#[cfg(feature = "local")]
-pub(crate) mod local;
 mod media;
 mod message;
 mod model;

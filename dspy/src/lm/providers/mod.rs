@@ -16,5 +16,3 @@ mod vendor;
 
 pub(crate) use embeddings::EmbeddingEndpoint;
 pub(crate) use endpoint::Endpoint;
-
-pub(super) use crate::http::{causes, is_loopback, read_env};

@@ -25,9 +25,9 @@ pub(super) struct Call<M: Model> {
 }
 
 /// The worker's line to a call.
-pub(super) struct Caller<A>(UnboundedSender<Progress<A>>);
+pub(super) struct Caller<A>(UnboundedSender<WorkerMessage<A>>);
 
-enum Progress<A> {
+enum WorkerMessage<A> {
     Text(String),
     Done(Result<A>),
 }
@@ -51,8 +51,8 @@ impl<M: Model> Worker<M> {
         let _ = self.0.send(Call { question, caller: Caller(sender) });
         loop {
             match receiver.recv().await {
-                Some(Progress::Text(text)) => on_text(text),
-                Some(Progress::Done(answer)) => return answer,
+                Some(WorkerMessage::Text(text)) => on_text(text),
+                Some(WorkerMessage::Done(answer)) => return answer,
                 None => return Err(fault("its thread ended without an answer")),
             }
         }
@@ -81,12 +81,12 @@ fn work<M: Model>(load: impl Fn() -> Result<M>, queue: &Receiver<Call<M>>) {
 impl<A> Caller<A> {
     pub fn stream(&self, text: &str) {
         if !text.is_empty() {
-            let _ = self.0.send(Progress::Text(text.into()));
+            let _ = self.0.send(WorkerMessage::Text(text.into()));
         }
     }
 
     pub fn answer(&self, answer: Result<A>) {
-        let _ = self.0.send(Progress::Done(answer));
+        let _ = self.0.send(WorkerMessage::Done(answer));
     }
 
     pub fn has_gone(&self) -> bool {
@@ -105,7 +105,8 @@ pub(super) fn side_by_side<A, B: Send>(
 ) -> Result<(A, B)> {
     std::thread::scope(|scope| {
         let second = thread().spawn_scoped(scope, second).map_err(fault)?;
-        let (first, second) = (first(), second.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let first = first();
+        let second = second.join().unwrap_or_else(|panic| resume_unwind(panic));
         Ok((first?, second?))
     })
 }

@@ -18,11 +18,11 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 pub(super) struct Weights {
     folder: PathBuf,
-    tensors: HashMap<String, Stored>,
+    tensors: HashMap<String, StoredTensor>,
 }
 
 #[derive(Deserialize)]
-struct Stored {
+struct StoredTensor {
     dtype: String,
     shape: Vec<usize>,
     data_offsets: (u64, u64),
@@ -45,7 +45,7 @@ pub(super) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
     }
     let names: BTreeSet<_> = files::read_json::<Index>(&path)?.weight_map.into_values().collect();
     // A downloaded index chooses the paths that are written to.
-    match names.iter().find(|name| !crate::lm::hub::is_plain_name(name)) {
+    match names.iter().find(|name| !crate::hub::is_plain_name(name)) {
         Some(name) => Err(malformed(&path, format!("`{name}` is not a plain file name"))),
         None => Ok(names),
     }
@@ -104,7 +104,7 @@ impl Weights {
     }
 }
 
-fn read_header(path: &Path) -> Result<Vec<(String, Stored)>> {
+fn read_header(path: &Path) -> Result<Vec<(String, StoredTensor)>> {
     let cut_short = || malformed(path, "it is cut short, or is not a safetensors file");
     let mut file = File::open(path).map_err(io_error(path))?;
     let file_length = file.metadata().map_err(io_error(path))?.len();
@@ -122,11 +122,11 @@ fn read_header(path: &Path) -> Result<Vec<(String, Stored)>> {
         serde_json::from_slice(&header).map_err(|error| malformed(path, error))?;
     entries.remove("__metadata__");
     let locate = |(name, entry): (String, Value)| {
-        let stored = Stored::deserialize(entry).map_err(|error| malformed(path, error))?;
+        let stored = StoredTensor::deserialize(entry).map_err(|error| malformed(path, error))?;
         if stored.data_offsets.1 > data_length {
             return Err(cut_short());
         }
-        Ok((name, Stored { file: path.into(), data_start, ..stored }))
+        Ok((name, StoredTensor { file: path.into(), data_start, ..stored }))
     };
     entries.into_iter().map(locate).collect()
 }

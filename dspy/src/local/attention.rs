@@ -15,20 +15,20 @@ use super::config::Config;
 use super::kv_cache::Head;
 use crate::util::sync::lock;
 
-/// The cosine and sine by which a token's position turns one pair of a head's values.
-type Turn = (f32, f32);
+/// The cosine and sine by which a token's position rotates one pair of a head's values.
+type Rotation = (f32, f32);
 
 /// What every layer needs to know about the new tokens of one sequence.
 pub(super) struct Positions {
     count: usize,
-    turns: Vec<Turn>,
+    rotations: Vec<Rotation>,
 }
 
 /// The work on one sequence of the query heads that share keys and values.
 struct Task<'a> {
     /// A row for each new token: all of its queries, keys and values.
     projected: &'a [f32],
-    turns: &'a [Turn],
+    rotations: &'a [Rotation],
     kv_head: usize,
     cache: &'a mut Head,
     /// Where each token's result goes.
@@ -37,12 +37,13 @@ struct Task<'a> {
 
 impl Positions {
     pub fn new(config: &Config, start: usize, count: usize) -> Self {
-        let mut turns = Vec::new();
+        let mut rotations = Vec::new();
         for position in start..start + count {
-            let angles = config.rope_frequencies.iter().map(|it| position as f64 * it);
-            turns.extend(angles.map(|angle| (angle.cos() as f32, angle.sin() as f32)));
+            let angles =
+                config.rope_frequencies.iter().map(|frequency| position as f64 * frequency);
+            rotations.extend(angles.map(|angle| (angle.cos() as f32, angle.sin() as f32)));
         }
-        Self { count, turns }
+        Self { count, rotations }
     }
 }
 
@@ -57,19 +58,22 @@ pub(super) fn attend<'a>(
     let projected = projected.flatten_all()?.to_vec1::<f32>()?;
     let mut result = vec![0.0; tokens * config.heads * config.head_width];
     let mut outputs = result.chunks_mut(config.heads / config.kv_heads * config.head_width);
-    let (mut tasks, mut rest) = (Vec::new(), &projected[..]);
-    for (Positions { count, turns }, heads) in sequences {
-        let (projected, first) = (&rest[..count * row_width], tasks.len());
+    let mut tasks = Vec::new();
+    let mut rest = &projected[..];
+    for (Positions { count, rotations }, heads) in sequences {
+        let projected = &rest[..count * row_width];
+        let first = tasks.len();
         rest = &rest[projected.len()..];
         for (kv_head, cache) in heads.iter_mut().enumerate() {
-            tasks.push(Task { projected, turns, kv_head, cache, outputs: Vec::new() });
+            tasks.push(Task { projected, rotations, kv_head, cache, outputs: Vec::new() });
         }
         for (index, output) in outputs.by_ref().take(count * config.kv_heads).enumerate() {
             tasks[first + index % config.kv_heads].outputs.push(output);
         }
     }
     // On candle's threads, which would otherwise spin beside any others.
-    let (queue, outcome) = (Mutex::new(tasks), Mutex::new(Ok(())));
+    let queue = Mutex::new(tasks);
+    let outcome = Mutex::new(Ok(()));
     let next = || lock(&queue).pop();
     barrier_pool().execute(|_| {
         if let Err(error) = std::iter::from_fn(&next).try_for_each(|task| task.run(config)) {
@@ -84,16 +88,17 @@ pub(super) fn attend<'a>(
 impl Task<'_> {
     fn run(self, config: &Config) -> Result<(), ShapeError> {
         let Config { heads, kv_heads, head_width: width, .. } = *config;
-        let Self { projected, turns, kv_head, cache, outputs } = self;
-        let (group, known) = (heads / kv_heads, cache.keys.len() / width);
+        let Self { projected, rotations, kv_head, cache, outputs } = self;
+        let group = heads / kv_heads;
+        let known = cache.keys.len() / width;
         let mut queries = Vec::new();
         let rows = projected.chunks((heads + 2 * kv_heads) * width);
-        for (row, turns) in rows.zip(turns.chunks(width / 2)) {
+        for (row, rotations) in rows.zip(rotations.chunks(width / 2)) {
             let head = |index: usize| &row[index * width..][..width];
             for query in kv_head * group..(kv_head + 1) * group {
-                push_turned(&mut queries, head(query), turns);
+                push_rotated(&mut queries, head(query), rotations);
             }
-            push_turned(&mut cache.keys, head(heads + kv_head), turns);
+            push_rotated(&mut cache.keys, head(heads + kv_head), rotations);
             cache.values.extend_from_slice(head(heads + kv_heads + kv_head));
         }
         let seen = known + outputs.len();
@@ -112,8 +117,8 @@ impl Task<'_> {
 }
 
 /// Rotary embedding, which pairs each value of a head's first half with one of its second.
-fn push_turned(to: &mut Vec<f32>, head: &[f32], turns: &[Turn]) {
-    let pairs = || head.iter().zip(&head[turns.len()..]).zip(turns);
+fn push_rotated(to: &mut Vec<f32>, head: &[f32], rotations: &[Rotation]) {
+    let pairs = || head.iter().zip(&head[rotations.len()..]).zip(rotations);
     to.extend(pairs().map(|((first, second), (cos, sin))| first * cos - second * sin));
     to.extend(pairs().map(|((first, second), (cos, sin))| second * cos + first * sin));
 }
@@ -156,7 +161,8 @@ mod tests {
             let values = (0..shape.0 * shape.1).map(|_| random.f32() - 0.5).collect();
             let projected = Tensor::from_vec(values, shape, &Device::Cpu)?;
             let in_pieces_of = |length: usize| -> Computed<_> {
-                let (mut cache, mut rows) = (vec![Head::default(); kv_heads], Vec::new());
+                let mut cache = vec![Head::default(); kv_heads];
+                let mut rows = Vec::new();
                 for start in (0..TOKENS).step_by(length) {
                     let count = length.min(TOKENS - start);
                     let positions = Positions::new(&config, start, count);

@@ -115,7 +115,7 @@ impl Engine {
     /// One forward pass for all the jobs. It returns those that go on.
     fn step(&mut self, mut jobs: Vec<Job>) -> Vec<Job> {
         let pass = catching_panics(|| {
-            let mut readings: Vec<_> = jobs.iter_mut().map(|job| job.writer.reading()).collect();
+            let mut readings: Vec<_> = jobs.iter_mut().map(|job| job.writer.next_input()).collect();
             self.model.read(&mut readings).map_err(fault)
         });
         match pass {

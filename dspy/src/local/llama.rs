@@ -43,7 +43,7 @@ struct Layer {
 }
 
 /// One sequence's part of a forward pass.
-pub(super) struct Reading<'a> {
+pub(super) struct SequenceInput<'a> {
     /// The tokens that follow those in `cache`.
     pub tokens: &'a [u32],
     pub cache: &'a mut KvCache,
@@ -71,10 +71,12 @@ impl Llama {
     ///
     /// The sequences share each product with the weights. No sum runs across tokens there, so a
     /// sequence's logits are the same to the bit whatever it is read with.
-    pub fn read(&self, readings: &mut [Reading]) -> Computed<Vec<Option<Vec<f32>>>> {
+    pub fn read(&self, readings: &mut [SequenceInput]) -> Computed<Vec<Option<Vec<f32>>>> {
         let config = &self.config;
-        let (mut tokens, mut lasts, mut positions) = (Vec::new(), Vec::new(), Vec::new());
-        for Reading { tokens: own, cache, .. } in &*readings {
+        let mut tokens = Vec::new();
+        let mut lasts = Vec::new();
+        let mut positions = Vec::new();
+        for SequenceInput { tokens: own, cache, .. } in &*readings {
             positions.push(Positions::new(config, cache.tokens().len(), own.len()));
             tokens.extend(*own);
             lasts.push(tokens.len() as u32 - 1);
@@ -93,9 +95,14 @@ impl Llama {
     }
 
     /// The logits of each reading's candidates, from its row of `states`.
-    fn score(&self, states: &Tensor, readings: &[Reading]) -> Computed<Vec<Option<Vec<f32>>>> {
+    fn score(
+        &self,
+        states: &Tensor,
+        readings: &[SequenceInput],
+    ) -> Computed<Vec<Option<Vec<f32>>>> {
         let mut scores = vec![None; readings.len()];
-        let (mut wide_rows, mut wide_candidates) = (Vec::new(), Vec::new());
+        let mut wide_rows = Vec::new();
+        let mut wide_candidates = Vec::new();
         for (row, reading) in readings.iter().enumerate() {
             match reading.candidates {
                 Some(few) if few.len() <= FEW_CANDIDATES => {

@@ -3,7 +3,7 @@
 use super::config::Config;
 use super::grammar::Constraint;
 use super::kv_cache::KvCache;
-use super::llama::{MAX_READ, Reading};
+use super::llama::{MAX_READ, SequenceInput};
 use super::sampler::Sampler;
 use super::vocabulary::Vocabulary;
 use super::worker::Caller;
@@ -26,7 +26,7 @@ pub(super) struct Writer {
     candidates: Vec<u32>,
     sampler: Sampler,
     constraint: Option<Constraint>,
-    text: Text,
+    text: Utf8Decoder,
 }
 
 impl Writer {
@@ -47,7 +47,7 @@ impl Writer {
             candidates: Vec::new(),
             sampler: Sampler::new(request),
             constraint,
-            text: Text::default(),
+            text: Utf8Decoder::default(),
         }
     }
 
@@ -75,11 +75,11 @@ impl Writer {
     }
 
     /// Its part of the next pass.
-    pub fn reading(&mut self) -> Reading<'_> {
+    pub fn next_input(&mut self) -> SequenceInput<'_> {
         let unread = &self.tokens[self.cache.tokens().len()..];
         let tokens = &unread[..unread.len().min(MAX_READ)];
         let candidates = (tokens.len() == unread.len()).then_some(&self.candidates[..]);
-        Reading { tokens, cache: &mut self.cache, candidates }
+        SequenceInput { tokens, cache: &mut self.cache, candidates }
     }
 
     /// Writes until the reply is done, or until it needs scores for its candidates.
@@ -156,12 +156,12 @@ impl Writer {
 
 /// Text that arrives as bytes. A token may end in the middle of a character.
 #[derive(Default)]
-struct Text {
+struct Utf8Decoder {
     whole: String,
     partial: Vec<u8>,
 }
 
-impl Text {
+impl Utf8Decoder {
     /// Adds bytes, and returns the characters that they complete.
     fn push(&mut self, bytes: &[u8]) -> &str {
         self.partial.extend(bytes);
@@ -184,7 +184,7 @@ impl Text {
 
 #[cfg(test)]
 mod tests {
-    use super::Text;
+    use super::Utf8Decoder;
 
     #[test]
     fn any_split_of_any_bytes_gives_the_same_text() {
@@ -192,7 +192,7 @@ mod tests {
         for _ in 0..500 {
             let mut bytes = "aé語🦀 z🦀".as_bytes().to_vec();
             bytes.retain(|_| random.u8(..10) > 0);
-            let mut text = Text::default();
+            let mut text = Utf8Decoder::default();
             let mut joined = String::new();
             for piece in bytes.chunks(random.usize(1..5)) {
                 joined += text.push(piece);

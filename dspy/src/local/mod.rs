@@ -3,11 +3,11 @@
 mod attention;
 mod bert;
 mod config;
+mod download;
 mod embedder;
 mod engine;
 mod files;
 mod grammar;
-mod hub;
 mod kv_cache;
 mod linear;
 mod llama;
@@ -25,12 +25,11 @@ use std::path::{Path, PathBuf};
 use self::config::Config;
 pub(crate) use self::embedder::LocalEmbedder;
 use self::engine::Engine;
-use self::grammar::Verdicts;
-use self::hub::{Download, Models};
+use self::grammar::SchemaChecks;
 use self::worker::Worker;
-use super::hub::is_repo_id;
-use super::{Delta, Part, Provider, Reply, Request, Sink};
 use crate::error::{Error, ErrorKind, Result};
+use crate::hub::{Hub, Repo, is_repo_id};
+use crate::lm::{Delta, Part, Provider, Reply, Request, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
@@ -41,7 +40,7 @@ const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// A model that runs in this process. It loads on first use.
 pub(crate) struct Local {
     worker: Worker<Engine>,
-    verdicts: Verdicts,
+    schema_checks: SchemaChecks,
 }
 
 enum Source {
@@ -56,8 +55,9 @@ impl Local {
         if let Source::Folder(folder) = &source {
             Config::read(folder)?;
         }
-        let worker = Worker::start(move || Engine::load(&source.folder(hub::language_model)?))?;
-        Ok(Self { worker, verdicts: Verdicts::new() })
+        let worker =
+            Worker::start(move || Engine::load(&source.folder(download::language_model)?))?;
+        Ok(Self { worker, schema_checks: SchemaChecks::new() })
     }
 }
 
@@ -84,11 +84,11 @@ impl Source {
         }
     }
 
-    /// The model's folder, which `fill` downloads if need be. It blocks.
-    fn folder(&self, fill: impl AsyncFn(&Download) -> Result<()>) -> Result<PathBuf> {
+    /// The model's folder, which `fetch_files` fills if need be. It blocks.
+    fn folder(&self, fetch_files: impl AsyncFn(&mut Repo) -> Result<PathBuf>) -> Result<PathBuf> {
         match self {
             Self::Folder(folder) => Ok(folder.clone()),
-            Self::Hub(id) => Models::from_env()?.folder(id, fill),
+            Self::Hub(id) => download::model_folder(&Hub::from_env(), id, fetch_files),
         }
     }
 }
@@ -104,7 +104,7 @@ impl Provider for Local {
     }
 
     fn enforcement(&self, schema: &Schema) -> Enforcement {
-        match self.verdicts.objection_to(schema) {
+        match self.schema_checks.why_unenforceable(schema) {
             None => Enforcement::Grammar,
             Some(reason) => Enforcement::Prompt { reason },
         }

@@ -31,7 +31,7 @@ pub(super) struct Config {
 }
 
 #[derive(Deserialize)]
-struct Stored {
+struct ConfigFile {
     vocab_size: usize,
     hidden_size: usize,
     intermediate_size: usize,
@@ -63,7 +63,7 @@ impl Config {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let stored = Stored::deserialize(&json).map_err(|error| malformed(&path, error))?;
+        let stored = ConfigFile::deserialize(&json).map_err(|error| malformed(&path, error))?;
         let generation: Value = files::read_optional_json(&folder.join(files::GENERATION_CONFIG))?;
         let heads = stored.num_attention_heads;
         let mut config = Self {

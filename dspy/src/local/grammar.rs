@@ -20,15 +20,15 @@ use crate::util::sync::lock;
 const MAX_GRAMMARS: NonZero<usize> = NonZero::new(32).unwrap();
 
 /// Whether schemas compile, which is known without loading the model.
-pub(super) struct Verdicts(Mutex<LruCache<String, Option<String>>>);
+pub(super) struct SchemaChecks(Mutex<LruCache<String, Option<String>>>);
 
-impl Verdicts {
+impl SchemaChecks {
     pub fn new() -> Self {
         Self(Mutex::new(LruCache::new(MAX_GRAMMARS)))
     }
 
     /// Why no grammar can enforce the schema, if none can.
-    pub fn objection_to(&self, schema: &Schema) -> Option<String> {
+    pub fn why_unenforceable(&self, schema: &Schema) -> Option<String> {
         let json = match schema.translate(Dialect::Llguidance) {
             Ok(json) => json,
             Err(reason) => return Some(reason.into()),
@@ -40,8 +40,8 @@ impl Verdicts {
                 Err(error) => Some(error.to_string()),
             }
         };
-        let mut verdicts = lock(&self.0);
-        verdicts.get_or_insert(json.to_string(), try_compiling).clone()
+        let mut checks = lock(&self.0);
+        checks.get_or_insert(json.to_string(), try_compiling).clone()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The embedded embedder: a sentence-transformers checkpoint on candle.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
@@ -9,18 +9,18 @@ use serde_json::{Map, Value};
 use tokenizers::Tokenizer;
 
 use super::bert::{Bert, BertConfig, unsupported};
-use super::files::{self, io_error, malformed};
-use super::hub::Download;
+use super::download::require;
+use super::files::{self, malformed};
 use super::weights::Weights;
 use super::worker::{Call, Model, Worker, catching_panics};
 use super::{Source, fault};
 use crate::error::Result;
+use crate::hub::Repo;
 use crate::record::Usage;
 
 const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const MODULES: &str = "modules.json";
 const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
-const POOLING_FOLDER: &str = "1_Pooling";
 const POOLING_CONFIG: &str = "1_Pooling/config.json";
 
 /// It loads on first use, and embeds one batch at a time.
@@ -32,9 +32,9 @@ impl LocalEmbedder {
     pub fn new(name: &str, truncate: bool) -> Result<Self> {
         let source = Source::new(name, DEFAULT_MODEL)?;
         if let Source::Folder(folder) = &source {
-            Recipe::read(folder)?;
+            EncoderConfig::read(folder)?;
         }
-        let load = move || Encoder::load(&source.folder(download)?, truncate);
+        let load = move || Encoder::load(&source.folder(fetch_files)?, truncate);
         Ok(Self(Arc::new(Worker::start(load)?)))
     }
 
@@ -48,25 +48,23 @@ impl LocalEmbedder {
     }
 }
 
-async fn download(download: &Download<'_>) -> Result<()> {
-    let folder = download.folder;
-    std::fs::create_dir(folder.join(POOLING_FOLDER)).map_err(io_error(folder))?;
-    // A model that cannot run is refused before its weights are fetched.
-    download.require(files::CONFIG).await?;
-    BertConfig::read(folder)?;
+/// Fetches what an embedder needs. The weights come last, so that a model that cannot run is
+/// refused before they are fetched.
+async fn fetch_files(repo: &mut Repo<'_>) -> Result<PathBuf> {
+    let folder = require(repo, files::CONFIG).await?;
+    BertConfig::read(&folder)?;
     for name in [MODULES, SENTENCE_CONFIG, POOLING_CONFIG] {
-        download.require(name).await?;
+        require(repo, name).await?;
     }
-    Recipe::read(folder)?;
+    EncoderConfig::read(&folder)?;
     for name in [files::TOKENIZER, files::WEIGHTS] {
-        download.require(name).await?;
+        require(repo, name).await?;
     }
-    // A body with no stated length can end early and look whole.
-    Encoder::load(folder, false).map(drop)
+    Ok(folder)
 }
 
 /// What a checkpoint says about getting from a text to one vector.
-struct Recipe {
+struct EncoderConfig {
     config: BertConfig,
     /// The most tokens that it reads at once, besides the two markers around them.
     window: usize,
@@ -75,7 +73,7 @@ struct Recipe {
     pools_first: bool,
 }
 
-impl Recipe {
+impl EncoderConfig {
     fn read(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct SentenceConfig {
@@ -110,7 +108,7 @@ impl Recipe {
 }
 
 struct Encoder {
-    recipe: Recipe,
+    encoder_config: EncoderConfig,
     tokenizer: Tokenizer,
     /// The tokens before and after each window.
     markers: [u32; 2],
@@ -124,7 +122,8 @@ impl Model for Encoder {
 
     fn serve(&mut self, Call { question: texts, caller }: Call<Self>, _: &Receiver<Call<Self>>) {
         caller.answer(catching_panics(|| {
-            let (mut vectors, mut usage) = (Vec::new(), Usage::default());
+            let mut vectors = Vec::new();
+            let mut usage = Usage::default();
             for text in &texts {
                 let (vector, tokens) = self.embed(text, || caller.has_gone())?;
                 vectors.push(vector);
@@ -137,7 +136,7 @@ impl Model for Encoder {
 
 impl Encoder {
     fn load(folder: &Path, truncate: bool) -> Result<Self> {
-        let recipe = Recipe::read(folder)?;
+        let encoder_config = EncoderConfig::read(folder)?;
         let path = folder.join(files::TOKENIZER);
         let unfit = |error| malformed(&path, error);
         let mut tokenizer = Tokenizer::from_file(&path).map_err(unfit)?;
@@ -145,20 +144,21 @@ impl Encoder {
         let markers = tokenizer.encode_fast("", true).map_err(unfit)?.get_ids().try_into();
         let markers =
             markers.map_err(|_| malformed(&path, "it does not put a text between two markers"))?;
-        let bert = Bert::load(&recipe.config, &Weights::open(folder)?)?;
-        Ok(Self { recipe, tokenizer, markers, bert, truncate })
+        let bert = Bert::load(&encoder_config.config, &Weights::open(folder)?)?;
+        Ok(Self { encoder_config, tokenizer, markers, bert, truncate })
     }
 
     /// The text's vector, not normalized, and its tokens. Each window weighs as much as its length.
     fn embed(&self, text: &str, is_dropped: impl Fn() -> bool) -> Result<(Vec<f32>, usize)> {
-        let Recipe { config, window, lowercases, pools_first } = &self.recipe;
+        let EncoderConfig { config, window, lowercases, pools_first } = &self.encoder_config;
         let text = if *lowercases { &text.trim().to_lowercase() } else { text.trim() };
         let encoding = self.tokenizer.encode_fast(text, false).map_err(fault)?;
         let tokens = encoding.get_ids();
         let count = if self.truncate { 1 } else { tokens.len().div_ceil(*window).max(1) };
         // Windows of equal length, since a last one of a few tokens would have no context.
         let length = tokens.len().div_ceil(count).min(*window);
-        let (mut sum, mut read) = (vec![0.0; config.hidden_size], 0);
+        let mut sum = vec![0.0; config.hidden_size];
+        let mut read = 0;
         for number in 0..count {
             if is_dropped() {
                 return Err(fault("the call was dropped"));
@@ -168,7 +168,7 @@ impl Encoder {
                 [self.markers[0]].into_iter().chain(piece).chain([self.markers[1]]).collect();
             let states = self.bert.encode(&piece).map_err(fault)?;
             let pooled = if *pools_first { states.get(0) } else { states.mean(0) };
-            let pooled: Vec<f32> = pooled.and_then(|it| it.to_vec1()).map_err(fault)?;
+            let pooled: Vec<f32> = pooled.and_then(|tensor| tensor.to_vec1()).map_err(fault)?;
             sum.iter_mut()
                 .zip(pooled)
                 .for_each(|(sum, number)| *sum += number * piece.len() as f32);

@@ -62,22 +62,22 @@ pub(super) struct Bert {
     /// With the first token type's vector already added, as every token is of that type.
     positions: Tensor,
     norm: Norm,
-    layers: Vec<Layer>,
+    layers: Vec<BertLayer>,
     heads: usize,
 }
 
-struct Layer {
-    query: Linear,
-    key: Linear,
-    value: Linear,
-    mix: Linear,
+struct BertLayer {
+    query: DenseLayer,
+    key: DenseLayer,
+    value: DenseLayer,
+    mix: DenseLayer,
     attention_norm: Norm,
-    up: Linear,
-    down: Linear,
+    up: DenseLayer,
+    down: DenseLayer,
     output_norm: Norm,
 }
 
-struct Linear {
+struct DenseLayer {
     weight: Tensor,
     bias: Tensor,
 }
@@ -90,7 +90,8 @@ struct Norm {
 
 impl Bert {
     pub fn load(config: &BertConfig, weights: &Weights) -> Result<Self> {
-        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let width = config.hidden_size;
+        let inner = config.intermediate_size;
         let pair = |name: String, shape: &[usize]| -> Result<_> {
             let weight = weights.tensor(&format!("{name}.weight"), shape)?;
             Ok((weight, weights.tensor(&format!("{name}.bias"), &shape[..1])?))
@@ -106,9 +107,9 @@ impl Bert {
         let layer = |number| {
             let at = |part| format!("encoder.layer.{number}.{part}");
             let linear = |part, shape: [usize; 2]| {
-                pair(at(part), &shape).map(|(weight, bias)| Linear { weight, bias })
+                pair(at(part), &shape).map(|(weight, bias)| DenseLayer { weight, bias })
             };
-            Ok(Layer {
+            Ok(BertLayer {
                 query: linear("attention.self.query", [width, width])?,
                 key: linear("attention.self.key", [width, width])?,
                 value: linear("attention.self.value", [width, width])?,
@@ -127,7 +128,7 @@ impl Bert {
         Ok(Self {
             words: table("word", config.vocab_size)?,
             positions: first_type
-                .and_then(|it| positions.broadcast_add(&it))
+                .and_then(|embedded| positions.broadcast_add(&embedded))
                 .map_err(super::fault)?,
             norm: norm("embeddings")?,
             layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
@@ -149,10 +150,10 @@ impl Bert {
     }
 }
 
-impl Layer {
+impl BertLayer {
     fn attend(&self, states: &Tensor, heads: usize) -> candle_core::Result<Tensor> {
         let (tokens, width) = states.dims2()?;
-        let by_head = |linear: &Linear| {
+        let by_head = |linear: &DenseLayer| {
             linear
                 .apply(states)?
                 .reshape((tokens, heads, width / heads))?
@@ -169,7 +170,7 @@ impl Layer {
     }
 }
 
-impl Linear {
+impl DenseLayer {
     fn apply(&self, rows: &Tensor) -> candle_core::Result<Tensor> {
         rows.matmul(&self.weight.t()?)?.broadcast_add(&self.bias)
     }

@@ -27,7 +27,8 @@ impl Sampler {
 
     /// The index of the chosen logit.
     pub fn pick(&mut self, logits: &[f32]) -> Result<usize> {
-        let (mut best, mut highest) = (0, f32::NEG_INFINITY);
+        let mut best = 0;
+        let mut highest = f32::NEG_INFINITY;
         for (index, &logit) in logits.iter().enumerate() {
             if logit > highest {
                 (best, highest) = (index, logit);

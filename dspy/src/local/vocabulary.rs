@@ -98,7 +98,8 @@ impl Vocabulary {
     /// The tokens that spell exactly `text` when it comes after `lead`, if there are such.
     fn encode_after(&self, lead: &str, text: &str) -> Option<Vec<u32>> {
         let mut tokens = self.encode(&self.as_plain_text(&format!("{lead}{text}"))).ok()?;
-        let (mut rest, mut first) = (text.as_bytes(), tokens.len());
+        let mut rest = text.as_bytes();
+        let mut first = tokens.len();
         while !rest.is_empty() {
             first = first.checked_sub(1)?;
             rest = rest.strip_suffix(self.bytes(tokens[first]))?;

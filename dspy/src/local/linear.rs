@@ -87,7 +87,8 @@ fn quantize(
         for first in (0..rows).step_by(PIECE_ROWS) {
             let piece =
                 weights.rows(&name, &[rows, inputs], first..rows.min(first + PIECE_ROWS))?;
-            let piece = pad(&piece).and_then(|it| QTensor::quantize(&it, dtype)).map_err(fault)?;
+            let piece =
+                pad(&piece).and_then(|padded| QTensor::quantize(&padded, dtype)).map_err(fault)?;
             bytes.extend_from_slice(&piece.data().map_err(fault)?);
         }
     }
@@ -108,7 +109,7 @@ fn matrix(blocks: Box<dyn QuantizedType>, shape: (usize, usize)) -> Computed<QMa
 /// it gets the blocks on loan for that one product, which halves the model's memory.
 fn tiles_only(blocks: Box<dyn QuantizedType>, shape: (usize, usize)) -> Computed<QMatMul> {
     let blocks: Arc<Box<_>> = Arc::new(blocks);
-    let matrix = matrix(Box::new(Loan(Arc::downgrade(&blocks))), shape)?;
+    let matrix = matrix(Box::new(BorrowedBlocks(Arc::downgrade(&blocks))), shape)?;
     multiply_zeros(&matrix, 1, shape.1)?;
     Ok(matrix)
 }
@@ -118,13 +119,13 @@ fn multiply_zeros(matrix: &QMatMul, tokens: usize, inputs: usize) -> Computed<()
 }
 
 /// `Q8_0` blocks that can only be copied, and are none once their owner has dropped them.
-struct Loan(Weak<Box<dyn QuantizedType>>);
+struct BorrowedBlocks(Weak<Box<dyn QuantizedType>>);
 
 fn not_tiled<T>() -> Computed<T> {
     candle_core::bail!("this matrix exists only as tiles")
 }
 
-impl QuantizedType for Loan {
+impl QuantizedType for BorrowedBlocks {
     fn dtype(&self) -> GgmlDType {
         GgmlDType::Q8_0
     }
@@ -132,7 +133,9 @@ impl QuantizedType for Loan {
         self.dtype().block_size()
     }
     fn as_ptr(&self) -> *const u8 {
-        self.0.upgrade().map_or(std::ptr::dangling::<BlockQ8_0>().cast(), |it| it.as_ptr())
+        self.0
+            .upgrade()
+            .map_or(std::ptr::dangling::<BlockQ8_0>().cast(), |weights| weights.as_ptr())
     }
     fn size(&self) -> usize {
         self.0.upgrade().map_or(0, |blocks| blocks.size())
