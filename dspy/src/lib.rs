@@ -91,9 +91,11 @@ pub use embed::{Embedder, EmbedderBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
 pub use event::{CustomEvent, Event};
+pub use http::secrets::Secrets;
 pub use lm::{
-    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Part, Price, Provider,
-    Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
+    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Middleware, Next, Part,
+    Price, Provider, Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice,
+    ToolResult, ToolSpec,
 };
 pub use macros::{Parameters, sig, signature, tool, toolset};
 pub use optimize::{
@@ -112,7 +114,7 @@ pub use record::{
 };
 pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
 pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};
-pub use schema::Schema;
+pub use schema::{Dialect, Schema};
 pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};
 #[cfg(feature = "mcp")]
 pub use tool::{McpClient, McpServer};

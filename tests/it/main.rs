@@ -7,6 +7,7 @@ mod context;
 mod data;
 mod embed;
 mod eval;
+mod http;
 mod lm;
 #[cfg(feature = "local")]
 mod local;
@@ -22,6 +23,7 @@ mod redis;
 mod research;
 mod retrieve;
 mod schema;
+mod seams;
 mod testing;
 mod tool;
 mod ui;

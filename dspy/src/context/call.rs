@@ -21,6 +21,7 @@ const VARIED_TEMPERATURE: f64 = 0.7;
 impl Context {
     /// Fills in the model's settings and this context's sample number.
     pub(crate) fn complete_request(&self, lm: &Lm, request: &mut Request) {
+        self.hide_keys_of(lm);
         request.settings.inherit(lm.settings());
         request.sample = request.sample.wrapping_add(self.env.sample);
         if self.env.sample != 0 {
@@ -38,7 +39,7 @@ impl Context {
         request: Arc<Request>,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
-        lm.precheck(&request)?;
+        let request = lm.prepare(request).await?;
         let is_contended = self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits();
         if is_contended {
             self.mark_contended();

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::endpoint::EmbeddingEndpoint;
 use super::{Backend, CANNOT_TRUNCATE, Embedder, Function, Model, Shaping};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
-use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::{LmBuilder, Price};
 use crate::util::options::check_nonzero_if_set;
 
@@ -78,7 +78,8 @@ impl EmbedderBuilder {
     /// Sets what goes before each query and each other text, for models that are trained with
     /// such marks: `("query: ", "passage: ")` for E5.
     pub fn prefixes(mut self, query: impl Into<String>, passage: impl Into<String>) -> Self {
-        (self.shaping.query_prefix, self.shaping.passage_prefix) = (query.into(), passage.into());
+        self.shaping.query_prefix = query.into();
+        self.shaping.passage_prefix = passage.into();
         self
     }
 
@@ -117,9 +118,11 @@ impl EmbedderBuilder {
             (None, None) => Backend::Http(Box::new(EmbeddingEndpoint::new(&name, http, &shaping)?)),
         };
         let (place, listing, usual_size) = match &backend {
-            Backend::Http(api) => {
-                (api.endpoint.identity(), api.endpoint.listing(), api.batch_size())
-            }
+            Backend::Http(api) => (
+                format!("{name} {}", api.endpoint.fingerprint()),
+                api.endpoint.listing(),
+                api.batch_size(),
+            ),
             Backend::Function(_) => {
                 (name.clone() + &folder_stamp(&name), None, IN_PROCESS_BATCH_SIZE)
             }
@@ -130,7 +133,7 @@ impl EmbedderBuilder {
             backend,
             shaping,
             batch_size: batch_size.unwrap_or(usual_size),
-            pricing: policy.pricing(listing),
+            pricing: policy.pricing(listing, None),
             limits,
             policy,
         })))

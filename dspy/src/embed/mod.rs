@@ -1,6 +1,7 @@
 //! Models that turn texts into vectors.
 
 mod builder;
+mod endpoint;
 
 use std::fmt;
 use std::pin::pin;
@@ -10,13 +11,13 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::EmbedderBuilder;
+use self::endpoint::EmbeddingEndpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Permit;
 use crate::lm::builder::Policy;
 use crate::lm::estimate::text_tokens;
 use crate::lm::limits::Limits;
 use crate::lm::price::Pricing;
-use crate::lm::providers::EmbeddingEndpoint;
 use crate::lm::watchdog::Watchdog;
 use crate::record::{Bill, Usage};
 
@@ -140,13 +141,15 @@ impl Embedder {
         /// The markers that some models put around each text.
         const FRAME_TOKENS: u64 = 2;
         let per_minute = self.0.policy.caps.tokens_per_minute.unwrap_or(u64::MAX);
-        let (mut count, mut total) = (0, 0);
+        let mut count = 0;
+        let mut total = 0;
         for text in texts.iter().take(self.0.batch_size) {
             let with_text = total + text_tokens(text) + FRAME_TOKENS;
             if count > 0 && with_text > MOST_BATCH_TOKENS.min(per_minute) {
                 break;
             }
-            (count, total) = (count + 1, with_text);
+            count += 1;
+            total = with_text;
         }
         (&texts[..count], total)
     }
@@ -165,13 +168,16 @@ impl Embedder {
 
     /// Makes exactly one try.
     pub(crate) async fn send(&self, texts: &[&str]) -> Result<(Vectors, Bill)> {
-        let Model { name, backend, shaping, policy, pricing, .. } = &*self.0;
+        let Model { name, backend, shaping, policy, pricing, limits, .. } = &*self.0;
         let answer = async {
+            limits.pause.check()?;
             let (mut vectors, (usage, stated)) = match backend {
-                Backend::Http(api) => api.embed(texts, shaping).await?,
+                Backend::Http(api) => {
+                    api.embed(texts, shaping).await.inspect_err(|error| limits.pause.note(error))?
+                }
                 Backend::Function(embed) => {
                     let (vectors, usage) =
-                        embed(texts.iter().map(|&it| it.into()).collect()).await?;
+                        embed(texts.iter().map(|&text| text.into()).collect()).await?;
                     (vectors, (usage, None))
                 }
             };

@@ -36,7 +36,7 @@ pub(super) fn api_key(
     access: Access,
     options: &HttpOptions,
     env: Env<'_>,
-    secrets: &mut Secrets,
+    secrets: &Secrets,
 ) -> Result<Option<Arc<dyn Auth>>, String> {
     let carries_key = |name: &str| {
         ["authorization", access.key_header].iter().any(|known| name.eq_ignore_ascii_case(known))

@@ -37,11 +37,12 @@ impl Link {
         let mut base = base
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| misconfigured("the base URL must be a valid http:// or https:// URL"))?;
-        let mut secrets = url_secrets(&base);
+        let secrets = url_secrets(&base);
+        options.extra_body.iter().for_each(|(name, value)| secrets.add_body_field(name, value));
         let basic_auth = take_basic_auth(&mut base).and_then(|value| secret_value(&value));
-        let auth = auth::api_key(access, &options, env, &mut secrets)
-            .map_err(|fix| misconfigured(&fix))?;
-        let headers = headers(access, &options, &mut secrets).map_err(|fix| misconfigured(&fix))?;
+        let auth =
+            auth::api_key(access, &options, env, &secrets).map_err(|fix| misconfigured(&fix))?;
+        let headers = headers(access, &options, &secrets).map_err(|fix| misconfigured(&fix))?;
         let client = match (&options.own_client, &options.default_client) {
             (Some(client), _) => client.clone()?,
             (None, Some(client)) => client.clone(),
@@ -131,11 +132,7 @@ impl Link {
     }
 }
 
-fn headers(
-    access: Access,
-    options: &HttpOptions,
-    secrets: &mut Secrets,
-) -> Result<HeaderMap, String> {
+fn headers(access: Access, options: &HttpOptions, secrets: &Secrets) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     for (name, value) in access.headers {

@@ -7,6 +7,7 @@ mod link;
 mod options;
 pub(crate) mod retry;
 pub(crate) mod secrets;
+mod spelling;
 pub(crate) mod status;
 mod url;
 

@@ -1,86 +1,182 @@
-//! Keeps keys out of errors.
+//! Keeps keys out of errors, replies, spans and files.
 
 use std::cmp::Reverse;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 
+use super::spelling;
 use crate::error::Error;
 
 /// What has to be escaped in a part of a URL.
 pub(crate) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-pub(crate) const MASK: &str = "[redacted]";
+const MASK: &str = "[redacted]";
 /// A shorter secret, such as the placeholder `k`, also occurs inside ordinary words.
 const DISTINCT_LEN: usize = 8;
+/// No word, date or group of a UUID has this many letters and digits in a row.
+const RANDOM_RUN_LEN: usize = 20;
+
+/// The credentials of a [`Provider`](crate::Provider), which are shown as `[redacted]`.
+///
+/// Clones share their list, so a provider can keep one and add each token that it fetches later.
+///
+/// ```
+/// let secrets = dspy::Secrets::from_iter(["first-token-0123"]);
+/// secrets.add("second-token-4567");
+/// assert!(!format!("{secrets:?}").contains("token"));
+/// ```
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<RwLock<Lists>>);
 
 #[derive(Default)]
-pub(crate) struct Secrets {
+struct Lists {
     /// The texts that must not be shown, longest first.
     all: Vec<String>,
     /// Those that no honest answer holds, so that they can be masked in answers too.
-    pub(crate) keys: Vec<String>,
+    keys: Vec<String>,
 }
 
 impl Secrets {
-    /// Adds a credential.
-    pub fn add(&mut self, secret: &str) {
-        add_spellings(&mut self.all, secret);
+    /// Adds a credential. One that could be an ordinary word, such as `not-needed`, is masked in
+    /// errors but never in a model's answer.
+    pub fn add(&self, secret: &str) {
+        let mut lists = self.write();
+        add_spellings(&mut lists.all, secret);
         if looks_like_key(secret) {
-            add_spellings(&mut self.keys, secret);
+            add_spellings(&mut lists.keys, secret);
         }
     }
 
     /// Adds the value of a header or query parameter. Any long value may be a key.
-    pub fn add_named(&mut self, name: &str, value: &str) {
-        if names_credential(name) {
+    pub(crate) fn add_named(&self, name: &str, value: &str) {
+        if names_credential(name) || looks_random(value) {
             // What follows a scheme such as `Bearer` may be echoed alone.
             self.add(value.rsplit(' ').next().unwrap_or(value));
             self.add(value);
         } else if value.len() >= DISTINCT_LEN {
-            add_spellings(&mut self.all, value);
+            add_spellings(&mut self.write().all, value);
         }
     }
 
-    pub fn redact(&self, mut error: Error) -> Error {
+    /// Adds the credentials in a field of a request's body, as gateways take them.
+    pub(crate) fn add_body_field(&self, name: &str, value: &Value) {
+        // Bodies have harmless names such as `prompt_cache_key`, so this is stricter than for headers.
+        const ENDINGS: [&str; 7] = [
+            "api_key",
+            "apikey",
+            "access_key",
+            "access_token",
+            "authorization",
+            "password",
+            "secret",
+        ];
+        let name = name.to_ascii_lowercase().replace('-', "_");
+        match value {
+            Value::String(text) if ENDINGS.iter().any(|ending| name.ends_with(ending)) => {
+                self.add_named(&name, text);
+            }
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, value)| self.add_body_field(name, value));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn redact(&self, mut error: Error) -> Error {
         error.edit_texts(|text| self.mask(text));
         error
     }
 
-    /// Leaves short secrets alone: in a stored reply they are far likelier to be ordinary words.
-    pub fn mask_distinct(&self, text: &mut String) {
-        self.mask_from(DISTINCT_LEN, text);
+    /// Masks a prompt or a span. A short secret is far likelier to be an ordinary word there.
+    pub(crate) fn mask_distinct(&self, text: &mut String) {
+        let lists = self.read();
+        let distinct = lists.all.iter().filter(|secret| secret.len() >= DISTINCT_LEN);
+        distinct.for_each(|secret| mask_one(text, secret));
+    }
+
+    /// Masks a model's answer, in which only what is surely a key may be changed.
+    pub(crate) fn mask_keys(&self, text: &mut String) {
+        self.read().keys.iter().for_each(|key| mask_one(text, key));
+    }
+
+    /// Where the end of a streamed text begins to spell a key, if it does.
+    pub(crate) fn unfinished_key(&self, text: &str) -> Option<usize> {
+        self.read().keys.iter().filter_map(|key| spelling::find_unfinished(text, key)).min()
+    }
+
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn has_other_owner(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     fn mask(&self, text: &mut String) {
-        self.mask_from(0, text);
+        self.read().all.iter().for_each(|secret| mask_one(text, secret));
     }
 
-    fn mask_from(&self, shortest: usize, text: &mut String) {
-        for secret in self.all.iter().filter(|secret| secret.len() >= shortest) {
-            let mut masked = String::new();
-            let mut copied = 0;
-            for (start, _) in text.match_indices(secret) {
-                let end = start + secret.len();
-                let in_word = text[..start].ends_with(char::is_alphanumeric)
-                    || text[end..].starts_with(char::is_alphanumeric);
-                if secret.len() >= DISTINCT_LEN || !in_word {
-                    masked.extend([&text[copied..start], MASK]);
-                    copied = end;
-                }
-            }
-            if copied > 0 {
-                *text = masked + &text[copied..];
-            }
+    fn read(&self) -> RwLockReadGuard<'_, Lists> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Lists> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Secrets {
+    fn from_iter<I: IntoIterator<Item = S>>(credentials: I) -> Self {
+        let secrets = Self::default();
+        credentials.into_iter().for_each(|credential| secrets.add(credential.as_ref()));
+        secrets
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+fn mask_one(text: &mut String, secret: &str) {
+    let is_in_word = |place: &Range<usize>| {
+        text[..place.start].ends_with(char::is_alphanumeric)
+            || text[place.end..].starts_with(char::is_alphanumeric)
+    };
+    let mut masked = String::new();
+    let mut copied = 0;
+    for place in spelling::find_all(text, secret) {
+        if secret.len() >= DISTINCT_LEN || !is_in_word(&place) {
+            masked.extend([&text[copied..place.start], MASK]);
+            copied = place.end;
         }
     }
+    if copied > 0 {
+        *text = masked + &text[copied..];
+    }
+}
+
+/// Whether a value is a key under whatever name it is sent.
+fn looks_random(value: &str) -> bool {
+    let mut runs = value.split(|c: char| !c.is_ascii_alphanumeric());
+    value.starts_with("sk-") || runs.any(|run| run.len() >= RANDOM_RUN_LEN && is_mixed(run))
+}
+
+fn is_mixed(text: &str) -> bool {
+    text.contains(char::is_numeric) && text.contains(char::is_alphabetic)
 }
 
 /// Adds the spellings in which a server may echo a secret.
 fn add_spellings(list: &mut Vec<String>, secret: &str) {
-    let quoted = serde_json::Value::from(secret).to_string();
+    let quoted = Value::from(secret).to_string();
     let json = &quoted[1..quoted.len() - 1];
     let in_url = utf8_percent_encode(secret, RESERVED).to_string();
-    let spellings = [secret.to_owned(), json.to_owned(), json.replace('/', "\\/"), in_url];
+    let spellings = [secret.to_owned(), json.to_owned(), in_url];
     for spelling in spellings {
         if !spelling.is_empty() && !list.contains(&spelling) {
             list.push(spelling);
@@ -91,9 +187,8 @@ fn add_spellings(list: &mut Vec<String>, secret: &str) {
 
 /// Local servers get placeholders such as `not-needed`, which an answer may hold by chance.
 fn looks_like_key(secret: &str) -> bool {
-    let is_mixed = secret.contains(char::is_numeric) && secret.contains(char::is_alphabetic);
     secret.len() >= 2 * DISTINCT_LEN
-        || secret.len() >= DISTINCT_LEN && (is_mixed || secret.starts_with("sk-"))
+        || secret.len() >= DISTINCT_LEN && (is_mixed(secret) || secret.starts_with("sk-"))
 }
 
 /// Whether a header or query parameter of this name says who is asking rather than what is asked.
@@ -111,7 +206,7 @@ mod tests {
     use super::*;
 
     fn masked(secret: &str, text: &str) -> String {
-        let mut secrets = Secrets::default();
+        let secrets = Secrets::default();
         secrets.add_named("authorization", secret);
         let mut text = text.to_owned();
         secrets.mask(&mut text);

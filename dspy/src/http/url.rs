@@ -14,7 +14,7 @@ pub(crate) fn address(url: &Url) -> String {
 
 /// The credentials in the query, the user name and the password.
 pub(super) fn url_secrets(url: &Url) -> Secrets {
-    let mut secrets = Secrets::default();
+    let secrets = Secrets::default();
     for (name, value) in url.query_pairs() {
         secrets.add_named(&name, &value);
     }

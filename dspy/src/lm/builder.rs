@@ -5,14 +5,15 @@ use std::time::Duration;
 use reqwest::ClientBuilder;
 use serde_json::Value;
 
-use super::backend::{Backend, DynProvider};
+use super::boxed::DynProvider;
 use super::failover::Backups;
 use super::health::Health;
+use super::hosts::Endpoint;
 use super::limits::{Caps, Limits};
+use super::middleware::DynMiddleware;
 use super::model::Model;
 use super::price::{Listing, Pricing};
-use super::providers::Endpoint;
-use super::{Lm, Price, Reasoning, Settings, Tap};
+use super::{Lm, Middleware, Price, Reasoning, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{HttpOptions, finish_client, read_env};
 use crate::record::Enforcement;
@@ -44,6 +45,8 @@ pub struct LmBuilder {
     pub(crate) policy: Policy,
     pub(crate) limits: Limits,
     pub(super) backups: Backups,
+    /// The middleware added since this builder was made, which the backups do not have yet.
+    new_middleware: Vec<Arc<dyn DynMiddleware>>,
 }
 
 /// The options that apply to every kind of provider.
@@ -54,13 +57,9 @@ pub(crate) struct Policy {
     pub max_retries: u32,
     pub enforcement: Option<Enforcement>,
     pub supports_tools: Option<bool>,
-    pub forces_tools: Option<bool>,
     pub is_embedded: bool,
-    pub taps: Vec<Arc<dyn Tap>>,
-    /// Keeps the model apart, in a cache, from every other of its name.
-    pub cache_salt: Option<u64>,
-    /// A price that yields to the cost that a reply states.
-    pub quote: Option<Price>,
+    /// The outermost comes first.
+    pub middleware: Vec<Arc<dyn DynMiddleware>>,
     pub price: Option<Price>,
     pub caps: Caps,
 }
@@ -74,7 +73,8 @@ impl LmBuilder {
         let mut policy = Policy { max_retries: DEFAULT_RETRIES, ..Policy::default() };
         if provider.is_none() && embedded_name(&model).is_some() {
             // It gets no timeout, as a call may wait for a download or for earlier calls.
-            (policy.is_embedded, policy.price) = (true, Some(Price::FREE));
+            policy.is_embedded = true;
+            policy.price = Some(Price::FREE);
         } else {
             policy.timeout = Some(DEFAULT_TIMEOUT);
         }
@@ -85,22 +85,19 @@ impl LmBuilder {
             policy,
             limits: Limits::default(),
             backups: Backups::default(),
+            new_middleware: Vec::new(),
         }
     }
 
     pub(super) fn varying(model: &Model) -> Self {
-        let (provider, http) = match &model.backend {
-            Backend::Http(endpoint) => (None, endpoint.link.options.clone()),
-            Backend::Provider(provider) => (Some(Arc::clone(provider)), HttpOptions::default()),
-        };
-        let (policy, limits) = (model.policy.clone(), model.limits.clone());
         Self {
             model: model.name.clone(),
-            provider,
-            http,
-            policy,
-            limits,
+            provider: model.http.is_none().then(|| Arc::clone(&model.provider)),
+            http: model.http.clone().unwrap_or_default(),
+            policy: model.policy.clone(),
+            limits: model.limits.clone(),
             backups: Backups::default(),
+            new_middleware: Vec::new(),
         }
     }
 
@@ -108,18 +105,21 @@ impl LmBuilder {
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.http.base_url = Some(url.into());
         self.http.default_client = None;
+        self.limits.pause = Arc::default();
         self
     }
 
     /// Sets the key, in place of the provider's environment variable.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.http.api_key = Some(key.into());
+        self.limits.pause = Arc::default();
         self
     }
 
     /// Sends this header with every request, in place of any other of its name.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.http.headers.push((name.into(), value.into()));
+        self.limits.pause = Arc::default();
         self
     }
 
@@ -175,13 +175,32 @@ impl LmBuilder {
         self
     }
 
+    /// Ends a reply just before the first of these texts.
+    pub fn stop(mut self, sequences: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.policy.settings.stop = sequences.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Replaces all of the sampling and length settings.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.policy.settings = settings;
+        self
+    }
+
+    /// Adds a [`Middleware`], to this model and to the backups that it already has. The first one
+    /// added is the outermost: it sees a request first, and its reply last.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.new_middleware.push(Arc::new(middleware));
+        self
+    }
+
     /// Sets how much the model thinks before it answers.
     pub fn reasoning(mut self, reasoning: Reasoning) -> Self {
         self.policy.settings.reasoning = Some(reasoning);
         self
     }
 
-    /// Sets how long one try may take or, for a stream, stay silent. The default is five minutes,
+    /// Sets how long one try may take or, for a stream, make no progress. The default is five minutes,
     /// and no limit for `local` models.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.policy.timeout = Some(timeout);
@@ -236,31 +255,63 @@ impl LmBuilder {
     /// [`ErrorKind::Config`] for an unknown prefix, a missing key, a value out of range, or an
     /// option that this provider could only ignore.
     pub fn build(self) -> Result<Lm> {
-        let Self { model: name, provider, http, policy, limits, backups } = self;
+        let Self { model: name, provider, http, mut policy, limits, backups, new_middleware } =
+            self;
         policy.check()?;
         let limits = limits.with_caps(policy.caps);
         limits.check()?;
         if provider.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
         }
-        let backend = match (provider, embedded_name(&name)) {
-            (Some(provider), _) => Backend::Provider(provider),
-            (None, Some(local)) => Backend::Provider(embedded(local)?),
-            (None, None) => Backend::Http(Box::new(Endpoint::new(&name, http, &read_env)?)),
+        let mut listing = None;
+        let mut resolved_http = None;
+        let provider = match (provider, embedded_name(&name)) {
+            (Some(provider), _) => provider,
+            (None, Some(local)) => embedded(local)?,
+            (None, None) => {
+                let endpoint = Endpoint::new(&name, http, &read_env)?;
+                listing = endpoint.listing();
+                resolved_http = Some(endpoint.link.options.clone());
+                Arc::new(endpoint)
+            }
         };
-        let (mut identity, listing) = match &backend {
-            Backend::Http(endpoint) => (endpoint.identity(), endpoint.listing()),
-            Backend::Provider(_) => (format!("{name}{}", folder_stamp(&name)), None),
+        provider
+            .check_settings(&policy.settings)
+            .map_err(|error| error.with_kind(ErrorKind::Config).attributed_to(&name))?;
+        let quote = provider.price();
+        check_price(quote)?;
+
+        let backups = backups.try_map(|backup| {
+            if new_middleware.is_empty() {
+                return Ok(backup.clone());
+            }
+            Self { new_middleware: new_middleware.clone(), ..backup.to_builder() }.build()
+        })?;
+        policy.middleware.extend(new_middleware);
+
+        let mut identity = format!("{name}{}", folder_stamp(&name));
+        identity.extend(provider.identity().map(|part| format!(" {part}")));
+        identity.extend(policy.middleware.iter().map(|layer| format!(" {:?}", layer.identity())));
+        let model = Model {
+            name,
+            identity,
+            secrets: provider.secrets(),
+            provider,
+            http: resolved_http,
+            pricing: policy.pricing(listing, quote),
+            policy,
+            limits,
+            health: Health::default(),
         };
-        identity.extend(policy.cache_salt.map(|salt| format!(" {salt}")));
-        let pricing = policy.pricing(listing);
-        let model =
-            Model { name, identity, backend, policy, pricing, limits, health: Health::default() };
-        match model.cannot_honour(&model.policy.settings) {
-            Some(fault) => Err(Error::new(ErrorKind::Config, fault).attributed_to(&model.name)),
-            None => Ok(Lm(Arc::new(model), backups)),
-        }
+        Ok(Lm(Arc::new(model), backups))
     }
+}
+
+fn check_price(price: Option<Price>) -> Result<()> {
+    if price.is_some_and(|price| !price.is_valid()) {
+        return Err(Error::new(ErrorKind::Config, "a price must be a finite number, 0 or more"));
+    }
+    Ok(())
 }
 
 pub(crate) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()> {
@@ -283,10 +334,10 @@ pub(crate) fn folder_stamp(model: &str) -> String {
         .and_then(|folder| std::fs::read_dir(folder).ok())
         .into_iter()
         .flatten();
-    let files = files.filter_map(|file| file.and_then(|it| it.path().metadata()).ok());
+    let files = files.filter_map(|file| file.and_then(|entry| entry.path().metadata()).ok());
     let mut stamps: Vec<_> = files
-        .filter(|it| it.is_file())
-        .map(|it| format!(" {} {:?}", it.len(), it.modified().ok()))
+        .filter(|file| file.is_file())
+        .map(|file| format!(" {} {:?}", file.len(), file.modified().ok()))
         .collect();
     stamps.sort();
     stamps.concat()
@@ -309,9 +360,10 @@ pub(crate) fn missing_local_feature() -> Error {
 }
 
 impl Policy {
-    pub fn pricing(&self, listing: Option<Listing>) -> Pricing {
+    /// `quote` is the provider's own list price.
+    pub fn pricing(&self, listing: Option<Listing>, quote: Option<Price>) -> Pricing {
         let pricing = self.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
-        pricing.or(self.quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
+        pricing.or(quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -320,13 +372,7 @@ impl Policy {
         check_nonzero_if_set("concurrency", self.caps.concurrency)?;
         check_nonzero_if_set("requests_per_minute", self.caps.requests_per_minute)?;
         check_nonzero_if_set("tokens_per_minute", self.caps.tokens_per_minute)?;
-        if self.price.or(self.quote).is_some_and(|price| !price.is_valid()) {
-            return Err(Error::new(
-                ErrorKind::Config,
-                "a price must be a finite number, 0 or more",
-            ));
-        }
-        Ok(())
+        check_price(self.price)
     }
 }
 

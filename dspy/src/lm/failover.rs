@@ -3,11 +3,18 @@
 use std::sync::Arc;
 
 use super::{Lm, Reply};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The models that may take a request after the first, in order. None has backups of its own.
 #[derive(Clone, Default)]
 pub(super) struct Backups(Option<Arc<[Lm]>>);
+
+impl Backups {
+    pub fn try_map(&self, vary: impl FnMut(&Lm) -> Result<Lm>) -> Result<Self> {
+        let models = self.0.as_ref().map(|models| models.iter().map(vary).collect());
+        models.transpose().map(Self)
+    }
+}
 
 impl Lm {
     /// Adds a backup, which takes a request when this model cannot: after an outage, a timeout, a
@@ -77,7 +84,7 @@ impl Lm {
     }
 
     /// This model and its backups, each by itself.
-    fn each_model(&self) -> Vec<Self> {
+    pub(crate) fn each_model(&self) -> Vec<Self> {
         let mut models = vec![self.with_backups(Vec::new())];
         models.extend_from_slice(self.backups());
         models

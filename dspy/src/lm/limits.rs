@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
+use super::pause::Pause;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Usage;
 use crate::util::sync::lock;
@@ -53,6 +54,7 @@ pub(crate) struct Limits {
     slots: Option<Arc<Semaphore>>,
     rate: Option<Arc<Rate>>,
     pub shared: Option<Arc<dyn SharedLimit>>,
+    pub pause: Arc<Pause>,
 }
 
 /// The right to make one try. Dropping it frees the slot.
@@ -92,13 +94,25 @@ impl Limits {
         self.caps != Caps::default()
     }
 
+    /// Waits until the caps and the server allow one try.
     pub async fn admit(&self, estimate: impl FnOnce() -> u64) -> Permit {
+        self.admit_or_skip_pause(estimate, |_| false).await
+    }
+
+    /// Like [`admit`](Self::admit), but does not sit out the server's pause if the caller
+    /// `has_alternative`. [`Pause::check`] then fails the try at once.
+    pub async fn admit_or_skip_pause(
+        &self,
+        estimate: impl FnOnce() -> u64,
+        has_alternative: impl Fn(&Error) -> bool,
+    ) -> Permit {
         // The slot comes first, so that a request is counted in the minute in which it is sent.
         let slot = match &self.slots {
             Some(slots) => Arc::clone(slots).acquire_owned().await.ok(),
             None => None,
         };
         let mut permit = Permit { _slot: slot, ..Permit::default() };
+        self.pause.wait(&has_alternative).await;
         let Some(rate) = &self.rate else { return permit };
         let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
         if self.shared.is_none()
@@ -110,6 +124,7 @@ impl Limits {
         let _turn = rate.queue.lock().await;
         // The local count is kept beside a shared one, so that it is right when the store goes away.
         rate.room_for(tokens, self.caps).await;
+        self.pause.wait(&has_alternative).await;
         if let Some(shared) = &self.shared {
             let fits = |share| rate.window().full_until(tokens, share).is_none();
             permit.shared = Some(shared.enter(tokens, self.caps, &fits).await);
@@ -221,7 +236,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn no_minute_holds_more_than_the_limit() {
-        let (limits, start) = (limits(None, Some(2), None), Instant::now());
+        let limits = limits(None, Some(2), None);
+        let start = Instant::now();
         let mut seconds = Vec::new();
         for _ in 0..5 {
             limits.clone().admit(|| 1).await;
@@ -232,7 +248,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_corrected_estimate_lets_a_waiter_in() {
-        let (limits, start) = (limits(None, None, Some(100)), Instant::now());
+        let limits = limits(None, None, Some(100));
+        let start = Instant::now();
         let first = limits.admit(|| 80).await;
         tokio::join!(limits.admit(|| 80), async { first.settle(Usage::new(5, 5)) });
         assert_eq!(start.elapsed(), Duration::ZERO);

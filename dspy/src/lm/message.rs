@@ -32,12 +32,12 @@ pub struct Message {
     /// Its content, in order.
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) raw: Option<Replay>,
+    pub(crate) raw: Option<RawMessage>,
 }
 
 /// A raw turn with the parts that it stands for, so that an edit to the parts is not ignored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Replay {
+pub(crate) struct RawMessage {
     pub turn: RawTurn,
     pub parts: Vec<Part>,
 }
@@ -126,11 +126,17 @@ impl Message {
         Self::new(Role::Tool, [Part::ToolResult(result)])
     }
 
-    /// The turn as the provider `api` sent it, unless the message has been edited since.
-    pub(crate) fn raw_for(&self, api: &str) -> Option<&Value> {
-        let Replay { turn, parts } = self.raw.as_ref()?;
+    /// Forgets a raw turn that no longer matches the parts, as it holds what an edit took out.
+    pub(super) fn drop_outdated_raw_turn(&mut self) {
+        self.raw.take_if(|raw| raw.parts != self.parts);
+    }
+
+    /// What `provider` gave to [`Reply::with_raw_turn`](super::Reply::with_raw_turn), unless the
+    /// message has been edited since.
+    pub fn raw_turn(&self, provider: &str) -> Option<&Value> {
+        let RawMessage { turn, parts } = self.raw.as_ref()?;
         let unedited = self.role == Role::Assistant && *parts == self.parts;
-        (unedited && turn.api == api).then_some(&turn.json)
+        (unedited && turn.api == provider).then_some(&turn.json)
     }
 
     /// The text parts, joined.

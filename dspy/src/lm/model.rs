@@ -1,19 +1,18 @@
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backend::Backend;
+use super::boxed::DynProvider;
 use super::builder::Policy;
 use super::failover::Backups;
 use super::health::Health;
 use super::limits::Limits;
 use super::price::Pricing;
-use super::verdict;
-use super::watchdog::Watchdog;
-use super::{LmBuilder, Permit, Provider, Reply, Request, Settings, Sink, ToolChoice};
+use super::provider::enforcement_in;
+use super::{LmBuilder, Provider, Request, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::{read_env, retry};
+use crate::http::secrets::Secrets;
+use crate::http::{HttpOptions, read_env, retry};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 
@@ -33,27 +32,14 @@ pub struct Lm(pub(super) Arc<Model>, pub(super) Backups);
 pub(super) struct Model {
     pub name: String,
     pub identity: String,
-    pub backend: Backend,
+    pub provider: Arc<dyn DynProvider>,
+    /// What the provider was made from, if it is one of the HTTP hosts. A variant starts from it.
+    pub http: Option<HttpOptions>,
+    pub secrets: Secrets,
     pub policy: Policy,
     pub pricing: Pricing,
     pub limits: Limits,
     pub health: Health,
-}
-
-impl Model {
-    /// What is wrong with a setting that the provider could only drop.
-    pub fn cannot_honour(&self, settings: &Settings) -> Option<&'static str> {
-        let thinks = settings.reasoning.is_some_and(|reasoning| reasoning.budget() > 0);
-        match &self.backend {
-            Backend::Http(endpoint) if settings.seed.is_some() && !endpoint.takes_seed() => {
-                Some("this API has no `seed`; leave it unset, and repeat a run with a `Cache`")
-            }
-            _ if thinks && self.policy.is_embedded => {
-                Some("the embedded model has no `reasoning`; use `ChainOfThought`")
-            }
-            _ => None,
-        }
-    }
 }
 
 impl Lm {
@@ -120,30 +106,30 @@ impl Lm {
 
     /// What the provider does with this output schema.
     pub fn enforcement(&self, schema: &Schema) -> Enforcement {
-        let enforcement = match (&self.0.backend, &self.0.policy.enforcement) {
-            (Backend::Http(endpoint), declared) => endpoint.enforcement(schema, declared.as_ref()),
-            (Backend::Provider(_), Some(declared)) => declared.clone(),
-            (Backend::Provider(provider), None) => provider.enforces(schema),
+        let provider = &self.0.provider;
+        let offered = match (&self.0.policy.enforcement, provider.dialect()) {
+            (Some(declared), Some(dialect)) => enforcement_in(dialect, schema, declared),
+            (Some(declared), None) => declared.clone(),
+            (None, _) => provider.enforcement(schema),
         };
-        let enforcement = self.schema_rejection(schema).unwrap_or(enforcement);
-        self.0.policy.taps.iter().for_each(|tap| tap.offered(schema, &enforcement));
-        enforcement
+        let offered = self.schema_rejection(schema).unwrap_or(offered);
+        let innermost_first = self.0.policy.middleware.iter().rev();
+        innermost_first.fold(offered, |offered, middleware| middleware.enforcement(schema, offered))
     }
 
     /// Whether the model takes [`Request::tools`].
     pub fn supports_tools(&self) -> bool {
-        self.0.policy.supports_tools.unwrap_or_else(|| match &self.0.backend {
-            Backend::Http(_) => true,
-            Backend::Provider(provider) => provider.takes_tools(),
-        })
+        self.0.policy.supports_tools.unwrap_or_else(|| self.0.provider.supports_tools())
     }
 
-    /// Whether the model can be relied on to take [`ToolChoice::Required`].
-    pub(crate) fn forces_tools(&self) -> bool {
-        self.0.policy.forces_tools.unwrap_or_else(|| match &self.0.backend {
-            Backend::Http(endpoint) => endpoint.forces_tools(),
-            Backend::Provider(_) => true,
-        })
+    /// Whether the model can be relied on to take [`ToolChoice::Required`](super::ToolChoice).
+    pub fn forces_tools(&self) -> bool {
+        self.0.provider.forces_tools()
+    }
+
+    /// How often a passing failure is retried.
+    pub fn max_retries(&self) -> u32 {
+        self.0.policy.max_retries
     }
 
     /// Everything outside a request that decides its answer. It holds no credential.
@@ -151,63 +137,9 @@ impl Lm {
         &self.0.identity
     }
 
-    /// Refuses what the provider cannot take, before anything is spent.
-    pub(crate) fn precheck(&self, request: &Request) -> Result<()> {
-        self.check(request).map_err(|error| self.report(error.with_cost(0.0)))
-    }
-
-    fn check(&self, request: &Request) -> Result<()> {
-        request.settings.check()?;
-        if let Some(fault) = self.0.cannot_honour(&request.settings) {
-            return Err(Error::new(ErrorKind::Unsupported, fault));
-        }
-        if !request.tools.is_empty() && !self.supports_tools() {
-            return Err(Error::new(ErrorKind::Unsupported, "this model takes no tools"));
-        }
-        let can_choose = match &request.tool_choice {
-            ToolChoice::Auto | ToolChoice::None => true,
-            ToolChoice::Required => !request.tools.is_empty(),
-            ToolChoice::Named(name) => request.tools.iter().any(|tool| tool.name == *name),
-        };
-        if !can_choose {
-            let message = "`tool_choice` demands a tool that is not among the request's tools";
-            return Err(Error::new(ErrorKind::Input, message));
-        }
-        match &self.0.backend {
-            Backend::Http(endpoint) => endpoint.check(request),
-            Backend::Provider(_) => Ok(()),
-        }
-    }
-
     /// Whether one call may have to wait for another. Those to the embedded model share the CPU.
     pub(crate) fn has_limits(&self) -> bool {
         self.0.limits.are_set() || self.0.policy.is_embedded
-    }
-
-    /// Waits until the limits allow one try. A dropped wait holds nothing.
-    pub(crate) async fn admit(&self, request: &Request) -> Permit {
-        let output = request.settings.max_tokens.map_or(0, u64::from);
-        self.0.limits.admit(|| self.estimate_tokens(request).saturating_add(output)).await
-    }
-
-    /// Makes exactly one try. The request's settings already include the model's.
-    pub(crate) async fn send(&self, request: &Request, sink: Option<Sink<'_>>) -> Result<Reply> {
-        let (Model { backend, policy, .. }, pricing) = (&*self.0, self.0.pricing.of(request));
-        let watchdog = Watchdog::start();
-        let answer = pin!(backend.answer(request, sink, &watchdog));
-        let outcome = match watchdog.guard(policy.timeout, answer).await {
-            Ok(mut reply) => {
-                reply.cost = pricing.charge(reply.usage, reply.cost);
-                verdict::accept(reply)
-            }
-            Err(error) => {
-                let cost = pricing.charge(error.usage(), error.cost());
-                Err(error.with_cost(cost))
-            }
-        };
-        let outcome = outcome.map_err(|error| self.report(error));
-        policy.taps.iter().for_each(|tap| tap.answered(self, request, &outcome));
-        outcome
     }
 
     /// How long it is worth waiting for another caller's reply to the same request.
@@ -236,14 +168,20 @@ impl Lm {
 
     /// Masks this model's keys in an error that quotes one of its replies.
     pub(crate) fn redact(&self, error: Error) -> Error {
-        match &self.0.backend {
-            Backend::Http(endpoint) => endpoint.link.secrets.redact(error),
-            Backend::Provider(_) => error,
-        }
+        self.0.secrets.redact(error)
     }
 
-    fn report(&self, error: Error) -> Error {
-        self.redact(error).attributed_to(&self.0.name)
+    /// Masks this model's keys in text that is to be stored.
+    pub(crate) fn mask_keys(&self, text: &mut String) {
+        self.0.secrets.mask_distinct(text);
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.0.secrets
+    }
+
+    pub(crate) fn is_http(&self) -> bool {
+        self.0.http.is_some()
     }
 }
 

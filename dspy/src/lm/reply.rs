@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::message::{RawTurn, Replay};
+use super::message::{RawMessage, RawTurn};
 use super::{Delta, Message, Part, Role, Sink, ToolCall};
 use crate::record::Usage;
 
@@ -70,6 +70,21 @@ impl Reply {
         Self { reasoning: Some(reasoning.into()), ..self }
     }
 
+    /// Replaces the answer. If that changes it, the raw turn is dropped, as it holds the old one.
+    #[must_use]
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        let text = text.into();
+        let raw = self.raw.filter(|_| text == self.text);
+        Self { text, raw, ..self }
+    }
+
+    /// Keeps the turn as the server sent it, for reasoning that must go back with its signature.
+    /// It survives the cache, and a later request has it in [`Message::raw_turn`].
+    #[must_use]
+    pub fn with_raw_turn(self, provider: impl Into<String>, turn: serde_json::Value) -> Self {
+        Self { raw: Some(RawTurn { api: provider.into(), json: turn }), ..self }
+    }
+
     /// Adds a tool call.
     #[must_use]
     pub fn with_tool_call(mut self, call: ToolCall) -> Self {
@@ -118,7 +133,8 @@ impl Reply {
         let text = (!self.text.is_empty()).then(|| Part::Text(self.text.clone()));
         let calls = self.tool_calls.iter().cloned().map(Part::ToolCall);
         let mut message = Message::new(Role::Assistant, text.into_iter().chain(calls));
-        message.raw = self.raw.clone().map(|turn| Replay { turn, parts: message.parts.clone() });
+        message.raw =
+            self.raw.clone().map(|turn| RawMessage { turn, parts: message.parts.clone() });
         message
     }
 }

@@ -1,4 +1,5 @@
 use std::any::TypeId;
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -36,8 +37,7 @@ pub struct Request {
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
-/// The predictor call behind a request, by which a scripted model chooses its reply.
-#[derive(Debug)]
+/// The predictor call behind a request. It is never sent.
 pub(crate) struct Origin {
     pub signature: Option<TypeId>,
     pub signature_name: String,
@@ -45,6 +45,13 @@ pub(crate) struct Origin {
     /// The input as JSON.
     pub input: String,
     pub output: Schema,
+}
+
+// The input is left out: a middleware may have taken parts of it out of the messages.
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin").field("predictor", &self.predictor).finish_non_exhaustive()
+    }
 }
 
 impl Request {
@@ -108,6 +115,10 @@ pub struct Settings {
     pub seed: Option<u64>,
     /// How much the model thinks before it answers.
     pub reasoning: Option<Reasoning>,
+    /// Texts that end the reply. The one that ends it is not part of it.
+    // Left out when empty, so that cache keys and recordings without it are unchanged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stop: Vec<String>,
 }
 
 impl Settings {
@@ -118,6 +129,9 @@ impl Settings {
         self.max_tokens = self.max_tokens.or(defaults.max_tokens);
         self.seed = self.seed.or(defaults.seed);
         self.reasoning = self.reasoning.or(defaults.reasoning);
+        if self.stop.is_empty() {
+            self.stop.clone_from(&defaults.stop);
+        }
     }
 
     /// Refuses values that no model takes. JSON would turn a NaN into a null.
@@ -127,6 +141,8 @@ impl Settings {
             "`temperature` must be a finite number, 0 or more"
         } else if self.top_p.is_some_and(|value| !(0.0..=1.0).contains(&value)) {
             "`top_p` must be between 0 and 1"
+        } else if self.stop.iter().any(String::is_empty) {
+            "a `stop` sequence must not be empty"
         } else {
             return check_nonzero_if_set("max_tokens", self.max_tokens);
         };

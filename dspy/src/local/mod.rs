@@ -29,7 +29,7 @@ use self::grammar::SchemaChecks;
 use self::worker::Worker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{Hub, Repo, is_repo_id};
-use crate::lm::{Delta, Part, Provider, Reply, Request, Sink};
+use crate::lm::{Delta, Part, Provider, Reply, Request, Settings, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
@@ -101,6 +101,14 @@ impl Provider for Local {
     async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
         refuse_unsupported(request)?;
         self.worker.ask(request.clone(), |text| sink(Delta::Text(text))).await
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<()> {
+        if settings.reasoning.is_some_and(|reasoning| reasoning.budget() > 0) {
+            let message = "the embedded model has no `reasoning`; use `ChainOfThought`";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(())
     }
 
     fn enforcement(&self, schema: &Schema) -> Enforcement {

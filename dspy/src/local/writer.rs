@@ -8,6 +8,7 @@ use super::sampler::Sampler;
 use super::vocabulary::Vocabulary;
 use super::worker::Caller;
 use crate::error::Result;
+use crate::lm::stop::StopFilter;
 use crate::lm::{Finish, Reply, Request};
 use crate::record::Usage;
 
@@ -27,6 +28,9 @@ pub(super) struct Writer {
     sampler: Sampler,
     constraint: Option<Constraint>,
     text: Utf8Decoder,
+    stop: StopFilter,
+    /// What the caller has been given of the text, which ends before any stop sequence.
+    shown: String,
 }
 
 impl Writer {
@@ -48,6 +52,8 @@ impl Writer {
             sampler: Sampler::new(request),
             constraint,
             text: Utf8Decoder::default(),
+            stop: StopFilter::new(&request.settings.stop),
+            shown: String::new(),
         }
     }
 
@@ -137,7 +143,11 @@ impl Writer {
         if is_first && vocabulary.pads_first_word {
             bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
         }
-        caller.stream(self.text.push(bytes));
+        let piece = self.stop.push(self.text.push(bytes));
+        self.show(&piece, caller);
+        if self.stop.has_stopped() {
+            return Ok(Some(Finish::Stop));
+        }
         let finish = match &mut self.constraint {
             Some(constraint) => constraint.accept(token, bytes)?,
             None => None,
@@ -145,12 +155,18 @@ impl Writer {
         Ok(finish.or((self.tokens.len() >= self.most_tokens).then_some(Finish::Length)))
     }
 
+    fn show(&mut self, piece: &str, caller: &Caller<Reply>) {
+        self.shown.push_str(piece);
+        caller.stream(piece);
+    }
+
     fn reply(&mut self, finish: Finish, caller: &Caller<Reply>) -> Reply {
-        caller.stream(self.text.end());
+        let rest = self.stop.push(self.text.end()) + &self.stop.finish();
+        self.show(&rest, caller);
         let written = self.tokens.len() - self.prompt_tokens;
         let mut usage = Usage::new(self.prompt_tokens as u64, written as u64);
         usage.cache_read_tokens = self.reused_tokens as u64;
-        Reply::new(std::mem::take(&mut self.text.whole)).with_usage(usage).with_finish(finish)
+        Reply::new(std::mem::take(&mut self.shown)).with_usage(usage).with_finish(finish)
     }
 }
 

@@ -202,7 +202,10 @@ mod tests {
     fn read(variables: &[(&str, &str)]) -> Result<TelemetryBuilder> {
         TelemetryBuilder::from_variables(&|name| {
             let name = name.trim_start_matches("OTEL_EXPORTER_OTLP_");
-            variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned())
+            variables
+                .iter()
+                .find(|variable| variable.0 == name)
+                .map(|variable| variable.1.to_owned())
         })
     }
 

@@ -20,8 +20,12 @@ pub(super) fn restate(span: &mut SpanData, environment: Option<&str>) {
             attribute.key = (*name).into();
         }
     }
-    let find =
-        |key: &str| span.attributes.iter().find(|it| it.key.as_str() == key).map(|it| &it.value);
+    let find = |key: &str| {
+        span.attributes
+            .iter()
+            .find(|attribute| attribute.key.as_str() == key)
+            .map(|attribute| &attribute.value)
+    };
     let mut added = Vec::new();
     if let Some(model) = find("gen_ai.request.model") {
         let count = |key| match find(key) {

@@ -99,7 +99,8 @@ impl<T> State<T> {
     }
 
     fn take_batch(&mut self) -> Vec<T> {
-        let (mut batch, before) = (Vec::new(), self.bytes);
+        let mut batch = Vec::new();
+        let before = self.bytes;
         while batch.len() < BATCH_ITEMS
             && before - self.bytes < BATCH_BYTES
             && let Some((item, bytes)) = self.items.pop_front()
@@ -113,7 +114,8 @@ impl<T> State<T> {
 
 impl<T> Queue<T> {
     pub fn new(noun: &'static str, capacity: usize) -> Self {
-        let (items, count) = (VecDeque::new(), Count::default());
+        let items = VecDeque::new();
+        let count = Count::default();
         let state = State { items, bytes: 0, count, admitted: 0, urgent: 0, is_closed: false };
         Self { noun, capacity, state: state.into(), wake: Notify::new(), progressed: Notify::new() }
     }

@@ -97,7 +97,7 @@ pub(super) async fn send(
         match sender.post(JSON, format!("[{}]", scores.join(",")).into()).await {
             Ok(response) => {
                 let results: Value = serde_json::from_slice(&response).unwrap_or_default();
-                let rejected = results["rejected"].as_u64().and_then(|it| it.try_into().ok());
+                let rejected = results["rejected"].as_u64().and_then(|count| count.try_into().ok());
                 return Loss::rejected(rejected.unwrap_or(0));
             }
             Err(error) if error.kind() == ErrorKind::BadRequest => {}

@@ -58,7 +58,7 @@ fn size(attributes: &[KeyValue]) -> usize {
         Value::String(text) => text.as_str().len(),
         _ => 0,
     };
-    SPAN_BYTES + attributes.iter().map(|it| ATTRIBUTE_BYTES + text(it)).sum::<usize>()
+    SPAN_BYTES + attributes.iter().map(|attribute| ATTRIBUTE_BYTES + text(attribute)).sum::<usize>()
 }
 
 pub(super) async fn send(
@@ -72,6 +72,7 @@ pub(super) async fn send(
     let response = sender.post("application/x-protobuf", body).await;
     let response = response.map_err(|error| Loss { items, reason: error.to_string() })?;
     let partial = ExportTraceServiceResponse::decode(&response[..]).ok();
-    let rejected = partial.and_then(|it| it.partial_success?.rejected_spans.try_into().ok());
+    let rejected =
+        partial.and_then(|response| response.partial_success?.rejected_spans.try_into().ok());
     Loss::rejected(rejected.unwrap_or(0))
 }

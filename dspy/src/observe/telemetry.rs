@@ -124,14 +124,15 @@ impl Telemetry {
             return Ok(telemetry);
         }
         let provider =
-            used.into_iter().flatten().fold(SdkTracerProvider::builder(), |it, queue| {
-                it.with_span_processor(Enqueue(Arc::clone(queue)))
+            used.into_iter().flatten().fold(SdkTracerProvider::builder(), |builder, queue| {
+                builder.with_span_processor(Enqueue(Arc::clone(queue)))
             });
         telemetry.tracer = Some(provider.build().tracer("dspy"));
         let resource = service_name
             .into_iter()
             .fold(Resource::builder(), |resource, name| resource.with_service_name(name));
-        let (queues, environment) = (telemetry.queues.clone(), telemetry.environment.clone());
+        let queues = telemetry.queues.clone();
+        let environment = telemetry.environment.clone();
         let (keep_going, stop) = oneshot::channel();
         let (running, ended) = mpsc::channel();
         std::thread::Builder::new().name("dspy-telemetry".into()).spawn(move || {
@@ -214,7 +215,8 @@ impl Queues {
 
     /// Each queue has its own pump, so that a slow receiver holds up no other.
     async fn pump(&self, senders: Senders, resource: Resource, environment: Option<String>) {
-        let (resource, environment) = (&resource, environment.as_deref());
+        let resource = &resource;
+        let environment = environment.as_deref();
         let takes_lists = &Cell::new(true);
         let otlp = senders.otlp.as_ref().map(|sender| {
             self.otlp.pump(async move |batch| spans::send(sender, resource, batch).await)
@@ -227,7 +229,7 @@ impl Queues {
             });
             join(
                 spans,
-                queue.pump(async move |it| scores::send(score_sender, takes_lists, it).await),
+                queue.pump(async move |batch| scores::send(score_sender, takes_lists, batch).await),
             )
         });
         join(OptionFuture::from(otlp), OptionFuture::from(langfuse)).await;

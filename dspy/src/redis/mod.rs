@@ -80,7 +80,7 @@ impl Redis {
         })?;
         let info = client.get_connection_info();
         let address = info.addr().to_string();
-        let mut secrets = Secrets::default();
+        let secrets = Secrets::default();
         info.redis_settings().password().into_iter().for_each(|password| secrets.add(password));
         let server = Arc::new(Server { client, address, secrets, state: Mutex::default() });
         Ok(Self { server, prefix: "dspy".into(), timeout: DEFAULT_TIMEOUT })

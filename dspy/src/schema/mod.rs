@@ -10,7 +10,6 @@ mod decode;
 mod describe;
 mod dialect;
 mod echo;
-pub(crate) mod escape;
 mod finite;
 mod format;
 mod names;
@@ -35,7 +34,7 @@ pub(crate) use self::align::Mode;
 pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
 pub(crate) use self::describe::one_line;
 use self::dialect::DIALECTS;
-pub(crate) use self::dialect::Dialect;
+pub use self::dialect::Dialect;
 pub(crate) use self::finite::to_json_text;
 pub(crate) use self::names::{fold, is_misspelling};
 use self::node::Graph;
@@ -242,8 +241,11 @@ impl Schema {
         Self { described: false, ..self.clone() }
     }
 
-    /// The schema in a provider's dialect, or why it cannot be expressed in it.
-    pub(crate) fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
+    /// The schema in a provider's dialect.
+    ///
+    /// # Errors
+    /// The reason why the dialect cannot express it.
+    pub fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
         self.translation(dialect).map(|(value, _)| value)
     }
 

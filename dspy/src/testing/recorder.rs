@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::recording::{Call, HEADER, Model, Outcome, Recording};
 use super::transcript;
 use crate::error::Result;
-use crate::lm::{Lm, Reply, Request, Tap};
+use crate::lm::{Lm, Middleware, Next, Reply, Request};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 use crate::util::files::io_error;
@@ -21,7 +21,8 @@ use crate::util::sync::lock;
 /// use dspy::testing::{Recorder, Replay};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
-/// # let (real, folder) = (dspy::testing::Scripted::always("Hi").lm(), tempfile::tempdir()?);
+/// # let real = dspy::testing::Scripted::always("Hi").lm();
+/// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("hello.json");
 /// let recorder = Recorder::new(&path);
 /// let live = Context::new(recorder.lm(&real)?).chat([Message::user("Hello")]).await?;
@@ -43,14 +44,20 @@ struct Tape {
 
 struct Listener {
     tape: Arc<Mutex<Tape>>,
+    /// The model's place on the tape.
     model: usize,
+    real: Lm,
 }
 
 impl Recorder {
     /// An empty recording, which will replace any file at `path`.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let (path, models, calls) = (path.as_ref().into(), Vec::new(), BTreeMap::new());
-        Self(Arc::new(Mutex::new(Tape { path, models, calls, unsaved: false })))
+        Self(Arc::new(Mutex::new(Tape {
+            path: path.as_ref().into(),
+            models: Vec::new(),
+            calls: BTreeMap::new(),
+            unsaved: false,
+        })))
     }
 
     /// `real`, with each of its calls recorded. One recorder can take several models.
@@ -60,10 +67,25 @@ impl Recorder {
     /// # Errors
     /// As [`LmBuilder::build`](crate::LmBuilder::build), which makes the copy.
     pub fn lm(&self, real: &Lm) -> Result<Lm> {
-        let model = Model::of(real);
+        let mut recorded: Option<Lm> = None;
+        for model in real.each_model() {
+            let model = self.record(model)?;
+            recorded = Some(match recorded {
+                Some(earlier) => earlier.or(model),
+                None => model,
+            });
+        }
+        Ok(recorded.unwrap_or_else(|| real.clone()))
+    }
+
+    /// Records a model that has no backups.
+    fn record(&self, real: Lm) -> Result<Lm> {
+        let model = Model::of(&real);
         let mut tape = lock(&self.0);
         let lm = real
-            .tapped(Arc::new(Listener { tape: Arc::clone(&self.0), model: tape.models.len() }))?;
+            .to_builder()
+            .middleware(Listener { tape: Arc::clone(&self.0), model: tape.models.len(), real })
+            .build()?;
         tape.models.push(model);
         Ok(lm)
     }
@@ -108,17 +130,33 @@ impl Drop for Tape {
     }
 }
 
-impl Tap for Listener {
-    fn offered(&self, schema: &Schema, enforcement: &Enforcement) {
-        lock(&self.tape).models[self.model].note(schema, enforcement);
+impl Middleware for Listener {
+    /// It is new each time, because a reply from an earlier cache entry would not be recorded.
+    fn identity(&self) -> String {
+        format!("recorder {}", fastrand::u64(..))
     }
 
-    fn answered(&self, lm: &Lm, request: &Request, outcome: &Result<Reply>) {
+    async fn call(&self, request: &Request, next: Next<'_>) -> Result<Reply> {
+        let outcome = next.stream().await;
+        self.write_down(request, &outcome);
+        outcome
+    }
+
+    fn enforcement(&self, schema: &Schema, offered: Enforcement) -> Enforcement {
+        lock(&self.tape).models[self.model].note(schema, &offered);
+        offered
+    }
+}
+
+impl Listener {
+    fn write_down(&self, request: &Request, outcome: &Result<Reply>) {
+        let lm = &self.real;
         let sent = transcript::of(lm.model(), request);
         let mut masked = sent.clone();
         lm.mask_keys(&mut masked);
         let unmasked = (masked != sent).then(|| digest(&sent));
-        let (answered, outcome) = (outcome.is_ok(), Outcome::of(lm, outcome));
+        let answered = outcome.is_ok();
+        let outcome = Outcome::of(lm, outcome);
         let mut tape = lock(&self.tape);
         tape.calls.entry((masked, unmasked)).or_default().push(outcome);
         // A run that got no answer, as with a bad key, must not replace a good file unasked.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Profile, Reply, ToolCall};
+use crate::lm::{Lm, Price, Reply, Settings, ToolCall};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 use crate::util::stored::{Header, as_lines, digest};
@@ -33,6 +33,17 @@ pub(super) struct Model {
     exceptions: BTreeMap<String, Enforcement>,
 }
 
+/// What a stand-in needs in order to be called as the model was. It holds no address or key.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Profile {
+    pub settings: Settings,
+    pub supports_tools: bool,
+    pub forces_tools: bool,
+    pub max_retries: u32,
+    pub price: Option<Price>,
+}
+
 impl Model {
     pub fn of(lm: &Lm) -> Self {
         #[derive(schemars::JsonSchema, Serialize)]
@@ -41,7 +52,14 @@ impl Model {
         }
         let enforcement = lm.enforcement(&Schema::of::<Plain>());
         let exceptions = BTreeMap::new();
-        Self { name: lm.model().into(), profile: lm.profile(), enforcement, exceptions }
+        let profile = Profile {
+            settings: lm.settings().clone(),
+            supports_tools: lm.supports_tools(),
+            forces_tools: lm.forces_tools(),
+            max_retries: lm.max_retries(),
+            price: Price::behind(|usage| lm.cost_of(usage)),
+        };
+        Self { name: lm.model().into(), profile, enforcement, exceptions }
     }
 
     pub fn note(&mut self, schema: &Schema, enforcement: &Enforcement) {
@@ -98,8 +116,9 @@ struct Fault {
 }
 
 impl Outcome {
+    /// The model has already masked its keys, so a replay gives exactly what the live call gave.
     pub fn of(lm: &Lm, outcome: &Result<Reply>) -> Self {
-        let mut this = match outcome.clone() {
+        match outcome.clone() {
             Ok(Reply { text, reasoning, tool_calls, usage, cost, .. }) => {
                 Self { error: None, reasoning, text, tool_calls, usage, cost }
             }
@@ -114,14 +133,15 @@ impl Outcome {
                     retryable: lm.retry_delay(&error, 0).is_some(),
                 };
                 let text = error.raw_reply().unwrap_or_default().into();
-                let (usage, cost) = (error.usage(), error.cost());
-                Self { error: Some(fault), text, usage, cost, ..Self::default() }
+                Self {
+                    error: Some(fault),
+                    text,
+                    usage: error.usage(),
+                    cost: error.cost(),
+                    ..Self::default()
+                }
             }
-        };
-        let calls = this.tool_calls.iter_mut();
-        let texts = calls.flat_map(|it| [&mut it.id, &mut it.name, &mut it.arguments]);
-        texts.chain(&mut this.reasoning).chain([&mut this.text]).for_each(|it| lm.mask_keys(it));
-        this
+        }
     }
 
     /// A failure is retried at once, and only if the recording has the retry.

@@ -8,7 +8,7 @@ use super::recording::{Call, HEADER, Model, Recording};
 use super::{stream_words, transcript};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Provider, Reply, Request, Sink};
+use crate::lm::{Lm, Price, Provider, Reply, Request, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 use crate::util::stored::{digest, read_json, refusal};
@@ -70,7 +70,9 @@ impl Replay {
             Arc::new(Tape { path: path.into(), calls, by_digest, first_miss: OnceLock::new() });
         let stand_in = |model: &Model| {
             let provider = StandIn { tape: Arc::clone(&tape), model: model.clone() };
-            let builder = Lm::custom(&model.name, provider).standing_in(&model.profile);
+            let builder = Lm::custom(&model.name, provider)
+                .settings(model.profile.settings.clone())
+                .max_retries(model.profile.max_retries);
             builder.build().map_err(|error| refusal(path, error))
         };
         let lms = models.iter().map(stand_in).collect::<Result<_>>()?;
@@ -112,7 +114,7 @@ impl Tape {
         let Some(&at) = self.by_digest.get(&digest(sent)) else {
             let recorded = self.calls.iter().map(|(call, _)| &call.request);
             let nearest = recorded.max_by_key(|recorded| transcript::likeness(recorded, sent));
-            let difference = transcript::difference(nearest.map_or("", |it| it), sent);
+            let difference = transcript::difference(nearest.map_or("", String::as_str), sent);
             return Err(self.miss(format_args!(
                 "does not have this request; record it again if the change is meant. From the nearest recorded request (-) to this one (+):\n{difference}"
             )));
@@ -148,6 +150,24 @@ impl Provider for StandIn {
 
     fn enforcement(&self, schema: &Schema) -> Enforcement {
         self.model.enforcement(schema)
+    }
+
+    fn supports_tools(&self) -> bool {
+        self.model.profile.supports_tools
+    }
+
+    fn forces_tools(&self) -> bool {
+        self.model.profile.forces_tools
+    }
+
+    /// It is new each time, so that no cache entry answers in place of the recording.
+    fn identity(&self) -> Option<String> {
+        Some(format!("replay {}", fastrand::u64(..)))
+    }
+
+    /// Each reply states its own cost, so this only lets budgets price a call beforehand.
+    fn price(&self) -> Option<Price> {
+        self.model.profile.price
     }
 }
 

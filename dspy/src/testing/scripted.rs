@@ -101,7 +101,10 @@ impl Scripted {
         texts: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
         let name = name.into();
-        self.queue_for(move |it| it.predictor == name || it.signature_name == name, texts)
+        self.queue_for(
+            move |origin| origin.predictor == name || origin.signature_name == name,
+            texts,
+        )
     }
 
     /// Answers every call of the signature `S` with this output.
@@ -227,7 +230,8 @@ impl Provider for Scripted {
         };
         let origin = request.origin.as_deref();
         let exhausted = || {
-            let from = origin.map(|it| format!(", from `{}`", it.predictor)).unwrap_or_default();
+            let from =
+                origin.map(|origin| format!(", from `{}`", origin.predictor)).unwrap_or_default();
             Err(Error::other(format!("the script has no reply for request {count}{from}")))
         };
         let mut reply = origin

@@ -59,3 +59,43 @@ async fn a_placeholder_key_or_a_plain_header_changes_no_answer() {
         assert_eq!(Predict::<Qa>::new().call(&cx, question()).await.unwrap().answer, text);
     }
 }
+
+#[tokio::test]
+async fn a_key_is_masked_however_its_characters_are_escaped() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    for _ in 0..20 {
+        let spell = |c: char| match rng.u8(..7) {
+            0 => format!("\\u{:04x}", c as u32),
+            1 => format!("\\\\u{:04X}", c as u32),
+            2 => format!("\\x{:02x}", c as u32),
+            3 => format!("%{:02X}", c as u32),
+            4 => format!("&#{};", c as u32),
+            _ => c.to_string(),
+        };
+        let text = answer("KEY").replace("KEY", &KEY.chars().map(spell).collect::<String>());
+        let (_server, cx) = context(KEY, Response::chat(&text)).await;
+        assert_eq!(Predict::<Qa>::new().call(&cx, question()).await.unwrap().answer, "[redacted]");
+
+        let pieces = text.split_inclusive(|_| true);
+        let (_server, cx) = context(KEY, Response::chat_stream(pieces)).await;
+        let mut updates = cx.chat_stream([Message::user("Hi")]);
+        let mut streamed = String::new();
+        while let Some(update) = updates.next().await {
+            if let dspy::ChatUpdate::Text(piece) = update.unwrap() {
+                streamed += &piece;
+            }
+        }
+        assert_eq!(streamed, answer("[redacted]"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_in_the_body_or_under_a_plain_name_is_masked() {
+    const TOKEN: &str = "9f8e7d6c5b4a39281706f5e4d3c2b1a0";
+    let server =
+        MockServer::start([Response::chat(&format!("{KEY} {TOKEN} shared-prompt-1"))]).await;
+    let lm = server.lm().extra_body("api_key", KEY).header("x-gateway", TOKEN);
+    let cx = Context::new(lm.extra_body("prompt_cache_key", "shared-prompt-1").build().unwrap());
+    let reply = cx.chat([Message::user("Hi")]).await.unwrap();
+    assert_eq!(reply.text(), "[redacted] [redacted] shared-prompt-1");
+}

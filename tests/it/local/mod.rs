@@ -267,3 +267,15 @@ async fn a_failed_load_is_an_error_and_can_be_retried() {
 
     assert_eq!(cx.chat(request()).await.unwrap().text(), "true");
 }
+
+#[tokio::test]
+async fn a_stop_sequence_ends_the_writing() {
+    let folder = Tiny::default().write();
+    let cx = open(&folder).unwrap();
+    let mut request = ask_for(object(json!({"label": {"const": "yes END more"}})));
+    let (whole, whole_usage) = written(&cx, request.clone()).await;
+    request.settings.stop = vec![" END".into()];
+    let reply = cx.chat(request).await.unwrap();
+    assert_eq!(Some(reply.text()), whole.split(" END").next());
+    assert!(reply.usage().output_tokens < whole_usage.output_tokens);
+}

@@ -1,6 +1,7 @@
 //! Spans and scores, as a receiver on loopback gets them.
 
 mod export;
+mod keys;
 mod scores;
 mod spans;
 

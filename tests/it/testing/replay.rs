@@ -219,3 +219,14 @@ async fn an_agent_replays_whether_or_not_its_model_can_be_forced_to_call() {
         assert_eq!(live, replayed);
     }
 }
+
+#[tokio::test]
+async fn a_headers_value_is_replayed_as_it_was_answered() {
+    let server = MockServer::start([Response::chat("Deploy to production")]).await;
+    let lm = server.lm().header("x-environment", "production").build().unwrap();
+    let (live, replayed, _) = both(&lm, async |cx| {
+        cx.chat([Message::user("Staging or production?")]).await.unwrap().text().to_owned()
+    })
+    .await;
+    assert_eq!([live, replayed], ["Deploy to production"; 2]);
+}

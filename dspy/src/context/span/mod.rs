@@ -1,6 +1,7 @@
 //! `tracing` spans. They nest through the [`Context`], so a spawned task keeps its parent.
 
 mod ids;
+mod keys;
 mod model;
 
 use std::sync::Arc;
@@ -8,8 +9,10 @@ use std::sync::Arc;
 use tracing::field::Empty;
 use tracing::instrument::{Instrument, Instrumented};
 
+use self::keys::KnownKeys;
 use super::Context;
 use crate::error::Error;
+use crate::lm::Lm;
 use crate::record::{Attempt, SpanId, Usage};
 
 /// Receivers refuse large requests, and a prompt can be a whole book.
@@ -20,7 +23,8 @@ const LONGEST_TEXT: usize = 64 << 10;
 pub(super) struct Labels {
     user: Option<Arc<str>>,
     session: Option<Arc<str>>,
-    shows_text: bool,
+    /// The keys to mask, where spans show text.
+    text_keys: Option<KnownKeys>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +112,8 @@ impl Kind {
 /// Work in progress. If it is dropped before [`end`](Self::end), the work was cancelled.
 pub(crate) struct Span {
     inner: tracing::Span,
-    shows_text: bool,
+    /// The keys to mask, where this span shows text.
+    text_keys: Option<KnownKeys>,
     has_ended: bool,
 }
 
@@ -129,7 +134,10 @@ impl Context {
     /// messages. By default they hold none of these.
     #[must_use]
     pub fn with_span_text(&self, shown: bool) -> Self {
-        self.derive(|env| env.labels.shows_text = shown)
+        self.derive(|env| {
+            env.labels.text_keys =
+                shown.then(|| self.env.labels.text_keys.clone().unwrap_or_default())
+        })
     }
 
     /// The span in progress: this context's, or else the application's current one.
@@ -140,7 +148,12 @@ impl Context {
     }
 
     pub(super) fn shows_text(&self) -> bool {
-        self.env.labels.shows_text
+        self.env.labels.text_keys.is_some()
+    }
+
+    /// Keeps the model's keys out of the text of all later spans.
+    pub(super) fn hide_keys_of(&self, lm: &Lm) {
+        self.env.labels.text_keys.iter().for_each(|keys| keys.add(lm));
     }
 
     pub(super) fn parent_span(&self) -> tracing::Span {
@@ -150,10 +163,11 @@ impl Context {
     /// Starts a span, and gives the context for the work under it.
     pub(crate) fn open(mut self, kind: Kind, name: impl FnOnce() -> String) -> (Self, Span) {
         let inner = kind.span(|| self.parent_span().id());
-        let Labels { user, session, shows_text } = &self.env.labels;
-        let shows_text = *shows_text && !inner.is_disabled();
-        let span = Span { inner, shows_text, has_ended: false };
+        let Labels { user, session, text_keys } = &self.env.labels;
+        let text_keys = text_keys.as_ref().filter(|_| !inner.is_disabled()).cloned();
+        let span = Span { inner, text_keys, has_ended: false };
         if span.is_on() {
+            self.hide_keys_of(self.lm());
             let (observation, operation) = kind.classes();
             span.set("otel.name", name());
             span.set("langfuse.observation.type", observation);
@@ -207,8 +221,11 @@ impl Span {
 
     /// Records what a user or a model wrote, if the application asked for that.
     pub fn set_text(&self, field: &'static str, text: impl FnOnce() -> String) {
-        if self.shows_text {
-            self.set(field, shorten(text()));
+        if let Some(keys) = &self.text_keys {
+            let mut text = text();
+            // Masking comes first, as half a key would not be recognised.
+            keys.mask(&mut text);
+            self.set(field, shorten(text));
         }
     }
 
@@ -228,8 +245,10 @@ impl Span {
         let kind = format!("{:?}", error.kind());
         self.set("error.type", &kind);
         // A message may quote the prompt or the reply.
-        let description = if self.shows_text { shorten(error.to_string()) } else { kind };
-        self.set("otel.status_description", description);
+        match self.text_keys {
+            Some(_) => self.set_text("otel.status_description", || error.to_string()),
+            None => self.set("otel.status_description", kind),
+        }
     }
 
     pub fn end_attempt(self, attempt: &Attempt, error: Option<&Error>) {

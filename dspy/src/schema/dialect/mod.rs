@@ -15,16 +15,19 @@ use serde_json::Value;
 
 use super::node::Graph;
 
+/// A subset of JSON Schema that a server takes. See [`Schema::translate`](super::Schema::translate).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
+#[non_exhaustive]
+pub enum Dialect {
     /// OpenAI's strict mode, also on Azure and OpenRouter.
     OpenAi,
+    /// Anthropic's structured outputs.
     Anthropic,
+    /// Gemini's `responseJsonSchema`.
     Gemini,
     /// llama.cpp, vLLM, Ollama and gateways to hosted models.
     Compatible,
     /// The embedded model's grammar engine.
-    #[cfg_attr(not(feature = "local"), allow(dead_code))]
     Llguidance,
     /// The shape in ordinary JSON Schema, for tools that are not strict. A server may enforce
     /// their parameters all the same. Never fails.

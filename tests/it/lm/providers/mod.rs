@@ -8,6 +8,7 @@ mod recorded;
 mod replies;
 mod requests;
 mod sdk_types;
+mod stop;
 
 use dspy::{ChatUpdate, Context, Lm, LmBuilder, Message, Reply, Request, Result};
 use futures_util::StreamExt;

@@ -1,0 +1,8 @@
+//! Hosts: where a [wire format](super::wire) is served, with which credentials and framing.
+
+mod endpoint;
+mod provider;
+pub(crate) mod table;
+mod transport;
+
+pub(crate) use endpoint::Endpoint;

@@ -1,0 +1,17 @@
+//! Chat Completions: OpenRouter, llama.cpp, vLLM and gateways.
+
+mod reply;
+mod request;
+
+use super::format::WireFormat;
+pub(super) use reply::TokenCounts;
+pub(super) use request::function;
+
+pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
+    forces_tools: true,
+    takes_seed: true,
+    takes_stop: true,
+    refuses: request::refuses,
+    body: request::body,
+    reader: || Box::<reply::Completion>::default(),
+};

@@ -1,0 +1,24 @@
+//! Gemini's `generateContent` API.
+
+mod reply;
+mod request;
+
+use percent_encoding::utf8_percent_encode;
+
+use super::format::WireFormat;
+use crate::http::secrets::RESERVED;
+
+/// The model as the API names it, fit for a URL's path.
+pub(crate) fn resource(model: &str) -> String {
+    let name = model.strip_prefix("models/").unwrap_or(model);
+    format!("models/{}", utf8_percent_encode(name, RESERVED))
+}
+
+pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
+    forces_tools: true,
+    takes_seed: true,
+    takes_stop: true,
+    refuses: |_| None,
+    body: request::body,
+    reader: || Box::<reply::Generation>::default(),
+};

@@ -1,0 +1,4 @@
+//! What a user's crate can build on the public traits.
+
+mod middleware;
+mod provider;
