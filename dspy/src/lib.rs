@@ -110,7 +110,7 @@ pub use program::{
 };
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, Retrieval, SpanId, Step,
-    Trace, TracedCall, Usage,
+    Trace, TracedCall, Usage, VoteCount,
 };
 pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
 pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::input::check_input;
 use self::input::user_message;
 pub(crate) use self::nearest::with_embedded_demos;
-use self::nearest::{Lexicon, most_similar};
+use self::nearest::{TfIdf, most_similar};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Request};
 use crate::program::rules::list_failures;
@@ -37,7 +37,7 @@ pub(crate) struct Prompt {
     pub enforcement: Enforcement,
     prefix: Vec<Message>,
     /// Empty unless each call chooses its demos.
-    lexicon: Lexicon,
+    lexicon: TfIdf,
     enforced: Option<Schema>,
     shows_type: bool,
     /// `None` where an answer is a JSON reply.
@@ -122,7 +122,7 @@ impl Prompt {
             offered: enforcement.clone(),
             enforcement,
             prefix: Vec::new(),
-            lexicon: Lexicon::default(),
+            lexicon: TfIdf::default(),
             enforced: None,
             shows_type: true,
             write_answer: Some(write_answer),
@@ -133,7 +133,7 @@ impl Prompt {
     fn with_prefix(self, system: &[String]) -> Result<Self> {
         let mut prefix = vec![Message::system(system.join("\n"))];
         if self.tuning.nearest.is_some() {
-            return Ok(Self { prefix, lexicon: Lexicon::new(&self.tuning.demos), ..self });
+            return Ok(Self { prefix, lexicon: TfIdf::new(&self.tuning.demos), ..self });
         }
         self.push_turns(&self.tuning.demos, true, &mut prefix)?;
         Ok(Self { prefix, ..self })

@@ -9,6 +9,8 @@ use super::input::invalid;
 use crate::context::Context;
 use crate::error::Result;
 use crate::program::{Demo, Predictor, Tuning};
+use crate::util::top_k::top_k;
+use crate::util::words::each_word;
 
 /// Longer runs of ASCII with no space are an attachment's bytes or the like, and say nothing.
 const LONGEST_WORD: usize = 200;
@@ -20,12 +22,12 @@ pub(crate) async fn with_embedded_demos(
     input: &str,
 ) -> Result<Option<Context>> {
     let tuning = predictor.tuning_in(cx);
-    let Some(nearest) = tuning.nearest.as_ref().filter(|it| it.embedder.is_some()) else {
+    let Some(nearest) = tuning.nearest.as_ref().filter(|nearest| nearest.embedder.is_some()) else {
         return Ok(None);
     };
     // An embedder refuses blank text.
     let text =
-        |fields: &_| Some(input_text(fields)).filter(|it| !it.is_empty()).unwrap_or("-".into());
+        |fields: &_| Some(input_text(fields)).filter(|text| !text.is_empty()).unwrap_or("-".into());
     let texts: Vec<_> = tuning.demos.iter().map(|demo| text(&demo.input)).collect();
     let query = text(&serde_json::from_str(input).map_err(invalid)?);
     let similarities = Box::pin(nearest.similarities(cx, texts, &query)).await?;
@@ -41,8 +43,9 @@ fn input_text(fields: &Map<String, Value>) -> String {
     fn gather(value: &Value, text: &mut String) {
         match value {
             Value::Null => {}
-            Value::String(it)
-                if it.len() > LONGEST_WORD && it.bytes().all(|it| it.is_ascii_graphic()) => {}
+            Value::String(data)
+                if data.len() > LONGEST_WORD
+                    && data.bytes().all(|byte| byte.is_ascii_graphic()) => {}
             Value::String(words) => text.extend([words, " "]),
             Value::Array(items) => items.iter().for_each(|item| gather(item, text)),
             Value::Object(fields) => fields.values().for_each(|field| gather(field, text)),
@@ -54,54 +57,49 @@ fn input_text(fields: &Map<String, Value>) -> String {
     text.trim().into()
 }
 
-/// How often each word comes. A character of a script that has no spaces is a word.
-fn words(fields: &Map<String, Value>) -> BTreeMap<String, f64> {
-    let mut spaced = String::new();
-    for c in input_text(fields).chars().flat_map(char::to_lowercase) {
-        match c {
-            '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}' => spaced.extend([' ', c, ' ']),
-            c => spaced.push(c),
-        }
-    }
+/// How often each word occurs. The map is sorted, so that sums over it are the same on every run.
+fn word_counts(fields: &Map<String, Value>) -> BTreeMap<String, f64> {
     let mut counts = BTreeMap::new();
-    for word in spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-        *counts.entry(word.to_owned()).or_default() += 1.0;
-    }
+    each_word(&input_text(fields), |word| *counts.entry(word.to_owned()).or_default() += 1.0);
     counts
 }
 
-/// TF-IDF vectors of length 1, by word.
+/// The demos' inputs as TF-IDF vectors of length 1.
 #[derive(Default)]
-pub(super) struct Lexicon {
-    demos: usize,
+pub(super) struct TfIdf {
+    demo_count: usize,
+    /// For each word, the demos that have it and its weight there.
     postings: HashMap<String, Vec<(usize, f64)>>,
 }
 
-impl Lexicon {
+impl TfIdf {
     pub fn new(demos: &[Demo]) -> Self {
-        let counts: Vec<_> = demos.iter().map(|demo| words(&demo.input)).collect();
-        let mut spread = HashMap::<&str, f64>::new();
-        counts.iter().flatten().for_each(|(word, _)| *spread.entry(word).or_default() += 1.0);
+        let counts: Vec<_> = demos.iter().map(|demo| word_counts(&demo.input)).collect();
+        let mut demos_with = HashMap::<&str, f64>::new();
+        for (word, _) in counts.iter().flatten() {
+            *demos_with.entry(word).or_default() += 1.0;
+        }
+        let idf = |word: &str| (demos.len() as f64 / demos_with[word]).ln_1p();
+        let weight = |word: &str, count: f64| count.ln_1p() * idf(word);
         let mut postings = HashMap::<_, Vec<_>>::new();
-        for (at, counts) in counts.iter().enumerate() {
-            let rarity = |word: &str| (demos.len() as f64 / spread[word]).ln_1p();
-            let weight = |word: &str, count: f64| count.ln_1p() * rarity(word);
-            let length = counts.iter().map(|(it, n)| weight(it, *n).powi(2)).sum::<f64>().sqrt();
+        for (index, counts) in counts.iter().enumerate() {
+            let squares = counts.iter().map(|(word, count)| weight(word, *count).powi(2));
+            let length = squares.sum::<f64>().sqrt();
             for (word, count) in counts {
-                // The query's own rarity is folded in here.
-                let posting = (at, weight(word, *count) / length * rarity(word));
+                // The second IDF is the query's, which then needs only its word counts.
+                let posting = (index, weight(word, *count) / length * idf(word));
                 postings.entry(word.clone()).or_default().push(posting);
             }
         }
-        Self { demos: demos.len(), postings }
+        Self { demo_count: demos.len(), postings }
     }
 
     pub fn similarities(&self, input: &Map<String, Value>) -> Vec<f64> {
-        let mut similarities = vec![0.0; self.demos];
-        for (word, count) in words(input) {
+        let mut similarities = vec![0.0; self.demo_count];
+        for (word, count) in word_counts(input) {
             let frequency = count.ln_1p();
-            for (at, weight) in self.postings.get(&word).into_iter().flatten() {
-                similarities[*at] += weight * frequency;
+            for (index, weight) in self.postings.get(&word).into_iter().flatten() {
+                similarities[*index] += weight * frequency;
             }
         }
         similarities
@@ -110,13 +108,6 @@ impl Lexicon {
 
 /// The `k` most similar demos, with the nearest last, where it is next to the input.
 pub(super) fn most_similar(demos: &[Demo], similarities: &[f64], k: usize) -> Vec<Demo> {
-    let nearer =
-        |a: &usize, b: &usize| similarities[*b].total_cmp(&similarities[*a]).then(a.cmp(b));
-    let mut order: Vec<_> = (0..demos.len()).collect();
-    if k < order.len() {
-        order.select_nth_unstable_by(k, nearer);
-        order.truncate(k);
-    }
-    order.sort_unstable_by(nearer);
-    order.into_iter().rev().map(|at| demos[at].clone()).collect()
+    let nearest = top_k(similarities.iter().copied().enumerate(), k);
+    nearest.into_iter().rev().map(|(index, _)| demos[index].clone()).collect()
 }

@@ -83,7 +83,8 @@ impl fmt::Display for Interval {
 
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (usage, cost) = (self.usage, dollars(self.cost));
+        let usage = self.usage;
+        let cost = dollars(self.cost);
         write!(f, "{} tokens in, {} out, {cost}", usage.input_tokens, usage.output_tokens)
     }
 }

@@ -62,6 +62,11 @@ impl<T> Prediction<T> {
         self.trace().was_forced
     }
 
+    /// How the runs of the last [`Majority`](crate::Majority) under it voted, if there was one.
+    pub fn vote_count(&self) -> Option<crate::VoteCount> {
+        self.trace().vote_count
+    }
+
     /// The `suggest` rules that the output, or a step that led to it, still misses.
     pub fn missed_suggestions(&self) -> &[crate::Failure] {
         &self.trace().missed_suggestions

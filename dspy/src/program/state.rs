@@ -98,9 +98,8 @@ impl Demo {
     }
 }
 
-// By way of text, because `to_value` would widen the `f32` 0.1 to 0.10000000149011612.
 fn fields(value: &impl Serialize) -> crate::Result<Map<String, Value>> {
-    serde_json::to_string(value).and_then(|json| serde_json::from_str(&json)).map_err(|error| {
+    crate::util::canonical::to_value(value).and_then(serde_json::from_value).map_err(|error| {
         crate::Error::new(
             crate::ErrorKind::Input,
             format!("a demo's sides must be JSON objects: {error}"),

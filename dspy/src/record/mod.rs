@@ -6,6 +6,7 @@ mod passage;
 mod span_id;
 mod trace;
 mod usage;
+mod vote;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
 pub use failure::Failure;
@@ -14,3 +15,4 @@ pub use span_id::SpanId;
 pub use trace::{FailedStep, Step, Trace, TracedCall};
 pub(crate) use usage::Bill;
 pub use usage::Usage;
+pub use vote::VoteCount;

@@ -22,6 +22,7 @@ pub struct Trace {
     pub(crate) missed_suggestions: Vec<super::Failure>,
     /// Whether an agent had to be told to answer.
     pub(crate) was_forced: bool,
+    pub(crate) vote_count: Option<super::VoteCount>,
 }
 
 /// One successful call of a predictor.
@@ -104,6 +105,7 @@ impl Trace {
         self.retrievals.extend_from_slice(&later.retrievals);
         self.missed_suggestions.extend_from_slice(&later.missed_suggestions);
         self.was_forced |= later.was_forced;
+        self.vote_count = later.vote_count.or(self.vote_count);
     }
 }
 

@@ -5,3 +5,5 @@ pub(crate) mod files;
 pub(crate) mod options;
 pub(crate) mod stored;
 pub(crate) mod sync;
+pub(crate) mod top_k;
+pub(crate) mod words;

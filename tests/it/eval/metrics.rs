@@ -175,3 +175,78 @@ fn unicode_forms_of_one_text_match() {
         assert!(!normalized_match(a, b).passed(), "{a} and {b}");
     }
 }
+
+#[test]
+fn contains_finds_only_whole_words_and_numbers() {
+    let absent = [
+        ("no", "I do not know"),
+        ("5", "15"),
+        ("5", "5.5"),
+        ("5", "It is -5."),
+        ("5", "1/5"),
+        ("100", "100,000"),
+        ("correct", "incorrect"),
+        ("can", "I can't"),
+        ("D", "I'd say B"),
+        ("C", "C++"),
+        ("да", "когда"),
+        ("a.b", "a b"),
+    ];
+    for (part, text) in absent {
+        assert!(!contains(part, text).passed(), "{part} in {text}");
+    }
+    let present = [
+        ("no", "I do not know, so no."),
+        ("5", "15, then 5."),
+        ("5", "It costs $5"),
+        ("5 5", "15 5 5"),
+        ("Oslo", "Oslo’s harbour"),
+        ("Italie", "l'Italie"),
+        ("new york", "In **New\nYork**!"),
+        ("C++", "I use C++."),
+        ("北京", "我在北京。"),
+        ("서울", "서울입니다"),
+        ("ไทย", "ประเทศไทย"),
+        ("?", "Why?"),
+    ];
+    for (part, text) in present {
+        assert!(contains(part, text).passed(), "{part} in {text}");
+    }
+}
+
+#[test]
+fn formulas_keep_their_operators_brackets_and_variables() {
+    let different: [&[&str]; 11] = [
+        &["(1+2)*3", "1+(2*3)", "1+2*3", "(1+2)/3", "(1+2)-3"],
+        &["2*3", "2**3", "2 / 3", "2 3"],
+        &["x-y", "y-x", "x*y", "x/y", "x y", "x & y", "x && y"],
+        &["a+b", "+b", "b+a"],
+        &["x", "-x", "!x"],
+        &["x = y", "x != y"],
+        &["[0, 1)", "(0, 1]", "(0,1)", "[0,1]"],
+        &["f(x)", "f'(x)", "f''(x)"],
+        &["5", "5!", "5'10", "510"],
+        &["price*count", "price/count"],
+        &["C", "A, C", "A and C", "and C"],
+    ];
+    for texts in different {
+        for (a, b) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
+            assert_eq!(normalized_match(a, b).passed(), a == b, "{a} and {b}");
+            assert_eq!(token_f1(a, b).value() == 1.0, a == b, "{a} and {b}");
+        }
+    }
+    let same = [
+        ("(1+2)*3", "( 1 + 2 ) * 3."),
+        ("x-y", "x - y"),
+        ("Paris (France)", "Paris, France"),
+        ("(B)", "b"),
+        ("**a big** dog", "big dog"),
+        ("a *big* dog", "big dog"),
+        ("well-known", "well known"),
+        ("Yes!", "yes"),
+    ];
+    for (a, b) in same {
+        assert!(normalized_match(a, b).passed(), "{a} and {b}");
+    }
+    assert!(!partial_match(&9_007_199_254_740_993_u64, &9_007_199_254_740_992.0).unwrap().passed());
+}

@@ -95,21 +95,6 @@ async fn refine_passes_advice_to_the_next_try() {
 }
 
 #[tokio::test]
-async fn the_majority_wins_and_a_tie_goes_to_the_earliest() {
-    let vote = async |answers: &[&str]| {
-        let cx = Scripted::replies(answers.iter().map(|it| answer(it)))
-            .context()
-            .with_cache(Cache::memory());
-        let out =
-            Majority::new(Predict::<Qa>::new(), answers.len()).call(&cx, question()).await.unwrap();
-        assert_eq!((out.attempts().len(), out.trace().calls().len()), (answers.len(), 1));
-        out.into_inner().answer
-    };
-    assert_eq!(vote(&["Bergen", "Oslo", " oslo."]).await, "Oslo");
-    assert_eq!(vote(&["b", "a", "a", "b"]).await, "b");
-}
-
-#[tokio::test]
 async fn the_built_in_modules_are_interchangeable() {
     let qa = Predict::<Qa>::new;
     let modules = [

@@ -59,10 +59,14 @@ pub fn same_meaning<'m, I: Sync, L: Sync, O: Sync>(
         let [question, reference, response] = texts(example, output);
         CompareMeaningInput { question, reference, response }
     };
-    Judge::new(ChainOfThought::<CompareMeaning>::new(), ask, |it| {
-        let f1 = 2.0 * it.recall * it.precision / (it.recall + it.precision).max(f64::MIN_POSITIVE);
-        Score::new(f1).pass_at(SAME_MEANING_PASS_MARK)
-    })
+    Judge::new(
+        ChainOfThought::<CompareMeaning>::new(),
+        ask,
+        |CompareMeaningOutput { recall, precision }| {
+            let f1 = 2.0 * recall * precision / (recall + precision).max(f64::MIN_POSITIVE);
+            Score::new(f1).pass_at(SAME_MEANING_PASS_MARK)
+        },
+    )
 }
 
 /// A judge of whether a response keeps to its source: the share of its claims that the source
@@ -87,10 +91,10 @@ pub fn faithfulness<'m, I: Sync, L: Sync, O: Sync>(
         if claims.is_empty() {
             return Score::new(0.0).feedback("the judge found no claim to check");
         }
-        let unsupported = || claims.iter().filter(|it| !it.supported);
+        let unsupported = || claims.iter().filter(|claim| !claim.supported);
         let share = 1.0 - unsupported().count() as f64 / claims.len() as f64;
-        unsupported().fold(Score::new(share).pass_at(1.0), |score, it| {
-            score.feedback(format!("the source does not support: {}", it.claim))
+        unsupported().fold(Score::new(share).pass_at(1.0), |score, Claim { claim, .. }| {
+            score.feedback(format!("the source does not support: {claim}"))
         })
     })
 }

@@ -18,6 +18,7 @@ mod combine;
 mod judges;
 mod strings;
 mod values;
+mod words;
 
 pub use combine::{AllOf, Weighted, all_of, weighted};
 pub use judges::{faithfulness, same_meaning};

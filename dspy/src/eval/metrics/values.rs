@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::fmt::Debug;
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use crate::eval::Score;
 use crate::eval::text::not_json;
 use crate::program::field_path;
 use crate::schema::to_json_text;
+use crate::util::canonical::{Tree, key_text};
 
 /// 1 if the two are equal.
 ///
@@ -33,7 +35,8 @@ pub fn numeric_difference(
     actual: impl Into<f64>,
     tolerance: f64,
 ) -> Score {
-    let (expected, actual) = (expected.into(), actual.into());
+    let expected: f64 = expected.into();
+    let actual: f64 = actual.into();
     // In floats, 1.01 - 1.0 is a little more than 0.01.
     let rounding = (f64::EPSILON * expected.abs().max(actual.abs())).min(tolerance);
     let is_near = expected == actual || (expected - actual).abs() <= tolerance + rounding;
@@ -43,7 +46,7 @@ pub fn numeric_difference(
 /// The share of the label's values that the output has too, at any depth. It passes only at 1.
 ///
 /// Fields that the label lacks are not looked at. A null in the label expects a null. Lists go by
-/// position, and each extra item is a miss.
+/// position, and each extra item is a miss. Where either side is a set, order does not matter.
 ///
 /// ```
 /// use dspy::serde_json::json;
@@ -59,7 +62,8 @@ pub fn numeric_difference(
 ///
 /// A value that cannot be written as JSON, such as NaN, is refused.
 pub fn partial_match(expected: &impl Serialize, actual: &impl Serialize) -> Result<Score> {
-    let (expected, actual) = (exactly(expected)?, exactly(actual)?);
+    let expected = finite_tree(expected)?;
+    let actual = finite_tree(actual)?;
     let mut tally = Tally::default();
     tally.compare("", &expected, Some(&actual));
     if tally.checked == 0 {
@@ -69,8 +73,8 @@ pub fn partial_match(expected: &impl Serialize, actual: &impl Serialize) -> Resu
     Ok(explained(Score::new(share).pass_at(1.0), || tally.misses.join("; ")))
 }
 
-fn exactly(value: &impl Serialize) -> Result<Value> {
-    to_json_text(value).and_then(|_| serde_json::to_value(value)).map_err(not_json)
+fn finite_tree(value: &impl Serialize) -> Result<Tree> {
+    to_json_text(value).and_then(|_| Tree::of(value)).map_err(not_json)
 }
 
 #[derive(Default)]
@@ -80,56 +84,112 @@ struct Tally {
 }
 
 impl Tally {
-    fn compare(&mut self, path: &str, expected: &Value, actual: Option<&Value>) {
+    fn compare(&mut self, path: &str, expected: &Tree, actual: Option<&Tree>) {
         match (expected, actual) {
-            (Value::Object(fields), Some(Value::Object(_))) if fields.is_empty() => {}
-            (Value::Object(fields), _) if !fields.is_empty() => {
-                let given = actual.and_then(Value::as_object);
-                for (name, value) in fields {
-                    // An output may leave out a field that is `None`.
-                    let left_out = (value.is_null() && given.is_some()).then_some(&Value::Null);
-                    let found = given.and_then(|it| it.get(name)).or(left_out);
-                    self.compare(&field_path(path, name), value, found);
+            (Tree::Object(fields), Some(Tree::Object(_))) if fields.is_empty() => {}
+            (Tree::Object(fields), _) if !fields.is_empty() => {
+                self.compare_fields(path, fields, actual);
+            }
+            (Tree::List(items) | Tree::Set(items), _) if !items.is_empty() => {
+                let given = match actual {
+                    Some(Tree::List(given) | Tree::Set(given)) => &given[..],
+                    _ => &[],
+                };
+                if matches!(expected, Tree::Set(_)) || matches!(actual, Some(Tree::Set(_))) {
+                    self.compare_items(path, items, pair_up(items, given));
+                } else {
+                    self.compare_items(path, items, given.iter().map(Some).collect());
                 }
             }
-            (Value::Array(items), _) if !items.is_empty() => {
-                let given = actual.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-                for (index, item) in items.iter().enumerate() {
-                    self.compare(&format!("{path}[{index}]"), item, given.get(index));
-                }
-                for (index, extra) in given.iter().enumerate().skip(items.len()) {
-                    self.check(false, &format!("{path}[{index}]"), None, Some(extra));
-                }
-            }
-            (Value::Number(wanted), Some(Value::Number(given))) => {
-                self.check(same_number(wanted, given), path, Some(expected), actual);
-            }
-            _ => self.check(actual == Some(expected), path, Some(expected), actual),
+            _ => self.check(path, Some(expected), actual),
         }
     }
 
-    fn check(
-        &mut self,
-        is_met: bool,
-        path: &str,
-        expected: Option<&Value>,
-        actual: Option<&Value>,
-    ) {
+    fn compare_fields(&mut self, path: &str, fields: &[(Value, Tree)], actual: Option<&Tree>) {
+        let given: Option<HashMap<_, _>> = match actual {
+            Some(Tree::Object(given)) => {
+                Some(given.iter().map(|(name, value)| (key_text(name), value)).collect())
+            }
+            _ => None,
+        };
+        for (name, value) in fields {
+            let name = key_text(name);
+            // An output may leave out a field that is `None`.
+            let left_out = matches!(value, Tree::Scalar(Value::Null)).then_some(value);
+            let found = given.as_ref().and_then(|given| given.get(&name).copied().or(left_out));
+            self.compare(&field_path(path, &name), value, found);
+        }
+    }
+
+    fn compare_items(&mut self, path: &str, items: &[Tree], given: Vec<Option<&Tree>>) {
+        for (index, item) in items.iter().enumerate() {
+            self.compare(&format!("{path}[{index}]"), item, given.get(index).copied().flatten());
+        }
+        for (index, extra) in given.into_iter().enumerate().skip(items.len()) {
+            self.check(&format!("{path}[{index}]"), None, extra);
+        }
+    }
+
+    fn check(&mut self, path: &str, expected: Option<&Tree>, actual: Option<&Tree>) {
         self.checked += 1;
+        let values = [expected, actual].map(|side| side.map(Tree::comparable));
+        let is_met = match &values {
+            [Some(Value::Number(wanted)), Some(Value::Number(given))] => same_number(wanted, given),
+            [wanted, given] => wanted == given,
+        };
         if !is_met {
             let [expected, actual] =
-                [expected, actual].map(|it| it.map_or("nothing".into(), Value::to_string));
+                values.map(|side| side.map_or("nothing".into(), |value| value.to_string()));
             let colon = if path.is_empty() { "" } else { ": " };
             self.misses.push(format!("{path}{colon}expected {expected}, found {actual}"));
         }
     }
 }
 
+/// Arranges a set's `given` items so that each is at the position of its label, with the extra
+/// ones last.
+fn pair_up<'a>(labels: &[Tree], given: &'a [Tree]) -> Vec<Option<&'a Tree>> {
+    let json = |item: &Tree| item.comparable().to_string();
+    let mut positions = HashMap::<String, Vec<usize>>::new();
+    for (position, item) in given.iter().enumerate() {
+        positions.entry(json(item)).or_default().push(position);
+    }
+    let take_equal = |label| Some(&given[positions.get_mut(&json(label))?.pop()?]);
+    let mut paired: Vec<_> = labels.iter().map(take_equal).collect();
+    let mut unpaired: Vec<_> = positions.into_values().flatten().collect();
+    unpaired.sort_unstable();
+
+    // A label may leave out fields or write 1 as 1.0, and still be met by an item.
+    for (label, slot) in labels.iter().zip(&mut paired).filter(|(_, slot)| slot.is_none()) {
+        if matches!(label, Tree::Variant(_) | Tree::Scalar(Value::String(_))) {
+            continue;
+        }
+        let meets_label = |&position: &usize| {
+            let mut tally = Tally::default();
+            tally.compare("", label, Some(&given[position]));
+            tally.misses.is_empty()
+        };
+        *slot = unpaired.iter().position(meets_label).map(|index| &given[unpaired.remove(index)]);
+    }
+
+    // As in a list, a wrong item is one miss, and not a missing item and an extra one.
+    let mut rest = unpaired.into_iter().map(|position| &given[position]);
+    for slot in paired.iter_mut().filter(|slot| slot.is_none()) {
+        *slot = rest.next();
+    }
+    paired.extend(rest.map(Some));
+    paired
+}
+
 fn same_number(a: &Number, b: &Number) -> bool {
-    match (a.as_i128().zip(b.as_i128()), a.as_f64().zip(b.as_f64())) {
-        (Some((a, b)), _) => a == b,
-        (_, Some((a, b))) => a == b || is_widened(a, b) || is_widened(b, a),
-        _ => false,
+    // A large integer would be rounded on its way to a float, so the float is converted instead.
+    let as_integer = |number: &Number| {
+        let whole = || number.as_f64().filter(|float| float.fract() == 0.0);
+        number.as_i128().or_else(|| whole().map(|float| float as i128))
+    };
+    match a.as_f64().zip(b.as_f64()).filter(|_| a.is_f64() && b.is_f64()) {
+        Some((a, b)) => a == b || is_widened(a, b) || is_widened(b, a),
+        None => as_integer(a) == as_integer(b),
     }
 }
 

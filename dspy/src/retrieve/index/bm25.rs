@@ -4,10 +4,12 @@ use std::collections::HashMap;
 
 use frostem::{Algorithm, Stemmer};
 
-use super::words::each_word;
 use crate::record::Passage;
+use crate::util::words::each_word;
 
+/// How slowly the repeats of a word stop adding to a score.
 const K1: f32 = 1.2;
+/// How much a long passage is marked down.
 const B: f32 = 0.75;
 
 #[derive(Default)]
@@ -23,7 +25,8 @@ pub(super) struct Bm25 {
 impl Bm25 {
     /// There must be no more passages than a `u32` counts.
     pub fn new(passages: &[Passage]) -> Self {
-        let (mut index, mut lengths) = (Self::default(), Vec::new());
+        let mut index = Self::default();
+        let mut lengths = Vec::new();
         let stemmer = Stemmer::new(Algorithm::English);
         // Stemming is the slow part, so each spelling is stemmed once.
         let mut spellings = HashMap::<String, usize>::new();
@@ -45,7 +48,7 @@ impl Bm25 {
         }
         let mean = lengths.iter().sum::<usize>().max(1) as f32 / lengths.len() as f32;
         index.half_counts =
-            lengths.iter().map(|&it| K1 * (1.0 - B + B * it as f32 / mean)).collect();
+            lengths.iter().map(|&length| K1 * (1.0 - B + B * length as f32 / mean)).collect();
         index
     }
 
@@ -58,16 +61,18 @@ impl Bm25 {
 
     /// Each passage's score, which is zero if it has none of the query's words.
     pub fn scores(&self, query: &str) -> Vec<f32> {
-        let (stemmer, mut places) = (Stemmer::new(Algorithm::English), Vec::new());
+        let stemmer = Stemmer::new(Algorithm::English);
+        let mut places = Vec::new();
         each_word(query, |word| places.extend(self.stems.get(&*stemmer.stem(word)).copied()));
         places.sort_unstable();
         let mut scores = vec![0.0; self.half_counts.len()];
         for repeats in places.chunk_by(usize::eq) {
             let postings = &self.postings[repeats[0]];
-            let rarity = ((scores.len() as f64 + 1.0) / (postings.len() as f64 + 0.5)).ln() as f32;
-            let weight = repeats.len() as f32 * rarity * (K1 + 1.0);
+            let idf = ((scores.len() as f64 + 1.0) / (postings.len() as f64 + 0.5)).ln() as f32;
+            let weight = repeats.len() as f32 * idf * (K1 + 1.0);
             for &(number, count) in postings {
-                let (number, count) = (number as usize, count as f32);
+                let number = number as usize;
+                let count = count as f32;
                 scores[number] += weight * count / (count + self.half_counts[number]);
             }
         }

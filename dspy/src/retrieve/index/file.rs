@@ -17,9 +17,9 @@ const HEADER: Header = Header { format: "dspy-index", version: 1 };
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored<'a> {
+struct StoredIndex<'a> {
     method: Method,
-    embedder: Option<Maker>,
+    embedder: Option<StoredEmbedder>,
     passages: Cow<'a, [Passage]>,
     /// Each is little-endian `f32`s in base64.
     vectors: Vec<String>,
@@ -27,13 +27,13 @@ struct Stored<'a> {
 
 /// An embedder without its address, so that an index survives a move to another server.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Maker {
+struct StoredEmbedder {
     model: String,
     #[serde(flatten)]
     shaping: Shaping,
 }
 
-impl Maker {
+impl StoredEmbedder {
     fn of(embedder: &Embedder) -> Self {
         Self { model: embedder.model().into(), shaping: embedder.shaping().clone() }
     }
@@ -47,11 +47,15 @@ impl Index {
     /// [`ErrorKind::Io`](crate::ErrorKind::Io) if it cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let vectors = self.0.vectors.as_ref();
-        let stored = Stored {
+        let stored = StoredIndex {
             method: self.0.method,
-            embedder: vectors.map(|it| Maker::of(&it.embedder)),
+            embedder: vectors.map(|vectors| StoredEmbedder::of(&vectors.embedder)),
             passages: Cow::Borrowed(&self.0.passages),
-            vectors: vectors.iter().flat_map(|it| &it.rows).map(|row| encode(row)).collect(),
+            vectors: vectors
+                .iter()
+                .flat_map(|vectors| &vectors.rows)
+                .map(|row| encode(row))
+                .collect(),
         };
         HEADER.write(path.as_ref(), &stored)
     }
@@ -75,8 +79,10 @@ impl Index {
     }
 
     fn read(path: &Path, embedder: Option<&Embedder>) -> Result<Self> {
-        let stored: Stored = HEADER.open(path, read_json(path)?)?;
-        if let Some(cause) = mismatch(stored.embedder.as_ref(), embedder.map(Maker::of).as_ref()) {
+        let stored: StoredIndex = HEADER.open(path, read_json(path)?)?;
+        if let Some(cause) =
+            mismatch(stored.embedder.as_ref(), embedder.map(StoredEmbedder::of).as_ref())
+        {
             return Err(refusal(path, cause));
         }
         let passages = stored.passages.into_owned();
@@ -88,13 +94,16 @@ impl Index {
                 && rows.iter().all(|row| row.len() == rows[0].len())
         });
         let rows = rows.ok_or_else(|| refusal(path, "its vectors are damaged; build it again"))?;
-        let vectors =
-            embedder.map(|it| Vectors { embedder: it.clone(), rows, is_verified: false.into() });
+        let vectors = embedder.map(|embedder| Vectors {
+            embedder: embedder.clone(),
+            rows,
+            is_verified: false.into(),
+        });
         Ok(Self::assemble(stored.method, passages, vectors))
     }
 }
 
-fn mismatch(saved: Option<&Maker>, given: Option<&Maker>) -> Option<String> {
+fn mismatch(saved: Option<&StoredEmbedder>, given: Option<&StoredEmbedder>) -> Option<String> {
     Some(match (saved, given) {
         _ if saved == given => return None,
         (None, _) => "it is a BM25 index and takes no embedder; use `Index::load`".into(),
@@ -114,7 +123,7 @@ fn mismatch(saved: Option<&Maker>, given: Option<&Maker>) -> Option<String> {
 }
 
 fn encode(row: &[f32]) -> String {
-    BASE64_STANDARD.encode(row.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>())
+    BASE64_STANDARD.encode(row.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>())
 }
 
 fn decode(text: String) -> Option<Vec<f32>> {

@@ -3,7 +3,6 @@
 mod bm25;
 mod file;
 mod vectors;
-mod words;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -18,6 +17,7 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Embedder;
 use crate::record::Passage;
+use crate::util::top_k::top_k;
 
 /// Passages in memory, searched by their words, their meaning or both. Cheap to clone.
 ///
@@ -148,15 +148,10 @@ impl Retriever for Index {
             let both = scaled(scores).zip(scaled(words.scores(query)));
             scores = both.map(|(cosine, bm25)| cosine.midpoint(bm25)).collect();
         }
-        let is_match = |(_, score): &(usize, f32)| *method != Method::Bm25 || *score > 0.0;
-        let mut best: Vec<_> = scores.into_iter().enumerate().filter(is_match).collect();
-        let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-        if k < best.len() {
-            best.select_nth_unstable_by(k, order);
-            best.truncate(k);
-        }
-        best.sort_unstable_by(order);
-        Ok(best.iter().map(|&(at, score)| passages[at].clone().with_score(score.into())).collect())
+        let scores = scores.into_iter().map(f64::from).enumerate();
+        let matches = scores.filter(|&(_, score)| *method != Method::Bm25 || score > 0.0);
+        let best = top_k(matches, k).into_iter();
+        Ok(best.map(|(index, score)| passages[index].clone().with_score(score)).collect())
     }
 
     fn retriever_name(&self) -> &'static str {

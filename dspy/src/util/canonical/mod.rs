@@ -41,6 +41,8 @@ pub(crate) fn comparable(value: &(impl Serialize + ?Sized)) -> Result<Value> {
 pub(crate) enum Tree {
     /// Null, a boolean, a number or a string.
     Scalar(Value),
+    /// A variant of an enum that has no fields.
+    Variant(&'static str),
     /// JSON text that a `Value` would not write back as it is: an `f32`, a very large integer or
     /// the user's own `RawValue`.
     Raw(Box<RawValue>),
@@ -59,6 +61,7 @@ impl Tree {
     pub fn comparable(&self) -> Value {
         match self {
             Self::Scalar(value) => value.clone(),
+            Self::Variant(name) => (*name).into(),
             Self::Raw(json) => comparable_raw(json.get()),
             Self::List(items) => items.iter().map(Self::comparable).collect(),
             Self::Set(items) => {
@@ -99,6 +102,7 @@ impl Serialize for Tree {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         match self {
             Self::Scalar(value) => value.serialize(serializer),
+            Self::Variant(name) => serializer.serialize_str(name),
             Self::Raw(json) => json.serialize(serializer),
             Self::List(items) | Self::Set(items) => serializer.collect_seq(items),
             Self::Object(entries) => {

@@ -105,7 +105,7 @@ impl Serializer for TreeSerializer {
     }
 
     fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Result<Tree> {
-        self.serialize_str(variant)
+        Ok(Tree::Variant(variant))
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Result<Tree> {
@@ -258,6 +258,7 @@ impl MapBuilder {
 fn build_key<T: Serialize + ?Sized>(key: &T) -> Result<Value> {
     match build(key)? {
         Tree::Scalar(key) if !key.is_null() => Ok(key),
+        Tree::Variant(name) => Ok(name.into()),
         Tree::Raw(number) => Ok(number.get().into()),
         _ => Err(Error::custom("key must be a string")),
     }

@@ -1,4 +1,4 @@
-//! The words by which BM25 matches texts.
+//! Splits text into the words by which passages and demos are searched.
 
 use std::sync::LazyLock;
 
@@ -6,18 +6,18 @@ use icu_normalizer::DecomposingNormalizerBorrowed;
 use regex::Regex;
 
 /// Scripts that put no spaces between words, or that join particles to them.
-const UNSPACED: &str =
+pub(crate) const UNSPACED_SCRIPTS: &str =
     r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}";
 
 static RUNS: LazyLock<Regex> = LazyLock::new(|| {
     let letter = r"\p{L}\p{N}\p{M}";
-    let pattern = format!("([{letter}--{UNSPACED}]+)|[{letter}&&{UNSPACED}]+");
+    let pattern = format!("([{letter}--{UNSPACED_SCRIPTS}]+)|[{letter}&&{UNSPACED_SCRIPTS}]+");
     Regex::new(&pattern).expect("the pattern is fixed and valid")
 });
 
 /// Gives each word in lower case and without accents. In an unspaced script, each character and
 /// each pair of neighbours counts as a word.
-pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str)) {
+pub(crate) fn each_word(text: &str, mut visit: impl FnMut(&str)) {
     // Most text is ASCII, for which this gives the same words several times faster.
     if text.is_ascii() {
         let text = text.to_ascii_lowercase();
@@ -44,7 +44,7 @@ pub(super) fn each_word(text: &str, mut visit: impl FnMut(&str)) {
     }
 }
 
-/// What one spelling of a word has and another lacks.
+/// Whether it is a mark that one spelling of a word has and another lacks.
 fn is_optional(character: char) -> bool {
     matches!(character,
         '\u{300}'..='\u{36f}' // accents

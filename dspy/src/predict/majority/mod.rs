@@ -1,0 +1,182 @@
+//! Voting among several runs of a module.
+
+mod ballot;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use self::ballot::Ballot;
+use super::best_of::run_aside;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::program::{Module, delegate_parameters};
+use crate::record::VoteCount;
+use crate::util::canonical::Tree;
+use crate::util::options::{bad_option, zero_option};
+
+/// One run alone shows no agreement.
+const DEFAULT_MIN_VOTES: usize = 2;
+
+type Select<T> = Arc<dyn Fn(&T) -> serde_json::Result<Tree> + Send + Sync>;
+
+/// Runs a module `n` times at once, and gives the answer that most runs agree on.
+///
+/// The runs vote on the choices in the output: its `bool` and enum fields, and lists of them, taken
+/// together. So a confidence or an explanation does not split the vote. Of the runs that made the
+/// winning choices, the one whose other fields agree most with the rest is returned. An output with
+/// no choice is voted on whole, and [`by`](Self::by) names any other part.
+///
+/// Text is compared ignoring case, spacing and a final full stop, and maps and sets ignoring order.
+/// [`Prediction::vote_count`](crate::Prediction::vote_count) has the count.
+///
+/// ```
+/// # use dspy::prelude::*;
+/// sig!(Solve: problem -> working, answer: i64);
+///
+/// let solve = Majority::new(Predict::<Solve>::new(), 5).by(|out| out.answer);
+/// ```
+///
+/// # Errors
+/// A call fails with [`ErrorKind::Contract`] if the vote is tied, or the winner has fewer than
+/// [`min_votes`](Self::min_votes). A run whose answer fails its contract has no vote; any other
+/// failure fails the call.
+#[derive(Clone)]
+pub struct Majority<M: Module> {
+    module: M,
+    n: usize,
+    min_votes: usize,
+    /// Gives the output, or the part of it that `by` chose.
+    select: Select<M::Output>,
+    votes_on_choices: bool,
+}
+
+impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
+    /// Wraps `module`.
+    pub fn new(module: M, n: usize) -> Self {
+        Self {
+            module,
+            n,
+            min_votes: DEFAULT_MIN_VOTES.min(n),
+            select: Arc::new(|output| Tree::of(output)),
+            votes_on_choices: true,
+        }
+    }
+
+    /// Votes on this part of the output, and gives the first whole output that has the winner.
+    #[must_use]
+    pub fn by<K: Serialize>(self, part: impl Fn(&M::Output) -> K + Send + Sync + 'static) -> Self {
+        let select = Arc::new(move |output: &M::Output| Tree::of(&part(output)));
+        Self { select, votes_on_choices: false, ..self }
+    }
+
+    /// Sets how many votes the winner needs. The default is 2, or 1 if there is only one run. Use
+    /// `n / 2 + 1` to ask for more than half.
+    #[must_use]
+    pub fn min_votes(self, min_votes: usize) -> Self {
+        Self { min_votes, ..self }
+    }
+}
+
+impl<M: Module> Majority<M> {
+    /// The position of the winning ballot, and the count.
+    fn count(&self, ballots: &[Ballot]) -> Result<(usize, VoteCount)> {
+        let mut tally = HashMap::<_, usize>::new();
+        for ballot in ballots {
+            *tally.entry(&ballot.vote).or_default() += 1;
+        }
+        let votes = tally.values().copied().max().unwrap_or(0);
+        let count = VoteCount { votes, valid_runs: ballots.len(), runs: self.n };
+        let is_tied = tally.values().filter(|&&others| others == votes).count() > 1;
+        let winner = (0..ballots.len())
+            .filter(|&index| tally[&ballots[index].vote] == votes)
+            .min_by_key(|&index| Reverse(ballots[index].support));
+        match winner {
+            Some(winner) if !is_tied && votes >= self.min_votes => Ok((winner, count)),
+            _ => Err(self.no_majority(count, is_tied)),
+        }
+    }
+
+    fn no_majority(&self, count: VoteCount, is_tied: bool) -> Error {
+        let VoteCount { votes, valid_runs, runs } = count;
+        let cause = if is_tied {
+            format!("the vote is tied at {votes}")
+        } else {
+            format!("the leading answer has {votes} of the {} votes needed", self.min_votes)
+        };
+        let fix = if is_tied && votes == 1 && self.votes_on_choices {
+            "name the part to vote on with `by`, or use more runs"
+        } else {
+            "use more runs"
+        };
+        let message =
+            format!("no majority: {cause}, and {valid_runs} of {runs} runs were valid; {fix}");
+        Error::new(ErrorKind::Contract, message)
+    }
+}
+
+delegate_parameters!([M: Module] Majority<M>, module as "module");
+
+impl<M: Module<Input: Clone>> Module for Majority<M> {
+    type Input = M::Input;
+    type Output = M::Output;
+
+    async fn forward(&self, cx: &Context, input: M::Input) -> Result<M::Output> {
+        if self.n == 0 {
+            return Err(zero_option("n"));
+        }
+        if !(1..=self.n).contains(&self.min_votes) {
+            return Err(bad_option("`min_votes` must be from 1 to the number of runs"));
+        }
+        // The updates of runs that stream at once under one name could not be told apart.
+        let quiet = cx.without_updates();
+        let mut runs = Vec::new();
+        for number in 0..self.n {
+            let cx = quiet.with_sample(number as u32);
+            let input = input.clone();
+            runs.push(async move { run_aside(&self.module, &cx, input).await });
+        }
+        let mut valid = Vec::new();
+        let mut last_error = None;
+        for result in join_all(runs).await {
+            match result {
+                Ok(run) => valid.push(run),
+                Err(error) if error.is_bad_answer() => last_error = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        if let Some(error) = last_error.filter(|_| valid.is_empty()) {
+            return Err(error);
+        }
+        let selected = valid.iter().map(|run| (self.select)(&run.output));
+        let selected = selected.collect::<serde_json::Result<Vec<_>>>()?;
+        let ballots = if self.votes_on_choices {
+            ballot::on_choices(&selected, &self.module)
+        } else {
+            ballot::on_whole(&selected)
+        };
+        let (position, count) = self.count(&ballots)?;
+        let mut winner = valid.swap_remove(position);
+        winner.trace.vote_count = Some(count);
+        cx.adopt(&winner.trace);
+        Ok(winner.output)
+    }
+
+    fn module_name(&self) -> &'static str {
+        "Majority"
+    }
+}
+
+impl<M: Module + fmt::Debug> fmt::Debug for Majority<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Majority")
+            .field("module", &self.module)
+            .field("n", &self.n)
+            .field("min_votes", &self.min_votes)
+            .finish_non_exhaustive()
+    }
+}
