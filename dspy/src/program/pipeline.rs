@@ -115,7 +115,7 @@ impl<M: Module<Output: Serialize>> Module for Step<M> {
 
     async fn forward(&self, cx: &Context, input: Erased) -> Result<Self::Output> {
         let output = self.module.call(cx, (self.convert)(input)?).await?.into_inner();
-        let json = serde_json::to_value(&output).unwrap_or_default();
+        let json = crate::util::canonical::to_value(&output).unwrap_or_default();
         Ok((Box::new(output), json))
     }
 

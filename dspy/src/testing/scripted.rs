@@ -200,7 +200,7 @@ fn stubbed<S: Signature>(
     origin: &Origin,
     answer: impl Fn(S::Input) -> S::Output,
 ) -> serde_json::Result<Reply> {
-    let text = serde_json::to_string(&answer(serde_json::from_str(&origin.input)?))?;
+    let text = crate::util::canonical::to_string(&answer(serde_json::from_str(&origin.input)?))?;
     // A chain of thought asks for a field that the output type lacks.
     if origin.output.graph().fields().first().is_some_and(|field| field.name == "reasoning")
         && !serde_json::from_str::<Map<String, Value>>(&text)?.contains_key("reasoning")

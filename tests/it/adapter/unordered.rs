@@ -126,3 +126,36 @@ fn partial_match_ignores_the_order_of_sets_but_not_of_lists() {
     ]);
     assert!(partial_match(&json!([{"id": 8}, {"id": 9}]), &people).unwrap().passed());
 }
+
+#[tokio::test]
+async fn a_gate_knows_its_cases_in_a_baseline_written_in_hash_order() {
+    sig!(Listed: tags: Vec<u8> -> answer);
+    sig!(Hashed: tags: HashSet<u8> -> answer);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tags.json");
+    let cx = Scripted::always(answer("a")).context();
+
+    // A list is written as earlier releases wrote a set: in whichever order it has.
+    let listed = |tags: [u8; 4]| ListedInput { tags: tags.into() };
+    Gate::new("tags", |_: &Example<ListedInput, Vec<String>>, _: &ListedOutput| true)
+        .case("named", listed([3, 1, 4, 2]), letters())
+        .cases([Example::new(listed([8, 7, 5, 6]), letters())])
+        .baseline(&path)
+        .mode(dspy::eval::GateMode::Accept)
+        .check(&cx, &Predict::<Listed>::new())
+        .await
+        .unwrap();
+
+    let check = async |last: u8| {
+        let hashed = |tags: [u8; 4]| HashedInput { tags: tags.into() };
+        Gate::new("tags", |_: &Example<HashedInput, HashSet<String>>, _: &HashedOutput| true)
+            .case("named", hashed([1, 2, 3, 4]), letters())
+            .cases([Example::new(hashed([5, 6, 7, last]), letters())])
+            .baseline(&path)
+            .mode(dspy::eval::GateMode::Ci)
+            .check(&cx, &Predict::<Hashed>::new())
+            .await
+    };
+    assert!(check(8).await.unwrap().unguarded.is_empty());
+    assert_eq!(check(9).await.unwrap_err().kind(), ErrorKind::Contract);
+}

@@ -99,13 +99,13 @@ pub(super) fn make_folder_of(path: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|error| io_error("create", folder, error))
 }
 
-/// A `HashMap` writes its keys in another order on each run.
-fn sorted(mut value: Value) -> Value {
+/// The order of an object's keys has no part in a case's identity.
+pub(super) fn sorted(mut value: Value) -> Value {
     value.sort_all_objects();
     value
 }
 
-fn hash(input: &Value) -> String {
+pub(super) fn hash(input: &Value) -> String {
     crate::util::stored::digest(input.to_string())[..16].into()
 }
 

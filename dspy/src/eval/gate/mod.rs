@@ -4,6 +4,7 @@ mod baseline;
 mod faults;
 mod history;
 mod mode;
+mod set_order;
 
 use std::path::{Path, PathBuf};
 
@@ -211,6 +212,7 @@ where
             rules.check()?;
             let names = case_names(&self.names, examples)?;
             let before = rules.read_baseline()?;
+            let before = before.map(|old| old.with_set_order_of(&names, examples)).transpose()?;
             let priced = if rules.max_cost.is_some() { cx.without_cache() } else { cx.clone() };
             let report =
                 evaluate.run_apart(&priced, program, cx, examples, &mut Vec::new()).await?;
