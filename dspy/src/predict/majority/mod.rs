@@ -62,7 +62,7 @@ impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
             module,
             n,
             min_votes: DEFAULT_MIN_VOTES.min(n),
-            select: Arc::new(|output| Tree::of(output)),
+            select: Arc::new(Tree::of),
             votes_on_choices: true,
         }
     }
