@@ -121,6 +121,7 @@ impl HubFile {
             if endpoint != hub.endpoint.trim_end_matches('/') {
                 let server = format!("server-{}", &digest(endpoint)[..16]);
                 hub.cache = self.own_folder(&hub).map(|folder| folder.join(server));
+                hub.is_cache_shared = false;
             }
             hub.endpoint = endpoint.into();
             hub.token = None;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::header::{ACCEPT_ENCODING, TRANSFER_ENCODING};
 use reqwest::redirect::Policy;
-use reqwest::{Client, Response, StatusCode, Url, Version};
+use reqwest::{Client, Method, Response, StatusCode, Url, Version};
 
 use super::cache::is_commit;
 use super::{Repo, RepoKind, is_plain_name};
@@ -86,11 +86,15 @@ impl<'a> Download<'a> {
     }
 
     async fn try_once(&self) -> Result<Option<String>> {
-        let (response, metadata) = self.follow_redirects().await?;
+        let (response, mut metadata) = self.follow_redirects(Method::GET).await?;
         match response.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Ok(None),
             _ => return Err(refusal(&response)),
+        }
+        // Some mirrors name the commit only in answer to HEAD, which is what Python's client sends.
+        if metadata.commit.is_none() && self.repo.hub.is_cache_shared {
+            (_, metadata) = self.follow_redirects(Method::HEAD).await?;
         }
         let Metadata { commit, etag, size } = metadata;
         let commit = self.pinned_commit.or(commit.as_deref()).unwrap_or(&self.stand_in_commit);
@@ -100,13 +104,14 @@ impl<'a> Download<'a> {
     }
 
     /// Redirects are followed here because the client would drop their headers.
-    async fn follow_redirects(&self) -> Result<(Response, Metadata)> {
+    async fn follow_redirects(&self, method: Method) -> Result<(Response, Metadata)> {
         let mut url = self.url.clone();
         let mut metadata = Metadata::default();
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = url.origin() == self.url.origin();
+            let request = self.client.request(method.clone(), url.clone());
             // A compressed body would lose its stated length.
-            let mut request = self.client.get(url.clone()).header(ACCEPT_ENCODING, "identity");
+            let mut request = request.header(ACCEPT_ENCODING, "identity");
             if is_hub && let Some(token) = &self.repo.hub.token {
                 request = request.bearer_auth(token.trim());
             }

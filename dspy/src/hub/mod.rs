@@ -29,8 +29,10 @@ pub(crate) struct Hub {
     pub endpoint: String,
     pub token: Option<String>,
     pub offline: bool,
-    /// The shared cache. It is unknown where no variable names it and there is no home folder.
+    /// The cache. It is unknown where no variable names it and there is no home folder.
     pub cache: Option<PathBuf>,
+    /// Whether other clients read `cache`, and so need its files under their true commits.
+    pub is_cache_shared: bool,
     /// This library's own cache folder, where version 0.1 kept its downloads.
     pub own_cache: Option<PathBuf>,
 }
@@ -70,6 +72,7 @@ impl Hub {
             cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .or_else(|| Some(hub_home.as_ref()?.join("hub"))),
+            is_cache_shared: true,
             own_cache: caches.map(|caches| caches.join("dspy")),
         }
     }

@@ -70,8 +70,13 @@ mod tests {
         "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}"#;
     const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
-    /// A hub that has one model, and the paths that it is asked for.
-    fn serve(cache: &Path, config: &'static str, names_commits: bool) -> (Hub, Receiver<String>) {
+    /// A hub that has one model and names its commit to one HTTP method, and the paths that are
+    /// fetched from it.
+    fn serve(
+        cache: &Path,
+        config: &'static str,
+        names_commit_to: &'static str,
+    ) -> (Hub, Receiver<String>) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
         let (sender, paths) = channel();
@@ -85,8 +90,11 @@ mod tests {
                     files::TOKENIZER | files::CHAT_TEMPLATE | files::WEIGHTS => (200, "{}"),
                     _ => (404, ""),
                 };
-                sender.send(path.to_owned()).unwrap();
-                let commit = if names_commits { COMMIT } else { "" };
+                let method = head[0].split(' ').next().unwrap();
+                if method == "GET" {
+                    sender.send(path.to_owned()).unwrap();
+                }
+                let commit = if method == names_commit_to { COMMIT } else { "" };
                 let response = format!(
                     "HTTP/1.1 {status} \r\nconnection: close\r\nx-repo-commit: {commit}\r\n\
                      content-length: {}\r\n\r\n{body}",
@@ -100,6 +108,7 @@ mod tests {
             token: None,
             offline: false,
             cache: Some(cache.join("hub")),
+            is_cache_shared: true,
             own_cache: Some(cache.join("dspy")),
         };
         (hub, paths)
@@ -107,9 +116,9 @@ mod tests {
 
     #[test]
     fn a_model_comes_from_one_commit_and_then_needs_no_network() {
-        for (names_commits, revision) in [(true, COMMIT), (false, "main")] {
+        for (method, revision) in [("GET", COMMIT), ("HEAD", COMMIT), ("none", "main")] {
             let cache = tempfile::tempdir().unwrap();
-            let (mut hub, paths) = serve(cache.path(), CONFIG, names_commits);
+            let (mut hub, paths) = serve(cache.path(), CONFIG, method);
             let folder = model_folder(&hub, "a/b", language_model).unwrap();
             assert!(folder.join(files::WEIGHTS).is_file());
             assert_eq!(paths.recv().unwrap(), "/a/b/resolve/main/config.json");
@@ -127,7 +136,7 @@ mod tests {
     #[test]
     fn a_model_that_an_earlier_version_downloaded_is_not_fetched_again() {
         let cache = tempfile::tempdir().unwrap();
-        let (hub, paths) = serve(cache.path(), CONFIG, true);
+        let (hub, paths) = serve(cache.path(), CONFIG, "GET");
         let earlier = cache.path().join("dspy/models/a/b");
         fs::create_dir_all(&earlier).unwrap();
         assert_eq!(model_folder(&hub, "a/b", language_model).unwrap(), earlier);
@@ -137,7 +146,7 @@ mod tests {
     #[test]
     fn another_architecture_is_refused_before_its_weights_are_fetched() {
         let cache = tempfile::tempdir().unwrap();
-        let (hub, paths) = serve(cache.path(), r#"{"model_type": "gpt2"}"#, true);
+        let (hub, paths) = serve(cache.path(), r#"{"model_type": "gpt2"}"#, "GET");
         let error = model_folder(&hub, "a/b", language_model).unwrap_err();
         assert_eq!((error.kind(), paths.try_iter().count()), (ErrorKind::Unsupported, 1));
     }

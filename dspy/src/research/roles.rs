@@ -44,6 +44,7 @@ pub struct ReadPage {
     page: String,
     /// Sentences that stand alone. None if the page does not help.
     #[output(max_len = 5)]
+    #[schemars(extend("x-enforce-length" = true))]
     notes: Vec<String>,
 }
 
@@ -117,6 +118,7 @@ pub struct PlanReport {
     title: String,
     /// The sections, in reading order.
     #[output(min_len = 1, max_len = 6)]
+    #[schemars(extend("x-enforce-length" = true))]
     sections: Vec<PlannedSection>,
 }
 
@@ -148,6 +150,7 @@ pub struct WriteSection {
     feedback: Option<String>,
     /// The section.
     #[output(min_len = 1, max_len = 8)]
+    #[schemars(extend("x-enforce-length" = true))]
     paragraphs: Vec<Paragraph>,
 }
 

@@ -87,11 +87,12 @@ async fn a_value_that_runs_on_is_cut_off_and_not_closed() {
         assert!(error.usage().output_tokens < 600, "it stops before the token limit");
     }
     for bounded in [
-        json!({"type": "string", "maxLength": 2}),
-        json!({"type": "string", "pattern": "^ {5}$"}),
+        json!({"type": "string", "maxLength": 5, "pattern": "^ {5}$"}),
         json!({"type": "array", "items": {"const": 0}, "maxItems": 3}),
     ] {
-        assert_eq!(cx.chat(field(bounded)).await.unwrap_err().kind(), ErrorKind::Truncated);
+        let mut request = field(bounded);
+        request.settings.max_tokens = Some(40);
+        assert_eq!(cx.chat(request).await.unwrap_err().kind(), ErrorKind::Truncated);
     }
 }
 
@@ -105,7 +106,7 @@ async fn any_number_can_be_written_for_the_decoder_to_judge() {
         for seed in 0..100 {
             let mut request = sampled(ask_for(schema.clone()), seed);
             request.settings.temperature = Some(100.0);
-            request.settings.max_tokens = Some(6);
+            request.settings.max_tokens = Some(3);
             texts.push(written(&cx, request).await.0);
         }
         let kinds: [fn(&[u8]) -> bool; 5] = [

@@ -329,11 +329,18 @@ async fn tool_parameters_have_no_constraint_as_a_keyword() {
 
 #[tokio::test]
 async fn a_list_can_ask_for_its_length_to_be_enforced() {
-    let ideas = json!({"type": "array", "items": {"type": "string"}, "maxItems": 3, "x-enforce-length": true});
+    #[signature]
+    struct Suggest {
+        #[input]
+        topic: String,
+        #[output(max_len = 3)]
+        #[schemars(extend("x-enforce-length" = true))]
+        ideas: Vec<String>,
+    }
     for prefix in PREFIXES {
-        let schema = sent(prefix, with_field(&ideas)).await.unwrap();
+        let schema = sent(prefix, Schema::of::<SuggestOutput>()).await.unwrap();
         let expected = (prefix != "anthropic").then_some(3);
-        assert_eq!(schema["properties"]["a"]["maxItems"].as_u64(), expected, "{prefix}");
+        assert_eq!(schema["properties"]["ideas"]["maxItems"].as_u64(), expected, "{prefix}");
     }
 }
 
