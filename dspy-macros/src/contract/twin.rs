@@ -59,6 +59,8 @@ impl Contract<'_> {
                 let name = self.serde.attrs.name().deserialize_name().to_string();
                 entries.push(quote!(transform = #private::type_name(#name)));
             }
+        } else if self.fields.is_empty() && self.settings.role == Role::Arguments {
+            entries.push(quote!(transform = #private::no_fields));
         } else if self.fields.iter().any(|field| field.serde.attrs.flatten()) {
             entries.push(quote!(transform = #private::no_type_name));
         }

@@ -14,7 +14,7 @@ pub use dspy_macros::{Configured, KeepAttributes, erase, list_tools};
 pub use fields::{Checked, clone, debug, default, default_text, eq, payload};
 pub use label::label;
 pub use names::{Foreign, NamesOf};
-pub use object::{Payload, Required, list_labels, no_type_name, type_name};
+pub use object::{Payload, Required, list_labels, no_fields, no_type_name, type_name};
 pub use parts::part;
 pub use range::{Bound, Number, Range, range};
 pub use walk::{Contract, Key, NotKey, field, walk};

@@ -51,6 +51,12 @@ pub fn type_name(name: &'static str) -> impl FnMut(&mut Schema) {
     }
 }
 
+/// The transform for the arguments of a tool that has none. Without `properties`, the schema would
+/// be that of a map, which takes any key.
+pub fn no_fields(schema: &mut Schema) {
+    schema.insert("properties".into(), json!({}));
+}
+
 /// The transform that removes the optional `_type` which a flattened struct brought along.
 pub fn no_type_name(schema: &mut Schema) {
     let required = schema.get("required").and_then(Value::as_array);

@@ -14,9 +14,13 @@ pub(super) fn is_schema(raw: &Raw) -> bool {
         matches!(raw, Raw::Object(entries) if entries.iter().any(|(key, _)| keywords.contains(key)))
     };
     let Raw::Object(entries) = raw else { return false };
-    entries.iter().any(|(key, value)| {
-        *key == "properties"
-            && matches!(value, Raw::Object(fields) if fields.iter().all(|it| is_subschema(&it.1)))
+    let is_of_object = entries.contains(&("type", Raw::Str("object")));
+    entries.iter().any(|(key, value)| match value {
+        Raw::Object([]) => *key == "properties" && is_of_object,
+        Raw::Object(fields) => {
+            *key == "properties" && fields.iter().all(|(_, field)| is_subschema(field))
+        }
+        _ => false,
     })
 }
 

@@ -1,6 +1,17 @@
 //! The string formats that are checked. As JSON Schema says, any other is only a hint.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// An ISO 8601 duration, with the sign and the fractions that time libraries write.
+static DURATION: LazyLock<Regex> = LazyLock::new(|| {
+    let units = |letters: [&str; 3]| letters.map(|unit| format!("([0-9]+([.,][0-9]+)?{unit})?"));
+    let date = units(["Y", "M", "W"]).concat();
+    let time = units(["H", "M", "S"]).concat();
+    Regex::new(&format!("^[-+]?P{date}([0-9]+D)?(T{time})?$")).expect("the pattern is valid")
+});
 
 pub(super) fn fits(format: &str, text: &str) -> bool {
     match format {
@@ -17,10 +28,21 @@ pub(super) fn fits(format: &str, text: &str) -> bool {
             text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
                 && !text.contains(char::is_whitespace)
         }
+        "duration" => DURATION.is_match(text) && !text.ends_with(['P', 'T']),
+        "hostname" => is_hostname(text),
         "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
         _ => true,
     }
+}
+
+fn is_hostname(text: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.trim_matches('-') == label
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    };
+    text.len() <= 254 && text.strip_suffix('.').unwrap_or(text).split('.').all(is_label)
 }
 
 /// The numbers in `text`, which must have exactly these widths.

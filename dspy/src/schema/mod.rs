@@ -12,17 +12,22 @@ mod dialect;
 mod echo;
 mod finite;
 mod format;
+mod identity;
 mod names;
 pub(crate) mod node;
 mod notes;
 mod number;
+mod pattern;
 pub(crate) mod read;
 mod rule;
+mod unmodelled;
+mod validator;
 
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use bumpalo::Bump;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
@@ -31,16 +36,18 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use self::align::Aligner;
 pub(crate) use self::align::Mode;
+use self::compile::SchemaFault;
 pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
 pub(crate) use self::describe::one_line;
 use self::dialect::DIALECTS;
 pub use self::dialect::Dialect;
 pub(crate) use self::finite::to_json_text;
 pub(crate) use self::names::{fold, is_misspelling};
-use self::node::Graph;
-use self::read::Raw;
+use self::node::{Graph, Origin, Unmodelled};
+use self::read::{Raw, read_whole};
 use self::rule::Rule;
 pub use self::rule::attach_rule;
+use self::validator::Validator;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Failure;
 
@@ -72,6 +79,10 @@ pub struct Schema {
 struct Compiled {
     json: Value,
     graph: Graph,
+    /// Judges the aligned values of a run-time schema, or says why it cannot.
+    validator: Result<Validator, String>,
+    /// The constraints that only the validator checks, in words for a prompt.
+    unmodelled: Vec<String>,
     rules: Vec<Rule>,
     /// The schema with the keywords that place its rules, where it has any.
     with_rules: Option<Value>,
@@ -89,31 +100,70 @@ impl Schema {
         let generate = || schemars::SchemaGenerator::default().into_root_schema_for::<T>();
         let (schema, rules) = rule::collect(generate);
         // What cannot be compiled in a foreign type's schema is left to its `Deserialize`.
-        Self::compile(schema.to_value(), rules).0
+        Self::compile(schema.to_value(), rules, Origin::Derived).0
     }
 
-    /// Compiles a JSON Schema (draft 2020-12, or draft 7).
+    /// Compiles a JSON Schema of draft 4 to 2020-12. It never fetches a URL or reads a file.
+    ///
+    /// The common keywords always work. The others, such as `if`, `not` and `dependentRequired`,
+    /// need the feature `jsonschema`.
     ///
     /// # Errors
-    /// [`ErrorKind::Schema`] if it is malformed, or has a constraint that would go unchecked.
+    /// [`ErrorKind::Schema`] if it is malformed, refers to another document, or has a constraint
+    /// that would go unchecked.
     pub fn from_json(json: Value) -> Result<Self> {
-        match Self::compile(json, Vec::new()) {
-            (schema, faults) if faults.is_empty() => Ok(schema),
-            (_, faults) => Err(Error::new(
-                ErrorKind::Schema,
-                format!("the schema cannot be used: {}", faults[0]),
-            )),
-        }
+        let (schema, faults) = Self::compile(json, Vec::new(), Origin::RunTime);
+        let unchecked = schema.graph().nodes.iter().find_map(|node| node.unmodelled.first());
+        let reason = match (faults.first(), unchecked, &schema.compiled.validator) {
+            (Some(SchemaFault(reason)), ..) => reason.clone(),
+            (None, Some(Unmodelled::OneOf), Err(reason)) => {
+                format!("the members of a `oneOf` may overlap: {reason}")
+            }
+            (None, Some(Unmodelled::Schema(constraint)), Err(reason)) => {
+                format!(
+                    "it has the constraint {}: {reason}",
+                    read::excerpt(&constraint.to_string())
+                )
+            }
+            _ => return Ok(schema),
+        };
+        Err(Error::new(ErrorKind::Schema, format!("the schema cannot be used: {reason}")))
     }
 
-    fn compile(mut json: Value, rules: Vec<Rule>) -> (Self, Vec<String>) {
-        let (graph, faults) = compile::compile(&json, &rules);
+    /// The schema of a tool whose server checks the arguments too. It is never refused: a part that
+    /// is malformed accepts any value.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn of_remote_tool(json: Value) -> Self {
+        Self::compile(json, Vec::new(), Origin::RunTime).0
+    }
+
+    fn compile(mut json: Value, rules: Vec<Rule>, origin: Origin) -> (Self, Vec<SchemaFault>) {
+        let (graph, faults) = compile::compile(&json, &rules, origin);
         let with_rules = (!rules.is_empty()).then(|| json.clone());
         if with_rules.is_some() {
             rule::strip(&mut json);
         }
-        let (translations, tokens, is_plain) = Default::default();
-        let compiled = Compiled { json, graph, rules, with_rules, translations, tokens, is_plain };
+        let (validator, unmodelled) = match origin {
+            Origin::Derived => (Err("a type checks its own values".into()), Vec::new()),
+            Origin::RunTime => {
+                let validator = match faults.first() {
+                    Some(fault) => Err(fault.0.clone()),
+                    None => Validator::new(&json),
+                };
+                (validator, unmodelled::lines(&graph, &json))
+            }
+        };
+        let compiled = Compiled {
+            json,
+            graph,
+            validator,
+            unmodelled,
+            rules,
+            with_rules,
+            translations: Default::default(),
+            tokens: OnceLock::new(),
+            is_plain: OnceLock::new(),
+        };
         (Self { compiled: Arc::new(compiled), described: true }, faults)
     }
 
@@ -121,7 +171,7 @@ impl Schema {
     pub(crate) fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
         let mut json = self.compiled.with_rules.as_ref().unwrap_or(&self.compiled.json).clone();
         edit(&mut json);
-        Self::compile(json, self.compiled.rules.clone()).0
+        Self::compile(json, self.compiled.rules.clone(), self.graph().origin).0
     }
 
     /// Has the root's rules judge `view` of its JSON. For a schema that is fresh from
@@ -142,7 +192,11 @@ impl Schema {
 
     /// A short, TypeScript-like rendering for prompts.
     pub fn compact(&self) -> String {
-        compact::compact(self.graph(), self.described)
+        let mut text = compact::compact(self.graph(), self.described);
+        for line in &self.compiled.unmodelled {
+            text += &format!("\n// {line}");
+        }
+        text
     }
 
     /// The type's description, from its doc comment.
@@ -194,12 +248,40 @@ impl Schema {
 
     /// The reply's one reading, as JSON that fits the schema.
     pub(crate) fn align(&self, reply: &str, mode: Mode) -> Result<String> {
-        decode::decode(self.graph(), reply, mode).map(into_string)
+        let json = decode::decode(self.graph(), reply, self.mode_before_validation(mode))?;
+        self.validate(into_string(json), mode)
+            .map_err(|failures| Error::unfit(failures).with_raw_reply(reply))
     }
 
     /// Fits a value that has been read from `len` bytes of text.
     pub(crate) fn fit(&self, raw: &Raw, len: usize, mode: Mode) -> Result<String, Vec<Failure>> {
-        Aligner::new(self.graph(), mode, len).run(raw).map(into_string)
+        let json = Aligner::new(self.graph(), self.mode_before_validation(mode), len).run(raw)?;
+        self.validate(into_string(json), mode)
+    }
+
+    /// The validator judges what was written, since a default could hide a fault or cause one.
+    fn mode_before_validation(&self, mode: Mode) -> Mode {
+        Mode { keep_omitted: mode.keep_omitted || self.compiled.validator.is_ok(), ..mode }
+    }
+
+    /// Has the validator judge aligned JSON, and then fills in the omitted fields if the value stays
+    /// valid with them.
+    fn validate(&self, json: String, mode: Mode) -> Result<String, Vec<Failure>> {
+        let validator = match &self.compiled.validator {
+            Ok(validator) if !mode.partial => validator,
+            _ => return Ok(json),
+        };
+        validator.check(&json).map_err(|failure| vec![failure])?;
+        if mode.typed || mode.keep_omitted {
+            return Ok(json);
+        }
+        let exact = Mode { exact: true, ..Mode::default() };
+        let filled = read_whole(&json, &Bump::new())
+            .ok()
+            .and_then(|raw| Aligner::new(self.graph(), exact, json.len()).run(&raw).ok())
+            .map(into_string)
+            .filter(|filled| *filled != json && validator.check(filled).is_ok());
+        Ok(filled.unwrap_or(json))
     }
 
     /// Whether it is an object of scalars and lists of them, with nothing to check but their types.
@@ -234,7 +316,9 @@ impl Schema {
 
     /// The descriptions, a line each, and the constraints too if asked for.
     pub(crate) fn notes(&self, with_constraints: bool) -> Vec<String> {
-        notes::notes(self.graph(), with_constraints)
+        let mut lines = notes::notes(self.graph(), with_constraints);
+        lines.extend_from_slice(&self.compiled.unmodelled);
+        lines
     }
 
     pub(crate) fn without_descriptions(&self) -> Self {
@@ -257,10 +341,26 @@ impl Schema {
     fn translation(&self, dialect: Dialect) -> Result<&Translation, &str> {
         let slot = &self.compiled.translations[usize::from(self.described)][dialect as usize];
         let translation = slot.get_or_init(|| {
-            let value = dialect::translate(self.graph(), dialect, self.described)?;
+            let value = self.write_in(dialect)?;
             to_raw_value(&value).map(|text| (value, text)).map_err(|error| error.to_string())
         });
         translation.as_ref().map_err(String::as_str)
+    }
+
+    /// Constraints that the graph does not hold go into the description.
+    fn write_in(&self, dialect: Dialect) -> Result<Value, String> {
+        let lines = &self.compiled.unmodelled;
+        if !lines.is_empty() && dialect != Dialect::Plain && unmodelled::concerns_keys(self.graph())
+        {
+            return Err("the provider cannot enforce the schema's rules on an object's keys".into());
+        }
+        let mut schema = dialect::translate(self.graph(), dialect, self.described)?;
+        if !lines.is_empty() && self.described {
+            let own = schema["description"].as_str().map(str::to_owned);
+            let all: Vec<_> = own.into_iter().chain(lines.iter().cloned()).collect();
+            schema["description"] = all.join("\n").into();
+        }
+        Ok(schema)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{Bound, Index, RangeBounds};
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::names::Names;
+use super::pattern::Pattern;
 use super::rule::Rule;
 use super::{format, number};
 
@@ -20,6 +20,27 @@ pub(crate) struct Graph {
     pub root: Id,
     /// A node that accepts any JSON.
     pub any: Id,
+    pub origin: Origin,
+    /// Whether two JSON values that differ may be one value of their type, as two UUIDs may.
+    pub has_several_spellings: bool,
+}
+
+/// Where a schema comes from, which decides what has the last word on a value.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    /// It describes a Rust type, whose `Deserialize` has the last word.
+    Derived,
+    /// It was given as JSON, and a value has to be valid as the JSON Schema standard says.
+    RunTime,
+}
+
+/// A constraint that a node's kind does not express, so that only the validator checks it.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Unmodelled {
+    /// The value must fit just one member of the union, and the members may overlap.
+    OneOf,
+    /// The value must fit this schema too.
+    Schema(Value),
 }
 
 #[derive(Clone)]
@@ -30,6 +51,7 @@ pub(crate) struct Node {
     /// Other spellings of the variant that this node is.
     pub aliases: Vec<String>,
     pub rules: Vec<Rule>,
+    pub unmodelled: Vec<Unmodelled>,
 }
 
 #[derive(Clone)]
@@ -76,7 +98,7 @@ pub(crate) struct Float {
 #[derive(Clone, Default)]
 pub(crate) struct Text {
     pub len: Length,
-    pub patterns: Vec<Regex>,
+    pub patterns: Vec<Pattern>,
     pub format: Option<String>,
 }
 
@@ -156,7 +178,14 @@ pub(crate) struct Tagged {
 
 impl From<Kind> for Node {
     fn from(kind: Kind) -> Self {
-        Self { kind, name: None, description: None, aliases: Vec::new(), rules: Vec::new() }
+        Self {
+            kind,
+            name: None,
+            description: None,
+            aliases: Vec::new(),
+            rules: Vec::new(),
+            unmodelled: Vec::new(),
+        }
     }
 }
 
@@ -251,7 +280,13 @@ impl Graph {
 
     /// The root, and what it may be if it is a union.
     pub fn forms_of_root(&self) -> Vec<Id> {
-        let (mut ids, mut seen) = (vec![self.root], 0);
+        self.forms_of(self.root)
+    }
+
+    /// The node, and what it may be if it is a union.
+    pub fn forms_of(&self, id: Id) -> Vec<Id> {
+        let mut ids = vec![id];
+        let mut seen = 0;
         while let Some(kind) = ids.get(seen).map(|&id| &self[id].kind) {
             if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
                 let fresh: Vec<_> =

@@ -125,8 +125,8 @@ fn an_enum_is_held_to_the_keywords_beside_it() {
 #[test]
 fn latex_never_turns_into_control_characters() {
     refuses::<Cat>(&[r#"{"name": "\boxed{5}"}"#, r#"{"name": "2 \times \frac{1}{2}"}"#]);
-    let cat: Cat = decode(r#"{"name": "\\frac{1}{2}\ttime\fbar"}"#).unwrap();
-    assert_eq!(cat.name, "\\frac{1}{2}\ttime\u{c}bar");
+    let cat: Cat = decode(r#"{"name": "\\frac{1}{2}\ttime\fBar"}"#).unwrap();
+    assert_eq!(cat.name, "\\frac{1}{2}\ttime\u{c}Bar");
 }
 
 #[test]

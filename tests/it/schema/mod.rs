@@ -1,14 +1,21 @@
 //! The decoder: one reading or an error, never a wrong value.
 
+mod ambiguity;
 mod cases;
 pub mod dialects;
 mod limits;
 mod misreadings;
 mod properties;
 mod repairs;
+mod run_time;
 mod schemas;
 
 use serde_json::Value;
+
+/// Whether a schema was refused only because this build lacks the feature `jsonschema`.
+fn needs_validator(error: &dspy::Error) -> bool {
+    !cfg!(feature = "jsonschema") && error.to_string().contains("feature `jsonschema`")
+}
 
 /// Equality in which `7` is `7.0`.
 fn same(a: &Value, b: &Value) -> bool {

@@ -84,7 +84,8 @@ fn text(rng: &mut Rng, most: usize) -> String {
         "...",
         "é",
         "🚀",
-        "\u{0}",
+        // Hex digits right after it would be refused, as a code point that slipped out of its escape.
+        "\u{0};",
         "\u{feff}",
         "\u{a0}",
         "{\"text\":",

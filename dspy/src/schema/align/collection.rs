@@ -4,8 +4,11 @@ use std::collections::hash_map::Entry as Slot;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::{Aligner, canonical, same_json};
+use serde_json::Value;
+
+use super::{Aligner, Mode, canonical, same_json};
 use crate::record::Failure;
+use crate::schema::identity::identity;
 use crate::schema::node::{Id, Kind, List, Map};
 use crate::schema::read::{Entry, Raw, excerpt};
 
@@ -88,7 +91,7 @@ impl Aligner<'_> {
                         this.align(id, item);
                         if unique
                             && this.fits_since(known)
-                            && !seen.insert(canonical(&this.out[start..]))
+                            && !seen.insert(this.comparable(id, item, start))
                         {
                             this.failures.push(Failure::new(
                                 "no repeated item",
@@ -102,6 +105,35 @@ impl Aligner<'_> {
         });
     }
 
+    /// The form that an item, which is written from `start` on, shares with all that equal it.
+    fn comparable(&mut self, id: Id, item: &Raw, start: usize) -> Option<Value> {
+        if !self.graph.has_several_spellings || self.writes_identities {
+            return canonical(&self.out[start..]);
+        }
+        let end = self.out.len();
+        let mode = self.mode;
+        self.mode = Mode { skip_rules: true, ..mode };
+        self.writes_identities = true;
+        self.align(id, item);
+        self.writes_identities = false;
+        self.mode = mode;
+        canonical(&self.out.split_off(end))
+    }
+
+    /// A map's schema does not say that its keys are UUIDs or times. If they are, the Rust type
+    /// would keep only the last of two spellings.
+    fn refuse_respelt_keys(&mut self, entries: &[(&str, &Raw)]) {
+        let mut spellings = HashMap::new();
+        for (key, _) in entries {
+            let Some(identity) = identity(key) else { continue };
+            let first = *spellings.entry(identity).or_insert(*key);
+            if first != *key {
+                let found = format!("both {:?} and {:?}", excerpt(first), excerpt(key));
+                return self.failures.push(Failure::new("each key once, in one spelling", found));
+            }
+        }
+    }
+
     pub(super) fn map(&mut self, id: Id, map: &Map, raw: &Raw) {
         let entries: Option<Vec<_>> = match raw {
             Raw::Object(entries) => {
@@ -112,6 +144,10 @@ impl Aligner<'_> {
             _ => None,
         };
         let Some(entries) = entries else { return self.fail(id, raw) };
+        // An input is partial, and is a Rust value already.
+        if self.mode.typed && !self.mode.partial {
+            self.refuse_respelt_keys(&entries);
+        }
         self.container(*b"{}", |this| {
             let known = this.failures.len();
             let count = this.entries(map.key, map.value, entries.into_iter());

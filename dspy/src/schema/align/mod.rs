@@ -5,16 +5,18 @@ mod equal;
 mod object;
 mod scalar;
 mod union;
+mod unknown_keys;
 mod untagged;
 
 use bumpalo::Bump;
 use serde::Serialize;
 
 pub(super) use self::equal::{canonical, same_json};
+pub(super) use self::unknown_keys::is_remark;
 use super::MAX_DEPTH;
 use super::describe::expectation;
 use super::node::{Graph, Id, Kind};
-use super::read::{Fault, Raw, read_whole, unfenced, xml_children};
+use super::read::{Fault, Raw, read_reply, read_whole, unfenced, xml_children};
 use crate::record::Failure;
 
 /// More failures than this help neither a person nor a model.
@@ -31,6 +33,8 @@ pub(crate) struct Mode {
     pub exact: bool,
     /// Any field may be left out.
     pub partial: bool,
+    /// A field that was left out stays out, where it would get its default or null.
+    pub keep_omitted: bool,
     /// A key that names no field is refused, where it would be dropped.
     pub closed: bool,
     /// The types' own rules are not run.
@@ -45,13 +49,29 @@ pub(super) struct Aligner<'g> {
     /// How many more steps may be taken. Trying union members would otherwise be exponential.
     fuel: usize,
     depth: usize,
+    /// Whether a model wrote the text, so that an escape in it may not be meant as one.
+    pub is_reply: bool,
+    /// Whether keys that name no field are written, where they would be dropped.
+    keeps_unknown_keys: bool,
+    /// Whether values are written only to be compared, in the one spelling that equal values share.
+    writes_identities: bool,
 }
 
 impl<'g> Aligner<'g> {
     /// An aligner for the values in a text of `len` bytes.
     pub fn new(graph: &'g Graph, mode: Mode, len: usize) -> Self {
         let fuel = len.saturating_mul(16).saturating_add(20_000);
-        Self { graph, mode, out: Vec::with_capacity(len), failures: Vec::new(), fuel, depth: 0 }
+        Self {
+            graph,
+            mode,
+            out: Vec::with_capacity(len),
+            failures: Vec::new(),
+            fuel,
+            depth: 0,
+            is_reply: false,
+            keeps_unknown_keys: false,
+            writes_identities: false,
+        }
     }
 
     /// The value as JSON, or what is wrong with it.
@@ -78,6 +98,12 @@ impl<'g> Aligner<'g> {
         let result = self.run(raw);
         self.mode = mode;
         result
+    }
+
+    /// Whether the value fits this node.
+    pub fn fits(mut self, id: Id, raw: &Raw) -> bool {
+        self.align(id, raw);
+        self.failures.is_empty()
     }
 
     fn align(&mut self, id: Id, raw: &Raw) {
@@ -148,7 +174,7 @@ impl<'g> Aligner<'g> {
         let is_section = matches!(raw, Raw::Text(_));
         let arena = Bump::new();
         let inner = if text.starts_with(['{', '[']) || is_section && text.starts_with(['"', '\'']) {
-            read_whole(text, &arena)
+            if self.is_reply { read_reply(text, &arena) } else { read_whole(text, &arena) }
         } else if is_section && kind.is_container() && text.starts_with('<') {
             let children = xml_children(text).ok_or(Fault::CutOff);
             children.map(|children| match kind {
@@ -168,6 +194,9 @@ impl<'g> Aligner<'g> {
             Ok(inner) => self.align_kind(id, &inner),
             Err(Fault::CutOff) => {
                 self.fail_with(id, format!("{}, which is cut off", raw.summary()))
+            }
+            Err(Fault::Expected(expected)) if is_section => {
+                self.fail_with(id, format!("{}, which needs {expected}", raw.summary()))
             }
             Err(_) => self.fail(id, raw),
         }

@@ -6,9 +6,8 @@ use smallvec::SmallVec;
 use super::Aligner;
 use crate::record::Failure;
 use crate::schema::describe::{count, expectation};
-use crate::schema::names::is_misspelling;
-use crate::schema::node::{Field, Object, Others, TYPE_KEY, Tagged};
-use crate::schema::read::{Entry, Raw, excerpt};
+use crate::schema::node::{Field, Object, Origin, Others, TYPE_KEY, Tagged};
+use crate::schema::read::{Entry, Raw};
 
 impl Aligner<'_> {
     /// Writes the fields in the schema's order. `member` is the union that the object is in, and
@@ -21,6 +20,10 @@ impl Aligner<'_> {
     ) {
         let is_tag =
             |key: &str| key == TYPE_KEY || member.is_some_and(|(union, _)| key == union.key);
+        let other_keys = match object.others {
+            Others::Dropped if self.keeps_unknown_keys => Others::Kept(self.graph.any),
+            others => others,
+        };
         let mut named = SmallVec::<[_; 8]>::with_capacity(entries.len());
         let mut others = Vec::new();
         for (key, value) in entries {
@@ -29,14 +32,13 @@ impl Aligner<'_> {
                 Some(index) => named.push((index, value)),
                 None if is_tag(key) => {}
                 // Beside free keys, another spelling is another key.
-                None => match object
-                    .names
-                    .find(key)
-                    .filter(|_| !matches!(object.others, Others::Kept(_)))
-                {
-                    Some(index) => named.push((index, value)),
-                    None => others.push((*key, value)),
-                },
+                None => {
+                    match object.names.find(key).filter(|_| !matches!(other_keys, Others::Kept(_)))
+                    {
+                        Some(index) => named.push((index, value)),
+                        None => others.push((*key, value)),
+                    }
+                }
             }
         }
         named.sort_by_key(|(index, _)| *index);
@@ -62,13 +64,19 @@ impl Aligner<'_> {
                 len += usize::from(!omitted);
                 this.under(
                     || field.name.clone(),
-                    |this| if omitted { this.omitted(field) } else { this.field(field, values) },
+                    |this| {
+                        if omitted {
+                            this.omitted(object, field)
+                        } else {
+                            this.field(field, values)
+                        }
+                    },
                 );
                 if values.is_empty() && !field.required && !others.is_empty() {
                     absent.push(field);
                 }
             }
-            match object.others {
+            match other_keys {
                 Others::Kept(id) => len += this.entries(this.graph.any, id, others.into_iter()),
                 _ if this.mode.partial || others.is_empty() => {}
                 _ => this.unknown_keys(
@@ -106,7 +114,7 @@ impl Aligner<'_> {
         self.out.push(b',');
     }
 
-    fn omitted(&mut self, field: &Field) {
+    fn omitted(&mut self, object: &Object, field: &Field) {
         if self.mode.partial {
             return;
         }
@@ -115,43 +123,16 @@ impl Aligner<'_> {
                 .failures
                 .push(Failure::new(expectation(self.graph, field.node), "nothing"));
         }
+        // One more key could take the object past its limit.
+        let is_limited = self.graph.origin == Origin::RunTime && object.len.max.is_some();
+        if self.mode.typed || self.mode.keep_omitted || is_limited {
+            return;
+        }
         let null = self.graph.allows_null(field.node).then_some(&Value::Null);
-        if let Some(value) = field.default.as_ref().or(null).filter(|_| !self.mode.typed) {
+        if let Some(value) = field.default.as_ref().or(null) {
             self.out.extend_from_slice(field.label.as_bytes());
             self.write(value);
             self.out.push(b',');
-        }
-    }
-
-    /// Unknown keys are dropped, unless that would turn an answer into defaults and nulls.
-    fn unknown_keys(
-        &mut self,
-        object: &Object,
-        others: &[(&str, &Raw)],
-        absent: &[&Field],
-        none_known: bool,
-    ) {
-        let stands_in = |(key, value): &&(&str, &Raw)| {
-            let is_absent = |name: &str| {
-                object
-                    .names
-                    .find(name)
-                    .is_some_and(|at| absent.iter().any(|it| it.name == object.fields[at].name))
-            };
-            self.mode.closed
-                || object.others == Others::Refused
-                || none_known && absent.len() == object.fields.len() && !absent.is_empty()
-                || object.names.is_ambiguous(key)
-                || absent.iter().any(|field| is_misspelling(key, &field.name))
-                || matches!(value, Raw::Object(inner) if inner.iter().any(|(name, _)| is_absent(name)))
-        };
-        if let Some((key, _)) = others.iter().find(stands_in) {
-            let names: Vec<_> = object.fields.iter().map(|field| &field.name[..]).collect();
-            let expected = match &names[..] {
-                [] => "no keys".into(),
-                names => format!("only the keys {}", names.join(", ")),
-            };
-            self.failures.push(Failure::new(expected, format!("the key {:?}", excerpt(key))));
         }
     }
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Aligner, same_json};
 use crate::record::Failure;
+use crate::schema::identity::identity;
 use crate::schema::node::{Choices, Float, Id, Integer, Length, Text};
 use crate::schema::number;
 use crate::schema::read::Raw;
@@ -52,6 +53,9 @@ impl Aligner<'_> {
         let Some(digits) = self.digits(raw) else { return self.fail(id, raw) };
         let value = number::float(digits, float.single_precision).filter(|it| float.allows(*it));
         match value {
+            Some(value) if self.writes_identities && float.single_precision => {
+                self.write(&(value as f32));
+            }
             Some(value) => self.write_number(digits, value),
             None => self.fail(id, raw),
         }
@@ -73,15 +77,11 @@ impl Aligner<'_> {
         };
         if text.len != Length::default() && !text.len.allows(value.chars().count()) {
             let len = value.chars().count();
-            // A grammar stops the text here, however much more was to come.
-            let or_more = if text.len.max.is_some_and(|max| len.saturating_sub(max) == 1) {
-                " or more"
-            } else {
-                ""
-            };
-            self.fail_with(id, format!("{len} characters{or_more}"));
+            self.fail_with(id, format!("{len} characters"));
         } else if text.matches(value) {
-            self.write(value);
+            let has_identity = self.writes_identities && text.format.is_some();
+            let identity = if has_identity { identity(value) } else { None };
+            self.write(identity.as_deref().unwrap_or(value));
         } else {
             self.fail(id, raw);
         }

@@ -4,7 +4,7 @@ use super::{Aligner, same_json};
 use crate::record::Failure;
 use crate::schema::describe::one_of;
 use crate::schema::names::fold;
-use crate::schema::node::{Id, Kind, Object, Others, Tagged};
+use crate::schema::node::{Id, Kind, Object, Origin, Others, Tagged};
 use crate::schema::read::{Entry, Raw};
 
 /// What became of trying one member.
@@ -68,8 +68,35 @@ impl<'g> Aligner<'g> {
         let (start, known) = (self.out.len(), self.failures.len());
         match self.take_only_fit(&candidates, |this, index| this.align(members[index], raw)) {
             Some(index) => self.refuse_if_shadowed(&members[..index], start, known),
+            None if self.keep_as_written(members, raw) => {}
             None => self.fail_with(id, format!("{}, which is not just one of them", raw.summary())),
         }
+    }
+
+    /// A Rust enum holds one variant, but a JSON value may fit several members of an `anyOf`. Writes
+    /// such an object with all of its keys if it needs no repair, and returns whether it did.
+    fn keep_as_written(&mut self, members: &[Id], raw: &Raw) -> bool {
+        let Raw::Object(entries) = raw else { return false };
+        if self.graph.origin == Origin::Derived || self.keeps_unknown_keys {
+            return false;
+        }
+        let knows_a_key = |object: &Object| {
+            entries.is_empty() || entries.iter().any(|(key, _)| object.names.exact(key).is_some())
+        };
+        let candidates: Vec<_> = (0..members.len())
+            .filter(|&index| self.as_object(members[index]).is_none_or(knows_a_key))
+            .collect();
+        let mode = self.mode;
+        self.mode.keep_omitted = true;
+        self.keeps_unknown_keys = true;
+        let write = |this: &mut Self, index: usize| this.align(members[index], raw);
+        let mut trials = candidates.into_iter().map(|index| self.trial(index, true, &write));
+        let fit = trials.find(|trial| trial.failures.is_empty());
+        self.keeps_unknown_keys = false;
+        self.mode = mode;
+        let Some(fit) = fit else { return false };
+        self.out.extend(fit.json);
+        true
     }
 
     fn as_object(&self, id: Id) -> Option<&'g Object> {

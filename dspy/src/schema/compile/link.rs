@@ -4,20 +4,21 @@
 
 use std::collections::HashSet;
 
+use super::SchemaFault;
 use crate::schema::node::{
-    Choice, Choices, Field, Graph, Id, Kind, Node, Object, TYPE_KEY, Tagged,
+    Choice, Choices, Field, Graph, Id, Kind, Node, Object, Origin, TYPE_KEY, Tagged,
 };
 
 /// A union directly inside another uses none of a reply, so the reply's limits do not bound it.
 const MAX_UNION_DEPTH: usize = 8;
 
-pub(super) fn link(graph: &mut Graph, faults: &mut Vec<String>) {
+pub(super) fn link(graph: &mut Graph, faults: &mut Vec<SchemaFault>) {
     let count = graph.nodes.len();
     for id in 0..count {
         if nests_too_deep(graph, id) {
             let fault = format!("a union is its own member, or more than {MAX_UNION_DEPTH} deep");
             graph.nodes[id].kind = Kind::Never(format!("a valid schema ({fault})"));
-            faults.push(fault);
+            faults.push(SchemaFault(fault));
         }
     }
     for id in 0..count {
@@ -27,10 +28,11 @@ pub(super) fn link(graph: &mut Graph, faults: &mut Vec<String>) {
             _ => continue,
         };
     }
-    // Outside a union, `_type` says nothing.
+    // Outside a union, `_type` says nothing. A run-time schema may still require it.
     for id in 0..count {
         if let Kind::Object(object) = &graph[id].kind
-            && tag(graph, object, TYPE_KEY).is_some()
+            && let Some((field, _)) = tag(graph, object, TYPE_KEY)
+            && (graph.origin == Origin::Derived || !field.required)
         {
             graph.nodes[id].kind = Kind::Object(without(object, TYPE_KEY));
         }
@@ -53,7 +55,7 @@ fn push(graph: &mut Graph, node: impl Into<Node>) -> Id {
 
 fn nullable_enum(graph: &mut Graph, choices: Choices) -> Kind {
     let (nulls, list): (Vec<_>, Vec<_>) =
-        choices.list.into_iter().partition(|it| it.value.is_null());
+        choices.list.into_iter().partition(|choice| choice.value.is_null());
     match (nulls.is_empty(), list.is_empty()) {
         (true, true) => Kind::Never("no value".into()),
         (true, false) => Kind::Enum(Choices::new(list)),
@@ -63,6 +65,7 @@ fn nullable_enum(graph: &mut Graph, choices: Choices) -> Kind {
 }
 
 fn union(graph: &mut Graph, mut members: Vec<Id>) -> Kind {
+    members.retain(|&id| !matches!(graph[id].kind, Kind::Never(_)));
     let count = members.len();
     members.retain(|&id| !matches!(graph[id].kind, Kind::Null));
     match members[..] {
@@ -82,6 +85,9 @@ fn enum_of(graph: &mut Graph, members: &[Id]) -> Option<Kind> {
     let mut list = Vec::new();
     for &id in members {
         let Kind::Enum(choices) = &graph[id].kind else { return None };
+        if !graph[id].unmodelled.is_empty() {
+            return None;
+        }
         let description = graph[id].description.clone().filter(|_| choices.list.len() == 1);
         list.extend(choices.list.iter().map(|choice| Choice {
             description: choice.description.clone().or(description.clone()),
@@ -109,7 +115,9 @@ fn with_tagged_objects(graph: &mut Graph, members: Vec<Id>) -> Kind {
 }
 
 fn tagged(graph: &mut Graph, objects: &[Id], key: String) -> Option<Kind> {
-    let (mut tags, mut members, mut required) = (Vec::new(), Vec::new(), true);
+    let mut tags = Vec::new();
+    let mut members = Vec::new();
+    let mut required = true;
     let mut taken = HashSet::new();
     for &id in objects {
         let node = &graph[id];

@@ -2,8 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::{Keywords, MAX_NODES};
+use super::{Keywords, MAX_NODES, SchemaFault, type_constrained_by};
 use crate::schema::node::TYPE_KEY;
+
+/// Lists further schemas that must hold, which only the validator can check.
+const UNMODELLED_KEYWORD: &str = "x-unmodelled";
+
+/// Adds a schema of these `constraints` to those that only the validator can check.
+pub(super) fn leave_to_validator(
+    keywords: &mut Keywords,
+    constraints: impl IntoIterator<Item = (String, Value)>,
+) {
+    let mut schemas = take_unmodelled(keywords);
+    schemas.push(constraints.into_iter().collect());
+    keywords.insert(UNMODELLED_KEYWORD.into(), schemas.into());
+}
+
+pub(super) fn take_unmodelled(keywords: &mut Keywords) -> Vec<Value> {
+    match keywords.shift_remove(UNMODELLED_KEYWORD) {
+        Some(Value::Array(schemas)) => schemas,
+        _ => Vec::new(),
+    }
+}
 
 /// Whether a keyword describes a value without constraining it.
 pub(super) fn is_annotation(key: &str) -> bool {
@@ -12,6 +32,7 @@ pub(super) fn is_annotation(key: &str) -> bool {
         "description"
             | "title"
             | "default"
+            | "example"
             | "examples"
             | "deprecated"
             | "readOnly"
@@ -25,7 +46,9 @@ pub(super) fn is_annotation(key: &str) -> bool {
     )
 }
 
-pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), String> {
+pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), SchemaFault> {
+    let mut unmerged: Vec<_> =
+        [weakened_by(into, &from), weakened_by(&from, into)].into_iter().flatten().collect();
     for (key, new) in from {
         let Some(old) = into.get_mut(&key).filter(|old| **old != new) else {
             into.insert(key, new);
@@ -33,36 +56,78 @@ pub(super) fn merge(into: &mut Keywords, from: Keywords) -> Result<(), String> {
         };
         match (key.as_str(), old, new) {
             ("properties", Value::Object(old), Value::Object(new)) => merge_properties(old, new),
-            ("required", Value::Array(old), Value::Array(new)) => old.extend(new),
-            ("enum", Value::Array(old), Value::Array(new)) => old.retain(|it| new.contains(it)),
+            ("required" | UNMODELLED_KEYWORD, Value::Array(old), Value::Array(new)) => {
+                old.extend(new);
+            }
+            ("enum", Value::Array(old), Value::Array(new)) => {
+                old.retain(|value| new.contains(value));
+            }
             ("type", old, new) => *old = common_types(old, &new),
             ("items" | "additionalProperties", old, new) if *old == false || new == false => {
                 *old = false.into();
             }
-            ("items" | "additionalProperties", old, new) => *old = json!({ "allOf": [old, new] }),
-            ("pattern", old, new) => {
-                *old = listed(old).iter().chain(listed(&new)).cloned().collect()
+            ("items" | "additionalProperties", old, new) if !old.is_array() && !new.is_array() => {
+                *old = json!({ "allOf": [old, new] });
             }
-            ("anyOf" | "oneOf", Value::Array(old), new) => {
+            ("pattern", old, new) => {
+                *old = listed(old).iter().chain(listed(&new)).cloned().collect();
+            }
+            (key @ ("anyOf" | "oneOf"), Value::Array(old), new) => {
                 // Each member gets a copy, so a chain of these doubles at every link.
                 if old.len().saturating_mul(parts(&new)) > MAX_NODES {
-                    return Err(format!("its unions multiply out to more than {MAX_NODES} parts"));
+                    let reason = format!("its unions multiply out to more than {MAX_NODES} parts");
+                    return Err(SchemaFault(reason));
                 }
-                old.iter_mut().for_each(|it| *it = json!({ "allOf": [it, { "anyOf": new }] }));
+                for member in old {
+                    *member = json!({ "allOf": [member, { key: new }] });
+                }
             }
-            (key, old, new) if is_annotation(key) || key == "format" => *old = new,
-            (key, old, new)
-                if old.is_number() && new.is_number() && key != "const" && key != "multipleOf" =>
-            {
+            (key, old, new) if is_bound(key) && old.is_number() && new.is_number() => {
                 let is_lower_bound = key.to_lowercase().contains("min");
                 if is_lower_bound == (new.as_f64() > old.as_f64()) {
                     *old = new;
                 }
             }
-            (key, ..) => return Err(format!("two different values of `{key}` apply at once")),
+            (key, _, new) if key == "const" || type_constrained_by(key).is_some() => {
+                unmerged.push(Keywords::from_iter([(key.to_owned(), new)]));
+            }
+            // As JSON Schema says, any other keyword only describes the value.
+            (_, old, new) => *old = new,
         }
     }
+    for constraints in unmerged {
+        leave_to_validator(into, constraints);
+    }
     Ok(())
+}
+
+fn is_bound(key: &str) -> bool {
+    type_constrained_by(key).is_some()
+        && ["min", "max", "exclusive"].iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// The keywords of `schema` that would allow more once merged with `other`. A rule on the remaining
+/// keys or items covers only what its own schema does not name.
+fn weakened_by(schema: &Keywords, other: &Keywords) -> Option<Keywords> {
+    let restricts = |key: &str| schema.get(key).is_some_and(|rule| *rule != true);
+    let adds = |key: &str| other.get(key).is_some_and(|value| schema.get(key) != Some(value));
+    let names = |keywords: &Keywords| -> Keywords {
+        let properties = keywords.get("properties").and_then(Value::as_object);
+        properties.into_iter().flatten().map(|(name, _)| (name.clone(), true.into())).collect()
+    };
+    let copy = |keys: &[&str]| -> Keywords {
+        keys.iter().filter_map(|&key| Some((key.to_owned(), schema.get(key)?.clone()))).collect()
+    };
+    if restricts("additionalProperties") {
+        let own_names = names(schema);
+        let adds_name = names(other).keys().any(|name| !own_names.contains_key(name));
+        if adds_name || adds("patternProperties") {
+            let mut kept = copy(&["patternProperties", "additionalProperties"]);
+            kept.insert("properties".into(), own_names.into());
+            return Some(kept);
+        }
+    }
+    (restricts("items") && adds("prefixItems")).then(|| copy(&["prefixItems", "items"]))
 }
 
 fn parts(value: &Value) -> usize {
@@ -90,9 +155,11 @@ pub(super) fn listed(value: &Value) -> &[Value] {
 
 fn common_types(a: &Value, b: &Value) -> Value {
     let within = |name: &Value, other: &Value| {
-        listed(other).iter().any(|it| it == name || (name == "integer" && it == "number"))
+        listed(other).iter().any(|known| known == name || (name == "integer" && known == "number"))
     };
     let mut names: Vec<_> = listed(a).iter().filter(|name| within(name, b)).cloned().collect();
-    names.extend(listed(b).iter().filter(|it| within(it, a) && !listed(a).contains(it)).cloned());
+    names.extend(
+        listed(b).iter().filter(|name| within(name, a) && !listed(a).contains(name)).cloned(),
+    );
     if names.len() == 1 { names.remove(0) } else { names.into() }
 }

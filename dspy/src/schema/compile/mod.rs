@@ -1,15 +1,26 @@
 //! Turns a JSON Schema into a [`Graph`].
+//!
+//! The graph holds what aligning a reply needs. A constraint that it has no place for is noted on
+//! its node as [`Unmodelled`], and the node then accepts more than the schema does.
 
 mod link;
 mod merge;
+mod object;
+mod one_of;
+mod resolve;
 mod scalar;
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use bumpalo::Bump;
+use serde_json::{Value, json};
 
-use self::merge::{is_annotation, listed, merge};
-use super::node::{Field, Graph, Id, Kind, List, Map, Node, Object, Others};
+use self::merge::{is_annotation, listed, take_unmodelled};
+use self::resolve::Resolver;
+use super::align::{Aligner, Mode};
+use super::node::{Graph, Id, Kind, List, Node, Origin, Text, Unmodelled};
+use super::pattern::Pattern;
+use super::read::read_whole;
 use super::rule::{self, Rule};
 
 type Keywords = serde_json::Map<String, Value>;
@@ -22,275 +33,300 @@ pub(crate) const HISTORY_KEYWORD: &str = "x-history";
 const MAX_DEPTH: usize = 128;
 const MAX_NODES: usize = 100_000;
 const ANY: Id = 0;
+const ROOT: Id = 1;
 
-const UNCHECKED_KEYWORDS: [&str; 9] = [
-    "not",
-    "if",
-    "contains",
-    "dependencies",
-    "dependentRequired",
-    "dependentSchemas",
-    "unevaluatedItems",
-    "$dynamicRef",
-    "$recursiveRef",
-];
+/// Why a part of a schema cannot be compiled.
+pub(super) struct SchemaFault(pub String);
 
-/// The graph, and everything in the schema that it does not enforce.
-pub(super) fn compile(document: &Value, rules: &[Rule]) -> (Graph, Vec<String>) {
+pub(super) fn compile(
+    document: &Value,
+    rules: &[Rule],
+    origin: Origin,
+) -> (Graph, Vec<SchemaFault>) {
     let mut compiler = Compiler {
-        document,
+        resolver: Resolver::new(document),
         rules,
+        origin,
         nodes: vec![Kind::Any.into()],
-        references: HashMap::new(),
+        references: HashMap::from([(json!({ "$ref": "#" }).to_string(), ROOT)]),
+        untyped: HashSet::new(),
         faults: Vec::new(),
         depth: 0,
     };
-    let root = compiler.node(&serde_json::json!({ "$ref": "#" }));
-    let mut graph = Graph { nodes: compiler.nodes, root, any: ANY };
-    link::link(&mut graph, &mut compiler.faults);
-    (graph, compiler.faults)
+    let root = compiler.new_node(document);
+    let Compiler { nodes, untyped, mut faults, .. } = compiler;
+    let has_several_spellings = nodes.iter().any(|node| match &node.kind {
+        Kind::Text(text) => text.format.is_some(),
+        Kind::Float(float) => float.single_precision,
+        _ => false,
+    });
+    let mut graph = Graph { nodes, root, any: ANY, origin, has_several_spellings };
+    one_of::settle(&mut graph, &untyped);
+    link::link(&mut graph, &mut faults);
+    if origin == Origin::RunTime {
+        drop_unfit_defaults(&mut graph);
+    }
+    (graph, faults)
+}
+
+/// JSON Schema does not ask a default to be valid, and many are not, such as `"false"` for a boolean.
+fn drop_unfit_defaults(graph: &mut Graph) {
+    let fits = |id: Id, default: &Value| {
+        let json = default.to_string();
+        let mode = Mode { exact: true, closed: true, keep_omitted: true, ..Mode::default() };
+        read_whole(&json, &Bump::new())
+            .is_ok_and(|raw| Aligner::new(graph, mode, json.len()).fits(id, &raw))
+    };
+    let mut unfit = Vec::new();
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let Kind::Object(object) = &node.kind else { continue };
+        for (index, field) in object.fields.iter().enumerate() {
+            if field.default.as_ref().is_some_and(|default| !fits(field.node, default)) {
+                unfit.push((id, index));
+            }
+        }
+    }
+    for (id, index) in unfit {
+        if let Kind::Object(object) = &mut graph.nodes[id].kind {
+            object.fields[index].default = None;
+        }
+    }
 }
 
 struct Compiler<'a> {
-    document: &'a Value,
+    resolver: Resolver<'a>,
     rules: &'a [Rule],
+    origin: Origin,
     nodes: Vec<Node>,
     references: HashMap<String, Id>,
-    faults: Vec<String>,
+    /// The nodes whose type is not stated, but taken from their other keywords.
+    untyped: HashSet<Id>,
+    faults: Vec<SchemaFault>,
     depth: usize,
 }
 
 impl Compiler<'_> {
+    /// The node of a schema. All uses of one reference share a node, which lets a type recur.
     fn node(&mut self, schema: &Value) -> Id {
-        let id = self.nodes.len();
-        let mut keywords = match schema {
-            Value::Object(keywords) => keywords.clone(),
-            Value::Bool(true) => return ANY,
-            Value::Bool(false) => return self.push(Kind::Never("no value".into())),
-            other => {
-                let kind = self.fault(format!("{other} is not a schema"));
-                return self.push(kind);
-            }
-        };
-        let reference = keywords.get("$ref").and_then(Value::as_str).map(str::to_owned);
-        if reference.is_some() {
-            // What is said beside a reference is about that use, so all uses share one node.
+        if *schema == true {
+            return ANY;
+        }
+        let reference = schema["$ref"].as_str();
+        // Draft 7 allows nothing beside a reference, so it is often wrapped in `allOf`.
+        let parts = schema.get("allOf").map(listed).unwrap_or_default();
+        if reference.is_none() && parts.iter().all(|part| part.get("$ref").is_none()) {
+            return self.new_node(schema);
+        }
+        let mut schema = schema.clone();
+        if let (Some(_), Value::Object(keywords)) = (reference, &mut schema) {
+            // What is said beside a reference describes that use of it, and not the type.
             keywords.retain(|key, _| !is_annotation(key));
         }
-        // Draft 7 allows nothing beside a reference, so it is often wrapped in `allOf`.
-        let parts = keywords.get("allOf").map(listed).unwrap_or_default();
-        if reference.is_some() || parts.iter().any(|part| part.get("$ref").is_some()) {
-            let known =
-                *self.references.entry(Value::from(keywords.clone()).to_string()).or_insert(id);
-            if known != id {
-                return known;
+        let next = self.nodes.len();
+        let id = *self.references.entry(schema.to_string()).or_insert(next);
+        if id == next {
+            self.new_node(&schema);
+            if let Some((_, name)) = reference.and_then(|pointer| pointer.rsplit_once('/')) {
+                self.nodes[id].name = Some(name.to_owned());
             }
         }
-        self.push(Kind::Any);
-        self.depth += 1;
-        let mut node = self.build(keywords).unwrap_or_else(|fault| self.fault(fault).into());
-        self.depth -= 1;
-        if let Some((_, name)) = reference.as_deref().and_then(|it| it.rsplit_once('/')) {
-            node.name = Some(name.to_owned());
-        }
-        self.nodes[id] = node;
         id
     }
 
-    fn push(&mut self, kind: Kind) -> Id {
-        self.nodes.push(kind.into());
-        self.nodes.len() - 1
+    fn new_node(&mut self, schema: &Value) -> Id {
+        let id = self.nodes.len();
+        self.nodes.push(Kind::Any.into());
+        self.depth += 1;
+        let kind = match schema {
+            Value::Object(keywords) => self.build(id, keywords.clone()),
+            Value::Bool(true) => Ok(Kind::Any),
+            Value::Bool(false) => Ok(Kind::Never("no value".into())),
+            other => Err(SchemaFault(format!("{other} is not a schema"))),
+        };
+        self.depth -= 1;
+        self.nodes[id].kind = kind.unwrap_or_else(|fault| {
+            // Only a tool's server gets to use a run-time schema with a fault, and it checks the
+            // arguments itself.
+            let kind = match self.origin {
+                Origin::RunTime => Kind::Any,
+                Origin::Derived => Kind::Never(format!("a valid schema ({})", fault.0)),
+            };
+            self.faults.push(fault);
+            kind
+        });
+        id
     }
 
-    fn fault(&mut self, fault: String) -> Kind {
-        self.faults.push(fault.clone());
-        Kind::Never(format!("a valid schema ({fault})"))
-    }
-
-    fn build(&mut self, keywords: Keywords) -> Result<Node, String> {
+    /// Fills in what the node says about itself, and returns its kind.
+    fn build(&mut self, id: Id, keywords: Keywords) -> Result<Kind, SchemaFault> {
         if self.depth > MAX_DEPTH || self.nodes.len() > MAX_NODES {
-            return Err(format!("it is past {MAX_DEPTH} levels or {MAX_NODES} parts"));
+            return Err(SchemaFault(format!("it is past {MAX_DEPTH} levels or {MAX_NODES} parts")));
         }
-        let mut keywords = self.resolve(keywords, &mut MAX_DEPTH.clone())?;
-        let unchecked = UNCHECKED_KEYWORDS.iter().filter(|key| keywords.contains_key(**key));
-        self.faults.extend(unchecked.map(|key| format!("the keyword `{key}` is not supported")));
-
+        let mut keywords = self.resolver.resolve(keywords)?;
         let rules = keywords.keys().filter_map(|key| key.strip_prefix(rule::KEYWORD_PREFIX));
         let rules = rules.filter_map(|number| self.rules.get(number.parse::<usize>().ok()?));
-        let mut node = Node {
-            kind: Kind::Any,
+        self.nodes[id] = Node {
             name: text(&keywords, "title"),
             description: text(&keywords, "description"),
             aliases: strings(keywords.get("x-aliases")),
             rules: rules.cloned().collect(),
+            ..Kind::Any.into()
         };
         keywords.retain(|key, _| !key.starts_with(rule::KEYWORD_PREFIX));
-        node.kind = self.kind(keywords)?;
-        Ok(node)
+        self.kind(id, keywords)
     }
 
-    /// Merges in what `$ref` and `allOf` point to.
-    fn resolve(&self, mut keywords: Keywords, steps: &mut usize) -> Result<Keywords, String> {
-        let mut parts = Vec::new();
-        if let Some(reference) = keywords.shift_remove("$ref") {
-            let pointer = reference.as_str().and_then(|it| it.strip_prefix('#'));
-            let pointer =
-                pointer.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
-            let target = pointer.and_then(|pointer| self.document.pointer(&pointer));
-            parts.push(target.ok_or(format!("the reference {reference} points nowhere"))?.clone());
+    /// Notes a constraint for the validator. In a derived schema it is left to the type's own
+    /// `Deserialize`.
+    fn note(&mut self, id: Id, constraint: Unmodelled) {
+        if self.origin == Origin::RunTime {
+            self.nodes[id].unmodelled.push(constraint);
         }
-        match keywords.shift_remove("allOf") {
-            Some(Value::Array(all)) => parts.extend(all),
-            Some(_) => return Err("`allOf` takes a list".into()),
-            None => {}
-        }
-        let mut merged = Keywords::new();
-        for part in parts {
-            *steps = steps.checked_sub(1).ok_or("its references go round in a circle")?;
-            match part {
-                Value::Object(part) => merge(&mut merged, self.resolve(part, steps)?)?,
-                Value::Bool(true) => {}
-                other => return Err(format!("{other} is not a schema that a value can meet")),
-            }
-        }
-        merge(&mut merged, keywords)?;
-        Ok(merged)
     }
 
-    fn kind(&mut self, mut keywords: Keywords) -> Result<Kind, String> {
+    /// Notes these keywords, if the first of them is there.
+    fn leave_unmodelled(&mut self, id: Id, keywords: &Keywords, keys: &[&str]) {
+        if keys.first().is_some_and(|key| keywords.contains_key(*key)) {
+            let present = keys.iter().filter_map(|&key| Some((key, keywords.get(key)?.clone())));
+            self.note(id, Unmodelled::Schema(present.collect()));
+        }
+    }
+
+    fn kind(&mut self, id: Id, mut keywords: Keywords) -> Result<Kind, SchemaFault> {
         if keywords.contains_key(MEDIA_KEYWORD) {
             return Ok(Kind::Media);
         }
         if keywords.contains_key(HISTORY_KEYWORD) {
             return Ok(Kind::History);
         }
-        if let Some(members) =
-            keywords.shift_remove("anyOf").or_else(|| keywords.shift_remove("oneOf"))
-        {
-            let Value::Array(members) = members else {
-                return Err("`anyOf` and `oneOf` take a list".into());
+        for key in ["anyOf", "oneOf"] {
+            let members = match keywords.shift_remove(key) {
+                Some(Value::Array(members)) => members,
+                Some(_) => return Err(SchemaFault(format!("`{key}` takes a list"))),
+                None => continue,
             };
+            if key == "oneOf" {
+                self.note(id, Unmodelled::OneOf);
+            }
             return Ok(self.union(keywords, members));
         }
-        if let Some(kind) = scalar::choices(&keywords, &mut self.faults)? {
-            return Ok(kind);
+        let is_enum = keywords.contains_key("const") || keywords.contains_key("enum");
+        if let Some(Value::Array(names)) = keywords.get("type").filter(|_| !is_enum) {
+            let members = names.iter().map(|name| json!({ "type": name })).collect();
+            keywords.shift_remove("type");
+            return Ok(self.union(keywords, members));
         }
-        let name = match keywords.shift_remove("type") {
+        for schema in take_unmodelled(&mut keywords) {
+            self.note(id, Unmodelled::Schema(schema));
+        }
+        if is_enum {
+            return self.choices(id, &keywords);
+        }
+        let name = match keywords.get("type") {
             Some(Value::String(name)) => name,
-            Some(Value::Array(names)) => {
-                let members = names.into_iter().map(|name| serde_json::json!({ "type": name }));
-                return Ok(self.union(keywords, members.collect()));
+            Some(other) => return Err(SchemaFault(format!("{other} is not a type"))),
+            None => {
+                self.untyped.insert(id);
+                match keywords.keys().find_map(|key| type_constrained_by(key)) {
+                    Some(name) => name,
+                    None => return Ok(Kind::Any),
+                }
             }
-            Some(other) => return Err(format!("{other} is not a type")),
-            None => implied_type(&keywords).to_owned(),
         };
-        Ok(match name.as_str() {
-            "" => Kind::Any,
+        Ok(match name {
             "null" => Kind::Null,
             "boolean" => Kind::Bool,
             "integer" => Kind::Integer(scalar::integer(&keywords)?),
             "number" => Kind::Float(scalar::float(&keywords)?),
-            "string" => Kind::Text(scalar::string(&keywords, &mut self.faults)?),
-            "array" => self.array(&keywords)?,
-            "object" => self.object(&keywords)?,
-            other => return Err(format!("`{other}` is not a type")),
+            "string" => Kind::Text(self.string(id, &keywords)?),
+            "array" => self.array(id, &keywords)?,
+            "object" => self.object(id, &keywords)?,
+            other => return Err(SchemaFault(format!("`{other}` is not a type"))),
         })
+    }
+
+    fn choices(&mut self, id: Id, keywords: &Keywords) -> Result<Kind, SchemaFault> {
+        let choices = scalar::choices(keywords, &self.string(id, keywords)?)?;
+        if choices.list.iter().any(|choice| choice.value.is_object() || choice.value.is_array()) {
+            for key in keywords.keys() {
+                if matches!(type_constrained_by(key), Some("object" | "array")) {
+                    self.leave_unmodelled(id, keywords, &[key]);
+                }
+            }
+        }
+        Ok(Kind::Enum(choices))
+    }
+
+    fn string(&mut self, id: Id, keywords: &Keywords) -> Result<Text, SchemaFault> {
+        let compile = match self.origin {
+            Origin::Derived => Pattern::rust,
+            Origin::RunTime => Pattern::json_schema,
+        };
+        let mut patterns = Vec::new();
+        for source in keywords.get("pattern").map(listed).unwrap_or_default() {
+            match source.as_str().and_then(compile) {
+                Some(pattern) => patterns.push(pattern),
+                None => self.note(id, Unmodelled::Schema(json!({ "pattern": source }))),
+            }
+        }
+        let len = scalar::length(keywords, "minLength", "maxLength")?;
+        Ok(Text { len, patterns, format: text(keywords, "format") })
     }
 
     /// Keywords beside a union hold for each of its members.
     fn union(&mut self, mut common: Keywords, members: Vec<Value>) -> Kind {
         common.retain(|key, _| !is_annotation(key));
         let members = members.into_iter().map(|member| {
-            if common.is_empty() || member == serde_json::json!({ "type": "null" }) {
+            // The constraints of a derived `Option` are about the value inside it.
+            let is_none = self.origin == Origin::Derived && member == json!({ "type": "null" });
+            if common.is_empty() || is_none {
                 return self.node(&member);
             }
             let mut member = match member {
                 Value::Object(member) => member,
                 other => Keywords::from_iter([("allOf".into(), vec![other].into())]),
             };
-            let all = member.entry("allOf").or_insert(Value::Array(Vec::new()));
-            all.as_array_mut().into_iter().for_each(|all| all.push(common.clone().into()));
+            if let Value::Array(all) = member.entry("allOf").or_insert(json!([])) {
+                all.push(common.clone().into());
+            }
             self.node(&member.into())
         });
         Kind::Union(members.collect())
     }
 
-    fn array(&mut self, keywords: &Keywords) -> Result<Kind, String> {
-        let items = keywords.get("items");
+    fn array(&mut self, id: Id, keywords: &Keywords) -> Result<Kind, SchemaFault> {
         let len = scalar::length(keywords, "minItems", "maxItems")?;
-        if let Some(Value::Array(positions)) = keywords.get("prefixItems").or(items) {
-            if items.is_some_and(Value::is_object) || !len.allows(positions.len()) {
-                return Err("a tuple must have one schema for each of its items".into());
-            }
-            if keywords.get("uniqueItems") == Some(&Value::Bool(true)) {
-                self.faults.push("`uniqueItems` is not supported on a tuple".into());
-            }
-            return Ok(Kind::Tuple(positions.iter().map(|it| self.node(it)).collect()));
-        }
-        let item = items.map_or(ANY, |item| self.node(item));
         let unique = keywords.get("uniqueItems") == Some(&Value::Bool(true));
+        // Before draft 2020-12, a tuple's positions were listed under `items`.
+        let [first, rest] = if keywords.contains_key("prefixItems") {
+            ["prefixItems", "items"]
+        } else {
+            ["items", "additionalItems"]
+        };
+        let item = match keywords.get(first) {
+            Some(Value::Array(positions)) => {
+                let has_more = keywords.get(rest).is_some_and(|more| *more != false);
+                if !has_more && !unique && len.allows(positions.len()) {
+                    return Ok(Kind::Tuple(positions.iter().map(|item| self.node(item)).collect()));
+                }
+                self.leave_unmodelled(id, keywords, &[first, rest]);
+                ANY
+            }
+            Some(item) => self.node(item),
+            None => ANY,
+        };
         let enforce_length = keywords.get("x-enforce-length") == Some(&Value::Bool(true));
         Ok(Kind::List(List { item, len, enforce_length, unique }))
     }
-
-    fn object(&mut self, keywords: &Keywords) -> Result<Kind, String> {
-        let others = keywords.get("additionalProperties").or(keywords.get("unevaluatedProperties"));
-        let closed = others == Some(&Value::Bool(false));
-        let patterns = keywords.get("patternProperties").and_then(Value::as_object);
-        let patterns: Vec<_> = patterns.into_iter().flatten().collect();
-        let required = strings(keywords.get("required"));
-        let len = scalar::length(keywords, "minProperties", "maxProperties")?;
-        let (mut key, value) = match (&patterns[..], others) {
-            ([], others) => (serde_json::json!({}), others.filter(|_| !closed)),
-            (&[(pattern, value)], None | Some(Value::Bool(false))) => {
-                (serde_json::json!({ "pattern": pattern }), Some(value))
-            }
-            _ => return Err("`patternProperties` takes one pattern and no other keys".into()),
-        };
-        let value = value.map(|value| self.node(value));
-
-        let properties = match keywords.get("properties") {
-            Some(Value::Object(properties)) => properties,
-            Some(other) => return Err(format!("`properties` takes an object, not {other}")),
-            None if required.is_empty() && (value.is_some() || !closed) => {
-                key["type"] = "string".into();
-                key["allOf"] = keywords.get("propertyNames").into_iter().cloned().collect();
-                return Ok(Kind::Map(Map {
-                    key: self.node(&key),
-                    value: value.unwrap_or(ANY),
-                    len,
-                }));
-            }
-            None => &Keywords::new(),
-        };
-        if value.is_some() && (!patterns.is_empty() || keywords.contains_key("propertyNames")) {
-            self.faults.push("a rule on keys is not supported beside named fields".into());
-        }
-        let is_required: HashSet<_> = required.iter().collect();
-        let mut seen: HashSet<_> = properties.keys().collect();
-        let undeclared = required.iter().filter(|name| seen.insert(name));
-        let undeclared = undeclared.map(|name| (name, &Value::Bool(true)));
-        let fields = properties.iter().chain(undeclared).map(|(name, schema)| Field {
-            name: name.clone(),
-            label: format!("{}:", Value::from(&name[..])),
-            node: self.node(schema),
-            required: is_required.contains(name),
-            default: schema.get("default").cloned(),
-            description: schema.as_object().and_then(|it| text(it, "description")),
-            aliases: strings(schema.get("x-aliases")),
-        });
-        let others =
-            value.map_or(if closed { Others::Refused } else { Others::Dropped }, Others::Kept);
-        Ok(Kind::Object(Object { len, ..Object::new(fields.collect(), others) }))
-    }
 }
 
-/// The type that a schema without `type` is plainly about.
-fn implied_type(keywords: &Keywords) -> &'static str {
-    let type_of = |key: &String| match key.as_str() {
+/// The type of value that a keyword is about. A schema without `type` is taken to mean that type.
+fn type_constrained_by(key: &str) -> Option<&'static str> {
+    match key {
         "properties"
         | "additionalProperties"
         | "patternProperties"
+        | "unevaluatedProperties"
         | "required"
         | "propertyNames"
         | "minProperties"
@@ -301,8 +337,7 @@ fn implied_type(keywords: &Keywords) -> &'static str {
             Some("number")
         }
         _ => None,
-    };
-    keywords.keys().find_map(type_of).unwrap_or_default()
+    }
 }
 
 fn text(keywords: &Keywords, key: &str) -> Option<String> {

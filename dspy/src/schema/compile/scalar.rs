@@ -2,41 +2,56 @@
 
 use std::ops::Bound;
 
-use regex::Regex;
 use serde_json::{Number, Value};
 
 use super::merge::listed;
-use super::{Keywords, strings, text};
-use crate::schema::node::{Choice, Choices, Float, Integer, Kind, Length, Text};
+use super::{Keywords, SchemaFault, strings};
+use crate::schema::node::{Choice, Choices, Float, Integer, Length, Text};
 
-pub(super) fn choices(
-    keywords: &Keywords,
-    faults: &mut Vec<String>,
-) -> Result<Option<Kind>, String> {
-    let choice =
-        |value: &Value| Choice { value: value.clone(), description: None, aliases: Vec::new() };
-    let mut list: Vec<_> = match (keywords.get("const"), keywords.get("enum")) {
-        (Some(value), _) => vec![choice(value)],
-        (None, Some(Value::Array(values))) => values.iter().map(choice).collect(),
-        (None, Some(other)) => return Err(format!("`enum` takes a list, not {other}")),
-        (None, None) => return Ok(None),
+/// The values of `const` or `enum` that meet the keywords beside them.
+pub(super) fn choices(keywords: &Keywords, strings_allowed: &Text) -> Result<Choices, SchemaFault> {
+    let values = match (keywords.get("const"), keywords.get("enum")) {
+        (Some(value), Some(values)) if !listed(values).contains(value) => &[],
+        (Some(value), _) => std::slice::from_ref(value),
+        (None, Some(Value::Array(values))) => values,
+        (None, _) => return Err(SchemaFault("`enum` takes a list".into())),
     };
-    let (numbers, texts) = (float(keywords)?, string(keywords, faults)?);
-    let listed = keywords.get("const").and(keywords.get("enum")).map(listed);
-    let meets_the_rest = |value: &Value| match (value.as_f64(), value.as_str()) {
-        _ if listed.is_some_and(|values| !values.contains(value)) => false,
-        (Some(number), _) => numbers.allows(number),
-        (_, Some(text)) => texts.len.allows(text.chars().count()) && texts.matches(text),
+    let numbers_allowed = float(keywords)?;
+    let has_type = |value: &Value, name: &Value| {
+        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
+        name == type_name(value) || name == "integer" && is_whole
+    };
+    let types = keywords.get("type").map(listed);
+    let is_allowed = |value: &&Value| match value {
+        _ if types.is_some_and(|names| !names.iter().any(|name| has_type(value, name))) => false,
+        Value::Number(number) => number.as_f64().is_some_and(|real| numbers_allowed.allows(real)),
+        Value::String(text) => {
+            strings_allowed.len.allows(text.chars().count()) && strings_allowed.matches(text)
+        }
         _ => true,
     };
-    list.retain(|choice| meets_the_rest(&choice.value));
+    let choice =
+        |value: &Value| Choice { value: value.clone(), description: None, aliases: Vec::new() };
+    let mut list: Vec<_> = values.iter().filter(is_allowed).map(choice).collect();
     if let [only] = &mut list[..] {
         only.aliases = strings(keywords.get("x-aliases"));
     }
-    Ok(Some(Kind::Enum(Choices::new(list))))
+    Ok(Choices::new(list))
 }
 
-pub(super) fn integer(keywords: &Keywords) -> Result<Integer, String> {
+/// The name of a value's type in JSON Schema. An integer is a `number`.
+pub(super) fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+pub(super) fn integer(keywords: &Keywords) -> Result<Integer, SchemaFault> {
     let natural = match keywords.get("format").and_then(Value::as_str).unwrap_or_default() {
         "int8" => (i8::MIN.into(), i8::MAX.into()),
         "int16" => (i16::MIN.into(), i16::MAX.into()),
@@ -48,17 +63,18 @@ pub(super) fn integer(keywords: &Keywords) -> Result<Integer, String> {
         "uint64" | "uint" => (0, u64::MAX.into()),
         _ => (i64::MIN.into(), u64::MAX.into()),
     };
-    let whole = |key, round: fn(f64) -> f64| -> Result<Option<i128>, String> {
+    let whole = |key, round: fn(f64) -> f64| -> Result<Option<i128>, SchemaFault> {
         let bound = number(keywords, key)?;
-        Ok(bound.and_then(|it| it.as_i128().or(it.as_f64().map(|it| round(it) as i128))))
+        Ok(bound
+            .and_then(|bound| bound.as_i128().or(bound.as_f64().map(|real| round(real) as i128))))
     };
     let lows = [
         whole("minimum", f64::ceil)?,
-        whole("exclusiveMinimum", f64::floor)?.map(|it| it.saturating_add(1)),
+        whole("exclusiveMinimum", f64::floor)?.map(|bound| bound.saturating_add(1)),
     ];
     let highs = [
         whole("maximum", f64::floor)?,
-        whole("exclusiveMaximum", f64::ceil)?.map(|it| it.saturating_sub(1)),
+        whole("exclusiveMaximum", f64::ceil)?.map(|bound| bound.saturating_sub(1)),
     ];
     Ok(Integer {
         min: lows.into_iter().flatten().fold(natural.0, i128::max),
@@ -68,9 +84,9 @@ pub(super) fn integer(keywords: &Keywords) -> Result<Integer, String> {
     })
 }
 
-pub(super) fn float(keywords: &Keywords) -> Result<Float, String> {
+pub(super) fn float(keywords: &Keywords) -> Result<Float, SchemaFault> {
     let bound = |inclusive, exclusive, is_tighter: fn(&f64, &f64) -> bool| {
-        Ok::<_, String>(match (real(keywords, inclusive)?, real(keywords, exclusive)?) {
+        Ok::<_, SchemaFault>(match (real(keywords, inclusive)?, real(keywords, exclusive)?) {
             (Some(inclusive), Some(exclusive)) if is_tighter(&inclusive, &exclusive) => {
                 Bound::Included(inclusive)
             }
@@ -86,29 +102,18 @@ pub(super) fn float(keywords: &Keywords) -> Result<Float, String> {
     })
 }
 
-pub(super) fn string(keywords: &Keywords, faults: &mut Vec<String>) -> Result<Text, String> {
-    let mut patterns = Vec::new();
-    for pattern in keywords.get("pattern").map(listed).unwrap_or_default() {
-        match pattern.as_str().map(Regex::new) {
-            Some(Ok(regex)) => patterns.push(regex),
-            _ => faults.push(format!("the pattern {pattern} is not in the `regex` crate's syntax")),
-        }
-    }
-    let len = length(keywords, "minLength", "maxLength")?;
-    Ok(Text { len, patterns, format: text(keywords, "format") })
-}
-
-pub(super) fn length(keywords: &Keywords, min: &str, max: &str) -> Result<Length, String> {
-    let count = |key| Ok::<_, String>(real(keywords, key)?.map(|count| count as usize));
+pub(super) fn length(keywords: &Keywords, min: &str, max: &str) -> Result<Length, SchemaFault> {
+    let count = |key| Ok::<_, SchemaFault>(real(keywords, key)?.map(|count| count as usize));
     Ok(Length { min: count(min)?.unwrap_or(0), max: count(max)? })
 }
 
-fn number<'a>(keywords: &'a Keywords, key: &str) -> Result<Option<&'a Number>, String> {
-    let read =
-        |value: &'a Value| value.as_number().ok_or(format!("`{key}` takes a number, not {value}"));
+fn number<'a>(keywords: &'a Keywords, key: &str) -> Result<Option<&'a Number>, SchemaFault> {
+    let read = |value: &'a Value| {
+        value.as_number().ok_or_else(|| SchemaFault(format!("`{key}` takes a number, not {value}")))
+    };
     keywords.get(key).map(read).transpose()
 }
 
-fn real(keywords: &Keywords, key: &str) -> Result<Option<f64>, String> {
+fn real(keywords: &Keywords, key: &str) -> Result<Option<f64>, SchemaFault> {
     Ok(number(keywords, key)?.and_then(Number::as_f64))
 }

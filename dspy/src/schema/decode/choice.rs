@@ -4,13 +4,16 @@ use bumpalo::Bump;
 
 use super::root::{Likeness, Root};
 use crate::record::Failure;
-use crate::schema::align::{Aligner, Mode, canonical, same_json};
+use crate::schema::align::{Aligner, Mode, canonical, is_remark, same_json};
 use crate::schema::describe::expectation;
 use crate::schema::echo::{
     has_own_name_for_a_value, has_placeholder, is_broken_template, is_schema, is_template,
 };
 use crate::schema::node::{Graph, Kind};
-use crate::schema::read::{Entry, Fault, Found, Raw, Wanted, excerpt, read_whole, unfenced};
+use crate::schema::read::{
+    Entry, Fault, Found, Raw, Wanted, after_leading_block, excerpt, read_reply, read_whole,
+    unfenced,
+};
 
 /// How many wrappers, such as `{"result": ..}`, may be around an answer.
 const MAX_WRAPPERS: usize = 3;
@@ -51,18 +54,40 @@ pub(super) struct Choice<'g> {
 
 impl<'g> Choice<'g> {
     pub fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
-        let aligner = Aligner::new(graph, mode, len);
-        let (answer, asides, conflict, sketch, miss) = Default::default();
-        Self { graph, root, aligner, answer, asides, conflict, sketch, miss }
+        let mut aligner = Aligner::new(graph, mode, len);
+        aligner.is_reply = true;
+        Self {
+            graph,
+            root,
+            aligner,
+            answer: None,
+            asides: Vec::new(),
+            conflict: None,
+            sketch: None,
+            miss: None,
+        }
     }
 
     /// With no brackets to mark where it starts and ends, the answer has to be the whole reply.
     pub fn scalar(&mut self, text: &str) -> Result<Reading, Fault> {
-        let text = match text.strip_prefix("<think>") {
-            Some(rest) => rest.split_once("</think>").ok_or(Fault::CutOff)?.1,
-            None => text,
-        };
-        Ok(self.aligner.run(&read_whole(unfenced(text), &Bump::new())?))
+        let text = unfenced(after_leading_block(text)?);
+        Ok(self.aligner.run(&read_reply(text, &Bump::new())?))
+    }
+
+    /// The answer, where the whole reply is a scalar that fits. A string is then never searched for
+    /// a list or an object.
+    pub fn fitting_scalar(&mut self, text: &str) -> Option<Reading> {
+        let text = unfenced(after_leading_block(text).ok()?);
+        if text.starts_with(['{', '[']) || !self.root.may_be_scalar() {
+            return None;
+        }
+        match read_reply(text, &Bump::new()) {
+            Ok(raw) => self.aligner.run(&raw).ok().map(Ok),
+            Err(_) if serde_json::from_str::<String>(text).is_ok() => {
+                Some(Err(vec![Failure::new("every backslash to be escaped", excerpt(text))]))
+            }
+            Err(_) => None,
+        }
     }
 
     pub fn among(&mut self, found: &Found) -> Reading {
@@ -90,6 +115,9 @@ impl<'g> Choice<'g> {
             }
             self.miss.get_or_insert_with(failures);
         }
+        if found.bracketed.iter().any(|list| self.may_correct_the_answer(list)) {
+            self.conflict.get_or_insert_with(two_answers);
+        }
         if let Some(failures) = self.conflict.take() {
             return Err(failures);
         }
@@ -101,6 +129,21 @@ impl<'g> Choice<'g> {
             (Some(_), _) => Err(two_answers()),
             (None, Some(failures)) => Err(failures),
             (None, None) => self.whole_reply(unfenced(found.body)),
+        }
+    }
+
+    /// Brackets in prose are never taken for the answer, but they may be a second one.
+    fn may_correct_the_answer(&mut self, list: &Raw) -> bool {
+        let Some((answer, _)) = &self.answer else { return false };
+        let has_numbers = matches!(list, Raw::List([Raw::Number(_), ..]));
+        if self.root.likeness(list) == Likeness::None
+            || has_numbers && !self.root.may_list_numbers()
+        {
+            return false;
+        }
+        match self.aligner.run(list) {
+            Ok(json) => !same_json(answer, &json),
+            Err(_) => has_numbers,
         }
     }
 
@@ -122,7 +165,7 @@ impl<'g> Choice<'g> {
     fn elements(&mut self, elements: &[Entry]) {
         // In `<answer>{"answer": 1}</answer>` the tag is a wrapper that has a field's name.
         if let [(_, Raw::Text(text))] = elements
-            && let Ok(inner @ Raw::Object(_)) = read_whole(unfenced(text), &Bump::new())
+            && let Ok(inner @ Raw::Object(_)) = read_reply(unfenced(text), &Bump::new())
             && self.root.likeness(&inner) == Likeness::Whole
         {
             if let Ok(json) = self.aligner.run(&Raw::Object(elements)) {
@@ -183,6 +226,7 @@ impl<'g> Choice<'g> {
         match raw {
             _ if wrappers == MAX_WRAPPERS => {}
             Raw::List(items) => items.iter().for_each(|item| self.consider(item, wrappers + 1)),
+            Raw::Object(entries) if self.root.is_list() && !self.may_wrap_a_list(entries) => {}
             Raw::Object(entries) => {
                 let may_hold_answer =
                     |key: &str| !NOT_ANSWERS.iter().any(|it| it.eq_ignore_ascii_case(key));
@@ -193,12 +237,19 @@ impl<'g> Choice<'g> {
             _ => {
                 let encoded = raw.text().map(unfenced).filter(|it| it.starts_with(['{', '[', '"']));
                 if let Some(text) = encoded
-                    && let Ok(inner) = read_whole(text, &Bump::new())
+                    && let Ok(inner) = read_reply(text, &Bump::new())
                 {
                     self.consider(&inner, wrappers + 1);
                 }
             }
         }
+    }
+
+    /// Nothing in a list says that it is the answer, so an object around it may hold no other data.
+    fn may_wrap_a_list(&self, entries: &[Entry]) -> bool {
+        let is_count = |key: &str| matches!(key, "count" | "total");
+        let data = entries.iter().filter(|(key, value)| !is_count(key) && !is_remark(key, value));
+        data.count() == 1 && !self.root.is_like_an_item(entries)
     }
 
     /// As in `{"answer": {"answer": 1}}`, where the field itself cannot be an object.
@@ -235,7 +286,7 @@ impl<'g> Choice<'g> {
             _ => None,
         });
         let arena = Bump::new();
-        let raw = match (read_whole(text, &arena), only_field) {
+        let raw = match (read_reply(text, &arena), only_field) {
             (
                 Ok(raw @ (Raw::Null | Raw::Bool(_) | Raw::Number(_) | Raw::Word(_) | Raw::Str(_))),
                 Some((field, Kind::Bool | Kind::Integer(_) | Kind::Float(_) | Kind::Enum(_))),

@@ -9,7 +9,7 @@ use self::choice::Choice;
 use self::root::Root;
 use super::align::Mode;
 use super::node::Graph;
-use super::read::{Fault, scan};
+use super::read::{Fault, final_channel, scan};
 use super::{MAX_DEPTH, MAX_REPLY_BYTES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Failure;
@@ -27,11 +27,15 @@ pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> 
     let text = unquoted.as_deref().map_or(text, str::trim);
     let arena = Bump::with_capacity(text.len());
     let mut choice = Choice::new(graph, &root, mode, text.len());
-    let result = if root.is_scalar() {
-        choice.scalar(text)
-    } else {
-        scan(text, &arena, &root).map(|found| choice.among(&found))
-    };
+    let result = final_channel(text).and_then(|text| {
+        if root.is_scalar() {
+            return choice.scalar(text);
+        }
+        match choice.fitting_scalar(text) {
+            Some(reading) => Ok(reading),
+            None => scan(text, &arena, &root).map(|found| choice.among(&found)),
+        }
+    });
     let failures = match result {
         Ok(Ok(json)) => return Ok(json),
         Ok(Err(failures)) => failures,

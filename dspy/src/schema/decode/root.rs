@@ -1,11 +1,13 @@
 //! What the root of a schema may be, and how much a value looks like it.
 
-use crate::schema::node::{Graph, Kind, Object};
-use crate::schema::read::{Raw, Wanted};
+use crate::schema::node::{Graph, Id, Kind, Object, Others};
+use crate::schema::read::{Entry, Raw, Wanted};
 
 /// The shapes that the answer may have.
 pub(super) struct Root<'g> {
     kinds: Vec<&'g Kind>,
+    /// The shapes that its items may have, where it is a list.
+    item_kinds: Vec<&'g Kind>,
 }
 
 /// How much a value looks like an attempt at the answer.
@@ -20,7 +22,33 @@ pub(super) enum Likeness {
 
 impl<'g> Root<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { kinds: graph.forms_of_root().into_iter().map(|id| &graph[id].kind).collect() }
+        let forms = |id: Id| graph.forms_of(id).into_iter().map(|form| &graph[form].kind);
+        let kinds: Vec<_> = forms(graph.root).collect();
+        let lists = kinds.iter().filter(|kind| matches!(kind, Kind::List(_) | Kind::Tuple(_)));
+        let item_kinds = lists.flat_map(|list| list.children()).flat_map(forms).collect();
+        Self { kinds, item_kinds }
+    }
+
+    /// Whether the answer may be a string, a number or another value without brackets.
+    pub fn may_be_scalar(&self) -> bool {
+        let is_scalar = |kind: &&Kind| {
+            !kind.is_container() && !matches!(kind, Kind::Nullable(_) | Kind::Union(_))
+        };
+        self.kinds.iter().any(is_scalar)
+    }
+
+    /// Whether the answer may be a list of numbers.
+    pub fn may_list_numbers(&self) -> bool {
+        let mut kinds = self.item_kinds.iter().chain(&self.kinds);
+        kinds.any(|kind| match kind {
+            Kind::Enum(choices) => choices.list.iter().any(|choice| choice.value.is_number()),
+            kind => matches!(kind, Kind::Any | Kind::Integer(_) | Kind::Float(_)),
+        })
+    }
+
+    /// Whether the object has a field of the answer's items.
+    pub fn is_like_an_item(&self, entries: &[Entry]) -> bool {
+        entries.iter().any(|(key, _)| has_field(&self.item_kinds, key))
     }
 
     pub fn is_scalar(&self) -> bool {
@@ -33,6 +61,11 @@ impl<'g> Root<'g> {
                 if entries.iter().any(|(key, _)| object.names.find(key).is_some()) =>
             {
                 if object.has_required(entries) { Likeness::Whole } else { Likeness::Part }
+            }
+            (Kind::Object(object), Raw::Object(entries))
+                if matches!(object.others, Others::Kept(_)) && object.has_required(entries) =>
+            {
+                Likeness::Whole
             }
             (Kind::Tagged(union), Raw::Object(entries))
                 if entries.iter().any(|it| it.0 == union.key) =>
@@ -60,14 +93,18 @@ impl<'g> Root<'g> {
 
 impl Wanted for Root<'_> {
     fn has_field(&self, name: &str) -> bool {
-        self.kinds.iter().any(|kind| match kind {
-            Kind::Object(object) => object.names.find(name).is_some(),
-            Kind::Tagged(union) => union.key == name,
-            _ => false,
-        })
+        has_field(&self.kinds, name)
     }
 
     fn is_list(&self) -> bool {
         self.kinds.iter().any(|kind| matches!(kind, Kind::List(_) | Kind::Tuple(_)))
     }
+}
+
+fn has_field(kinds: &[&Kind], name: &str) -> bool {
+    kinds.iter().any(|kind| match kind {
+        Kind::Object(object) => object.names.find(name).is_some(),
+        Kind::Tagged(union) => union.key == name,
+        _ => false,
+    })
 }

@@ -33,7 +33,15 @@ pub(super) struct Reader<'a> {
 
 /// Reads text that is one value and nothing else.
 pub(crate) fn read_whole<'a>(text: &'a str, arena: &'a Bump) -> Result<Raw<'a>, Fault> {
-    let mut reader = Reader::new(text, arena);
+    read_to_end(Reader::new(text, arena))
+}
+
+/// Like [`read_whole`], for text that a model wrote.
+pub(in crate::schema) fn read_reply<'a>(text: &'a str, arena: &'a Bump) -> Result<Raw<'a>, Fault> {
+    read_to_end(Reader { is_reply: true, ..Reader::new(text, arena) })
+}
+
+fn read_to_end(mut reader: Reader<'_>) -> Result<Raw<'_>, Fault> {
     let value = reader.value(b'}')?;
     match reader.peek() {
         Err(Fault::CutOff) => Ok(value),

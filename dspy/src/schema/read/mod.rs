@@ -1,13 +1,17 @@
 //! Reads a model's text into loosely typed values, without yet knowing what they should be.
 
+mod backslash;
 mod json;
+mod reasoning;
 mod scan;
 mod sections;
 mod string;
 
 use std::borrow::Cow;
 
+pub(super) use json::read_reply;
 pub(crate) use json::{Fault, read_whole};
+pub(super) use reasoning::{after_leading_block, final_channel};
 pub(crate) use scan::unfenced;
 pub(super) use scan::{Found, Wanted, scan};
 pub(super) use sections::xml_children;

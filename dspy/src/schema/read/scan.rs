@@ -4,28 +4,14 @@ use bumpalo::Bump;
 
 use super::json::Reader;
 use super::sections::{MarkerStyle, Tag, has_xml_escapes, is_unfilled, marker, starts_marker};
-use super::{Entry, Fault, Raw};
+use super::{Entry, Fault, Raw, reasoning};
 
-const REASONING_TAGS: [&str; 8] = [
-    "think",
-    "thinking",
-    "thought",
-    "thoughts",
-    "reasoning",
-    "reflection",
-    "scratchpad",
-    "analysis",
-];
+/// Words that present what follows them as the answer, as in `The primes are [2, 3]`.
+const PRESENTING_WORDS: [&str; 8] = ["is", "are", "was", "were", "be", "gives", "get", "answer"];
 
-/// What models put around their reasoning where that is no XML tag.
-const REASONING_MARKS: [(&str, &str); 6] = [
-    ("[THINK]", "[/THINK]"),
-    ("◁think▷", "◁/think▷"),
-    ("<seed:think>", "</seed:think>"),
-    ("<|begin_of_thought|>", "<|end_of_thought|>"),
-    ("<|START_THINKING|>", "<|END_THINKING|>"),
-    ("<|channel|>analysis", "<|end|>"),
-];
+/// Labels that a citation follows, as in `Source: [3]`.
+const CITING_WORDS: [&str; 8] =
+    ["source", "sources", "reference", "references", "ref", "citation", "citations", "see"];
 
 const CODE_LANGUAGES: [&str; 16] = [
     "sh",
@@ -59,6 +45,8 @@ pub(in crate::schema) struct Found<'a> {
     pub values: Vec<Raw<'a>>,
     /// Objects of nothing but unquoted words within a line of code, as in `return {total: sum}`.
     pub code: Vec<Raw<'a>>,
+    /// Brackets in prose that may be a citation, a link or an index, as in `the report [3] says`.
+    pub bracketed: Vec<Raw<'a>>,
     pub markers: Vec<Entry<'a>>,
     pub elements: Vec<Entry<'a>>,
     /// JSON that does not parse: its text, its text from the fault on, and what was expected.
@@ -119,8 +107,13 @@ impl<'a> Scanner<'a, '_> {
 
     fn step(&mut self) -> Result<(), Fault> {
         let rest = self.rest;
-        if let Some((_, end)) = REASONING_MARKS.iter().find(|(start, _)| rest.starts_with(start)) {
-            self.after_reasoning(rest.split_once(end).ok_or(Fault::CutOff)?.1);
+        if let Some(after) = reasoning::after_marked_block(rest)? {
+            self.after_reasoning(after);
+            return Ok(());
+        }
+        let closes_field = || Tag::parse(rest).is_some_and(|tag| self.wanted.has_field(tag.name));
+        if let Some(after) = reasoning::after_closing_mark(rest).filter(|_| !closes_field()) {
+            self.discard_draft(after);
             return Ok(());
         }
         match rest.as_bytes() {
@@ -150,7 +143,28 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn after_reasoning(&mut self, rest: &'a str) {
-        (self.rest, self.found.body) = (rest, rest);
+        self.rest = rest;
+        self.found.body = rest;
+    }
+
+    /// Some chat templates open the reasoning block themselves, so all before its end was a draft.
+    fn discard_draft(&mut self, rest: &'a str) {
+        self.found = Found::default();
+        self.after_reasoning(rest);
+    }
+
+    /// Where reasoning ends within the next `len` bytes, which are JSON that does not parse. JSON at
+    /// the start of a reply or in a code fence is the answer, whatever it holds.
+    fn end_of_draft(&self, len: usize) -> Option<&'a str> {
+        let before = self.before().trim_end();
+        let is_in_prose = !before.is_empty() && !before.trim_end_matches("json").ends_with("```");
+        let is_first_block = self.found.body.len() == self.text.len();
+        if !is_in_prose || !is_first_block {
+            return None;
+        }
+        reasoning::after_closing_mark(
+            &self.rest[reasoning::find_closing_mark(&self.rest[..len])?..],
+        )
     }
 
     fn marker(&mut self) -> Result<(), Fault> {
@@ -181,14 +195,12 @@ impl<'a> Scanner<'a, '_> {
 
     fn tag(&mut self, tag: &Tag<'a>) -> Result<(), Fault> {
         let is_field = self.wanted.has_field(tag.name);
-        if !is_field && !REASONING_TAGS.iter().any(|it| it.eq_ignore_ascii_case(tag.name)) {
+        if !is_field && !reasoning::is_tag(tag.name) {
             return self.pass(0);
         }
         if tag.is_closing {
-            // Some chat templates open the reasoning block themselves, so all so far was a draft.
             if !is_field {
-                self.found = Found::default();
-                self.after_reasoning(tag.after);
+                self.discard_draft(tag.after);
                 return Ok(());
             }
             return self.pass(0);
@@ -226,6 +238,10 @@ impl<'a> Scanner<'a, '_> {
                 && inside.strip_prefix('"').is_some_and(|key| {
                     key.is_empty() || key.starts_with(|c: char| c.is_alphanumeric() || c == '_')
                 });
+        // Prose in brackets, such as `[Source: almanac]`, starts with a word and has no comma.
+        let is_list = self.wanted.is_list()
+            && rest.starts_with('[')
+            && (!inside.starts_with(char::is_alphabetic) || read.contains(','));
         match result {
             Ok(_) if self.is_fragment(after) && is_json => {
                 return Err(Fault::Expected("one object around all the fields"));
@@ -236,6 +252,10 @@ impl<'a> Scanner<'a, '_> {
                     && entries.iter().all(|(_, value)| matches!(value, Raw::Word(_))) =>
             {
                 self.found.code.push(Raw::Object(entries));
+                self.rest = after;
+            }
+            Ok(list @ Raw::List(items)) if self.may_be_citation(items, after) => {
+                self.found.bracketed.push(list);
                 self.rest = after;
             }
             Ok(value) => {
@@ -249,9 +269,9 @@ impl<'a> Scanner<'a, '_> {
                     || self.wanted.is_list()
                     || unfenced(self.before()).is_empty() =>
             {
-                return Err(Fault::CutOff);
+                self.discard_draft(self.end_of_draft(rest.len()).ok_or(Fault::CutOff)?);
             }
-            Err(Fault::Expected(expected)) if is_json || self.wanted.is_list() => {
+            Err(Fault::Expected(expected)) if is_json || is_list => {
                 // What is nested in broken JSON is a part of it, never an answer of its own.
                 let end = match balanced_len(rest) {
                     Some(len) => len.max(read.len()),
@@ -261,12 +281,39 @@ impl<'a> Scanner<'a, '_> {
                     }
                     None => rest.len(),
                 };
-                self.found.broken.push((&rest[..end], after, expected));
-                self.rest = &rest[end..];
+                if let Some(answer) = self.end_of_draft(end) {
+                    self.discard_draft(answer);
+                } else {
+                    self.found.broken.push((&rest[..end], after, expected));
+                    self.rest = &rest[end..];
+                }
             }
             Err(_) => self.pass(read.len())?,
         }
         Ok(())
+    }
+
+    /// Whether the list just read has no quoted item, and stands in a sentence that does not
+    /// present it as the answer.
+    fn may_be_citation(&self, items: &[Raw], after: &str) -> bool {
+        if !items.iter().all(|item| matches!(item, Raw::Number(_) | Raw::Word(_))) {
+            return false;
+        }
+        let is_markup = |c: char| matches!(c, ' ' | '\t' | '*' | '`' | '$');
+        let before = self.before().trim_end_matches(is_markup);
+        let is_link = after.starts_with(['(', ':']);
+        if before.is_empty() || before.ends_with('\n') || self.found.body.len() == self.rest.len() {
+            // A list of references has a title after each number.
+            return is_link
+                || after.trim_start_matches(is_markup).starts_with(char::is_alphanumeric);
+        }
+        let label = before.trim_end_matches([':', '：']).trim_end_matches(is_markup);
+        let word = label.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+        let is_one_of = |words: &[&str]| words.iter().any(|known| known.eq_ignore_ascii_case(word));
+        let is_presented = before.ends_with([':', '：', '=', '>'])
+            || before.ends_with("```json")
+            || is_one_of(&PRESENTING_WORDS);
+        is_link || !is_presented || is_one_of(&CITING_WORDS)
     }
 
     /// Whether the value just read belongs to an object that lost its first brace or closed early.

@@ -1,9 +1,9 @@
-//! Quoted strings. Valid JSON is never read in another way; repairs apply only where it would be
-//! an error.
+//! Quoted strings. Valid JSON is never read in another way, though a doubtful escape is refused.
+//! Repairs apply only where the text would be an error.
 
 use std::borrow::Cow;
 
-use super::Fault;
+use super::{Fault, backslash};
 
 /// Whether `text` starts with a quotation mark.
 pub(super) fn opens(text: &str) -> bool {
@@ -57,6 +57,7 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
     let mut from = 0;
     loop {
         let (at, mark) = next_mark(body, from, opener).ok_or(Fault::CutOff)?;
+        let since_last_mark = &body[from..at];
         from = at + mark.len_utf8();
         let before = body[..at].chars().next_back();
         let after = &body[from..];
@@ -75,7 +76,9 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
                 return Err(Fault::Expected("quotes inside a string to be escaped"));
             }
             in_pair = false;
-        } else if starts_pair(before, after) {
+        } else if mark == '"' && opener == '"' && closes_low_quote(since_last_mark, next) {
+            // The quote belongs to the text.
+        } else if starts_pair(before, after) || starts_unspaced_pair(before, after, mark) {
             if let Some(len) = closed_by_curly_quote(&body[..at], after) {
                 return Ok((len, '”'));
             }
@@ -121,6 +124,20 @@ fn starts_pair(before: Option<char>, after: &str) -> bool {
         && !after.starts_with("+\"")
 }
 
+/// Chinese, Japanese and Korean put no space before a quotation: `称为"奇迹"的`.
+fn starts_unspaced_pair(before: Option<char>, after: &str, mark: char) -> bool {
+    // With a colon at its end, the quotation would be the next key.
+    let is_key =
+        || after.split(mark).next().is_some_and(|text| text.trim_end().ends_with([':', '：']));
+    before.is_some_and(|c| c >= '\u{2e80}') && after.starts_with(char::is_alphanumeric) && !is_key()
+}
+
+/// Whether a straight quote closes a typographic one, as in `„Ebbe".`, where JSON could not go on.
+fn closes_low_quote(before: &str, next: Option<char>) -> bool {
+    let last_quote = before.chars().rfind(|c| matches!(c, '„' | '“' | '”'));
+    last_quote == Some('„') && next.is_some_and(|c| matches!(c, '.' | '!' | '?' | ';' | '-' | '"'))
+}
+
 /// An inch mark or a plural's apostrophe: `27" monitor`, `the dogs' bowls`.
 fn is_lone_mark(before: Option<char>, after: &str) -> bool {
     before.is_some_and(char::is_alphanumeric)
@@ -134,17 +151,21 @@ fn unescape(content: &str, is_python: bool, is_reply: bool) -> Result<Cow<'_, st
         return Ok(content.into());
     }
     let mut text = String::with_capacity(content.len());
-    let (mut saw_escape, mut saw_literal) = (false, false);
+    let mut saw_escape = false;
+    let mut saw_literal = false;
+    let mut in_formula = false;
     let mut rest = content;
     while let Some((plain, escaped)) = rest.split_once('\\') {
         text.push_str(plain);
+        if is_reply {
+            // `$$` opens a formula just as `$` does.
+            in_formula ^= plain.split(|c| c != '$').filter(|run| !run.is_empty()).count() % 2 == 1;
+            backslash::check(&text, escaped, in_formula)?;
+        }
         let (c, len) = match escaped.as_bytes().first() {
             Some(&quote @ (b'"' | b'\'' | b'/')) => (quote.into(), 1),
             Some(b'\\') => ('\\', 1),
             Some(b'n') => ('\n', 1),
-            Some(b'b' | b'f' | b't' | b'r') if is_reply && starts_latex(escaped) => {
-                return Err(Fault::Expected("a doubled backslash before each LaTeX command"));
-            }
             Some(b't') => ('\t', 1),
             Some(b'r') => ('\r', 1),
             Some(b'b') => ('\u{8}', 1),
@@ -170,29 +191,6 @@ fn unescape(content: &str, is_python: bool, is_reply: bool) -> Result<Cow<'_, st
         return Err(Fault::Expected("every backslash in the string to be escaped"));
     }
     Ok((text + rest).into())
-}
-
-/// As JSON, `\frac` is a form feed and `rac`, which no model means.
-fn starts_latex(escaped: &str) -> bool {
-    const COMMANDS: [&str; 16] = [
-        "bar{",
-        "begin{",
-        "beta",
-        "binom{",
-        "boxed{",
-        "forall",
-        "frac",
-        "rightarrow",
-        "right)",
-        "right]",
-        "text{",
-        "textbf{",
-        "textit{",
-        "tfrac",
-        "theta",
-        "times",
-    ];
-    COMMANDS.iter().any(|command| escaped.starts_with(command))
 }
 
 /// The number written in the `digits` characters after an escape's letter.

@@ -148,9 +148,8 @@ impl Connection {
 }
 
 fn remote(connection: &Arc<Connection>, listed: rmcp::model::Tool) -> Tool {
-    // The server checks the arguments too, so a keyword that cannot be checked here is left to it.
     let json = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
-    let parameters = Schema::of::<()>().edited(|schema| *schema = json);
+    let parameters = Schema::of_remote_tool(json);
     let description = listed.description.map(String::from).or(listed.title).unwrap_or_default();
     let (connection, name) = (Arc::clone(connection), listed.name.into_owned());
     Tool::from_schema(portable(&name), description, parameters, move |_, arguments| {
