@@ -189,7 +189,7 @@ async fn a_tool_without_arguments_takes_none() {
         12
     }
     let tool = now();
-    let context = Context::new(dspy::testing::FakeLm::new());
+    let context = dspy::testing::Scripted::new().context();
     assert_eq!(tool.parameters().json_schema()["properties"], json!({}));
     assert_eq!(
         serde_json::to_value(tool.parameters()).unwrap(),
