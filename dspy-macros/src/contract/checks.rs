@@ -15,7 +15,8 @@ impl Contract<'_> {
     pub(super) fn aliases(&self) -> TokenStream {
         let private = &self.private;
         let aliases = self.fields.iter().filter_map(|field| {
-            let (alias, ty) = (field.alias.as_ref()?, field.serde.ty);
+            let alias = field.alias.as_ref()?;
+            let ty = field.serde.ty;
             let check = self.check_type(ty, ty);
             Some(quote!(type #alias = #private::Checked<#ty, { let _ = || { #check }; true }>;))
         });
@@ -48,7 +49,8 @@ impl Contract<'_> {
         let (private, (first, last)) = (&self.private, types::ends(ty));
         let steps = std::iter::repeat_n(quote!(.step()), types::parts(ty).len() + HIDDEN_LAYERS);
         // The error points at this argument, which spans what the user wrote.
-        let (borrow, walked) = (quote_spanned!(first=> &), Ident::new("walked", last));
+        let borrow = quote_spanned!(first=> &);
+        let walked = Ident::new("walked", last);
         quote! {
             let #walked = #private::walk::<#ty, #with_schema>() #(#steps)*;
             #private::field(#borrow #walked);
@@ -57,9 +59,12 @@ impl Contract<'_> {
 
     /// The impls by which other items' checks know this type.
     pub(super) fn markers(&self) -> TokenStream {
-        let (name, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
+        let name = &self.item.ident;
+        let krate = self.settings.krate;
+        let private = &self.private;
         let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
-        let (key, arguments) = (self.as_key(), self.arguments());
+        let key = self.as_key();
+        let arguments = self.arguments();
         let names = self.is_object().then(|| self.names());
         let object = self.is_object().then(|| {
             quote! {

@@ -9,7 +9,9 @@ use syn::ext::IdentExt;
 
 impl Contract<'_> {
     pub(super) fn constructor(&self) -> TokenStream {
-        let (mut parameters, mut values, mut setters) = (Vec::new(), Vec::new(), Vec::new());
+        let mut parameters = Vec::new();
+        let mut values = Vec::new();
+        let mut setters = Vec::new();
         let vis = &self.item.vis;
         for field in &self.fields {
             let Some(member) = field.ident() else { continue };
@@ -58,7 +60,8 @@ impl Contract<'_> {
             let function = field.default_fn();
             return Some(quote!(Self::#function()));
         }
-        let (attrs, member) = (&field.serde.attrs, &field.serde.member);
+        let attrs = &field.serde.attrs;
+        let member = &field.serde.member;
         match (attrs.default(), self.serde.attrs.default()) {
             (Default::Default, _) => Some(quote!(::core::default::Default::default())),
             (Default::Path(path), _) => Some(quote!(#path())),

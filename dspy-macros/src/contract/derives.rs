@@ -45,7 +45,8 @@ impl Form<'_> {
 
     /// `Self::Variant { a: x, .. }`, which is a pattern or an expression for every style.
     fn with(&self, values: &[impl ToTokens]) -> TokenStream {
-        let (path, members) = (&self.path, self.fields.iter().map(|field| &field.serde.member));
+        let path = &self.path;
+        let members = self.fields.iter().map(|field| &field.serde.member);
         quote!(#path { #(#members: #values),* })
     }
 }
@@ -92,7 +93,8 @@ impl Contract<'_> {
 
     /// The impls of the wire's traits: ours, and the attribute that derives the rest on the twin.
     pub(super) fn wire_traits(&self) -> TokenStream {
-        let (krate, reader) = (self.settings.krate, self.label_reader());
+        let krate = self.settings.krate;
+        let reader = self.label_reader();
         let is_derived = |name: &&str| match *name {
             "Serialize" => self.settings.role != Role::Arguments,
             "Deserialize" => reader.is_none(),
@@ -112,7 +114,8 @@ impl Contract<'_> {
         if self.users_derive("Parameters").is_some() || !self.is_plain() {
             return None;
         }
-        let (name, krate) = (&self.item.ident, self.settings.krate);
+        let name = &self.item.ident;
+        let krate = self.settings.krate;
         let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
         let methods = crate::parameters::methods(krate, &TokenStream::new(), &TokenStream::new());
         Some(quote! {
@@ -133,7 +136,8 @@ impl Contract<'_> {
                 "Clone" => self.clone_method(&forms),
                 _ => self.eq(&forms),
             };
-            let (path, name) = (std_path(name), &self.item.ident);
+            let path = std_path(name);
+            let name = &self.item.ident;
             let generics = self.bounded_by(&path);
             let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
             quote! {
@@ -170,7 +174,8 @@ impl Contract<'_> {
             return vec![Form { path: quote!(Self), name: &self.item.ident, style, fields }];
         }
         let forms = self.variants().iter().map(|variant| {
-            let (name, fields) = (&variant.ident, self.fields_of(&variant.fields));
+            let name = &variant.ident;
+            let fields = self.fields_of(&variant.fields);
             Form { path: quote!(Self::#name), name, style: variant.style, fields }
         });
         forms.collect()
@@ -179,14 +184,15 @@ impl Contract<'_> {
     fn debug(&self, forms: &[Form]) -> TokenStream {
         let private = &self.private;
         let arms = forms.iter().map(|form| {
-            let (name, values) = (form.name.unraw().to_string(), form.bindings("a"));
+            let name = form.name.unraw().to_string();
+            let values = form.bindings("a");
             let start = match form.style {
                 Style::Struct => quote!(debug_struct),
                 _ => quote!(debug_tuple),
             };
             let fields = form.fields.iter().zip(&values).map(|(field, value)| {
-                let (label, ty) =
-                    (field.ident().map(|i| i.unraw().to_string()).into_iter(), field.ty());
+                let label = field.ident().map(|i| i.unraw().to_string()).into_iter();
+                let ty = field.ty();
                 quote!(.field(#(#label,)* #private::debug::<#ty>(#value)))
             });
             let pattern = form.with(&values);
@@ -207,7 +213,8 @@ impl Contract<'_> {
                 let ty = field.ty();
                 quote!(#private::clone::<#ty>(#value))
             });
-            let (pattern, copy) = (form.with(&values), form.with(&clones.collect::<Vec<_>>()));
+            let pattern = form.with(&values);
+            let copy = form.with(&clones.collect::<Vec<_>>());
             quote!(#pattern => #copy,)
         });
         quote!(fn clone(&self) -> Self { match self { #(#arms)* } })
@@ -216,8 +223,10 @@ impl Contract<'_> {
     fn eq(&self, forms: &[Form]) -> TokenStream {
         let private = &self.private;
         let arms = forms.iter().map(|form| {
-            let (ours, theirs) = (form.bindings("a"), form.bindings("b"));
-            let (left, right) = (form.with(&ours), form.with(&theirs));
+            let ours = form.bindings("a");
+            let theirs = form.bindings("b");
+            let left = form.with(&ours);
+            let right = form.with(&theirs);
             let types = form.fields.iter().map(|field| field.ty());
             quote!((#left, #right) => true #(&& #private::eq::<#types>(#ours, #theirs))*,)
         });

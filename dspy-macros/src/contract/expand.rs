@@ -8,7 +8,8 @@ use syn::{DeriveInput, parse_quote};
 
 impl Contract<'_> {
     pub(super) fn expand(&self) -> TokenStream {
-        let (name, generics) = (&self.item.ident, &self.item.generics);
+        let name = &self.item.ident;
+        let generics = &self.item.generics;
         let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
 
         let constraints: Vec<_> = self
@@ -20,7 +21,8 @@ impl Contract<'_> {
         let transforms: Vec<_> = constraints.iter().map(|c| c.transforms.as_slice()).collect();
 
         let defaults = self.fields.iter().filter_map(|field| {
-            let (name, ty) = (field.default_fn(), field.ty());
+            let name = field.default_fn();
+            let ty = field.ty();
             let value = field.options.default.as_ref()?.expand(&ty, &self.private);
             Some(quote!(fn #name() -> #ty { #value }))
         });
@@ -40,10 +42,13 @@ impl Contract<'_> {
         let methods = (!methods.is_empty())
             .then(|| quote!(impl #impl_generics #name #ty_generics #where_clause { #methods }));
 
-        let (item, aliases) = (self.real_item(), self.aliases());
-        let (std_traits, overlaps) = (self.std_impls(), self.overlap_checks());
+        let item = self.real_item();
+        let aliases = self.aliases();
+        let std_traits = self.std_impls();
+        let overlaps = self.overlap_checks();
         let markers = (self.settings.role == Role::Type).then(|| {
-            let (markers, parameters) = (self.markers(), self.parameters());
+            let markers = self.markers();
+            let parameters = self.parameters();
             quote!(#markers #parameters)
         });
         quote! {
@@ -55,7 +60,8 @@ impl Contract<'_> {
 
     fn real_item(&self) -> DeriveInput {
         let mut item = self.item.clone();
-        let (private, derives) = (&self.private, self.real_derives());
+        let private = &self.private;
+        let derives = self.real_derives();
         item.attrs.retain(|attr| !attr.path().is_ident("derive"));
         if !derives.is_empty() {
             item.attrs.insert(0, attrs::list("derive", quote!(#(#derives),*)));
@@ -72,7 +78,8 @@ impl Contract<'_> {
 
     /// Impls that let the rest of the crate be checked while this item has an error.
     fn stubs(&self) -> TokenStream {
-        let (name, krate) = (&self.item.ident, self.settings.krate);
+        let name = &self.item.ident;
+        let krate = self.settings.krate;
         let (impl_generics, ty_generics, where_clause) = self.item.generics.split_for_impl();
         let mut with_de = self.item.generics.clone();
         with_de.params.insert(0, parse_quote!('__de));

@@ -9,7 +9,8 @@ use quote::quote;
 impl Contract<'_> {
     /// The constant that lists this struct's names.
     pub(super) fn names(&self) -> TokenStream {
-        let (private, fields) = (&self.private, self.fields.iter());
+        let private = &self.private;
+        let fields = self.fields.iter();
         let own = fields.clone().filter_map(|field| field.wire()?.name);
         let inner = fields.filter_map(|field| self.flattened_names(field));
         quote!(const NAMES: #private::Names = #private::Names(&[#(#own),*], &[#(#inner),*]);)
@@ -31,7 +32,9 @@ impl Contract<'_> {
     }
 
     fn clash(&self, flat: &Field, brought: &TokenStream, other: &Field) -> Option<TokenStream> {
-        let (private, source, other_wire) = (&self.private, flat.ident()?, other.wire()?);
+        let private = &self.private;
+        let source = flat.ident()?;
+        let other_wire = other.wire()?;
         let (names, shared) = match &other_wire.name {
             Some(name) => (quote!(#private::Names(&[#name], &[])), format!("\"{name}\"")),
             // Each pair of flattened fields is compared once.
@@ -47,7 +50,8 @@ impl Contract<'_> {
     }
 
     fn flattened_names(&self, field: &Field) -> Option<TokenStream> {
-        let (private, ty) = (&self.private, field.ty());
+        let private = &self.private;
+        let ty = field.ty();
         let is_known = !field.is_custom && !types::is_generic(&ty, &self.item.generics);
         (field.serde.attrs.flatten() && is_known)
             .then(|| quote!(({ use #private::Foreign as _; #private::NamesOf::<#ty>::NAMES })))

@@ -62,10 +62,14 @@ impl Contract<'_> {
         if !is_plain_labels {
             return None;
         }
-        let (ident, krate, private) = (&self.item.ident, self.settings.krate, &self.private);
+        let ident = &self.item.ident;
+        let krate = self.settings.krate;
+        let private = &self.private;
         let name = self.serde.attrs.name().deserialize_name().to_string();
-        let labels =
-            self.variants().iter().map(|it| it.attrs.name().deserialize_name().to_string());
+        let labels = self
+            .variants()
+            .iter()
+            .map(|variant| variant.attrs.name().deserialize_name().to_string());
         let variants = self.variants().iter().map(|variant| &variant.ident);
         Some(quote! {
             #[automatically_derived]

@@ -88,7 +88,8 @@ pub fn expand(mut item: DeriveInput, settings: &Settings, errors: &mut Errors) -
     contract.validate(errors);
     contract.is_broken = errors.count() > before || !parsed.borrowed.is_empty();
 
-    let (borrowed, tokens) = (&parsed.borrowed, contract.expand());
+    let borrowed = &parsed.borrowed;
+    let tokens = contract.expand();
     let fields = contract.fields.iter().filter_map(Field::wire).collect();
     Expansion { tokens: quote!(#borrowed #tokens), fields }
 }
@@ -182,7 +183,9 @@ impl<'a> Field<'a> {
         parsed: &'a parse::ParsedField,
         generics: &syn::Generics,
     ) -> Self {
-        let (ty, options, is_custom) = (serde.ty, &parsed.options, parsed.is_custom);
+        let ty = serde.ty;
+        let options = &parsed.options;
+        let is_custom = parsed.is_custom;
         let needs_alias =
             !is_custom && !crate::types::is_plain(ty) && !crate::types::is_generic(ty, generics);
         let alias = needs_alias.then(|| format_ident!("__Field{id}"));

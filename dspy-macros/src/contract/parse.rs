@@ -93,7 +93,8 @@ fn remove_repeated(item: &mut DeriveInput, errors: &mut Errors) {
     let groups = match &mut item.data {
         Data::Struct(data) => vec![&mut data.fields],
         Data::Enum(data) => {
-            let (mut seen, all) = (HashSet::new(), take(&mut data.variants).into_iter());
+            let mut seen = HashSet::new();
+            let all = take(&mut data.variants).into_iter();
             data.variants = all.filter(|variant| is_new(&mut seen, &variant.ident)).collect();
             data.variants.iter_mut().map(|variant| &mut variant.fields).collect()
         }
@@ -101,7 +102,8 @@ fn remove_repeated(item: &mut DeriveInput, errors: &mut Errors) {
     };
     for fields in groups {
         if let Fields::Named(fields) = fields {
-            let (mut seen, all) = (HashSet::new(), take(&mut fields.named).into_iter());
+            let mut seen = HashSet::new();
+            let all = take(&mut fields.named).into_iter();
             fields.named =
                 all.filter(|f| f.ident.iter().all(|name| is_new(&mut seen, name))).collect();
         }

@@ -11,7 +11,8 @@ use syn::{Attribute, Data, DeriveInput, Type, parse_quote};
 impl Contract<'_> {
     /// `transforms` holds each field's constraints.
     pub(super) fn twin(&self, transforms: &[&[TokenStream]]) -> TokenStream {
-        let (krate, private) = (self.settings.krate, &self.private);
+        let krate = self.settings.krate;
+        let private = &self.private;
         let mut twin = self.item.clone();
         attrs::retain(&mut twin, attrs::is_wire);
         self.annotate_container(&mut twin);
@@ -43,7 +44,9 @@ impl Contract<'_> {
     }
 
     fn annotate_container(&self, twin: &mut DeriveInput) {
-        let (krate, private, own) = (self.settings.krate, &self.private, &self.item.attrs);
+        let krate = self.settings.krate;
+        let private = &self.private;
+        let own = &self.item.attrs;
         twin.attrs.extend(self.type_tag());
         for (name, path) in [("serde", quote!(serde)), ("schemars", quote!(schemars))] {
             if attrs::find(own, name, "crate").is_none() {
@@ -123,9 +126,11 @@ impl Contract<'_> {
     }
 
     fn annotate_field(&self, field: &Field, copy: &mut syn::Field, is_payload: bool) {
-        let (krate, private) = (self.settings.krate, &self.private);
+        let krate = self.settings.krate;
+        let private = &self.private;
         let attrs = &field.serde.attrs;
-        let (mut serde, mut schemars) = (Vec::new(), Vec::new());
+        let mut serde = Vec::new();
+        let mut schemars = Vec::new();
 
         if let Some(alias) = &field.alias {
             copy.ty = Type::Verbatim(alias.to_token_stream());
@@ -145,7 +150,8 @@ impl Contract<'_> {
             }
         }
         if field.options.default.is_some() {
-            let (name, function) = (&self.item.ident, field.default_fn());
+            let name = &self.item.ident;
+            let function = field.default_fn();
             let (_, ty_generics, _) = self.item.generics.split_for_impl();
             let turbofish = ty_generics.as_turbofish();
             let path = quote!(#name #turbofish::#function).to_string();
@@ -183,7 +189,8 @@ impl Contract<'_> {
 
     /// Whether the field must be present, and could be an `Option`, which schemars lets go missing.
     fn may_wrongly_be_optional(&self, field: &Field) -> bool {
-        let (attrs, ty) = (&field.serde.attrs, field.serde.ty);
+        let attrs = &field.serde.attrs;
+        let ty = field.serde.ty;
         let own = &field.serde.original.attrs;
         let may_be_omitted = self.has_default(field)
             || attrs.skip_serializing_if().is_some()

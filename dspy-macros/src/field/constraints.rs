@@ -82,7 +82,8 @@ impl Limits {
 
     /// Asserts `min <= max` where one is a constant. Two literals were compared already.
     fn assert_order(&self, generics: &Generics, private: &TokenStream) -> Option<TokenStream> {
-        let (min, max) = (self.min.as_ref()?, self.max.as_ref()?);
+        let min = self.min.as_ref()?;
+        let max = self.max.as_ref()?;
         if Number::of(&min.value).is_some() && Number::of(&max.value).is_some() {
             return None;
         }

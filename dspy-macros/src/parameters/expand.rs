@@ -6,7 +6,8 @@ use syn::ext::IdentExt;
 use syn::{DeriveInput, Generics, Member, parse_quote};
 
 pub fn parameters(item: &DeriveInput, program: &Program) -> TokenStream {
-    let (name, krate) = (&item.ident, &program.krate);
+    let name = &item.ident;
+    let krate = &program.krate;
     let generics = bounds(item, program);
     let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
     let methods =
@@ -45,7 +46,8 @@ fn body(Program { krate, forms }: &Program, method: &TokenStream) -> TokenStream
             };
             quote!(#krate::__private::part::<#ty>(#name).#method(#value, __path, __visit);)
         });
-        let (path, members) = (&form.path, form.fields.iter().map(|(member, _)| member));
+        let path = &form.path;
+        let members = form.fields.iter().map(|(member, _)| member);
         quote!(if let #path { #(#members: #values,)* .. } = self { #(#visits)* })
     });
     arms.collect()

@@ -26,8 +26,10 @@ pub fn expand(input: TokenStream) -> TokenStream {
 
 /// Declares the three names, with erroneous types that cause no more errors where they are used.
 fn stub(Head { args, vis, name, .. }: &Head, error: &syn::Error) -> TokenStream {
-    let (input, output) = (format_ident!("{name}Input"), format_ident!("{name}Output"));
-    let (error, krate) = (error.to_compile_error(), crate::signature::crate_path(args.clone()));
+    let input = format_ident!("{name}Input");
+    let output = format_ident!("{name}Output");
+    let error = error.to_compile_error();
+    let krate = crate::signature::crate_path(args.clone());
     quote! {
         #vis struct #name;
         #vis type #input = #krate::__private::Checked<(), { #error }>;

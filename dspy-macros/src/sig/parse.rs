@@ -72,7 +72,8 @@ pub fn fields(input: ParseStream, name: &Ident) -> Result<Vec<TokenStream>> {
 /// The fields up to `->` or the end, and the span of the last one's name.
 fn side(input: ParseStream, mark: &TokenStream) -> Result<(Vec<TokenStream>, Option<Span>)> {
     let is_over = || input.is_empty() || input.peek(Token![->]);
-    let (mut fields, mut last) = (Vec::new(), None);
+    let mut fields = Vec::new();
+    let mut last = None;
     while !is_over() {
         let attrs = Attribute::parse_outer(input)?;
         let name = field_name(input)?;

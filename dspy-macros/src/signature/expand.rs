@@ -28,7 +28,8 @@ pub fn signature(
     }
     let input = side(item, "Input", sides.inputs);
     let output = side(item, "Output", sides.outputs);
-    let (input_ty, output_ty) = (type_of(&input), type_of(&output));
+    let input_ty = type_of(&input);
+    let output_ty = type_of(&output);
     let input = contract::expand(input, &args.settings(Role::Input), errors);
     let output = contract::expand(output, &args.settings(Role::Output), errors);
 
@@ -46,7 +47,8 @@ pub fn signature(
         }
     });
 
-    let (name, krate) = (&item.ident, &args.krate);
+    let name = &item.ident;
+    let krate = &args.krate;
     let mut generics = item.generics.clone();
     if !generics.params.is_empty() {
         let bounds = quote! {
@@ -62,8 +64,10 @@ pub fn signature(
     }
     let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
     let instruction = docs::text(&item.attrs).unwrap_or_else(|| quote!(""));
-    let (label, marker) = (name.unraw().to_string(), marker(item));
-    let (input, output) = (input.tokens, output.tokens);
+    let label = name.unraw().to_string();
+    let marker = marker(item);
+    let input = input.tokens;
+    let output = output.tokens;
     quote! {
         #marker
         #input

@@ -22,7 +22,8 @@ pub fn compile(
 
     let names: Vec<String> = inputs.iter().map(|input| input.ident.unraw().to_string()).collect();
     let mut used = vec![false; inputs.len()];
-    let (mut compiled, mut unknown) = (String::new(), Vec::new());
+    let mut compiled = String::new();
+    let mut unknown = Vec::new();
     for piece in pieces {
         match piece {
             Piece::Text(text) => compiled.push_str(text),

@@ -21,7 +21,9 @@ impl ToolFn {
         let item = parse_quote!(struct __Arguments { #(#fields),* });
         let arguments = contract::expand(item, &settings, errors).tokens;
 
-        let (name, description, call) = (&self.name, &self.description, self.call(krate));
+        let name = &self.name;
+        let description = &self.description;
+        let call = self.call(krate);
         let share = self.receiver.as_ref().map(|_| quote!(let __this = __this.clone();));
         let private = quote!(#krate::__private);
         // An error about `Send` points at this block.
@@ -43,8 +45,10 @@ impl ToolFn {
     }
 
     fn call(&self, krate: &Path) -> TokenStream {
-        let (callee, private) = (&self.callee, quote!(#krate::__private));
-        let values = self.receiver.iter().chain(self.parameters.iter().map(|it| &it.value));
+        let callee = &self.callee;
+        let private = quote!(#krate::__private);
+        let values =
+            self.receiver.iter().chain(self.parameters.iter().map(|parameter| &parameter.value));
         let wait = self.is_async.then(|| quote!(.await));
         // Errors about the result point at this, which spans the user's return type.
         let (first, last) = ends(&self.result);

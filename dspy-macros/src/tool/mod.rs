@@ -28,7 +28,10 @@ pub fn attribute(args: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#errors #function);
     }
 
-    let (vis, ident, krate, name) = (&function.vis, &function.sig.ident, &args.krate, &tool.name);
+    let vis = &function.vis;
+    let ident = &function.sig.ident;
+    let krate = &args.krate;
+    let name = &tool.name;
     let value = tool.expand(krate, &mut errors);
     quote! {
         #errors

@@ -20,7 +20,7 @@ pub struct Parameter {
 
 impl Parameter {
     pub fn take(typed: &mut PatType, owner: Option<&Owner>, errors: &mut Errors) -> Option<Self> {
-        let is_ours = |attr: &mut Attribute| !LINTS.iter().any(|it| attr.path().is_ident(it));
+        let is_ours = |attr: &mut Attribute| !LINTS.iter().any(|lint| attr.path().is_ident(lint));
         let mut attrs: Vec<_> = typed.attrs.extract_if(.., is_ours).collect();
         if is_context(&typed.ty) {
             return Some(Self { field: None, value: quote!(&__cx) });
@@ -36,7 +36,8 @@ impl Parameter {
             return None;
         }
         // The underscore is for rustc's lint, not for the model.
-        if let Some(name) = ident.unraw().to_string().strip_prefix('_').filter(|it| !it.is_empty())
+        if let Some(name) =
+            ident.unraw().to_string().strip_prefix('_').filter(|name| !name.is_empty())
             && attrs::find(&attrs, "serde", "rename").is_none()
         {
             attrs.push(attrs::list("serde", quote!(rename = #name)));

@@ -58,7 +58,8 @@ impl ToolFn {
 
         let before = errors.count();
         check_signature(sig, errors);
-        let (mut receiver, mut parameters) = (None, Vec::new());
+        let mut receiver = None;
+        let mut parameters = Vec::new();
         for input in &mut sig.inputs {
             match input {
                 FnArg::Receiver(this) => receiver = pass_self(this, owner.is_some(), errors),
@@ -114,7 +115,9 @@ impl Args {
 }
 
 fn check_signature(sig: &Signature, errors: &mut Errors) {
-    for param in sig.generics.params.iter().filter(|it| !matches!(it, GenericParam::Lifetime(_))) {
+    for param in
+        sig.generics.params.iter().filter(|param| !matches!(param, GenericParam::Lifetime(_)))
+    {
         errors.at(
             crate::types::param_name(param),
             "a tool has one schema, so it cannot be generic; use a concrete type, or a \
@@ -128,7 +131,7 @@ fn check_signature(sig: &Signature, errors: &mut Errors) {
 
 fn pass_self(this: &Receiver, is_in_toolset: bool, errors: &mut Errors) -> Option<TokenStream> {
     let words: Vec<String> = words(this.to_token_stream());
-    let has = |word: &str| words.iter().any(|it| it == word);
+    let has = |word: &str| words.iter().any(|known| known == word);
     let message = if !is_in_toolset {
         "a tool that takes `self` belongs to a toolset; put `#[toolset]` on this `impl` block"
     } else if has("Arc") {

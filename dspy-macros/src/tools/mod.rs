@@ -21,8 +21,8 @@ impl Entry {
             Expr::Group(group) => Self::of(*group.expr),
             Expr::Range(ExprRange { start: None, end: Some(end), .. }) => Self::Value(*end),
             // A capital starts the name of a unit struct or a constant.
-            Expr::Path(it) if !last_name(&it.path).starts_with(char::is_uppercase) => {
-                Self::Function(it.path)
+            Expr::Path(function) if !last_name(&function.path).starts_with(char::is_uppercase) => {
+                Self::Function(function.path)
             }
             other => Self::Value(other),
         }
@@ -61,7 +61,8 @@ fn list(krate: &TokenTree, entries: &[Entry]) -> TokenStream {
             statements.extend(match (earlier, entry) {
                 (Entry::Function(earlier), Entry::Function(path)) => {
                     let names = |ty| quote!(#private::Names(<#ty as #krate::IntoTools>::NAMES, &[]));
-                    let (left, right) = (names(earlier), names(path));
+                    let left = names(earlier);
+let right = names(path);
                     let earlier = earlier.to_token_stream().to_string().replace(' ', "");
                     let message = format!(
                         "this tool has the same name as `{earlier}` before it; remove one, or rename \

@@ -76,7 +76,8 @@ impl Range {
     pub fn narrowed(self, min: Option<Bound>, max: Option<Bound>) -> Keywords {
         let min = min.map(|min| if self.is_above(min) { self.min } else { min });
         let max = max.map(|max| if self.is_below(max) { self.max } else { max });
-        let (min, max) = (min.and_then(Bound::to_json), max.and_then(Bound::to_json));
+        let min = min.and_then(Bound::to_json);
+        let max = max.and_then(Bound::to_json);
         Keywords(vec![("minimum", min), ("maximum", max)])
     }
 }

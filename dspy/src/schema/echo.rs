@@ -45,7 +45,7 @@ pub(super) fn is_broken_template(text: &str) -> bool {
 /// As in `{"name": "<name>"}`.
 pub(super) fn has_own_name_for_a_value(raw: &Raw) -> bool {
     let is_unfilled = |key: &str, text: &str| {
-        text.strip_prefix('<').and_then(|it| it.strip_suffix('>')) == Some(key)
+        text.strip_prefix('<').and_then(|inside| inside.strip_suffix('>')) == Some(key)
     };
     matches!(raw, Raw::Object(entries)
         if entries.iter().any(|(key, value)| value.text().is_some_and(|text| is_unfilled(key, text))))

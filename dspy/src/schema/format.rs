@@ -68,8 +68,8 @@ fn is_time(text: &str) -> bool {
     let Some((clock, rest)) = text.split_at_checked(8) else { return false };
     let zone = rest
         .strip_prefix('.')
-        .map_or(rest, |it| it.trim_start_matches(|c: char| c.is_ascii_digit()));
-    let offset = zone.strip_prefix(['+', '-']).and_then(|it| numbers(it, ':', [2, 2]));
+        .map_or(rest, |fraction| fraction.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let offset = zone.strip_prefix(['+', '-']).and_then(|offset| numbers(offset, ':', [2, 2]));
     matches!(numbers(clock, ':', [2, 2, 2]), Some([..24, ..60, ..=60]))
         && (matches!(zone, "Z" | "z") || matches!(offset, Some([..24, ..60])))
 }

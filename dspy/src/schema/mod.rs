@@ -213,12 +213,16 @@ impl Schema {
                 choices
                     .list
                     .iter()
-                    .filter_map(|it| Some((it.value.as_str()?, it.description.as_deref())))
+                    .filter_map(|choice| {
+                        Some((choice.value.as_str()?, choice.description.as_deref()))
+                    })
                     .collect()
             }
-            _ => {
-                graph.fields().iter().map(|it| (&it.name[..], it.description.as_deref())).collect()
-            }
+            _ => graph
+                .fields()
+                .iter()
+                .map(|field| (&field.name[..], field.description.as_deref()))
+                .collect(),
         }
     }
 
@@ -290,7 +294,7 @@ impl Schema {
         let graph = self.graph();
         let is_scalar = |id| match &graph.non_null(id).kind {
             // A range wider than any 64-bit type's stands for a type that may hold more still.
-            Integer(it) => it.natural.1 - it.natural.0 <= u64::MAX.into(),
+            Integer(integer) => integer.natural.1 - integer.natural.0 <= u64::MAX.into(),
             kind => matches!(kind, Bool | Float(_) | Text(_) | Enum(_)),
         };
         let is_flat = |id| match &graph.non_null(id).kind {
@@ -377,8 +381,8 @@ pub(crate) fn deserialize<T: DeserializeOwned>(json: &str) -> Result<T> {
             serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
         let path = tracked
             .err()
-            .map(|it| it.path().to_string())
-            .filter(|it| it != ".")
+            .map(|error| error.path().to_string())
+            .filter(|path| path != ".")
             .unwrap_or_default();
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&message[..], |(cause, _)| cause);

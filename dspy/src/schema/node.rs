@@ -192,14 +192,16 @@ impl From<Kind> for Node {
 impl Choices {
     pub fn new(list: Vec<Choice>) -> Self {
         let names = list.iter().enumerate();
-        let names = names.filter_map(|(at, it)| Some((at, it.value.as_str()?, &it.aliases[..])));
+        let names = names
+            .filter_map(|(at, choice)| Some((at, choice.value.as_str()?, &choice.aliases[..])));
         Self { names: Names::new(names), list }
     }
 }
 
 impl Object {
     pub fn new(fields: Vec<Field>, others: Others) -> Self {
-        let names = fields.iter().enumerate().map(|(at, it)| (at, &it.name[..], &it.aliases[..]));
+        let names =
+            fields.iter().enumerate().map(|(at, field)| (at, &field.name[..], &field.aliases[..]));
         Self { names: Names::new(names), fields, others, len: Length::default() }
     }
 }
@@ -208,7 +210,8 @@ impl Float {
     #[inline]
     pub fn allows(&self, value: f64) -> bool {
         // An `f32` bound is the nearest `f32`, so the value is compared as one too.
-        let held = |it: f64| if self.single_precision { f64::from(it as f32) } else { it };
+        let held =
+            |number: f64| if self.single_precision { f64::from(number as f32) } else { number };
         (self.min.map(held), self.max.map(held)).contains(&held(value))
             && self.multiple_of.is_none_or(|step| number::is_multiple(value, step))
     }
@@ -290,7 +293,7 @@ impl Graph {
         while let Some(kind) = ids.get(seen).map(|&id| &self[id].kind) {
             if matches!(kind, Kind::Nullable(_) | Kind::Union(_) | Kind::Tagged(_)) {
                 let fresh: Vec<_> =
-                    kind.children().into_iter().filter(|it| !ids.contains(it)).collect();
+                    kind.children().into_iter().filter(|child| !ids.contains(child)).collect();
                 ids.extend(fresh);
             }
             seen += 1;
@@ -338,7 +341,8 @@ impl Graph {
         };
         let uses = self.uses();
         let ids = (0..self.nodes.len()).filter(|id| uses.get(id) > Some(&1) && worth_naming(*id));
-        let (mut shared, mut names) = (BTreeMap::new(), HashSet::new());
+        let mut shared = BTreeMap::new();
+        let mut names = HashSet::new();
         for id in ids {
             let name = self[id].name.as_deref().unwrap_or("Type");
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -30,7 +30,7 @@ fn decimal(text: &str) -> Option<Decimal<'_>> {
 
 /// Whether unquoted text is a number. A leading zero may be octal, or the tail of `1,000`.
 pub(super) fn is_literal(text: &str) -> bool {
-    decimal(text).is_some_and(|it| it.whole.len() < 2 || !it.whole.starts_with('0'))
+    decimal(text).is_some_and(|number| number.whole.len() < 2 || !number.whole.starts_with('0'))
 }
 
 /// Whether a number is written as JSON would have it.
@@ -73,7 +73,9 @@ pub(super) fn float(text: &str, single_precision: bool) -> Option<f64> {
     // `inf` and `nan` parse too, and are not finite.
     let value: f64 = text.parse().ok()?;
     let held = if single_precision { f64::from(value as f32) } else { value };
-    let is_zero = |it: Decimal| it.whole.bytes().chain(it.fraction.bytes()).all(|it| it == b'0');
+    let is_zero = |number: Decimal| {
+        number.whole.bytes().chain(number.fraction.bytes()).all(|digit| digit == b'0')
+    };
     (held.is_finite() && (held != 0.0 || decimal(text).is_some_and(is_zero))).then_some(value)
 }
 

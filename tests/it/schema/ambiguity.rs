@@ -188,7 +188,7 @@ async fn a_tool_without_arguments_takes_none() {
     fn now() -> u32 {
         12
     }
-    let tool = now();
+    let tool = now::tool();
     let context = dspy::testing::Scripted::new().context();
     assert_eq!(tool.parameters().json_schema()["properties"], json!({}));
     assert_eq!(

@@ -96,7 +96,7 @@ fn text(rng: &mut Rng, most: usize) -> String {
 
 fn action(rng: &mut Rng) -> Action {
     let finite = |rng: &mut Rng| {
-        std::iter::repeat_with(|| f64::from_bits(rng.u64(..))).find(|it| it.is_finite())
+        std::iter::repeat_with(|| f64::from_bits(rng.u64(..))).find(|number| number.is_finite())
     };
     match rng.u8(..5) {
         0 => Action::Move(Point { x: finite(rng).unwrap(), y: rng.f32() }),
@@ -131,7 +131,8 @@ fn json(rng: &mut Rng, value: &Sample) -> String {
 
 #[test]
 fn any_value_decodes_to_itself() {
-    let (schema, mut rng) = (Schema::of::<Sample>(), Rng::with_seed(1));
+    let schema = Schema::of::<Sample>();
+    let mut rng = Rng::with_seed(1);
     for _ in 0..2000 {
         let value = sample(&mut rng);
         let reply = json(&mut rng, &value);
@@ -141,10 +142,8 @@ fn any_value_decodes_to_itself() {
 
 #[test]
 fn no_prefix_of_a_reply_decodes() {
-    let (schemas, mut rng) = (
-        [Schema::of::<Sample>(), Schema::of::<Action>(), Schema::of::<Vec<Action>>()],
-        Rng::with_seed(2),
-    );
+    let schemas = [Schema::of::<Sample>(), Schema::of::<Action>(), Schema::of::<Vec<Action>>()];
+    let mut rng = Rng::with_seed(2);
     for _ in 0..60 {
         let value = sample(&mut rng);
         let actions = serde_json::to_string(&[action(&mut rng), action(&mut rng)]).unwrap();

@@ -204,7 +204,7 @@ fn an_untagged_variant_is_never_swapped_for_an_earlier_one() {
         Rectangle { width: u32, height: u32 },
     }
     let schema = Schema::of::<Answer<Shape>>();
-    let decode = |reply| schema.decode_as::<Answer<Shape>>(reply).map(|it| it.answer);
+    let decode = |reply| schema.decode_as::<Answer<Shape>>(reply).map(|output| output.answer);
     assert_eq!(decode("{answer: {width: 2}}").unwrap(), Shape::Square { width: 2 });
     assert!(decode("{answer: {width: 2, height: 3}}").is_err());
 }

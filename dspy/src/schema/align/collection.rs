@@ -37,10 +37,11 @@ impl Aligner<'_> {
             Raw::Null => false,
             Raw::Object(entries) => !entries.is_empty(),
             _ => raw.text().map(str::trim).is_none_or(|text| {
-                let is_variant = matches!(item, Kind::Enum(it) if it.names.find(text).is_some());
+                let is_variant =
+                    matches!(item, Kind::Enum(choices) if choices.names.find(text).is_some());
                 let means_empty = ["", "-", "none", "null", "n/a", "nil"]
                     .iter()
-                    .any(|it| it.eq_ignore_ascii_case(text));
+                    .any(|word| word.eq_ignore_ascii_case(text));
                 let may_be_several = text
                     .contains([',', ';', '\n', '\r', '|', '•', '、', '，', '；'])
                     || text.starts_with("- ")
@@ -84,7 +85,8 @@ impl Aligner<'_> {
                 this.under(
                     || format!("[{index}]"),
                     |this| {
-                        let (start, known) = (this.out.len(), this.failures.len());
+                        let start = this.out.len();
+                        let known = this.failures.len();
                         if this.is_flattened(id, item) {
                             return this.fail(id, item);
                         }

@@ -20,7 +20,9 @@ fn whole_floats_to_integers(value: &mut Value) {
         Value::Object(entries) => entries.values_mut().for_each(whole_floats_to_integers),
         Value::Number(number) if number.is_f64() => {
             let whole = number.as_f64().filter(|float| float.fract() == 0.0);
-            if let Some(integer) = whole.and_then(|it| serde_json::Number::from_i128(it as i128)) {
+            if let Some(integer) =
+                whole.and_then(|float| serde_json::Number::from_i128(float as i128))
+            {
                 *number = integer;
             }
         }

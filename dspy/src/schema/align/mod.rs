@@ -47,7 +47,7 @@ pub(super) struct Aligner<'g> {
     out: Vec<u8>,
     failures: Vec<Failure>,
     /// How many more steps may be taken. Trying union members would otherwise be exponential.
-    fuel: usize,
+    steps_left: usize,
     depth: usize,
     /// Whether a model wrote the text, so that an escape in it may not be meant as one.
     pub is_reply: bool,
@@ -60,13 +60,13 @@ pub(super) struct Aligner<'g> {
 impl<'g> Aligner<'g> {
     /// An aligner for the values in a text of `len` bytes.
     pub fn new(graph: &'g Graph, mode: Mode, len: usize) -> Self {
-        let fuel = len.saturating_mul(16).saturating_add(20_000);
+        let steps_left = len.saturating_mul(16).saturating_add(20_000);
         Self {
             graph,
             mode,
             out: Vec::with_capacity(len),
             failures: Vec::new(),
-            fuel,
+            steps_left,
             depth: 0,
             is_reply: false,
             keeps_unknown_keys: false,
@@ -78,7 +78,7 @@ impl<'g> Aligner<'g> {
     pub fn run(&mut self, raw: &Raw) -> Result<Vec<u8>, Vec<Failure>> {
         self.out.clear();
         self.align(self.graph.root, raw);
-        if self.fuel == 0 {
+        if self.steps_left == 0 {
             self.failures = vec![Failure::new(
                 "union members that say their `_type`",
                 "too many ways to read them",
@@ -112,10 +112,11 @@ impl<'g> Aligner<'g> {
 
     /// Runs `write`, and then the node's rules on what it wrote.
     fn checked(&mut self, id: Id, raw: &Raw, write: impl FnOnce(&mut Self)) {
-        if !self.burn(raw) {
+        if !self.take_steps(raw) {
             return self.fail(id, raw);
         }
-        let (start, failures) = (self.out.len(), self.failures.len());
+        let start = self.out.len();
+        let failures = self.failures.len();
         write(self);
         let rules = &self.graph[id].rules;
         if !rules.is_empty() && !self.mode.skip_rules && self.fits_since(failures) {
@@ -124,14 +125,14 @@ impl<'g> Aligner<'g> {
         }
     }
 
-    fn burn(&mut self, raw: &Raw) -> bool {
+    fn take_steps(&mut self, raw: &Raw) -> bool {
         let steps = match raw {
             Raw::Object(entries) => entries.len(),
             Raw::Number(digits) => digits.len() / 8,
             _ => raw.text().map_or(0, |text| text.len() / 8),
         };
-        self.fuel = self.fuel.saturating_sub(1 + steps);
-        self.fuel > 0
+        self.steps_left = self.steps_left.saturating_sub(1 + steps);
+        self.steps_left > 0
     }
 
     fn align_kind(&mut self, id: Id, raw: &Raw) {
@@ -179,7 +180,7 @@ impl<'g> Aligner<'g> {
             let children = xml_children(text).ok_or(Fault::CutOff);
             children.map(|children| match kind {
                 Kind::List(_) | Kind::Tuple(_)
-                    if children.iter().all(|it| it.0 == children[0].0) =>
+                    if children.iter().all(|child| child.0 == children[0].0) =>
                 {
                     Raw::List(arena.alloc_slice_fill_iter(children.iter().map(|(_, item)| *item)))
                 }
@@ -280,7 +281,7 @@ impl<'g> Aligner<'g> {
 
 /// Whether the brackets in `[draft] budget` or `{name} joined` belong to the text, not to JSON.
 fn starts_with_label(text: &str) -> bool {
-    let parts = text.strip_prefix(['[', '{']).and_then(|it| it.split_once([']', '}']));
+    let parts = text.strip_prefix(['[', '{']).and_then(|inside| inside.split_once([']', '}']));
     parts.is_some_and(|(label, rest)| {
         label.starts_with(char::is_alphabetic)
             && label.chars().all(|c| c.is_alphanumeric() || matches!(c, ' ' | '_' | '-'))

@@ -58,7 +58,7 @@ impl Aligner<'_> {
             for (index, field) in object.fields.iter().enumerate() {
                 let values;
                 (values, given) =
-                    given.split_at(given.iter().take_while(|it| it.0 == index).count());
+                    given.split_at(given.iter().take_while(|entry| entry.0 == index).count());
                 let omitted =
                     values.iter().all(|(_, value)| this.stands_for_omission(field, value));
                 len += usize::from(!omitted);
@@ -103,7 +103,8 @@ impl Aligner<'_> {
     #[inline]
     fn field(&mut self, field: &Field, values: &[(usize, &Raw)]) {
         self.out.extend_from_slice(field.label.as_bytes());
-        let (start, known) = (self.out.len(), self.failures.len());
+        let start = self.out.len();
+        let known = self.failures.len();
         self.align(field.node, values[0].1);
         let first = start..self.out.len();
         for (_, value) in &values[1..] {

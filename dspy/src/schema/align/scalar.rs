@@ -30,7 +30,8 @@ impl Aligner<'_> {
     }
 
     pub(super) fn integer(&mut self, id: Id, integer: &Integer, raw: &Raw) {
-        let digits = self.digits(raw).filter(|it| !self.mode.exact || number::is_plain_integer(it));
+        let digits =
+            self.digits(raw).filter(|digits| !self.mode.exact || number::is_plain_integer(digits));
         let Some(value) = digits.and_then(number::integer) else { return self.fail(id, raw) };
         let is_multiple = |step: f64| match step as i128 {
             whole if whole > 0 && step.fract() == 0.0 => value % whole == 0,
@@ -51,7 +52,8 @@ impl Aligner<'_> {
 
     pub(super) fn float(&mut self, id: Id, float: &Float, raw: &Raw) {
         let Some(digits) = self.digits(raw) else { return self.fail(id, raw) };
-        let value = number::float(digits, float.single_precision).filter(|it| float.allows(*it));
+        let value =
+            number::float(digits, float.single_precision).filter(|value| float.allows(*value));
         match value {
             Some(value) if self.writes_identities && float.single_precision => {
                 self.write(&(value as f32));
@@ -102,7 +104,8 @@ impl Aligner<'_> {
 
     /// The choice that equals `raw` and is not a string.
     pub(super) fn constant<'c>(&mut self, choices: &'c Choices, raw: &Raw) -> Option<&'c Value> {
-        let (start, known) = (self.out.len(), self.failures.len());
+        let start = self.out.len();
+        let known = self.failures.len();
         self.any(self.convertible(raw).map(Raw::bare).as_ref().unwrap_or(raw));
         self.failures.truncate(known);
         let json = self.out.split_off(start);

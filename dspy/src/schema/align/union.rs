@@ -16,7 +16,8 @@ struct Trial {
 
 impl<'g> Aligner<'g> {
     pub(super) fn tagged(&mut self, id: Id, union: &Tagged, raw: &Raw) {
-        let (start, known) = (self.out.len(), self.failures.len());
+        let start = self.out.len();
+        let known = self.failures.len();
         if let Some(index) = self.take_member(id, union, raw).filter(|_| !union.required) {
             self.refuse_if_shadowed(&union.members[..index], start, known);
         }
@@ -28,7 +29,7 @@ impl<'g> Aligner<'g> {
             // A member with no fields may be given by its name alone.
             let index = raw.text().and_then(|name| union.tags.names.find(name));
             let is_unit = |at: &usize| {
-                self.as_object(union.members[*at]).is_some_and(|it| it.fields.is_empty())
+                self.as_object(union.members[*at]).is_some_and(|object| object.fields.is_empty())
             };
             let index = index.filter(|at| !self.mode.exact && is_unit(at));
             match index {
@@ -65,7 +66,8 @@ impl<'g> Aligner<'g> {
 
     pub(super) fn union(&mut self, id: Id, members: &[Id], raw: &Raw) {
         let candidates = self.candidates(members, raw);
-        let (start, known) = (self.out.len(), self.failures.len());
+        let start = self.out.len();
+        let known = self.failures.len();
         match self.take_only_fit(&candidates, |this, index| this.align(members[index], raw)) {
             Some(index) => self.refuse_if_shadowed(&members[..index], start, known),
             None if self.keep_as_written(members, raw) => {}
@@ -105,7 +107,7 @@ impl<'g> Aligner<'g> {
 
     fn is_field_of_any(&self, union: &Tagged, key: &str) -> bool {
         let mut objects = union.members.iter().filter_map(|&id| self.as_object(id));
-        objects.any(|it| it.names.find(key).is_some())
+        objects.any(|object| object.names.find(key).is_some())
     }
 
     /// The member and its payload in `{"Refund": {"amount": 3}}`.
@@ -128,7 +130,7 @@ impl<'g> Aligner<'g> {
                 && entries.iter().all(|(key, _)| own.names.find(key).is_none())
                 && entries
                     .iter()
-                    .any(|(key, it)| *it != Raw::Null && self.is_field_of_any(union, key))
+                    .any(|(key, value)| *value != Raw::Null && self.is_field_of_any(union, key))
         })
     }
 
@@ -162,7 +164,7 @@ impl<'g> Aligner<'g> {
         let knows = |object: &Object, key: &str| object.names.find(key).is_some();
         let objects = || members.iter().filter_map(|&id| self.as_object(id));
         let known: Vec<_> =
-            entries.iter().filter(|(key, _)| objects().any(|it| knows(it, key))).collect();
+            entries.iter().filter(|(key, _)| objects().any(|object| knows(object, key))).collect();
         let is_candidate = |object: &Object| {
             (entries.is_empty() || !known.is_empty())
                 && known.iter().all(|(key, _)| knows(object, key))
@@ -189,7 +191,7 @@ impl<'g> Aligner<'g> {
             if fits.is_empty() && (exact || !self.mode.exact) {
                 let trials = candidates.iter().map(|&index| self.trial(index, exact, &write));
                 fits = trials
-                    .filter(|it| it.failures.iter().all(|failure| failure.found.is_none()))
+                    .filter(|trial| trial.failures.iter().all(|failure| failure.found.is_none()))
                     .collect();
             }
         }
@@ -204,8 +206,9 @@ impl<'g> Aligner<'g> {
     }
 
     fn trial(&mut self, index: usize, exact: bool, write: &impl Fn(&mut Self, usize)) -> Trial {
-        let (mode, start, failures) =
-            (self.mode, self.out.len(), std::mem::take(&mut self.failures));
+        let mode = self.mode;
+        let start = self.out.len();
+        let failures = std::mem::take(&mut self.failures);
         self.mode.exact = exact;
         write(self, index);
         self.mode = mode;

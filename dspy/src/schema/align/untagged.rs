@@ -13,14 +13,16 @@ impl Aligner<'_> {
     /// Fails if serde would give one of the `earlier` variants for the later one that was written
     /// from `start` on, when there were `known` failures.
     pub(super) fn refuse_if_shadowed(&mut self, earlier: &[Id], start: usize, known: usize) {
-        let (graph, json) = (self.graph, &self.out[start..]);
+        let graph = self.graph;
+        let json = &self.out[start..];
         let is_alike = |id: &Id| match (&graph[*id].kind, json) {
             // As in an externally tagged enum, whose variants each have a key of their own.
             (Kind::Object(object), [b'{', rest @ ..]) if object.others == Others::Refused => {
-                rest == b"}" || object.fields.iter().any(|it| rest.starts_with(it.label.as_bytes()))
+                rest == b"}"
+                    || object.fields.iter().any(|field| rest.starts_with(field.label.as_bytes()))
             }
             // `Result` is one too, though its schema does not refuse other keys.
-            (Kind::Object(object), _) if matches!(&object.fields[..], [it] if it.name == "Ok") => {
+            (Kind::Object(object), _) if matches!(&object.fields[..], [field] if field.name == "Ok") => {
                 false
             }
             (kind, json) => kind.is_container() && matches!(json, [b'[' | b'{', ..]),
@@ -28,7 +30,8 @@ impl Aligner<'_> {
         if !self.mode.typed || !self.fits_since(known) || !earlier.iter().any(is_alike) {
             return;
         }
-        let (json, arena) = (String::from_utf8_lossy(json).into_owned(), Bump::new());
+        let json = String::from_utf8_lossy(json).into_owned();
+        let arena = Bump::new();
         if read_whole(&json, &arena)
             .is_ok_and(|raw| earlier.iter().any(|&id| self.serde_reads(id, &raw)))
         {
@@ -41,7 +44,7 @@ impl Aligner<'_> {
 
     fn serde_reads(&mut self, id: Id, raw: &Raw) -> bool {
         let graph = self.graph;
-        if !self.burn(raw) {
+        if !self.take_steps(raw) {
             return true;
         }
         match (&graph[id].kind, raw) {
@@ -50,11 +53,12 @@ impl Aligner<'_> {
             | (Kind::Bool, Raw::Bool(_))
             | (Kind::Float(_), Raw::Number(_)) => true,
             (Kind::Nullable(inner), _) => self.serde_reads(*inner, raw),
-            (Kind::Integer(it), Raw::Number(digits)) if number::is_plain_integer(digits) => {
-                number::integer(digits).is_some_and(|n| (it.natural.0..=it.natural.1).contains(&n))
+            (Kind::Integer(integer), Raw::Number(digits)) if number::is_plain_integer(digits) => {
+                number::integer(digits)
+                    .is_some_and(|n| (integer.natural.0..=integer.natural.1).contains(&n))
             }
-            (Kind::Text(it), Raw::Str(text)) => {
-                it.format.as_deref().is_none_or(|name| format::fits(name, text))
+            (Kind::Text(expected), Raw::Str(text)) => {
+                expected.format.as_deref().is_none_or(|name| format::fits(name, text))
             }
             (Kind::Enum(choices), Raw::Str(name)) => choices.names.exact(name).is_some(),
             (Kind::Enum(choices), _) => self.constant(choices, raw).is_some(),
@@ -69,8 +73,10 @@ impl Aligner<'_> {
             }
             (Kind::Object(object), Raw::Object(entries)) => {
                 let has = |name: &str| entries.iter().any(|(key, _)| *key == name);
-                let mut needed =
-                    object.fields.iter().filter(|it| it.required && !graph.allows_null(it.node));
+                let mut needed = object
+                    .fields
+                    .iter()
+                    .filter(|field| field.required && !graph.allows_null(field.node));
                 needed.all(|field| has(&field.name))
                     && entries.iter().all(|(key, value)| {
                         match (object.names.exact(key), object.others) {

@@ -1,12 +1,12 @@
 //! From a reply's text to its one reading, or to an error.
 
-mod choice;
 mod root;
+mod selector;
 
 use bumpalo::Bump;
 
-use self::choice::Choice;
 use self::root::Root;
+use self::selector::Selector;
 use super::align::Mode;
 use super::node::Graph;
 use super::read::{Fault, final_channel, scan};
@@ -26,14 +26,14 @@ pub(super) fn decode(graph: &Graph, reply: &str, mode: Mode) -> Result<Vec<u8>> 
     let unquoted = root.object().and_then(|_| unquote(text));
     let text = unquoted.as_deref().map_or(text, str::trim);
     let arena = Bump::with_capacity(text.len());
-    let mut choice = Choice::new(graph, &root, mode, text.len());
+    let mut selector = Selector::new(graph, &root, mode, text.len());
     let result = final_channel(text).and_then(|text| {
         if root.is_scalar() {
-            return choice.scalar(text);
+            return selector.scalar(text);
         }
-        match choice.fitting_scalar(text) {
+        match selector.fitting_scalar(text) {
             Some(reading) => Ok(reading),
-            None => scan(text, &arena, &root).map(|found| choice.among(&found)),
+            None => scan(text, &arena, &root).map(|found| selector.among(&found)),
         }
     });
     let failures = match result {

@@ -68,7 +68,7 @@ impl<'g> Root<'g> {
                 Likeness::Whole
             }
             (Kind::Tagged(union), Raw::Object(entries))
-                if entries.iter().any(|it| it.0 == union.key) =>
+                if entries.iter().any(|entry| entry.0 == union.key) =>
             {
                 Likeness::Whole
             }
@@ -84,8 +84,11 @@ impl<'g> Root<'g> {
     }
 
     pub fn is_mentioned_in(&self, text: &str) -> bool {
-        let keys =
-            text.split(':').rev().skip(1).filter_map(|it| it.rsplit(['{', ',', '\n']).next());
+        let keys = text
+            .split(':')
+            .rev()
+            .skip(1)
+            .filter_map(|before_colon| before_colon.rsplit(['{', ',', '\n']).next());
         let mut keys = keys.map(|key| key.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
         self.is_list() || keys.any(|key| self.has_field(key))
     }

@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         let rest = self.rest();
         let comment = &rest[..rest.find(end).map_or(rest.len(), |at| at + end.len())];
         let words = comment.trim_start_matches(['/', '*', '#', ' ']);
-        if self.depth > 0 && ["...", "…", "etc."].iter().any(|it| words.starts_with(it)) {
+        if self.depth > 0 && ["...", "…", "etc."].iter().any(|sign| words.starts_with(sign)) {
             return Err(Fault::Expected("every item, with none left out"));
         }
         self.at += comment.len();

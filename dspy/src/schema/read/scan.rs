@@ -75,7 +75,7 @@ pub(in crate::schema) fn scan<'a>(
 /// The text inside a code fence, where `text` is one.
 pub(crate) fn unfenced(text: &str) -> &str {
     let text = text.trim();
-    match text.strip_prefix("```").and_then(|it| it.split_once('\n')) {
+    match text.strip_prefix("```").and_then(|inside| inside.split_once('\n')) {
         Some((language, code)) if language.trim().chars().all(char::is_alphanumeric) => {
             code.strip_suffix("```").unwrap_or(code).trim()
         }
@@ -125,7 +125,7 @@ impl<'a> Scanner<'a, '_> {
             [b'`', b'`', b'`', ..] => {
                 self.rest = rest.trim_start_matches('`');
                 let language = self.rest.split(|c: char| !c.is_alphanumeric()).next();
-                self.in_code = language.is_some_and(|it| CODE_LANGUAGES.contains(&it));
+                self.in_code = language.is_some_and(|name| CODE_LANGUAGES.contains(&name));
                 Ok(())
             }
             _ if starts_marker(rest) => self.marker(),
@@ -321,11 +321,12 @@ impl<'a> Scanner<'a, '_> {
         let is_field = |name: &str| name.len() < 200 && self.wanted.has_field(name);
         let quotes = ['"', '\''];
         let key_before = self.before().trim_end().strip_suffix(':');
-        let key_before = key_before.and_then(|it| it.strip_suffix(quotes)?.rsplit_once(quotes));
+        let key_before = key_before.and_then(|text| text.strip_suffix(quotes)?.rsplit_once(quotes));
         let key_after =
             after.trim_start().trim_start_matches(',').trim_start().strip_prefix(quotes);
-        let key_after =
-            key_after.and_then(|it| it.split_once(quotes)).filter(|(_, it)| it.starts_with(':'));
+        let key_after = key_after
+            .and_then(|text| text.split_once(quotes))
+            .filter(|(_, text)| text.starts_with(':'));
         key_before.is_some_and(|(_, key)| is_field(key))
             || key_after.is_some_and(|(key, _)| is_field(key))
             || after.starts_with('"') && !self.before().ends_with('"')

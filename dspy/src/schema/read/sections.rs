@@ -7,7 +7,8 @@ const MAX_TAG_LEN: usize = 120;
 
 /// Whether `text` starts like a marker, whole or not.
 pub(super) fn starts_marker(text: &str) -> bool {
-    text.strip_prefix("[[").is_some_and(|it| it.strip_prefix(' ').unwrap_or(it).starts_with("##"))
+    text.strip_prefix("[[")
+        .is_some_and(|inside| inside.strip_prefix(' ').unwrap_or(inside).starts_with("##"))
 }
 
 /// The name in the marker that `text` starts with, and the text after it.
@@ -37,7 +38,9 @@ impl<'a> MarkerStyle<'a> {
     pub fn of(before: &'a str, after: &str) -> Self {
         let is_markup = |text: &str| text.chars().all(|c| "#*_`>-: \t\r".contains(c));
         Self {
-            prefix: Some(last_line(before).trim()).filter(|it| is_markup(it)).unwrap_or_default(),
+            prefix: Some(last_line(before).trim())
+                .filter(|line| is_markup(line))
+                .unwrap_or_default(),
             is_fenced: has_open_fence(before),
             is_alone: after.lines().next().is_none_or(is_markup),
         }
@@ -47,13 +50,15 @@ impl<'a> MarkerStyle<'a> {
     pub fn section(self, after: &'a str) -> Result<(&'a str, &'a str), Fault> {
         let emphasis = self.prefix.trim_start_matches(['#', '>', '-', ' ']);
         let after = after.strip_prefix(emphasis).unwrap_or(after);
-        let after =
-            after.strip_prefix(':').filter(|it| it.starts_with([' ', '\r', '\n'])).unwrap_or(after);
+        let after = after
+            .strip_prefix(':')
+            .filter(|rest| rest.starts_with([' ', '\r', '\n']))
+            .unwrap_or(after);
         let (text, rest) = until_marker(after);
         let end = last_line(text).trim();
         let text = if !rest.is_empty() {
             text.trim_end().strip_suffix(self.prefix).unwrap_or(text)
-        } else if !end.is_empty() && ["[[ ##", "[[##"].iter().any(|it| it.starts_with(end)) {
+        } else if !end.is_empty() && ["[[ ##", "[[##"].iter().any(|start| start.starts_with(end)) {
             return Err(Fault::CutOff);
         } else if self.is_fenced && has_open_fence(text) {
             text.rsplit_once("```").map_or(text, |(inside, _)| inside)
@@ -74,14 +79,15 @@ fn has_open_fence(text: &str) -> bool {
 
 /// Whether a section holds only the `{name}` that stands for it in a prompt's template.
 pub(super) fn is_unfilled(name: &str, section: &str) -> bool {
-    let rest = section.strip_prefix('{').and_then(|it| it.strip_prefix(name)?.strip_prefix('}'));
-    rest.is_some_and(|it| it.is_empty() || it.trim_start().starts_with("# note:"))
+    let rest =
+        section.strip_prefix('{').and_then(|inside| inside.strip_prefix(name)?.strip_prefix('}'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with("# note:"))
 }
 
 /// In an element, `&amp;` may be an escape or part of the text. In JSON there, it is text.
 pub(super) fn has_xml_escapes(content: &str) -> bool {
     let escapes = ["&amp;", "&lt;", "&gt;", "&quot;", "&apos;", "<![CDATA["];
-    !content.starts_with(['{', '[']) && escapes.iter().any(|it| content.contains(it))
+    !content.starts_with(['{', '[']) && escapes.iter().any(|escape| content.contains(escape))
 }
 
 fn head(text: &str) -> &str {

@@ -65,7 +65,7 @@ fn find_end(body: &str, opener: char) -> Result<(usize, char), Fault> {
         let between_letters =
             before.is_some_and(char::is_alphanumeric) && next.is_some_and(char::is_alphanumeric);
         if mark == '\\' {
-            if after.strip_prefix(opener).is_some_and(|it| ends_path(&body[..at], opener, it)) {
+            if after.strip_prefix(opener).is_some_and(|rest| ends_path(&body[..at], opener, rest)) {
                 return Ok((from, opener));
             }
             from += next.map_or(0, char::len_utf8);
@@ -105,7 +105,8 @@ fn closed_by_curly_quote(before: &str, after: &str) -> Option<usize> {
     let content = before.trim_end().strip_suffix(',')?.strip_suffix('”')?;
     let starts_key = after.split_once('"')?.1.starts_with(':');
     let last_curly = content.rfind(['“', '„', '”']).map(|at| &content[at..]);
-    (starts_key && last_curly.is_none_or(|it| it.starts_with('”'))).then_some(content.len())
+    (starts_key && last_curly.is_none_or(|from_quote| from_quote.starts_with('”')))
+        .then_some(content.len())
 }
 
 /// Whether the `\"` after `path` is its last backslash and closing quote, as in `"E:\Maps\",`.
@@ -204,8 +205,8 @@ fn python_escape(escaped: &str) -> Option<(u32, usize)> {
 }
 
 fn unicode(escaped: &str) -> Result<(char, usize), Fault> {
-    let second = escaped[5..].strip_prefix('\\').filter(|it| it.starts_with('u'));
-    let units = [hex(escaped, 4), second.and_then(|it| hex(it, 4))];
+    let second = escaped[5..].strip_prefix('\\').filter(|next| next.starts_with('u'));
+    let units = [hex(escaped, 4), second.and_then(|next| hex(next, 4))];
     match char::decode_utf16(units.into_iter().flatten().map(|unit| unit as u16)).next() {
         Some(Ok(c)) => Ok((c, if c.len_utf16() == 2 { 11 } else { 5 })),
         _ => Err(Fault::Expected("both halves of a surrogate pair")),

@@ -36,23 +36,23 @@ const NOT_ANSWERS: [&str; 12] = [
 
 type Reading = Result<Vec<u8>, Vec<Failure>>;
 
-pub(super) struct Choice<'g> {
+pub(super) struct Selector<'g> {
     graph: &'g Graph,
     root: &'g Root<'g>,
     aligner: Aligner<'g>,
     /// The answer so far, and whether it may be just the format, repeated with placeholders.
     answer: Option<(Vec<u8>, bool)>,
     /// Fields given apart from any whole answer. They have to agree with it.
-    asides: Vec<Vec<u8>>,
+    partial_answers: Vec<Vec<u8>>,
     /// Why no answer can be trusted: there is a second one, valid or not.
     conflict: Option<Vec<Failure>>,
     /// What is wrong with a value that has placeholders, and so may be just the format.
-    sketch: Option<Vec<Failure>>,
+    template_failures: Option<Vec<Failure>>,
     /// What is wrong with the closest thing to an answer, should there be none.
-    miss: Option<Vec<Failure>>,
+    closest_failures: Option<Vec<Failure>>,
 }
 
-impl<'g> Choice<'g> {
+impl<'g> Selector<'g> {
     pub fn new(graph: &'g Graph, root: &'g Root<'g>, mode: Mode, len: usize) -> Self {
         let mut aligner = Aligner::new(graph, mode, len);
         aligner.is_reply = true;
@@ -61,10 +61,10 @@ impl<'g> Choice<'g> {
             root,
             aligner,
             answer: None,
-            asides: Vec::new(),
+            partial_answers: Vec::new(),
             conflict: None,
-            sketch: None,
-            miss: None,
+            template_failures: None,
+            closest_failures: None,
         }
     }
 
@@ -98,7 +98,7 @@ impl<'g> Choice<'g> {
         for value in &found.code {
             match self.aligner.run(value) {
                 Ok(_) => self.consider(value, 0),
-                Err(failures) => _ = self.miss.get_or_insert(failures),
+                Err(failures) => _ = self.closest_failures.get_or_insert(failures),
             }
         }
         if !found.markers.is_empty() {
@@ -113,7 +113,7 @@ impl<'g> Choice<'g> {
             {
                 self.conflict = Some(failures());
             }
-            self.miss.get_or_insert_with(failures);
+            self.closest_failures.get_or_insert_with(failures);
         }
         if found.bracketed.iter().any(|list| self.may_correct_the_answer(list)) {
             self.conflict.get_or_insert_with(two_answers);
@@ -124,8 +124,8 @@ impl<'g> Choice<'g> {
         if let Some(failures) = self.doubt(found.body) {
             return Err(failures);
         }
-        match (self.answer.take(), self.miss.take()) {
-            (Some((json, _)), _) if self.agrees_with_asides(&json) => Ok(json),
+        match (self.answer.take(), self.closest_failures.take()) {
+            (Some((json, _)), _) if self.agrees_with_partial_answers(&json) => Ok(json),
             (Some(_), _) => Err(two_answers()),
             (None, Some(failures)) => Err(failures),
             (None, None) => self.whole_reply(unfenced(found.body)),
@@ -151,7 +151,7 @@ impl<'g> Choice<'g> {
     fn doubt(&mut self, body: &str) -> Option<Vec<Failure>> {
         let (json, is_template) = self.answer.as_ref()?;
         let is_quoted = *is_template && !unfenced(body).starts_with(['{', '[']);
-        if !is_quoted && self.sketch.is_none() {
+        if !is_quoted && self.template_failures.is_none() {
             return None;
         }
         let arena = Bump::new();
@@ -159,7 +159,7 @@ impl<'g> Choice<'g> {
         if is_quoted && has_own_name_for_a_value(&answer) {
             return Some(vec![Failure::new("an answer", "the format, with its placeholders")]);
         }
-        self.sketch.take().filter(|_| has_placeholder(&answer))
+        self.template_failures.take().filter(|_| has_placeholder(&answer))
     }
 
     fn elements(&mut self, elements: &[Entry]) {
@@ -182,7 +182,8 @@ impl<'g> Choice<'g> {
             return;
         }
         if is_schema(raw) && self.root.object().is_some() && !self.root.has_field("properties") {
-            self.miss.get_or_insert_with(|| vec![Failure::new("an answer", "a schema")]);
+            self.closest_failures
+                .get_or_insert_with(|| vec![Failure::new("an answer", "a schema")]);
             return;
         }
         let likeness = self.root.likeness(raw);
@@ -195,20 +196,20 @@ impl<'g> Choice<'g> {
             Err(failures) => failures,
         };
         if has_placeholder(raw) {
-            self.sketch.get_or_insert_with(|| failures.clone());
-            self.miss.get_or_insert(failures);
+            self.template_failures.get_or_insert_with(|| failures.clone());
+            self.closest_failures.get_or_insert(failures);
         } else if likeness == Likeness::Whole || wrappers > 0 {
             self.conflict = Some(failures);
         } else {
             // Before the answer, an object with other keys too is more likely a quoted input.
-            let is_aside = |(key, value): &Entry| {
+            let is_partial_answer = |(key, value): &Entry| {
                 (self.answer.is_some() || self.root.has_field(key))
                     && !matches!(value, Raw::Text(_))
             };
-            if matches!(raw, Raw::Object(entries) if entries.iter().all(is_aside)) {
-                self.asides.push(self.aligner.run_partial(raw).unwrap_or_default());
+            if matches!(raw, Raw::Object(entries) if entries.iter().all(is_partial_answer)) {
+                self.partial_answers.push(self.aligner.run_partial(raw).unwrap_or_default());
             }
-            self.miss = Some(failures);
+            self.closest_failures = Some(failures);
         }
     }
 
@@ -229,13 +230,14 @@ impl<'g> Choice<'g> {
             Raw::Object(entries) if self.root.is_list() && !self.may_wrap_a_list(entries) => {}
             Raw::Object(entries) => {
                 let may_hold_answer =
-                    |key: &str| !NOT_ANSWERS.iter().any(|it| it.eq_ignore_ascii_case(key));
+                    |key: &str| !NOT_ANSWERS.iter().any(|known| known.eq_ignore_ascii_case(key));
                 for (_, value) in entries.iter().filter(|(key, _)| may_hold_answer(key)) {
                     self.consider(value, wrappers + 1);
                 }
             }
             _ => {
-                let encoded = raw.text().map(unfenced).filter(|it| it.starts_with(['{', '[', '"']));
+                let encoded =
+                    raw.text().map(unfenced).filter(|text| text.starts_with(['{', '[', '"']));
                 if let Some(text) = encoded
                     && let Ok(inner) = read_reply(text, &Bump::new())
                 {
@@ -267,14 +269,16 @@ impl<'g> Choice<'g> {
             && object.names.find(key).is_some_and(|at| !holds_objects(at))
     }
 
-    fn agrees_with_asides(&self, json: &[u8]) -> bool {
-        if self.asides.is_empty() {
+    fn agrees_with_partial_answers(&self, json: &[u8]) -> bool {
+        if self.partial_answers.is_empty() {
             return true;
         }
         let answer = canonical(json).unwrap_or_default();
-        self.asides.iter().all(|aside| {
-            let fields = canonical(aside).and_then(|it| it.as_object().cloned());
-            fields.is_some_and(|it| it.iter().all(|(name, value)| answer.get(name) == Some(value)))
+        self.partial_answers.iter().all(|partial| {
+            let fields = canonical(partial).and_then(|value| value.as_object().cloned());
+            fields.is_some_and(|fields| {
+                fields.iter().all(|(name, value)| answer.get(name) == Some(value))
+            })
         })
     }
 
