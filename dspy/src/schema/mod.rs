@@ -117,11 +117,11 @@ impl Schema {
         let reason = match (faults.first(), unchecked, &schema.compiled.validator) {
             (Some(SchemaFault(reason)), ..) => reason.clone(),
             (None, Some(Unmodelled::OneOf), Err(reason)) => {
-                format!("the members of a `oneOf` may overlap: {reason}")
+                format!("a `oneOf` whose members may overlap needs a validator: {reason}")
             }
             (None, Some(Unmodelled::Schema(constraint)), Err(reason)) => {
                 format!(
-                    "it has the constraint {}: {reason}",
+                    "the constraint {} needs a validator: {reason}",
                     read::excerpt(&constraint.to_string())
                 )
             }

@@ -207,19 +207,3 @@ fn the_schemas_of_a_real_api_are_usable() {
     println!("{} of {} refused\n{}", refused.len(), all.len(), refused.join("\n"));
     assert!(refused.len() * 100 <= all.len());
 }
-
-#[test]
-#[ignore = "scratch"]
-fn scratch_corpus() {
-    for file in json_files(std::env::var("CORPUS").unwrap().into()) {
-        let json = read_json(&file);
-        let start = std::time::Instant::now();
-        let result = Schema::from_json(json).map(|schema| schema.compact().len());
-        println!(
-            "CORPUS {:?} {} {:?}",
-            file.file_name().unwrap(),
-            start.elapsed().as_millis(),
-            result.map_err(|e| e.to_string())
-        );
-    }
-}

@@ -61,8 +61,14 @@ impl Aligner<'_> {
         }
         let cannot_hold_it = match (&self.graph.non_null(field.node).kind, value) {
             (Kind::Bool | Kind::Text(_), Raw::Number(_)) => true,
-            (Kind::Bool | Kind::Integer(_) | Kind::Float(_), Raw::Str(text) | Raw::Text(text)) => {
-                text.trim().contains(' ')
+            (Kind::Bool, Raw::Str(text) | Raw::Text(text)) => {
+                !["true", "false", "yes", "no"].contains(&fold(text).as_str())
+            }
+            (Kind::Integer(_) | Kind::Float(_), Raw::Str(text) | Raw::Text(text)) => {
+                !text.contains(char::is_numeric)
+            }
+            (Kind::Object(_) | Kind::Map(_), Raw::Str(text) | Raw::Text(text)) => {
+                !text.contains(['{', '<'])
             }
             _ => false,
         };
