@@ -58,8 +58,9 @@ fn text(rng: &mut Rng, most: usize) -> String {
         ",",
         ":",
         " ",
-        "\n",
-        "\t",
+        // Doubled, because one of these between two words could be the backslash of a path.
+        "\n\n",
+        "\t\t",
         "//",
         "/*",
         "#",

@@ -99,8 +99,9 @@ fn continues_path(before: &str, escaped: &str) -> bool {
             is_drive(*letter) && (is_tab || is_whole_string || names_file || rest.contains('\\'))
         }
         // A line may well end with a file's name, and the next line may hold another.
-        [_, b':', b'\\', ..] | [b'\\', ..] => {
-            let is_plain = !start.contains(['{', '}', '$']) && !has_extension(start);
+        [_, b':', b'\\', ..] | [b'\\', _, _, ..] => {
+            let is_plain = !has_extension(start)
+                && start.chars().all(|c| c.is_alphanumeric() || "\\:._-".contains(c));
             is_plain && (is_tab || names_file || is_whole_string && start.starts_with('\\'))
         }
         b"." | b".." | b"~" | [b'%', .., b'%'] => is_whole_string || names_file,
