@@ -1,11 +1,10 @@
-//! Answers a question from a folder of `.txt` and `.md` files, and names the passages it used.
+//! Answers a question from a folder of text and Markdown files, and names the passages it used.
 //!
 //! `cargo run --release --example rag -- ./notes "When does the ferry leave?"`
 //!
 //! With no arguments it answers from a few built-in notes.
 
-use std::path::Path;
-
+use dspy::data::Folder;
 use dspy::prelude::*;
 
 const PASSAGE_CHARS: usize = 800;
@@ -37,35 +36,21 @@ impl Module for Rag {
     }
 }
 
-fn read_folder(folder: &Path) -> Result<Vec<Passage>> {
-    let unreadable =
-        |path: &Path, cause| Error::other(format!("cannot read {}: {cause}", path.display()));
-    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries = entries.map_err(|cause| unreadable(folder, cause))?;
-    entries.sort_by_key(|entry| entry.file_name());
-    let mut passages = Vec::new();
-    for entry in entries {
-        let path = entry.path();
-        if entry.file_type()?.is_dir() {
-            passages.extend(read_folder(&path)?);
-        } else if path.extension().is_some_and(|end| end == "txt" || end == "md") {
-            let text = std::fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
-            passages.extend(Passage::split(&path.to_string_lossy(), &text, PASSAGE_CHARS)?);
-        }
+fn read_folder(path: &str) -> Result<Vec<Passage>> {
+    let folder = Folder::new(path).read()?;
+    for skipped in &folder.skipped {
+        eprintln!("left out {skipped}");
     }
-    Ok(passages)
+    folder.passages(PASSAGE_CHARS)
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let (passages, question) = match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [] => (dspy_examples::islands::passages().collect(), "What powers Varn Island?".into()),
-        [folder, question] => (read_folder(folder.as_ref())?, question.clone()),
+        [folder, question] => (read_folder(folder)?, question.clone()),
         _ => return Err(Error::other("give a folder and a question, or nothing")),
     };
-    if passages.is_empty() {
-        return Err(Error::other("the folder has no text in .txt or .md files"));
-    }
     let cx = Context::new(dspy_examples::lm()?);
     let index = Index::fused(&cx, &dspy_examples::embedder()?, passages).await?;
     let answer = Rag { index, respond: Predict::new() }.call(&cx, question).await?;

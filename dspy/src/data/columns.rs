@@ -1,6 +1,6 @@
 //! Decides which columns make the input and which the label.
 
-use super::fault::{Fault, Outcome, listing};
+use super::error::{LoadError, LoadResult, listing};
 use super::loader::Loader;
 use super::side::{INPUT, LABEL, Shape, Side};
 use crate::schema::node::{Id, Kind};
@@ -10,11 +10,11 @@ pub(super) const PARTIAL_LABELS: &str =
     "load `Example<Input, Label>`, where `Label` is a `#[signature]` struct of just those fields";
 
 /// A column, and the place that its values go to.
-pub(super) struct Slot {
+pub(super) struct MappedColumn {
     pub side: usize,
     pub index: usize,
     /// The column's name in the file.
-    pub column: String,
+    pub name: String,
     /// The field that it fills, or `None` if it holds the whole side.
     pub field: Option<String>,
     pub node: Id,
@@ -22,10 +22,67 @@ pub(super) struct Slot {
 }
 
 /// The columns of the input, and those of the label.
-pub(super) type Plan = [Vec<Slot>; 2];
+pub(super) type Plan = [Vec<MappedColumn>; 2];
 
 pub(super) fn same_name(a: &str, b: &str) -> bool {
     a == b || fold(a) == fold(b)
+}
+
+/// Whether a column's name says that it only numbers or identifies the rows.
+pub(super) fn is_identifier(name: &str) -> bool {
+    const NAMES: [&str; 19] = [
+        "id",
+        "index",
+        "idx",
+        "uid",
+        "uuid",
+        "guid",
+        "qid",
+        "pk",
+        "key",
+        "row",
+        "rowid",
+        "rownumber",
+        "rownum",
+        "no",
+        "no.",
+        "nr",
+        "#",
+        "level0",
+        "...1",
+    ];
+    let name = name.trim();
+    let last_word = name.rsplit([' ', '_', '-', '.']).next().unwrap_or(name);
+    NAMES.contains(&fold(name).as_str())
+        || ["id", "index", "idx", "uuid"].contains(&fold(last_word).as_str())
+        || name
+            .strip_suffix("Id")
+            .or(name.strip_suffix("ID"))
+            .is_some_and(|rest| rest.ends_with(char::is_lowercase))
+}
+
+/// Whether a column's name says that it tells where or when a row came from.
+fn is_provenance(name: &str) -> bool {
+    const NAMES: [&str; 10] = [
+        "split",
+        "source",
+        "dataset",
+        "url",
+        "file",
+        "filename",
+        "timestamp",
+        "createdat",
+        "updatedat",
+        "annotator",
+    ];
+    NAMES.contains(&fold(name).as_str())
+}
+
+/// Whether a column has no name, or one that pandas made up for an index that had none.
+pub(super) fn is_unnamed(name: &str) -> bool {
+    let number = name.strip_prefix("Unnamed: ").or(name.strip_prefix("__index_level_"));
+    name.trim().is_empty()
+        || number.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// Plans rows with these columns. `whole` has the column that holds all of a side, in a nested row.
@@ -34,7 +91,7 @@ pub(super) fn plan(
     sides: &[Side; 2],
     columns: &[&str],
     whole: [Option<usize>; 2],
-) -> Outcome<Plan> {
+) -> LoadResult<Plan> {
     let free = loader.names_of(columns);
     let mut planner = Planner { sides, columns, free, plan: Plan::default(), settled: [false; 2] };
     for side in [INPUT, LABEL] {
@@ -66,73 +123,78 @@ impl<'a> Planner<'a> {
         self.free.iter().enumerate().filter_map(|(index, name)| Some((index, (*name)?))).collect()
     }
 
-    fn find(&self, wanted: &str) -> Outcome<Option<(usize, &'a str)>> {
+    fn find(&self, wanted: &str) -> LoadResult<Option<(usize, &'a str)>> {
         let mut found = self.free();
         found.retain(|&(at, name)| same_name(name, wanted) || same_name(self.columns[at], wanted));
         if found.len() > 1 {
-            return Err(Fault::new(format!("{} columns are named `{wanted}`", found.len())));
+            return Err(LoadError::new(format!("{} columns are named `{wanted}`", found.len())));
         }
         Ok(found.pop())
     }
 
     fn take(&mut self, side: usize, index: usize, name: Option<&str>) {
-        let of = &self.sides[side];
-        let (field, node, required) = match name.map(|name| (name, of.field(name))) {
-            None => (None, of.graph().root, true),
+        let target = &self.sides[side];
+        let (field, node, required) = match name.map(|name| (name, target.field(name))) {
+            None => (None, target.graph().root, true),
             Some((_, Some(field))) => (Some(field.name.clone()), field.node, field.required),
-            Some((name, None)) => {
-                (Some(name.trim().into()), of.other_columns().unwrap_or(of.graph().any), true)
-            }
+            Some((name, None)) => (
+                Some(name.trim().into()),
+                target.other_columns().unwrap_or(target.graph().any),
+                true,
+            ),
         };
         self.settled[side] |= field.is_none();
         self.free[index] = None;
-        let column = self.columns[index].trim().into();
-        self.plan[side].push(Slot { side, index, column, field, node, required });
+        let name = self.columns[index].trim().into();
+        self.plan[side].push(MappedColumn { side, index, name, field, node, required });
     }
 
     fn has(&self, side: usize, field: &str) -> bool {
-        self.plan[side].iter().any(|slot| slot.field.as_deref().is_none_or(|name| name == field))
+        self.plan[side]
+            .iter()
+            .any(|column| column.field.as_deref().is_none_or(|name| name == field))
     }
 
-    fn lacks(&self, what: String, fix: String) -> Fault {
-        let columns = listing(self.columns.iter().map(|it| it.trim()).filter(|it| !it.is_empty()));
-        Fault::new(format!("{what} (the columns are {columns}); {fix}"))
+    fn missing_column(&self, what: String, fix: String) -> LoadError {
+        let columns =
+            listing(self.columns.iter().map(|name| name.trim()).filter(|name| !name.is_empty()));
+        LoadError::new(format!("{what} (the columns are {columns}); {fix}"))
     }
 
     /// Takes the columns that the row or the user says are this side's.
-    fn take_stated(&mut self, side: usize, whole: Option<usize>) -> Outcome {
-        let of = &self.sides[side];
-        self.settled[side] = of.shape() == Shape::Nothing;
+    fn take_stated(&mut self, side: usize, whole: Option<usize>) -> LoadResult {
+        let target = &self.sides[side];
+        self.settled[side] = target.shape() == Shape::Nothing;
         if self.settled[side] {
             return Ok(());
         }
-        for wanted in of.named {
+        for wanted in target.named {
             let Some((index, name)) = self.find(wanted)? else {
-                let fix = format!("check the name given to `Loader::{}`", of.noun);
-                return Err(self.lacks(format!("there is no column `{wanted}`"), fix));
+                let fix = format!("check the name given to `Loader::{}`", target.noun);
+                return Err(self.missing_column(format!("there is no column `{wanted}`"), fix));
             };
-            let is_part = matches!(of.kind(), Kind::Any) || of.field(name).is_some();
-            if of.named.len() > 1 && !is_part && of.other_columns().is_none() {
-                let cause = format!("the {} type has no field for it", of.noun);
-                return Err(Fault::new(cause).in_column(wanted));
+            let is_part = matches!(target.kind(), Kind::Any) || target.field(name).is_some();
+            if target.named.len() > 1 && !is_part && target.other_columns().is_none() {
+                let cause = format!("the {} type has no field for it", target.noun);
+                return Err(LoadError::new(cause).in_column(wanted));
             }
-            self.take(side, index, (is_part || of.named.len() > 1).then_some(name));
-            self.settled[side] |= of.shape() != Shape::Fields;
+            self.take(side, index, (is_part || target.named.len() > 1).then_some(name));
+            self.settled[side] |= target.shape() != Shape::Fields;
         }
-        if let Some(index) = whole.filter(|_| of.named.is_empty()) {
+        if let Some(index) = whole.filter(|_| target.named.is_empty()) {
             self.take(side, index, None);
         }
-        if !self.settled[side] && of.shape() != Shape::Single {
+        if !self.settled[side] && target.shape() != Shape::Single {
             for (index, name) in self.free() {
-                let Some(name) = of.unprefixed(name) else { continue };
+                let Some(name) = target.unprefixed(name) else { continue };
                 self.take(side, index, Some(name));
-                self.settled[side] |= of.shape() == Shape::Open;
+                self.settled[side] |= target.shape() == Shape::Open;
             }
         }
         Ok(())
     }
 
-    fn take_fields(&mut self) -> Outcome {
+    fn take_fields(&mut self) -> LoadResult {
         let mut claims = Vec::new();
         for (index, name) in self.free() {
             let wants = [INPUT, LABEL].map(|side| {
@@ -146,7 +208,7 @@ impl<'a> Planner<'a> {
                          `input.{name}` and `expected.{name}`, or write rows as \
                          {{\"input\": .., \"expected\": ..}}"
                     );
-                    return Err(Fault::new(cause).in_column(name));
+                    return Err(LoadError::new(cause).in_column(name));
                 }
                 [true, false] => claims.push((INPUT, index, name)),
                 [false, true] => claims.push((LABEL, index, name)),
@@ -157,30 +219,30 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn take_single(&mut self, side: usize) -> Outcome {
-        let of = &self.sides[side];
-        if self.settled[side] || of.shape() != Shape::Single {
+    fn take_single(&mut self, side: usize) -> LoadResult {
+        let target = &self.sides[side];
+        if self.settled[side] || target.shape() != Shape::Single {
             return Ok(());
         }
         let only = match self.free()[..] {
-            [(_, name)] if same_name(name, "id") => None,
+            [(_, name)] if is_identifier(name) || is_provenance(name) => None,
             [only] => Some(only),
             _ => None,
         };
-        let Some((index, _)) = self.find(of.key)?.or(self.find(of.noun)?).or(only) else {
+        let Some((index, _)) = self.find(target.key)?.or(self.find(target.noun)?).or(only) else {
             return Err(self.unnamed(side));
         };
         self.take(side, index, None);
         Ok(())
     }
 
-    fn unnamed(&self, side: usize) -> Fault {
+    fn unnamed(&self, side: usize) -> LoadError {
         let noun = self.sides[side].noun;
         let fix = format!("name it with `Loader::new().{noun}(\"column\")`");
-        self.lacks(format!("nothing says which column is the {noun}"), fix)
+        self.missing_column(format!("nothing says which column is the {noun}"), fix)
     }
 
-    fn take_rest(&mut self) -> Outcome {
+    fn take_rest(&mut self) -> LoadResult {
         let is_open =
             |side: usize| !self.settled[side] && self.sides[side].other_columns().is_some();
         let side = match [INPUT, LABEL].map(is_open) {
@@ -197,9 +259,9 @@ impl<'a> Planner<'a> {
     }
 
     /// A required field needs a column. So does an optional one, if a column seems meant for it.
-    fn check_absent_fields(&self, side: usize) -> Outcome {
-        let of = &self.sides[side];
-        for field in of.fields().iter().filter(|field| !self.has(side, &field.name)) {
+    fn check_absent_fields(&self, side: usize) -> LoadResult {
+        let target = &self.sides[side];
+        for field in target.fields().iter().filter(|field| !self.has(side, &field.name)) {
             let name = &field.name;
             let resembles = |column: &str| {
                 is_misspelling(column, name)
@@ -212,15 +274,16 @@ impl<'a> Planner<'a> {
                     fix += ", or, if the file labels only some outputs, ";
                     fix += PARTIAL_LABELS;
                 }
-                let what = format!("there is no column for the {}'s field `{name}`", of.noun);
-                return Err(self.lacks(what, fix));
+                let what = format!("there is no column for the {}'s field `{name}`", target.noun);
+                return Err(self.missing_column(what, fix));
             }
-            if let Some((_, column)) = self.free().into_iter().find(|(_, it)| resembles(it)) {
+            if let Some((_, column)) = self.free().into_iter().find(|(_, column)| resembles(column))
+            {
                 let cause = format!(
                     "it is not a field, but resembles `{name}`, which has no column; settle it \
                      with `Loader::rename` or `Loader::ignore`"
                 );
-                return Err(Fault::new(cause).in_column(column));
+                return Err(LoadError::new(cause).in_column(column));
             }
         }
         Ok(())

@@ -5,17 +5,20 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::columns::same_name;
-use super::fault::{Fault, Outcome};
-use super::json;
-use super::rows::{Keep, Rows};
+use super::columns::{is_unnamed, same_name};
+use super::date::DateOrder;
+use super::error::{LoadError, LoadResult};
+use super::rows::{Rows, Sink};
 use super::side::{INPUT, LABEL, Side};
-use super::table::{self, DateOrder, DecimalMark};
+use super::table::{self, DecimalMark};
 use super::text::decode;
+use super::{gzip, json};
 use crate::error::Result;
 use crate::program::Example;
 use crate::schema::{Schema, deserialize};
 use crate::util::files::io_error;
+
+const DEFAULT_MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 /// How a data file is written.
 ///
@@ -27,7 +30,7 @@ use crate::util::files::io_error;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileFormat {
-    /// A list of objects, or one object a line: `.json`, `.jsonl`, `.ndjson`.
+    /// One object a line, a list of objects, or a table in one object: `.json`, `.jsonl`, `.ndjson`.
     Json,
     /// A table with a header, and commas, semicolons, tabs or bars between cells: `.csv`.
     Csv,
@@ -35,6 +38,8 @@ pub enum FileFormat {
     Tsv,
     /// `.parquet`. Needs the feature `parquet`.
     Parquet,
+    /// An Excel workbook: `.xlsx`, `.xlsm`. Needs the feature `xlsx`.
+    Xlsx,
 }
 
 /// [`load`](super::load) with options. Column names match whatever their case and spacing.
@@ -56,6 +61,10 @@ pub enum FileFormat {
 pub struct Loader {
     pub(super) renames: Vec<(String, String)>,
     pub(super) table: table::Options,
+    pub(super) missing_values: Option<Vec<String>>,
+    pub(super) rows_key: Option<String>,
+    pub(super) sheet: Option<String>,
+    max_unpacked_bytes: Option<u64>,
     ignored: Vec<String>,
     named: [Vec<String>; 2],
     schemas: [Option<Schema>; 2],
@@ -74,7 +83,8 @@ impl Loader {
         self
     }
 
-    /// Leaves a column out.
+    /// Leaves a column out. Given the name of a field that has no column, it says that the field
+    /// is meant to keep its default.
     pub fn ignore(mut self, column: impl Into<String>) -> Self {
         self.ignored.push(column.into());
         self
@@ -140,6 +150,31 @@ impl Loader {
         self
     }
 
+    /// Lists the cells that mean a missing value in a table, beside empty ones. Every other cell
+    /// is then a value, even `NA` or `#N/A`.
+    pub fn missing_values(mut self, cells: &[&str]) -> Self {
+        self.missing_values = Some(cells.iter().map(|&cell| cell.into()).collect());
+        self
+    }
+
+    /// Names the sheet to read, in a workbook where several could hold the examples.
+    pub fn sheet(mut self, name: impl Into<String>) -> Self {
+        self.sheet = Some(name.into());
+        self
+    }
+
+    /// Names the key that holds the rows, in JSON such as `{"train": [..], "test": [..]}`.
+    pub fn rows_key(mut self, key: impl Into<String>) -> Self {
+        self.rows_key = Some(key.into());
+        self
+    }
+
+    /// Sets the most bytes that a gzip file or a workbook may unpack to. The default is 1 GiB.
+    pub fn max_unpacked_bytes(mut self, bytes: u64) -> Self {
+        self.max_unpacked_bytes = Some(bytes);
+        self
+    }
+
     /// Reads a file. It blocks.
     ///
     /// # Errors
@@ -151,9 +186,9 @@ impl Loader {
     {
         let path = path.as_ref();
         let name = path.display().to_string();
-        let format = self.format_of(path).map_err(|fault| fault.into_error(&name))?;
+        let format = self.format_of(path).map_err(|error| error.into_error(&name))?;
         let bytes = std::fs::read(path).map_err(|cause| io_error("read", path, cause))?;
-        self.examples(bytes, format).map_err(|fault| fault.into_error(&name))
+        self.examples(bytes, format).map_err(|error| error.into_error(&name))
     }
 
     /// Reads a file's content, such as that of `include_str!`.
@@ -169,14 +204,14 @@ impl Loader {
         Input: DeserializeOwned + JsonSchema,
         Label: DeserializeOwned + JsonSchema,
     {
-        self.examples(content.into(), format).map_err(|fault| fault.into_error("the data"))
+        self.examples(content.into(), format).map_err(|error| error.into_error("the data"))
     }
 
     fn examples<Input, Label>(
         &self,
         bytes: Vec<u8>,
         format: FileFormat,
-    ) -> Outcome<Vec<Example<Input, Label>>>
+    ) -> LoadResult<Vec<Example<Input, Label>>>
     where
         Input: DeserializeOwned + JsonSchema,
         Label: DeserializeOwned + JsonSchema,
@@ -196,8 +231,8 @@ impl Loader {
         bytes: Vec<u8>,
         format: FileFormat,
         schemas: [fn() -> Schema; 2],
-        keep: Keep,
-    ) -> Outcome {
+        sink: Sink,
+    ) -> LoadResult {
         let sides = [(INPUT, "input", "input"), (LABEL, "expected", "label")];
         let sides = sides.map(|(side, key, noun)| Side {
             schema: self.schemas[side].clone().unwrap_or_else(schemas[side]),
@@ -206,7 +241,9 @@ impl Loader {
             noun,
             named: &self.named[side],
         });
-        let mut rows = Rows::new(self, sides, keep);
+        self.check_options(format)?;
+        let bytes = gzip::unpack(bytes, self.unpacked_limit())?;
+        let mut rows = Rows::new(self, sides, sink);
         match format {
             FileFormat::Json => json::read(&decode(bytes)?, &mut rows),
             FileFormat::Csv => table::read(&decode(bytes)?, b',', &mut rows),
@@ -214,22 +251,53 @@ impl Loader {
             #[cfg(feature = "parquet")]
             FileFormat::Parquet => super::parquet::read(bytes, &mut rows),
             #[cfg(not(feature = "parquet"))]
-            FileFormat::Parquet => Err(Fault::new("turn on dspy's feature `parquet` to read it")),
+            FileFormat::Parquet => {
+                Err(LoadError::new("turn on dspy's feature `parquet` to read it"))
+            }
+            #[cfg(feature = "xlsx")]
+            FileFormat::Xlsx => super::xlsx::read(&bytes, &mut rows),
+            #[cfg(not(feature = "xlsx"))]
+            FileFormat::Xlsx => Err(LoadError::new("turn on dspy's feature `xlsx` to read it")),
         }?;
         rows.finish()
     }
 
-    fn format_of(&self, path: &Path) -> Outcome<FileFormat> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match (self.format, &extension[..]) {
+    /// An option that selects rows must not be ignored, or other rows than those would be loaded.
+    fn check_options(&self, format: FileFormat) -> LoadResult {
+        let cause = if self.sheet.is_some() && format != FileFormat::Xlsx {
+            "`sheet` is set, but it is not a workbook"
+        } else if self.rows_key.is_some() && format != FileFormat::Json {
+            "`rows_key` is set, but it is not JSON"
+        } else if self.table.header_line == Some(0) {
+            "`header_line` counts from 1, so it cannot be 0"
+        } else {
+            return Ok(());
+        };
+        Err(LoadError::new(cause))
+    }
+
+    pub(super) fn unpacked_limit(&self) -> u64 {
+        self.max_unpacked_bytes.unwrap_or(DEFAULT_MAX_UNPACKED_BYTES)
+    }
+
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        self.ignored.iter().any(|ignored| same_name(ignored, name))
+    }
+
+    fn format_of(&self, path: &Path) -> LoadResult<FileFormat> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let unpacked = name.strip_suffix(".gz").or(name.strip_suffix(".gzip")).unwrap_or(&name);
+        let extension = unpacked.rsplit_once('.').map_or("", |(_, extension)| extension);
+        match (self.format, extension) {
             (Some(format), _) => Ok(format),
             (_, "json" | "jsonl" | "ndjson") => Ok(FileFormat::Json),
             (_, "csv") => Ok(FileFormat::Csv),
             (_, "tsv" | "tab" | "txt") => Ok(FileFormat::Tsv),
             (_, "parquet") => Ok(FileFormat::Parquet),
-            _ => Err(Fault::new(
-                "its extension is not .jsonl, .json, .csv, .tsv or .parquet; save it as one of \
-                 those, or say which it is with `Loader::format`",
+            (_, "xlsx" | "xlsm") => Ok(FileFormat::Xlsx),
+            _ => Err(LoadError::new(
+                "its extension is not .jsonl, .json, .csv, .tsv, .xlsx or .parquet, with or \
+                 without .gz; save it as one of those, or say which it is with `Loader::format`",
             )),
         }
     }
@@ -241,8 +309,8 @@ impl Loader {
         };
         let new_names: Vec<_> = columns.iter().filter_map(|column| new_name(column)).collect();
         let is_kept = |column: &&str| {
-            let mut gone = self.ignored.iter().map(String::as_str).chain(new_names.iter().copied());
-            !column.trim().is_empty() && !gone.any(|name| same_name(name, column))
+            let is_replaced = new_names.iter().any(|name| same_name(name, column));
+            !is_unnamed(column) && !self.ignores(column) && !is_replaced
         };
         columns.iter().map(|&column| new_name(column).or(Some(column).filter(is_kept))).collect()
     }

@@ -1,9 +1,15 @@
 //! Turns rows into examples, whatever the file's format.
 
-use super::columns::{self, Plan, Slot, same_name};
-use super::fault::{Fault, Outcome, listing};
+use std::collections::HashSet;
+
+use bumpalo::Bump;
+use indexmap::IndexSet;
+
+use super::columns::{self, MappedColumn, Plan, is_identifier, same_name};
+use super::error::{LoadError, LoadResult, listing};
 use super::loader::Loader;
-use super::side::{INPUT, LABEL, Side};
+use super::side::{INPUT, LABEL, Shape, Side};
+use super::typed::Converter;
 use crate::error::Error;
 use crate::record::Failure;
 use crate::schema::Mode;
@@ -11,19 +17,19 @@ use crate::schema::node::Graph;
 use crate::schema::read::{Entry, Raw};
 
 /// Takes the JSON of an input and its label, or says which of the two serde refused.
-pub(super) type Keep<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), (usize, Error)>;
+pub(super) type Sink<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), (usize, Error)>;
 
 pub(super) struct Rows<'a> {
     pub loader: &'a Loader,
     pub sides: [Side<'a>; 2],
-    /// Whether null is the format's only way to leave a value out.
-    pub null_omits: bool,
-    keep: Keep<'a>,
+    sink: Sink<'a>,
     count: usize,
-    /// Whether any row had a column for each side.
-    filled: [bool; 2],
+    /// For each side, the fields that some row had a column for. `None` stands for the whole side.
+    filled: [HashSet<Option<String>>; 2],
+    /// The columns that went to no field, though they may hold data.
+    unused_columns: IndexSet<String>,
     /// The renames whose new name no row has had.
-    unmet: Vec<&'a (String, String)>,
+    unused_renames: Vec<&'a (String, String)>,
     /// Most rows have the keys of the one before, and so its plan.
     last: Option<Layout>,
 }
@@ -37,10 +43,35 @@ struct Layout {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(loader: &'a Loader, sides: [Side<'a>; 2], keep: Keep<'a>) -> Self {
-        let unmet = loader.renames.iter().collect();
-        let (count, filled) = (0, [false; 2]);
-        Self { loader, sides, null_omits: false, keep, count, filled, unmet, last: None }
+    pub fn new(loader: &'a Loader, sides: [Side<'a>; 2], sink: Sink<'a>) -> Self {
+        Self {
+            loader,
+            sides,
+            sink,
+            count: 0,
+            filled: Default::default(),
+            unused_columns: IndexSet::new(),
+            unused_renames: loader.renames.iter().collect(),
+            last: None,
+        }
+    }
+
+    /// Whether `read` gives a valid file. Its rows are not kept.
+    pub fn accepts(&self, read: impl FnOnce(&mut Rows) -> LoadResult) -> bool {
+        let mut discard = |_: &str, _: &str| Ok(());
+        let mut trial = Rows::new(self.loader, self.sides.clone(), &mut discard);
+        read(&mut trial).and_then(|()| trial.finish()).is_ok()
+    }
+
+    /// Whether the input or the label takes values of any shape.
+    pub fn has_open_side(&self) -> bool {
+        self.sides.iter().any(|side| side.shape() == Shape::Open)
+    }
+
+    /// Whether a table with this header has the columns that are needed.
+    #[cfg(feature = "xlsx")]
+    pub fn can_plan(&self, names: &[&str]) -> bool {
+        columns::plan(self.loader, &self.sides, names, [None; 2]).is_ok()
     }
 
     /// Whether a column of this name is asked for, which marks a table's header.
@@ -53,33 +84,45 @@ impl<'a> Rows<'a> {
             })
     }
 
-    pub fn plan(&mut self, columns: &[&str], whole: [Option<usize>; 2]) -> Outcome<Plan> {
+    pub fn plan(&mut self, columns: &[&str], whole: [Option<usize>; 2]) -> LoadResult<Plan> {
         let plan = columns::plan(self.loader, &self.sides, columns, whole)?;
         let names = self.loader.names_of(columns);
-        self.unmet.retain(|(_, to)| !names.iter().flatten().any(|name| same_name(name, to)));
+        self.unused_renames
+            .retain(|(_, to)| !names.iter().flatten().any(|name| same_name(name, to)));
+        let mut unused = names;
+        for column in plan.iter().flatten() {
+            self.filled[column.side].insert(column.field.clone());
+            unused[column.index] = None;
+        }
+        let unused = unused.into_iter().flatten().filter(|name| !is_identifier(name));
+        self.unused_columns.extend(unused.map(|name| name.trim().to_owned()));
         Ok(plan)
     }
 
     /// Plans rows that all have this one's keys and nesting.
     #[cfg(feature = "parquet")]
-    pub fn plan_like(&mut self, entries: &[Entry]) -> Outcome<Plan> {
+    pub fn plan_like(&mut self, entries: &[Entry]) -> LoadResult<Plan> {
         self.layout(entries).map(|layout| layout.plan)
     }
 
     /// Adds a row that names its own columns, and was read from `len` bytes.
-    pub fn push_object(&mut self, entries: &[Entry], len: usize) -> Outcome {
+    pub fn push_object(&mut self, entries: &[Entry], len: usize) -> LoadResult {
         let layout = self.layout(entries)?;
-        self.push(&layout.plan, len, |_, slot| Ok(Some(entries[slot.index].1)))?;
+        let arena = Bump::new();
+        let date_order = self.loader.table.date_order;
+        self.push(&layout.plan, len, |graph, column| {
+            Converter { graph, date_order, arena: &arena }.read(column, entries[column.index].1)
+        })?;
         self.last = Some(layout);
         Ok(())
     }
 
-    fn layout(&mut self, entries: &[Entry]) -> Outcome<Layout> {
+    fn layout(&mut self, entries: &[Entry]) -> LoadResult<Layout> {
         let keys = || entries.iter().map(|(key, _)| *key);
         let last = self.last.take().filter(|last| keys().eq(&last.keys));
         let nests = last.as_ref().map(|last| last.nests).unwrap_or_else(|| {
             let names = self.loader.names_of(&keys().collect::<Vec<_>>());
-            self.sides.each_ref().map(|side| names.iter().position(|it| *it == Some(side.key)))
+            self.sides.each_ref().map(|side| names.iter().position(|name| *name == Some(side.key)))
         });
         let whole = [INPUT, LABEL]
             .map(|side| nests[side].filter(|&at| self.sides[side].is_whole(&entries[at].1)));
@@ -88,7 +131,7 @@ impl<'a> Rows<'a> {
         }
         for (key, _) in whole.into_iter().flatten().map(|at| &entries[at]) {
             if keys().filter(|other| other == key).count() > 1 {
-                return Err(Fault::new("the row has it twice").in_column(key));
+                return Err(LoadError::new("the row has it twice").in_column(key));
             }
         }
         let plan = self.plan(&keys().collect::<Vec<_>>(), whole)?;
@@ -100,70 +143,100 @@ impl<'a> Rows<'a> {
         &mut self,
         plan: &'v Plan,
         len: usize,
-        mut value: impl FnMut(&Graph, &Slot) -> Outcome<Option<Raw<'v>>>,
-    ) -> Outcome {
+        mut value: impl FnMut(&Graph, &MappedColumn) -> LoadResult<Option<Raw<'v>>>,
+    ) -> LoadResult {
         let mut fit = |side: usize| {
-            let (of, slots) = (&self.sides[side], &plan[side]);
-            let mut entries = Vec::with_capacity(slots.len());
-            let raw = match &slots[..] {
-                [] if of.graph().allows_null(of.graph().root) => Raw::Null,
-                [whole @ Slot { field: None, .. }] => {
-                    value(of.graph(), whole)?.unwrap_or(Raw::Null)
+            let target = &self.sides[side];
+            let columns = &plan[side];
+            let mut entries = Vec::with_capacity(columns.len());
+            let raw = match &columns[..] {
+                [] if target.graph().allows_null(target.graph().root) => Raw::Null,
+                [whole @ MappedColumn { field: None, .. }] => {
+                    value(target.graph(), whole)?.unwrap_or(Raw::Null)
                 }
                 _ => {
-                    for slot in slots {
-                        let name = slot.field.as_deref().unwrap_or_default();
-                        entries.extend(value(of.graph(), slot)?.map(|raw| (name, raw)));
+                    for column in columns {
+                        let name = column.field.as_deref().unwrap_or_default();
+                        entries.extend(value(target.graph(), column)?.map(|raw| (name, raw)));
                     }
                     Raw::Object(&entries)
                 }
             };
-            self.filled[side] |= !slots.is_empty();
-            let mode = Mode { typed: of.typed, null_omits: self.null_omits, ..Mode::default() };
-            of.schema.fit(&raw, len, mode).map_err(|failures| blame(slots, &failures))
+            // Tools that keep rows in a table give every row every key, with null where it had none.
+            let mode = Mode { typed: target.typed, null_omits: true, ..Mode::default() };
+            target.schema.fit(&raw, len, mode).map_err(|failures| column_error(columns, &failures))
         };
-        let (input, label) = (fit(INPUT)?, fit(LABEL)?);
+        let input = fit(INPUT)?;
+        let label = fit(LABEL)?;
         self.count += 1;
-        (self.keep)(&input, &label).map_err(|(side, error)| blame(&plan[side], error.failures()))
+        (self.sink)(&input, &label)
+            .map_err(|(side, error)| column_error(&plan[side], error.failures()))
     }
 
     /// Refuses a file that would load only as defaults, or as nothing.
-    pub fn finish(self) -> Outcome {
+    pub fn finish(self) -> LoadResult {
         if self.count == 0 {
-            return Err(Fault::new("it has no rows"));
+            return Err(LoadError::new("it has no rows"));
         }
-        if let Some((from, _)) = self.unmet.first() {
-            return Err(Fault::new(format!("there is no column `{from}` to rename")));
+        if let Some((from, _)) = self.unused_renames.first() {
+            return Err(LoadError::new(format!("there is no column `{from}` to rename")));
         }
-        let is_unfilled = |(side, filled): &(&Side, bool)| !filled && !side.fields().is_empty();
-        match self.sides.iter().zip(self.filled).find(is_unfilled) {
-            Some((side, _)) => Err(Fault::new(format!(
+        [INPUT, LABEL].into_iter().try_for_each(|side| self.check_unfilled_fields(side))
+    }
+
+    /// A field that no row fills takes its default in all of them. Beside a column that goes to no
+    /// field, that is more likely a difference in naming than what the user wants.
+    fn check_unfilled_fields(&self, index: usize) -> LoadResult {
+        let side = &self.sides[index];
+        let filled = &self.filled[index];
+        let names = || side.fields().iter().map(|field| field.name.as_str());
+        if side.fields().is_empty() || filled.contains(&None) {
+            return Ok(());
+        }
+        if filled.is_empty() {
+            return Err(LoadError::new(format!(
                 "no row has any of the {}'s fields ({}); map columns with `Loader::rename`",
                 side.noun,
-                listing(side.fields().iter().map(|field| &field.name[..]))
-            ))),
-            None => Ok(()),
+                listing(names())
+            )));
         }
+        let unfilled: Vec<_> = names()
+            .filter(|&name| !filled.contains(&Some(name.to_owned())) && !self.loader.ignores(name))
+            .collect();
+        if unfilled.is_empty() || self.unused_columns.is_empty() {
+            return Ok(());
+        }
+        Err(LoadError::new(format!(
+            "no column fills the {}'s {}, and no field takes {}; map a column with \
+             `Loader::new().rename(\"column\", \"{field}\")`, or keep the default with \
+             `ignore(\"{field}\")`",
+            side.noun,
+            listing(unfilled.iter().copied()),
+            listing(self.unused_columns.iter().map(String::as_str)),
+            field = unfilled[0]
+        )))
     }
 }
 
 /// The first failure, under the name that its column has in the file.
-fn blame(slots: &[Slot], failures: &[Failure]) -> Fault {
-    let Some(failure) = failures.first() else { return Fault::new("the row does not fit") };
-    let within = |slot: &Slot| {
+fn column_error(columns: &[MappedColumn], failures: &[Failure]) -> LoadError {
+    let Some(failure) = failures.first() else { return LoadError::new("the row does not fit") };
+    let within = |column: &MappedColumn| {
         let path = &failure.path[..];
-        let Some(field) = &slot.field else { return Some(path) };
+        let Some(field) = &column.field else { return Some(path) };
         let rest =
             path.strip_prefix(field).or_else(|| path.strip_prefix(&format!("[{field:?}]")))?;
         (rest.is_empty() || rest.starts_with(['.', '['])).then(|| rest.trim_start_matches('.'))
     };
-    let Some((slot, path)) = slots.iter().find_map(|slot| Some((slot, within(slot)?))) else {
-        return Fault::new(failure.to_string());
+    let Some((column, path)) = columns.iter().find_map(|column| Some((column, within(column)?)))
+    else {
+        return LoadError::new(failure.to_string());
     };
     let mut cause = Failure { path: path.into(), ..failure.clone() }.to_string();
-    if slot.side == LABEL && slot.field.is_none() && failure.found.as_deref() == Some("nothing") {
+    if column.side == LABEL && column.field.is_none() && failure.found.as_deref() == Some("nothing")
+    {
         cause += "; if the file labels only some outputs, ";
         cause += columns::PARTIAL_LABELS;
     }
-    Fault::new(cause).in_column(&slot.column)
+    LoadError::new(cause).in_column(&column.name)
 }

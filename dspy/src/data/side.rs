@@ -20,6 +20,7 @@ pub(super) enum Shape {
     Single,
 }
 
+#[derive(Clone)]
 pub(super) struct Side<'a> {
     pub schema: Schema,
     /// False for a run-time schema, whose defaults serde does not know.
@@ -30,6 +31,20 @@ pub(super) struct Side<'a> {
     pub noun: &'static str,
     /// The columns that the user gave to this side.
     pub named: &'a [String],
+}
+
+/// The field that `name` stands for, if the type `node` is a struct that has one.
+pub(super) fn field_of<'g>(graph: &'g Graph, node: Id, name: &str) -> Option<&'g Field> {
+    let Kind::Object(object) = &graph.non_null(node).kind else { return None };
+    Some(&object.fields[object.names.find(name)?])
+}
+
+/// The type of the value under `key` in a struct or a map.
+pub(super) fn entry_type(graph: &Graph, parent: Id, key: &str) -> Id {
+    match &graph.non_null(parent).kind {
+        Kind::Map(map) => map.value,
+        _ => field_of(graph, parent, key).map_or(graph.any, |field| field.node),
+    }
 }
 
 impl Side<'_> {
@@ -59,7 +74,7 @@ impl Side<'_> {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.object().and_then(|object| Some(&object.fields[object.names.find(name)?]))
+        field_of(self.graph(), self.graph().root, name)
     }
 
     /// The type of a column that names no field, if the side takes such columns.
@@ -88,9 +103,9 @@ impl Side<'_> {
                 Shape::Nothing | Shape::Single => false,
             };
         };
-        let Some(namesake) = self.field(self.key) else { return true };
+        let Some(same_named) = self.field(self.key) else { return true };
         let holds_object = matches!(
-            self.graph().non_null(namesake.node).kind,
+            self.graph().non_null(same_named.node).kind,
             Kind::Any | Kind::Object(_) | Kind::Map(_) | Kind::Tagged(_) | Kind::Union(_)
         );
         !holds_object

@@ -5,24 +5,18 @@ use parquet::file::metadata::FileMetaData;
 use parquet::record::Field;
 use serde_json::Value;
 
-use crate::data::columns::Slot;
-use crate::schema::node::{Graph, Id, Kind};
-
 pub(super) struct Column {
-    pub index: usize,
-    /// The names that its integers stand for, where the field asks for names.
-    classes: Option<Vec<Value>>,
     /// Whether its integers are timestamps, which the reader does not convert from nanoseconds.
     nanoseconds: bool,
     utc: bool,
 }
 
 impl Column {
-    pub fn new(file: &FileMetaData, slot: &Slot, graph: &Graph) -> Result<Self, String> {
-        let (schema, index) = (file.schema_descr(), slot.index);
+    pub fn new(file: &FileMetaData, index: usize) -> Result<Self, String> {
+        let schema = file.schema_descr();
         let column = &file.schema().get_fields()[index];
-        let classes = class_names(file, column.name()).filter(|_| takes_names(graph, slot.node));
-        let (mut nanoseconds, mut zones) = (false, Vec::new());
+        let mut nanoseconds = false;
+        let mut zones = Vec::new();
         for leaf in (0..schema.num_columns()).filter(|&at| schema.get_column_root_idx(at) == index)
         {
             match schema.column(leaf).logical_type_ref() {
@@ -40,7 +34,7 @@ impl Column {
         {
             return Err("its nested timestamps cannot be read; save them as text".into());
         }
-        Ok(Self { index, classes, nanoseconds, utc: zones.contains(&true) })
+        Ok(Self { nanoseconds, utc: zones.contains(&true) })
     }
 
     pub fn value(&self, field: &Field) -> Result<Value, String> {
@@ -65,16 +59,8 @@ impl Column {
             Field::MapInternal(map) => self.map(map.entries())?,
             // As text, so that no digit passes through a float.
             Field::Decimal(_) => field.to_string().trim_end_matches('.').into(),
-            number => self.number(&number.to_string())?,
+            number => number_value(&number.to_string())?,
         })
-    }
-
-    fn number(&self, digits: &str) -> Result<Value, String> {
-        let Some(names) = &self.classes else {
-            return digits.parse().map_err(|_| format!("expected a finite number, found {digits}"));
-        };
-        let name = digits.parse().ok().and_then(|class: usize| names.get(class).cloned());
-        name.ok_or_else(|| format!("{digits} is not one of the file's {} classes", names.len()))
     }
 
     fn map(&self, entries: &[(Field, Field)]) -> Result<Value, String> {
@@ -100,20 +86,10 @@ impl Column {
     }
 }
 
-/// Hugging Face stores a class as its number, and lists the names in the file's metadata.
-fn class_names(file: &FileMetaData, column: &str) -> Option<Vec<Value>> {
-    let entry = file.key_value_metadata()?.iter().find(|entry| entry.key == "huggingface")?;
-    let metadata: Value = serde_json::from_str(entry.value.as_ref()?).ok()?;
-    let feature = &metadata["info"]["features"][column];
-    let mut places = [feature, &feature["feature"], &feature[0]].into_iter();
-    places.find_map(|it| it["names"].as_array().cloned())
-}
-
-fn takes_names(graph: &Graph, node: Id) -> bool {
-    let item = if let Kind::List(list) = &graph.non_null(node).kind { list.item } else { node };
-    match &graph.non_null(item).kind {
-        Kind::Text(_) => true,
-        Kind::Enum(choices) => choices.list.iter().all(|choice| choice.value.is_string()),
-        _ => false,
+/// NaN is how NumPy and pandas mark a missing number.
+fn number_value(digits: &str) -> Result<Value, String> {
+    if digits == "NaN" {
+        return Ok(Value::Null);
     }
+    digits.parse().map_err(|_| format!("expected a finite number, found {digits}"))
 }

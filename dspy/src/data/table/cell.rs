@@ -2,26 +2,60 @@
 
 use bumpalo::Bump;
 
-use super::date::{Date, DateOrder};
-use super::header::Header;
 use super::number::{self, DecimalMark};
-use super::records::Record;
-use crate::data::columns::{Plan, Slot};
+use super::numpy;
+use crate::data::columns::{MappedColumn, Plan};
+use crate::data::date::{Date, DateOrder, has_time};
+use crate::data::loader::Loader;
+use crate::data::missing::{self, Quoting};
 use crate::data::rows::Rows;
-use crate::data::side::INPUT;
-use crate::schema::node::{Graph, Kind, Text};
+use crate::schema::node::{Graph, Kind};
 use crate::schema::read::{Raw, excerpt};
 
 // Spreadsheets write booleans in the user's language.
-const TRUE: [&str; 8] = ["true", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero"];
-const FALSE: [&str; 7] = ["false", "no", "n", "0", "falsch", "faux", "falso"];
+const TRUE: [&str; 9] = ["true", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero"];
+const FALSE: [&str; 8] = ["false", "no", "n", "0", "0.0", "falsch", "faux", "falso"];
 
-/// How the file writes numbers and dates, where the user says so or its cells all agree.
-pub(super) struct Habits {
-    decimal_mark: Option<DecimalMark>,
-    date_order: Option<DateOrder>,
-    /// Whether `1.234` is what it is to a program: commas part the cells, and no number has one.
-    plain_floats: bool,
+/// The decimal marks and date orders that a table's cells prove by having only one reading.
+#[derive(Default)]
+pub(in crate::data) struct Evidence {
+    number_columns: Vec<usize>,
+    date_columns: Vec<usize>,
+    marks: Vec<DecimalMark>,
+    orders: Vec<DateOrder>,
+}
+
+impl Evidence {
+    pub fn new(plan: &Plan, rows: &Rows) -> Self {
+        let mut evidence = Self::default();
+        for column in plan.iter().flatten() {
+            match &rows.sides[column.side].graph().non_null(column.node).kind {
+                Kind::Integer(_) | Kind::Float(_) => evidence.number_columns.push(column.index),
+                kind if has_time(kind).is_some() => evidence.date_columns.push(column.index),
+                _ => {}
+            }
+        }
+        evidence
+    }
+
+    /// Whether any column holds numbers or dates.
+    pub fn is_needed(&self) -> bool {
+        !self.number_columns.is_empty() || !self.date_columns.is_empty()
+    }
+
+    pub fn add_row<'c>(&mut self, cell_at: impl Fn(usize) -> Option<&'c str>) {
+        for cell in self.number_columns.iter().filter_map(|&index| cell_at(index)) {
+            add_distinct(&mut self.marks, number::evident_mark(cell.trim()));
+        }
+        for cell in self.date_columns.iter().filter_map(|&index| cell_at(index)) {
+            let order = Date::parse(cell.trim()).and_then(|date| date.evident_order());
+            add_distinct(&mut self.orders, order);
+        }
+    }
+}
+
+fn add_distinct<T: PartialEq>(seen: &mut Vec<T>, value: Option<T>) {
+    seen.extend(value.filter(|value| !seen.contains(value)));
 }
 
 /// The one value that was seen, if no other was.
@@ -29,63 +63,25 @@ fn agreed<T: Copy>(seen: &[T]) -> Option<T> {
     if let [only] = seen { Some(*only) } else { None }
 }
 
-fn note<T: PartialEq>(seen: &mut Vec<T>, value: Option<T>) {
-    seen.extend(value.filter(|value| !seen.contains(value)));
+/// How the file writes numbers and dates, where the user says so or its cells all agree.
+pub(in crate::data) struct Conventions<'l> {
+    decimal_mark: Option<DecimalMark>,
+    date_order: Option<DateOrder>,
+    /// Whether `1.234` has a decimal point: commas separate the cells, and no number has one.
+    plain_floats: bool,
+    missing_values: Option<&'l [String]>,
 }
 
-fn is_number(kind: &Kind) -> bool {
-    matches!(kind, Kind::Integer(_) | Kind::Float(_))
-}
-
-/// For a date's type, whether it has a time of day too.
-fn has_time(kind: &Kind) -> Option<bool> {
-    let Kind::Text(Text { format: Some(format), .. }) = kind else { return None };
-    match &format[..] {
-        "date" => Some(false),
-        "date-time" | "partial-date-time" => Some(true),
-        _ => None,
-    }
-}
-
-/// A table cannot tell empty text from a value that nobody filled in, so the type has to say.
-fn blank(graph: &Graph, slot: &Slot) -> Result<Option<Raw<'static>>, String> {
-    let fix = match graph[slot.node].kind {
-        _ if !slot.required => return Ok(None),
-        Kind::Nullable(_) => return Ok(Some(Raw::Null)),
-        Kind::Any if slot.side == INPUT => return Ok(Some(Raw::Str(""))),
-        Kind::Any => "leave the column out with `Loader::ignore`, or give the label a type",
-        _ => "if it may be empty, make its type an `Option` or give the field a `default`",
-    };
-    Err(format!("the cell is empty; fill it in or delete the row, or {fix}"))
-}
-
-impl Habits {
-    pub fn survey(header: &Header, plan: &Plan, rows: &Rows) -> Self {
-        let slots = rows.sides.iter().zip(plan).flat_map(|(side, slots)| {
-            slots.iter().map(|slot| (slot.index, &side.graph().non_null(slot.node).kind))
-        });
-        let telling: Vec<_> =
-            slots.filter(|(_, kind)| is_number(kind) || has_time(kind).is_some()).collect();
-        let (mut marks, mut orders) = (Vec::new(), Vec::new());
-        let (mut records, mut record) = (header.body(), Record::default());
-        while !telling.is_empty() && records.read(&mut record) {
-            for (index, kind) in &telling {
-                let cell = record.cells.get(*index).unwrap_or_default().trim();
-                if is_number(kind) {
-                    note(&mut marks, number::evident_mark(cell));
-                } else {
-                    note(&mut orders, Date::parse(cell).and_then(|date| date.evident_order()));
-                }
-            }
-        }
-        let options = rows.loader.table;
-        let commas_part_cells = header.table.separator == b',';
-        // There, one `0,5` is more likely a slip than proof that every `1.234` is a thousand.
-        let evident = agreed(&marks).filter(|it| !commas_part_cells || *it == DecimalMark::Point);
+impl<'l> Conventions<'l> {
+    pub fn new(evidence: &Evidence, loader: &'l Loader, is_comma_separated: bool) -> Self {
+        // Between commas, one `0,5` is more likely a slip than proof that `1.234` is a thousand.
+        let evident_mark = agreed(&evidence.marks)
+            .filter(|mark| !is_comma_separated || *mark == DecimalMark::Point);
         Self {
-            decimal_mark: options.decimal_mark.or(evident),
-            date_order: options.date_order.or(agreed(&orders)),
-            plain_floats: commas_part_cells && !marks.contains(&DecimalMark::Comma),
+            decimal_mark: loader.table.decimal_mark.or(evident_mark),
+            date_order: loader.table.date_order.or(agreed(&evidence.orders)),
+            plain_floats: is_comma_separated && !evidence.marks.contains(&DecimalMark::Comma),
+            missing_values: loader.missing_values.as_deref(),
         }
     }
 
@@ -94,16 +90,16 @@ impl Habits {
     pub fn read<'c>(
         &self,
         graph: &Graph,
-        slot: &Slot,
+        column: &MappedColumn,
         cell: &'c str,
+        quoting: Quoting,
         arena: &'c Bump,
     ) -> Result<Option<Raw<'c>>, String> {
-        let kind = &graph.non_null(slot.node).kind;
-        if cell.trim().is_empty() {
-            return blank(graph, slot);
+        let kind = &graph.non_null(column.node).kind;
+        if missing::is_missing(cell, quoting, kind, self.missing_values)? {
+            return missing::replacement(graph, column, cell);
         }
-        let is_verbatim = matches!(kind, Kind::Text(_) | Kind::Any) && has_time(kind).is_none();
-        let text = if is_verbatim { cell } else { cell.trim() };
+        let text = if missing::takes_text(kind) { cell } else { cell.trim() };
         let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         let respelt = match (kind, has_time(kind)) {
             (Kind::Bool, _) if is_one_of(&TRUE) => return Ok(Some(Raw::Bool(true))),
@@ -114,7 +110,7 @@ impl Habits {
                 Some(date) => date.to_iso(self.date_order, has_time)?,
                 None => None,
             },
-            (Kind::Union(_), _) => Some(cell.into()),
+            _ if kind.is_container() && text.starts_with(['[', '{']) => numpy::to_literal(text),
             _ => None,
         };
         Ok(Some(Raw::Str(respelt.map_or(text, |respelt| arena.alloc_str(&respelt)))))

@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 
 use super::records::{Record, Records, Table};
+use super::{SEARCHED_ROWS, doubtful_title, may_be_example};
 use crate::data::columns::Plan;
-use crate::data::fault::{Fault, Outcome, line_of};
+use crate::data::error::{LoadError, LoadResult, line_of};
 use crate::data::rows::Rows;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How many rows may be the header or stand above it.
-const SEARCHED_ROWS: usize = 20;
 
 pub(super) struct Header<'t> {
     pub table: Table<'t>,
@@ -22,18 +21,19 @@ pub(super) struct Header<'t> {
 
 impl<'t> Header<'t> {
     /// The header is the first row with the most names that are asked for.
-    pub fn find(text: &'t str, usual_separator: u8, rows: &Rows) -> Outcome<Option<Self>> {
+    pub fn find(text: &'t str, usual_separator: u8, rows: &Rows) -> LoadResult<Option<Self>> {
         let options = rows.loader.table;
         let (declared, top) = declared_separator(text);
         let separators = match options.separator.or(declared) {
             Some(byte) if !byte.is_ascii() || b"\"\r\n".contains(&byte) => {
-                return Err(Fault::new("the separator must be ASCII, and no quote or line break"));
+                return Err(LoadError::new(
+                    "the separator must be ASCII, and no quote or line break",
+                ));
             }
             Some(separator) => vec![separator],
             None => [usual_separator].into_iter().chain(SEPARATORS).collect(),
         };
         let (top, searched) = match options.header_line {
-            Some(0) => return Err(Fault::new("`header_line` counts from 1, so it cannot be 0")),
             Some(line) => (start_of_line(text, line), 1),
             None => (top, SEARCHED_ROWS),
         };
@@ -59,26 +59,29 @@ impl<'t> Header<'t> {
         self.named_width > 1 && names.all(|name| name.starts_with(' '))
     }
 
+    /// Whether every name is in quotes, which shows that the file's writer quotes all text.
+    pub fn is_quoted(&self) -> bool {
+        self.table.quoted_cells(&self.record).all(|is_quoted| is_quoted)
+    }
+
     pub fn body(&self) -> Records<'t> {
         self.table.records(self.record.end)
     }
 
     /// Rows above the header are skipped, unless one could be an example or the real header.
-    pub fn check_titles(&self, plan: &Plan, rows: &Rows) -> Outcome {
+    pub fn check_titles(&self, plan: &Plan, rows: &Rows) -> LoadResult {
         let is_certain = self.record.cells.iter().any(|name| rows.knows(name));
         let (text, mut records) = (self.table.text, self.table.records(self.top));
         while let Some(row) = records.next().filter(|row| row.start <= self.record.start) {
-            records.check_quotes(&row).map_err(|fault| fault.at_byte(text, row.start))?;
-            let has = |index: usize| row.cells.get(index).is_some_and(|it| !it.trim().is_empty());
-            let may_be_example = row.filled() >= self.named_width.min(2)
-                && plan.iter().flatten().all(|slot| !slot.required || has(slot.index));
-            if row.start < self.record.start && (may_be_example || !is_certain) {
-                let line = line_of(text, self.record.start);
-                let cause = format!(
-                    "the header seems to be on line {line}, and this row above it may not be a \
-                     title; if it is one, skip it with `Loader::new().header_line({line})`"
+            records.check_quotes(&row).map_err(|error| error.at_byte(text, row.start))?;
+            let is_filled =
+                |index| row.cells.get(index).is_some_and(|cell| !cell.trim().is_empty());
+            let is_title =
+                is_certain && !may_be_example(plan, self.named_width, row.filled(), is_filled);
+            if row.start < self.record.start && !is_title {
+                return Err(
+                    doubtful_title(line_of(text, self.record.start)).at_byte(text, row.start)
                 );
-                return Err(Fault::new(cause).at_byte(text, row.start));
             }
         }
         Ok(())

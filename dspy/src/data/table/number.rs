@@ -30,8 +30,11 @@ pub(super) fn read(text: &str, mark: DecimalMark) -> Option<String> {
     let separator = whole.chars().find(|c| !c.is_ascii_digit());
     let whole = match separator {
         None => whole.into(),
-        Some(it) if exponent.is_empty() && (it == grouping || " '’\u{A0}\u{202F}".contains(it)) => {
-            ungrouped(whole, it)?
+        Some(separator)
+            if exponent.is_empty()
+                && (separator == grouping || " '’\u{A0}\u{202F}".contains(separator)) =>
+        {
+            ungrouped(whole, separator)?
         }
         Some(_) => return None,
     };
@@ -46,8 +49,9 @@ pub(super) fn read(text: &str, mark: DecimalMark) -> Option<String> {
 fn ungrouped(whole: &str, separator: char) -> Option<String> {
     let groups: Vec<_> = whole.split(separator).collect();
     let [first, middle @ .., last] = &groups[..] else { return None };
-    let has_width =
-        |width| (1..=width).contains(&first.len()) && middle.iter().all(|it| it.len() == width);
+    let has_width = |width| {
+        (1..=width).contains(&first.len()) && middle.iter().all(|group| group.len() == width)
+    };
     let digits = groups.concat();
     (is_digits(&digits)
         && !first.starts_with('0')

@@ -2,7 +2,7 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use crate::data::fault::{Fault, Outcome};
+use crate::data::error::{LoadError, LoadResult};
 use crate::schema::read::excerpt;
 
 /// A table's text, and how its cells are written.
@@ -39,24 +39,31 @@ impl<'t> Table<'t> {
         Records { table: self, from, reader }
     }
 
+    /// Whether each cell of a row is in quotes. The row's quoting has to be sound.
+    pub fn quoted_cells(self, record: &Record) -> impl Iterator<Item = bool> {
+        let mut rest = &self.text[record.start..record.end];
+        record.cells.iter().map(move |cell| {
+            let is_quoted = self.quoted && rest.starts_with('"');
+            let marks = if is_quoted { 2 + cell.matches('"').count() } else { 0 };
+            rest = rest.get(cell.len() + marks + 1..).unwrap_or_default();
+            is_quoted
+        })
+    }
+
     /// Takes off the space that follows each separator, in a file typed as `a, b`. The row's
     /// quoting has to be sound.
-    pub fn unpad(self, record: &mut Record) -> Outcome {
-        let mut rest = &self.text[record.start..record.end];
+    pub fn unpad(self, record: &mut Record) -> LoadResult {
         let mut cells = StringRecord::new();
-        for cell in &record.cells {
-            let is_quoted = self.quoted && rest.starts_with('"');
+        for (cell, is_quoted) in record.cells.iter().zip(self.quoted_cells(record)) {
             let text = cell.strip_prefix(' ').filter(|_| !is_quoted && !cells.is_empty());
             if self.quoted && text.is_some_and(|text| text.starts_with('"')) {
-                return Err(Fault::new(format!(
+                return Err(LoadError::new(format!(
                     "{:?} has a space before its quotation mark, so it may be quoted or not; \
                      delete the space",
                     excerpt(cell)
                 )));
             }
             cells.push_field(text.unwrap_or(cell));
-            let marks = if is_quoted { 2 + cell.matches('"').count() } else { 0 };
-            rest = rest.get(cell.len() + marks + 1..).unwrap_or_default();
         }
         record.cells = cells;
         Ok(())
@@ -92,7 +99,7 @@ impl Records<'_> {
 
     /// The `csv` crate accepts any quoting: it drops stray marks, and lets an open one swallow the
     /// rows below. So each quoted cell is compared with how it should have been written.
-    pub fn check_quotes(&self, record: &Record) -> Outcome {
+    pub fn check_quotes(&self, record: &Record) -> LoadResult {
         let mut rest = &self.table.text[record.start..record.end];
         if !self.table.quoted || !rest.contains('"') {
             return Ok(());
@@ -102,7 +109,7 @@ impl Records<'_> {
             if rest.starts_with('"') {
                 let written = format!("\"{}\"", cell.replace('"', "\"\""));
                 if !rest.starts_with(&written) {
-                    return Err(Fault::new(format!(
+                    return Err(LoadError::new(format!(
                         "the quotation mark that opens {:?} does not close at the cell's end; \
                          quote the whole cell and double the marks inside it, or use \
                          `Loader::new().literal_quotes(true)` if the file never quotes cells",
@@ -118,7 +125,7 @@ impl Records<'_> {
 
     /// In a tab-separated file that never quotes, a mark that starts one row's text and a mark that
     /// ends a later one's read as one sound cell. Only with tabs is this unlikely in real text.
-    fn check_not_merged(&self, record: &Record) -> Outcome {
+    fn check_not_merged(&self, record: &Record) -> LoadResult {
         let width = record.cells.len();
         let lines = self.table.text[record.start..record.end].split(['\r', '\n']);
         let mut lines = lines.filter(|line| !line.is_empty());
@@ -127,7 +134,7 @@ impl Records<'_> {
             && lines.clone().nth(1).is_some()
             && lines.all(|line| line.split('\t').count() == width)
         {
-            return Err(Fault::new(
+            return Err(LoadError::new(
                 "a quoted cell spans lines that could each be a row; if they are, use \
                  `Loader::new().literal_quotes(true)`, and if not, save the file as CSV",
             ));

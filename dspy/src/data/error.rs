@@ -3,18 +3,29 @@
 use crate::error::{Error, ErrorKind};
 use crate::schema::read::excerpt;
 
-pub(super) type Outcome<T = ()> = Result<T, Fault>;
+pub(super) type LoadResult<T = ()> = Result<T, LoadError>;
 
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct LoadError {
     place: Option<String>,
     column: Option<String>,
     cause: String,
 }
 
-impl Fault {
+impl LoadError {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { place: None, column: None, cause: cause.into() }
+    }
+
+    pub fn too_large(limit: u64) -> Self {
+        Self::new(format!(
+            "it unpacks to more than {limit} bytes; raise the limit with \
+             `Loader::max_unpacked_bytes`"
+        ))
+    }
+
+    pub fn into_cause(self) -> String {
+        self.cause
     }
 
     pub fn in_column(self, name: &str) -> Self {
@@ -25,7 +36,7 @@ impl Fault {
         Self { place: Some(place), ..self }
     }
 
-    /// Places the fault on the line that holds this byte of `text`.
+    /// Places the error on the line that holds this byte of `text`.
     pub fn at_byte(self, text: &str, offset: usize) -> Self {
         self.at(format!("line {}", line_of(text, offset)))
     }
@@ -35,6 +46,20 @@ impl Fault {
             [Some(file.to_owned()), self.place, self.column].into_iter().flatten().collect();
         Error::new(ErrorKind::Load, format!("cannot load {}: {}", place.join(", "), self.cause))
     }
+}
+
+/// Runs a step of another crate's reader. Those panic on some damaged files.
+#[cfg(any(feature = "parquet", feature = "xlsx"))]
+pub(super) fn catch_damage<T, E: std::fmt::Display>(
+    format: &str,
+    read: impl FnOnce() -> Result<T, E>,
+) -> LoadResult<T> {
+    let cause = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "its reader gave up".into(),
+    };
+    Err(LoadError::new(format!("it is damaged, or is not {format} ({cause})")))
 }
 
 /// Counts lines as an editor does, whichever of LF, CRLF and CR ends them.
