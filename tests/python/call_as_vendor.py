@@ -58,6 +58,19 @@ def pinecone():
     return [[it.id, it.metadata["text"]] for it in reply.matches]
 
 
+def pinecone_documents():
+    from pinecone import DenseVectorQuery, Pinecone
+
+    reply = Pinecone(api_key=KEY, host=URL).index(host=URL).documents.search(
+        namespace="team",
+        top_k=2,
+        score_by=[DenseVectorQuery(field="body", values=VECTOR)],
+        include_fields=["text", "source"],
+        filter={"year": 2020},
+    )
+    return [[document.id, document["text"]] for document in reply.matches]
+
+
 def marqo():
     from marqo import Client
 
@@ -71,16 +84,6 @@ def exa():
 
     reply = Exa(KEY, base_url=URL).search(QUERY, num_results=2, contents={"text": {"max_characters": 10000}})
     return [[it.url, it.text] for it in reply.results]
-
-
-def graphql():
-    """Weaviate's client searches over gRPC, so the reference GraphQL parser reads our QUERY instead."""
-    from graphql import parse, value_from_ast_untyped
-
-    [operation] = parse(QUERY).definitions
-    [get] = operation.selection_set.selections
-    [collection] = get.selection_set.selections
-    return {it.name.value: value_from_ast_untyped(it.value) for it in collection.arguments}
 
 
 print(json.dumps(globals()[NAME]()))

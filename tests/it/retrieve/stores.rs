@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::{context, embedder};
 
 pub const KEY: &str = "test-key-0123456789";
-/// It embeds as `[1, 0]`, and has what would end a string in JSON, GraphQL or a URL.
+/// It embeds as `[1, 0]`, and has what would end a string in JSON or a URL.
 pub const QUERY: &str = "ship \"}) { x } # \\\" \"\"\"\n\t\u{1}&k=9 é🙂";
-const STORES: [&str; 6] = ["chroma", "qdrant", "pinecone", "weaviate", "marqo", "colbert"];
+const STORES: [&str; 7] =
+    ["chroma", "qdrant", "pinecone", "pinecone_documents", "weaviate", "marqo", "colbert"];
 
 pub fn origin(server: &MockServer) -> String {
     server.base_url().trim_end_matches("/v1").into()
@@ -29,10 +30,11 @@ fn builder(name: &str, server: &MockServer) -> VectorStoreBuilder {
         "pinecone" => {
             VectorStore::pinecone(url, &embedder()).namespace("team").filter(json!({"year": 2020}))
         }
-        "weaviate" => VectorStore::weaviate(url, "docs")
-            .embedder(&embedder())
-            .source_field("source")
-            .filter(where_year),
+        "pinecone_documents" => VectorStore::pinecone(url, &embedder())
+            .vector_name("body")
+            .namespace("team")
+            .filter(json!({"year": 2020})),
+        "weaviate" => VectorStore::weaviate(url, "docs").source_field("source").filter(where_year),
         "marqo" => VectorStore::marqo(url, "docs").filter("year:2020"),
         _ => VectorStore::colbert(url + "/api/search"),
     };
@@ -64,10 +66,14 @@ pub async fn serving(name: &str) -> MockServer {
             {"id": "7", "score": 0.75, "values": [], "metadata": one},
             {"id": "8", "score": 0.25, "values": [], "metadata": two},
         ]}),
-        "weaviate" => json!({"data": {"Get": {"Docs": [
-            {"text": "One", "source": "a.txt", "_additional": {"id": "7", "score": "0.75"}},
-            {"text": "Two", "source": null, "_additional": {"id": "8", "score": "0.25"}},
-        ]}}}),
+        "pinecone_documents" => json!({"namespace": "team", "matches": [
+            {"_id": "7", "_score": 0.75, "text": "One", "source": "a.txt"},
+            {"_id": "8", "_score": 0.25, "text": "Two"},
+        ]}),
+        "weaviate" => json!({"tookMs": 1, "results": [
+            {"id": "7", "properties": one, "metadata": {"score": 0.75}},
+            {"id": "8", "properties": two, "metadata": {"score": 0.25}},
+        ]}),
         "marqo" => json!({"version": "2.24.0", "hits": [
             {"_id": "7", "_score": 0.75, "text": "One", "source": "a.txt"},
             {"_id": "8", "_score": 0.25, "text": "Two"},
@@ -95,7 +101,8 @@ async fn each_store_gives_passages_with_the_best_score_highest() {
         chroma,
         "/collections/docs/points/query",
         "/query",
-        "/v1/graphql",
+        "/namespaces/team/documents/search",
+        "/v1/search/Docs/hybrid",
         "/indexes/docs/search",
         "/api/search?",
     ];
@@ -115,11 +122,11 @@ async fn each_store_gives_passages_with_the_best_score_highest() {
 async fn a_query_and_a_name_stay_text() {
     let server = serving("weaviate").await;
     ask(builder("weaviate", &server)).await.unwrap();
-    let expected = concat!(
-        r#"{Get{Docs(hybrid:{query:"ship \"}) { x } # \\\" \"\"\"\n\t\u0001&k=9 é🙂",vector:[1.0,0.0]},"#,
-        r#"limit:2,where:{path:["year"],operator:Equal,valueInt:2020}){text source _additional{id score}}}}"#,
-    );
-    assert_eq!(server.requests()[0].body["query"], expected);
+    let expected = json!({
+        "query": QUERY, "limit": 2, "returnProperties": ["text", "source"], "returnMetadata": ["score"],
+        "where": {"path": ["year"], "operator": "Equal", "valueInt": 2020},
+    });
+    assert_eq!(server.requests()[0].body, expected);
 
     let server = serving("colbert").await;
     ask(builder("colbert", &server)).await.unwrap();
@@ -136,8 +143,8 @@ async fn settings_that_cannot_be_honoured_are_refused() {
     let server = serving("qdrant").await;
     let of = |name| builder(name, &server);
     for builder in [
-        of("weaviate").text_field("text} x{"),
-        of("weaviate").filter(json!({"operator": "Equal}"})),
+        VectorStore::weaviate(origin(&server), ".."),
+        of("pinecone_documents").namespace(".."),
         of("colbert").filter("year:2020"),
         of("qdrant").filter(Value::Null),
         of("qdrant").namespace("team"),
@@ -209,16 +216,54 @@ async fn failures_are_typed_and_keep_the_key_out() {
 
 #[tokio::test]
 async fn an_error_under_the_status_200_is_an_error() {
-    for (name, body) in [
-        ("weaviate", json!({"data": {"Get": {"Docs": []}}, "errors": [{"message": "no shard"}]})),
-        ("colbert", json!({"error": true, "message": "no shard", "topk": []})),
-    ] {
-        let server = MockServer::start([Response::json(body)]).await;
+    let body = json!({"error": true, "message": "no shard", "topk": []});
+    let server = MockServer::start([Response::json(body)]).await;
+    assert_eq!(
+        ask(builder("colbert", &server)).await.unwrap_err().to_string(),
+        "colbert: no shard"
+    );
+}
+
+#[tokio::test]
+async fn weaviate_with_an_embedder_fuses_a_vector_search_and_a_keyword_search() {
+    let results = |measure: &str, found: &[(&str, f64)]| {
+        let object = |(id, value): &(&str, f64)| json!({"id": id, "properties": {"text": id}, "metadata": {measure: value}});
+        Response::json(json!({"results": found.iter().map(object).collect::<Value>()}))
+    };
+    let server = MockServer::start([
+        results("distance", &[("a", 0.0), ("b", 0.125), ("c", 1.0)]),
+        results("score", &[("b", 9.0), ("d", 5.0), ("c", 1.0)]),
+    ])
+    .await;
+    let any_tag = json!({"path": "tags", "operator": "ContainsAny", "valueText": ["x", "y"]});
+    let store =
+        builder("weaviate", &server).embedder(&embedder()).namespace("team").vector_name("body");
+    let found = ask(store.filter(json!({"operator": "And", "operands": [any_tag]}))).await.unwrap();
+    assert_eq!(
+        found,
+        [Passage::new("b", "b").with_score(0.90625), Passage::new("a", "a").with_score(0.75)]
+    );
+
+    let [by_vector, by_keyword] = &server.requests()[..] else { panic!("not two requests") };
+    assert_eq!(by_vector.path, "/v1/search/Docs/near-vector");
+    assert_eq!(by_vector.body["vector"], json!([1.0, 0.0]));
+    assert_eq!(by_vector.body["targetVector"], "body");
+    assert_eq!(by_keyword.path, "/v1/search/Docs/bm25");
+    for request in [by_vector, by_keyword] {
+        assert_eq!(request.body["tenant"], "team");
         assert_eq!(
-            ask(builder(name, &server)).await.unwrap_err().to_string(),
-            format!("{name}: no shard")
+            request.body["where"]["operands"][0],
+            json!({"path": ["tags"], "operator": "ContainsAny", "valueTextArray": ["x", "y"]})
         );
     }
+}
+
+#[tokio::test]
+async fn weaviate_says_why_it_refuses() {
+    let body = json!({"error": [{"message": "rest search api is experimental and not enabled"}]});
+    let server = MockServer::start([Response::json(body).status(422)]).await;
+    let error = ask(builder("weaviate", &server)).await.unwrap_err();
+    assert!(error.to_string().contains("not enabled"), "{error}");
 }
 
 #[tokio::test]

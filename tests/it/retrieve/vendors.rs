@@ -9,8 +9,8 @@ use dspy::reqwest::{Client, Method};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::clients::{call_as, compare_retriever};
-use super::stores::{QUERY, retriever, serving};
+use super::clients::compare_retriever;
+use super::stores::QUERY;
 use super::{context, embedder, harbour, ids};
 
 const PYTHON: &str = "DSPY_TEST_STORE_CLIENTS";
@@ -18,14 +18,9 @@ const PYTHON: &str = "DSPY_TEST_STORE_CLIENTS";
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_STORE_CLIENTS, a Python with requirements-stores.txt"]
 async fn stores_are_asked_as_their_own_clients_ask() {
-    for name in ["qdrant", "pinecone", "marqo", "exa"] {
+    for name in ["qdrant", "pinecone", "pinecone_documents", "marqo", "exa"] {
         compare_retriever(PYTHON, name, "").await;
     }
-    let server = serving("weaviate").await;
-    retriever("weaviate", &server).call(&context(), QUERY.into()).await.unwrap();
-    let arguments =
-        call_as(PYTHON, "graphql", "", server.requests()[0].body["query"].as_str().unwrap()).await;
-    assert_eq!(arguments["hybrid"], json!({"query": QUERY, "vector": [1.0, 0.0]}));
 }
 
 async fn send(method: Method, url: &str, body: Value) -> dspy::reqwest::Result<Value> {

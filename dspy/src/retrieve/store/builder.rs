@@ -33,6 +33,10 @@ impl Settings {
     pub fn text_field(&self) -> &str {
         self.text_field.as_deref().unwrap_or("text")
     }
+
+    pub fn source_field(&self) -> &str {
+        self.source_field.as_deref().unwrap_or("source")
+    }
 }
 
 impl VectorStore {
@@ -56,17 +60,21 @@ impl VectorStore {
     }
 
     /// A Pinecone index, by the `https://` URL of its host. The key comes from `PINECONE_API_KEY`.
+    /// A document index, which is one made with a schema, needs the name of its vector field in
+    /// [`vector_name`](VectorStoreBuilder::vector_name).
     pub fn pinecone(url: impl Into<String>, embedder: &Embedder) -> VectorStoreBuilder {
         VectorStoreBuilder::new(&pinecone::VENDOR, url.into(), String::new()).embedder(embedder)
     }
 
     /// A Weaviate collection, under hybrid search. One with no vectorizer needs an
-    /// [`embedder`](VectorStoreBuilder::embedder). A key comes from `WEAVIATE_API_KEY`.
+    /// [`embedder`](VectorStoreBuilder::embedder). A key comes from `WEAVIATE_API_KEY`. The server
+    /// must be Weaviate 1.40 or later.
     pub fn weaviate(url: impl Into<String>, collection: impl Into<String>) -> VectorStoreBuilder {
         VectorStoreBuilder::new(&weaviate::VENDOR, url.into(), collection.into())
     }
 
-    /// A Marqo index, which embeds queries itself. A key comes from `MARQO_API_KEY`.
+    /// A Marqo index, which embeds queries itself. A key comes from `MARQO_API_KEY`. Marqo has
+    /// deprecated its open-source server.
     pub fn marqo(url: impl Into<String>, index: impl Into<String>) -> VectorStoreBuilder {
         VectorStoreBuilder::new(&marqo::VENDOR, url.into(), index.into())
     }
@@ -116,7 +124,8 @@ impl VectorStoreBuilder {
         self
     }
 
-    /// Chooses one of the named vectors of a Qdrant or Weaviate collection.
+    /// Chooses one of the named vectors of a Qdrant or Weaviate collection, or the vector field
+    /// of a Pinecone document index.
     pub fn vector_name(mut self, name: impl Into<String>) -> Self {
         self.settings.vector_name = Some(name.into());
         self
@@ -136,13 +145,17 @@ impl VectorStoreBuilder {
             ("namespace", settings.namespace.is_some()),
             ("vector_name", settings.vector_name.is_some()),
         ];
-        let foreign =
+        let unsupported =
             chosen.iter().find(|(name, is_set)| *is_set && !vendor.options.contains(name));
-        let foreign = foreign.map(|(name, _)| format!("`{name}` does not apply to this store"));
+        let unsupported =
+            unsupported.map(|(name, _)| format!("`{name}` does not apply to this store"));
         // It would be left out, and the search would then cover everything.
-        let null =
-            settings.filter.as_ref().filter(|it| it.is_null()).map(|_| "`filter` is null".into());
-        if let Some(fault) = foreign.or(null).or_else(|| (vendor.objection)(&settings)) {
+        let null = settings
+            .filter
+            .as_ref()
+            .filter(|filter| filter.is_null())
+            .map(|_| "`filter` is null".into());
+        if let Some(fault) = unsupported.or(null).or_else(|| (vendor.objection)(&settings)) {
             return Err(Error::new(ErrorKind::Config, fault).attributed_to(vendor.name));
         }
         let service = Service::new(vendor.name, vendor.access, options)?;

@@ -1,9 +1,9 @@
 //! Marqo's tensor search.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Access, Hit, Query, Vendor, segment, unfit_segment};
+use super::{Access, FlatHit, Hit, Query, Vendor, segment, unfit_segment};
 use crate::error::Result;
 
 pub(super) static VENDOR: Vendor = Vendor {
@@ -22,17 +22,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 
 #[derive(Deserialize)]
 struct Answer {
-    hits: Vec<Document>,
-}
-
-#[derive(Deserialize)]
-struct Document {
-    #[serde(rename = "_id")]
-    id: Value,
-    #[serde(rename = "_score")]
-    score: f64,
-    #[serde(flatten)]
-    fields: Value,
+    hits: Vec<FlatHit>,
 }
 
 async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
@@ -46,5 +36,5 @@ async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
     });
     let path = format!("indexes/{}/search", segment(&query.settings.collection));
     let Answer { hits } = query.post(&path, body).await?;
-    Ok(hits.into_iter().map(|Document { id, score, fields }| Hit { id, score, fields }).collect())
+    Ok(hits.into_iter().map(Hit::from).collect())
 }

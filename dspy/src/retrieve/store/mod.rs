@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -87,6 +88,23 @@ impl Query<'_> {
     }
 }
 
+/// A result whose own fields stand beside its id and score, as Marqo's and Pinecone's documents do.
+#[derive(Deserialize)]
+struct FlatHit {
+    #[serde(rename = "_id")]
+    id: Value,
+    #[serde(rename = "_score")]
+    score: f64,
+    #[serde(flatten)]
+    fields: Value,
+}
+
+impl From<FlatHit> for Hit {
+    fn from(FlatHit { id, score, fields }: FlatHit) -> Self {
+        Self { id, score, fields }
+    }
+}
+
 /// Turns distances into scores, for a store whose results do not say which of the two they have.
 /// Their order shows it unless all are equal, and only then is the store asked.
 async fn oriented(
@@ -124,14 +142,15 @@ impl Store {
             _ => return Err(self.service.malformed("a result has no id")),
         };
         let Some(text) = fields[settings.text_field()].as_str() else {
-            let names: Vec<_> = fields.as_object().iter().flat_map(|it| it.keys()).collect();
+            let names: Vec<_> =
+                fields.as_object().iter().flat_map(|object| object.keys()).collect();
             let message = format!(
                 "the result {id:?} has no text in `{}`; set `text_field` to one of {names:?}",
                 settings.text_field()
             );
             return Err(self.service.fault(ErrorKind::Config, message));
         };
-        let source = match &fields[settings.source_field.as_deref().unwrap_or("source")] {
+        let source = match &fields[settings.source_field()] {
             Value::Null => None,
             Value::String(source) => Some(source.clone()),
             other => Some(other.to_string()),
