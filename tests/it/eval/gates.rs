@@ -177,8 +177,27 @@ async fn the_history_has_every_run_and_shows_drift() {
     assert_eq!(drift.runs().iter().map(|run| run.passed).collect::<Vec<_>>(), [2, 3, 1]);
     assert_has(drift, &["01 Jan 2027", "-0.167 since the first run, 0.667 below the best"]);
 
-    fs::write(&path, fs::read_to_string(&path).unwrap() + "{\"format\"").unwrap();
+    fs::write(&path, fs::read_to_string(&path).unwrap() + "<<<<<<< HEAD").unwrap();
     assert_has(Drift::load(&path).unwrap_err(), &["line 4"]);
+}
+
+#[tokio::test]
+async fn a_history_line_torn_at_any_byte_loses_no_other_run() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("history.jsonl");
+    let line = include_str!("../../fixtures/history_v1.jsonl").trim_end().replace("[\"", "[\"é");
+    for cut in 1..line.len() {
+        fs::write(&path, [line.as_bytes(), b"\n", &line.as_bytes()[..cut]].concat()).unwrap();
+        assert_eq!(Drift::load(&path).unwrap().torn_lines(), [2], "cut at {cut}");
+    }
+    check(gate(folder.path(), CASES).history(&path), &[]).await.unwrap();
+    let drift = Drift::load(&path).unwrap();
+    assert_eq!(drift.runs().iter().map(|run| run.passed).collect::<Vec<_>>(), [2, 3]);
+    assert_has(drift, &["line 2 was cut short"]);
+
+    // A whole run is on the damaged line, so leaving the line out would lose it.
+    fs::write(&path, format!("{line}\n{}{line}\n", &line[..10])).unwrap();
+    assert_has(Drift::load(&path).unwrap_err(), &["line 2"]);
 }
 
 #[test]

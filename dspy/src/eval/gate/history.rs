@@ -30,7 +30,10 @@ const LATEST_TIME: u64 = 253_402_300_799;
 /// # Ok::<(), dspy::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
-pub struct Drift(Vec<PastRun>);
+pub struct Drift {
+    runs: Vec<PastRun>,
+    torn_lines: Vec<usize>,
+}
 
 /// One line of a history file.
 ///
@@ -73,56 +76,92 @@ pub(super) fn append(path: &Path, summary: &Summary) -> Result<()> {
     append_line(path, &line).map_err(|error| io_error("write", path, error))
 }
 
-/// One write, so that the lines of tests that run at once do not mix.
+/// Adds a whole line or nothing. It is one write, so the lines of tests that run at once do not mix.
 fn append_line(path: &Path, line: &str) -> io::Result<()> {
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    // Without the lock, undoing a failed write could also remove another process's line.
+    let is_locked = file.lock().is_ok();
+    let old_len = file.metadata()?.len();
     let mut last = [b'\n'];
     if file.seek(SeekFrom::End(-1)).is_ok() {
         file.read_exact(&mut last)?;
     }
     let gap = if last == [b'\n'] { "" } else { "\n" };
-    file.write_all(format!("{gap}{line}\n").as_bytes())
+    let written = file.write_all(format!("{gap}{line}\n").as_bytes());
+    if written.is_err() && is_locked {
+        // If this fails too, the torn line stays, and `Drift::load` reports it.
+        let _ = file.set_len(old_len);
+    }
+    written
+}
+
+/// Whether a line that is not JSON is the start of a run whose writing was interrupted.
+fn is_torn(line: &[u8], error: &serde_json::Error) -> bool {
+    let start = format!(r#"{{"format":"{}""#, HEADER.format);
+    // A run that follows on the same line would be lost with it.
+    let starts = memchr::memmem::find_iter(line, &start).count();
+    error.is_eof() && (start.as_bytes().starts_with(line) || starts == 1)
 }
 
 impl Drift {
-    /// Reads a history file.
+    /// Reads a history file. A line that a crash or a full disk cut short holds no run, and is
+    /// listed in [`torn_lines`](Self::torn_lines).
     ///
     /// # Errors
-    /// A file that is unreadable or damaged, or has no runs.
+    /// A file that is unreadable, is damaged in any other way, or has no runs.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = fs::read_to_string(path).map_err(|error| io_error("read", path, error))?;
-        let lines = text.trim_start_matches('\u{FEFF}').lines().zip(1_usize..);
-        let runs = lines.filter(|(line, _)| !line.trim().is_empty()).map(|(line, number)| {
+        // It is read as bytes, because a line may be cut in the middle of a character.
+        let bytes = fs::read(path).map_err(|error| io_error("read", path, error))?;
+        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes);
+        let mut drift = Self { runs: Vec::new(), torn_lines: Vec::new() };
+        for (line, number) in bytes.split(|byte| *byte == b'\n').zip(1_usize..) {
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            // After a power cut, a file system may have zeros in place of the end of a write.
+            let end =
+                line.iter().rposition(|byte| !matches!(byte, 0 | b'\r')).map_or(0, |last| last + 1);
+            let line = &line[..end];
             let place = PathBuf::from(format!("{}, line {number}", path.display()));
-            let json = serde_json::from_str(line);
-            HEADER.open(&place, json.map_err(|_| refusal(&place, "it is not JSON"))?)
-        });
-        let runs: Vec<_> = runs.collect::<Result<_>>()?;
-        if runs.is_empty() { Err(refusal(path, "it has no runs")) } else { Ok(Self(runs)) }
+            match serde_json::from_slice(line) {
+                Ok(json) => drift.runs.push(HEADER.open(&place, json)?),
+                Err(error) if is_torn(line, &error) => drift.torn_lines.push(number),
+                Err(_) => return Err(refusal(&place, "it is not JSON")),
+            }
+        }
+        if drift.runs.is_empty() { Err(refusal(path, "it has no runs")) } else { Ok(drift) }
+    }
+
+    /// The numbers, from 1, of the lines whose writing was interrupted.
+    pub fn torn_lines(&self) -> &[usize] {
+        &self.torn_lines
     }
 
     /// Every run, oldest first.
     pub fn runs(&self) -> &[PastRun] {
-        &self.0
+        &self.runs
     }
 
     /// The latest score less the first.
     pub fn since_first(&self) -> f64 {
-        self.0.first().zip(self.0.last()).map_or(0.0, |(first, last)| last.score - first.score)
+        self.runs
+            .first()
+            .zip(self.runs.last())
+            .map_or(0.0, |(first, last)| last.score - first.score)
     }
 
     /// How far the latest score is below the best.
     pub fn below_best(&self) -> f64 {
-        let best = self.0.iter().map(|run| run.score).fold(0.0, f64::max);
-        self.0.last().map_or(0.0, |last| best - last.score)
+        let best = self.runs.iter().map(|run| run.score).fold(0.0, f64::max);
+        self.runs.last().map_or(0.0, |last| best - last.score)
     }
 }
 
 impl fmt::Display for Drift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let header = ["time", "score", "passed", "errors", "cost", "models"].map(String::from);
-        let rows = self.0[self.0.len().saturating_sub(RUNS_SHOWN)..].iter().map(|run| {
+        let rows = self.runs[self.runs.len().saturating_sub(RUNS_SHOWN)..].iter().map(|run| {
             [
                 httpdate::fmt_http_date(
                     UNIX_EPOCH + Duration::from_secs(run.unix_time.min(LATEST_TIME)),
@@ -135,6 +174,9 @@ impl fmt::Display for Drift {
             ]
         });
         writeln!(f, "{}", table([header].into_iter().chain(rows)))?;
+        for number in &self.torn_lines {
+            writeln!(f, "line {number} was cut short while it was written, and is left out")?;
+        }
         write!(
             f,
             "{:+.3} since the first run, {:.3} below the best",
