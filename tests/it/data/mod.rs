@@ -1,11 +1,16 @@
 //! Loading and splitting data sets.
 
+mod documents;
 mod hub;
+mod missing;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod rows;
 mod splits;
 mod tables;
+mod tools;
+#[cfg(feature = "xlsx")]
+mod workbooks;
 
 use std::fmt::Debug;
 
@@ -29,6 +34,10 @@ struct Classify {
 
 fn example(text: &str, intent: Intent, weight: f64) -> ExampleOf<Classify> {
     Example::new(ClassifyInput::new(text), ClassifyOutput { intent, weight })
+}
+
+fn fixture(name: &str) -> String {
+    format!("{}/fixtures/data/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 #[track_caller]

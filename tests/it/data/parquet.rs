@@ -50,7 +50,7 @@ fn every_type_keeps_its_value() {
         ("counts", json!([{"a": 1}, {}, null])),
     ] {
         let values: Value =
-            column::<Value>(name).unwrap().iter().map(|it| it[name].clone()).collect();
+            column::<Value>(name).unwrap().iter().map(|row| row[name].clone()).collect();
         assert_eq!(values, expected);
     }
     assert_eq!(column::<Option<f64>>("price").unwrap(), [Some(-0.05), Some(12.5), None]);
@@ -68,7 +68,8 @@ fn a_null_leaves_a_defaulted_field_out() {
 
 #[test]
 fn bad_values_and_damaged_files_are_refused() {
-    assert_refused(column::<Option<f64>>("gap"), &["row 2, column `gap`", "NaN"]);
+    assert_eq!(column::<Option<f64>>("gap").unwrap()[1], None);
+    assert_refused(column::<f64>("gap"), &["row 2, column `gap`"]);
     assert_refused(column::<u64>("big"), &["row 3, column `big`", "null"]);
     assert_refused(column::<String>("image"), &["row 1, column `image`", "bytes"]);
     let read = |bytes: &[u8]| -> Result<Vec<ExampleOf<Classify>>> {

@@ -50,7 +50,7 @@ fn a_bad_row_names_its_file_line_column_and_cause() {
     assert_refused(read(), &["train.jsonl, line 3, column `weight`: expected", "found -1"]);
     assert_refused(whole(&format!("[{ROW},\n7]")), &["line 2", "JSON object"]);
     assert_refused(whole(" \n"), &["no rows"]);
-    assert_refused(load::<Value, ()>("book.xlsx"), &["extension"]);
+    assert_refused(load::<Value, ()>("book.xls"), &["extension"]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_file_is_not_repaired_as_a_reply_would_be() {
         ROW.replace('}', ",}"),
         ROW.replace('}', ""),
         ROW.replace("Five", r"C:\Maps"),
-        ROW.replace("0.5", "NaN"),
+        ROW.replace("0.5", "Infinity"),
         ROW.replace('}', r#", "weight": 2}"#),
         format!("// {ROW}"),
     ] {
@@ -178,8 +178,8 @@ fn public_data_sets_load() {
     assert_eq!((snips.len(), sums.len(), sums[0].expected.answer), (300, 300, 59616));
     let banking: Vec<Example<ClassifyInput, String>> =
         load(data.join("banking77/original_slice.csv")).unwrap();
-    let classes: std::collections::HashSet<_> = banking.iter().map(|it| &it.expected).collect();
+    let classes: std::collections::HashSet<_> = banking.iter().map(|row| &row.expected).collect();
     assert_eq!((banking.len(), classes.len()), (236, 77));
-    assert!(banking.iter().any(|it| it.input.text.contains('\n')));
-    assert!(banking.iter().any(|it| it.input.text.contains('"')));
+    assert!(banking.iter().any(|row| row.input.text.contains('\n')));
+    assert!(banking.iter().any(|row| row.input.text.contains('"')));
 }

@@ -88,7 +88,7 @@ fn no_row_is_dropped_or_shifted() {
 #[test]
 fn a_space_after_every_separator_is_no_part_of_a_cell() {
     let typed = "intent, text, weight\nrate_book, a, 1\n\"rate_book\",\" b\", 1\n";
-    let texts: Vec<_> = read(typed).unwrap().into_iter().map(|it| it.input.text).collect();
+    let texts: Vec<_> = read(typed).unwrap().into_iter().map(|row| row.input.text).collect();
     assert_eq!(texts, ["a", " b"]);
     assert_refused(read(format!("{typed}rate_book, \"c\", 1")), &["line 4", "delete the space"]);
 }
@@ -173,7 +173,7 @@ fn numbers_have_one_reading_or_are_refused() {
     {
         assert_refused(floats(separator, cells), &["line 2", "1234", "decimal_mark"]);
     }
-    for cell in ["45%", "$5", "1,2,3", "1 2", "NaN", "-"] {
+    for cell in ["45%", "$5", "1,2,3", "1 2", "-"] {
         assert_refused(floats(',', cell), &["expected a number"]);
     }
     let integers = |loader, cells| column(loader, json!({"type": "integer"}), ',', cells);

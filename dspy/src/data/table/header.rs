@@ -71,7 +71,8 @@ impl<'t> Header<'t> {
     /// Rows above the header are skipped, unless one could be an example or the real header.
     pub fn check_titles(&self, plan: &Plan, rows: &Rows) -> LoadResult {
         let is_certain = self.record.cells.iter().any(|name| rows.knows(name));
-        let (text, mut records) = (self.table.text, self.table.records(self.top));
+        let text = self.table.text;
+        let mut records = self.table.records(self.top);
         while let Some(row) = records.next().filter(|row| row.start <= self.record.start) {
             records.check_quotes(&row).map_err(|error| error.at_byte(text, row.start))?;
             let is_filled =
