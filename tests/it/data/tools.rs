@@ -126,7 +126,7 @@ fn nested_nulls_and_classes_are_read() {
     ]);
     assert_eq!(entities("nest_hf.jsonl"), expected);
     if cfg!(feature = "parquet") {
-        assert_eq!(entities("nest_hf_classlabel.parquet")[0]["kind"], "KIND");
+        assert_eq!(entities("nest_hf_classlabel.parquet")[0]["kind"], "question");
     }
 }
 
