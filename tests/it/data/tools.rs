@@ -167,6 +167,7 @@ fn numpy_arrays_are_lists() {
         ("['red' 'blue']", json!(["red", "blue"])),
         ("['a b' \"it's\"\n 'c\\'] \\\\']", json!(["a b", "it's", "c'] \\"])),
         ("['a\\xa0b' 'c\\nd' '\\U0001f600']", json!(["a\u{a0}b", "c\nd", "😀"])),
+        ("['a', \"it's\\xa0hot\"]", json!(["a", "it's\u{a0}hot"])),
         ("[ 1 -2 30]", json!([1, -2, 30])),
         ("[0.5 1.e-02 2.]", json!([0.5, 0.01, 2])),
         ("[[ True False]\n [False  True]]", json!([[true, false], [false, true]])),

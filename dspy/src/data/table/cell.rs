@@ -110,7 +110,7 @@ impl<'l> Conventions<'l> {
                 Some(date) => date.to_iso(self.date_order, has_time)?,
                 None => None,
             },
-            _ if kind.is_container() && text.starts_with(['[', '{']) => numpy::to_literal(text),
+            _ if kind.is_container() && text.starts_with(['[', '{']) => numpy::to_json(text),
             _ => None,
         };
         Ok(Some(Raw::Str(respelt.map_or(text, |respelt| arena.alloc_str(&respelt)))))
