@@ -100,7 +100,8 @@ fn is_torn(line: &[u8], error: &serde_json::Error) -> bool {
     let start = format!(r#"{{"format":"{}""#, HEADER.format);
     // A run that follows on the same line would be lost with it.
     let starts = memchr::memmem::find_iter(line, &start).count();
-    error.is_eof() && (start.as_bytes().starts_with(line) || starts == 1)
+    error.is_eof()
+        && (start.as_bytes().starts_with(line) || line.starts_with(start.as_bytes()) && starts == 1)
 }
 
 impl Drift {
