@@ -32,21 +32,22 @@ pub trait Parameters {
 
     /// A copy of every predictor's instruction, demos and format.
     fn state(&self) -> State {
-        self.named_predictors().into_iter().map(|(name, it)| (name, it.tuning().clone())).collect()
+        self.named_predictors()
+            .into_iter()
+            .map(|(name, predictor)| (name, predictor.tuning().clone()))
+            .collect()
     }
 
     /// Gives each predictor that `state` names its tuning from there.
     ///
     /// # Errors
-    /// [`ErrorKind::Load`] if it names a predictor that is not here. Then nothing changes.
+    /// [`ErrorKind::Load`] if it names a predictor that is not here, or has a demo or description
+    /// for a field that was renamed or retyped: see [`State::rename_field`]. Then nothing changes.
     fn set_state(&mut self, state: &State) -> Result<()> {
-        check_names(&self.named_predictors(), state)?;
-        self.visit_mut("", &mut |name, predictor| {
-            let tuning = predictor.tuning_mut();
-            if let Some(new) = state.get(name) {
-                tuning.clone_from(new);
-            }
-        });
+        let named = self.named_predictors();
+        check_names(&named, state)?;
+        save::check_state(&named, state)?;
+        apply(self, state);
         Ok(())
     }
 
@@ -87,7 +88,8 @@ pub trait Parameters {
         Self: Sized,
     {
         let state = save::load(self.named_predictors(), path.as_ref())?;
-        self.set_state(&state)
+        apply(self, &state);
+        Ok(())
     }
 
     /// Gives an embedder to the predictors that choose their demos with it. A save has only its
@@ -100,7 +102,7 @@ pub trait Parameters {
         self.visit_mut("", &mut |_, predictor| {
             let nearest = predictor.tuning().nearest.clone();
             if let Some(nearest) =
-                nearest.filter(|it| it.embedder.as_deref() == Some(embedder.model()))
+                nearest.filter(|nearest| nearest.embedder.as_deref() == Some(embedder.model()))
             {
                 predictor.tuning_mut().nearest = Some(nearest.embedder(embedder));
                 is_used = true;
@@ -139,8 +141,18 @@ pub trait Parameters {
     }
 }
 
+fn apply(program: &mut (impl Parameters + ?Sized), state: &State) {
+    program.visit_mut("", &mut |name, predictor| {
+        let tuning = predictor.tuning_mut();
+        if let Some(new) = state.get(name) {
+            tuning.clone_from(new);
+        }
+    });
+}
+
 fn check_names(named: &[(String, &Predictor)], state: &State) -> Result<()> {
-    let Some((unknown, _)) = state.iter().find(|(name, _)| named.iter().all(|it| it.0 != *name))
+    let Some((unknown, _)) =
+        state.iter().find(|(name, _)| named.iter().all(|(own, _)| own != name))
     else {
         return Ok(());
     };

@@ -55,7 +55,8 @@ pub trait Retriever: Send + Sync {
         k: usize,
     ) -> impl Future<Output = Result<Vec<Passage>>> + Send {
         async move {
-            let (started, name) = (Instant::now(), || short_name(self.retriever_name()));
+            let started = Instant::now();
+            let name = || short_name(self.retriever_name());
             let (cx, span) = cx.clone().open(Kind::Retrieval, || format!("retrieval {}", name()));
             span.set_text("dspy.input", || query.into());
             let mut result = if k == 0 || query.trim().is_empty() {

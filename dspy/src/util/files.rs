@@ -34,7 +34,8 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         Err(error) => return Err(error),
     };
     let target = link_target(path);
-    let folder = target.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened here, because tempfile's own files are private whatever the umask says.
     let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
     if let Some(permissions) = permissions {

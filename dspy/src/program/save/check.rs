@@ -35,13 +35,14 @@ fn entry(predictor: &Predictor, entry: &Entry) -> Vec<Failure> {
         return failures;
     }
     let described = entry.tuning.descriptions.keys();
-    let strays = described.filter(|name| fields::find(predictor, name).is_none());
-    let strays = strays.map(|name| Failure::rule(format!("`{name}` is described but is no field")));
+    let unknown = described.filter(|name| fields::find(predictor, name).is_none());
+    let unknown =
+        unknown.map(|name| Failure::rule(format!("`{name}` is described but is no field")));
     let demos = entry.tuning.demos.iter().enumerate();
     let misfits = demos
         .filter(|(at, _)| entry.unchecked_demos.binary_search(at).is_err())
-        .flat_map(|(at, it)| under(&format!("demos[{at}]"), demo(predictor, it)));
-    strays.chain(misfits.take(DEMO_FAILURES_SHOWN)).collect()
+        .flat_map(|(at, saved)| under(&format!("demos[{at}]"), demo(predictor, saved)));
+    unknown.chain(misfits.take(DEMO_FAILURES_SHOWN)).collect()
 }
 
 fn side(saved: &Fields, schema: &Schema, noun: &str) -> Vec<Failure> {
@@ -65,7 +66,9 @@ pub(super) fn names<S, O>(
     let mut faults = Vec::new();
     for (old, was) in &removed {
         let renamed = only(added.iter().enumerate().filter(|(_, (_, is))| alike(was, is)))
-            .filter(|(_, (_, is))| only(removed.iter().filter(|it| alike(it.1, is))).is_some())
+            .filter(|(_, (_, is))| {
+                only(removed.iter().filter(|(_, other)| alike(other, is))).is_some()
+            })
             .map(|(at, _)| at);
         faults.push(match renamed {
             Some(at) => format!("the {noun} `{old}` seems renamed to `{}`", added.remove(at).0),
@@ -88,11 +91,11 @@ pub(crate) fn demo(predictor: &Predictor, demo: &Demo) -> Vec<Failure> {
     let mut failures = Vec::new();
     for (schema, values) in sides {
         let graph = schema.graph();
-        let is_stray = |key: &&String| {
+        let is_unknown = |key: &&String| {
             graph.has_only_named_fields() && graph.fields().iter().all(|field| field.name != **key)
         };
-        let strays = values.keys().filter(is_stray);
-        failures.extend(strays.map(|key| Failure::rule(format!("`{key}` is no field"))));
+        let unknown = values.keys().filter(is_unknown);
+        failures.extend(unknown.map(|key| Failure::rule(format!("`{key}` is no field"))));
         failures.extend(fit(schema, values, true).err().into_iter().flatten());
     }
     failures
@@ -109,8 +112,11 @@ pub(super) fn fit(
     let arena = Bump::new();
     let raw = read_whole(&json, &arena).map_err(|_| too_deep())?;
     // Partial fitting also lets nested fields go missing, so it is used only where it has to be.
-    let partial =
-        schema.graph().fields().iter().any(|it| it.required && !values.contains_key(&it.name));
+    let partial = schema
+        .graph()
+        .fields()
+        .iter()
+        .any(|field| field.required && !values.contains_key(&field.name));
     let mode = Mode { exact, partial, typed: true, skip_rules: true, ..Mode::default() };
     serde_json::from_str(&schema.fit(&raw, json.len(), mode)?).map_err(|_| too_deep())
 }

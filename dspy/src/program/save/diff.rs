@@ -69,7 +69,12 @@ impl State {
     pub fn diff(&self, after: &Self) -> Diff {
         let untyped = |state: &Self| {
             let entry = |tuning: &Tuning| Entry { tuning: tuning.clone(), ..Entry::default() };
-            Save { predictors: state.iter().map(|(name, it)| (name.into(), entry(it))).collect() }
+            Save {
+                predictors: state
+                    .iter()
+                    .map(|(name, tuning)| (name.into(), entry(tuning)))
+                    .collect(),
+            }
         };
         Diff::between(&untyped(self), &untyped(after))
     }
@@ -100,14 +105,15 @@ impl Diff {
         for (name, before, after) in paired(&before.predictors, &after.predictors) {
             let mut note = |part, before: Option<&String>, after: Option<&String>| {
                 if before != after {
-                    let (before, after) = (before.cloned(), after.cloned());
+                    let before = before.cloned();
+                    let after = after.cloned();
                     changes.push(Change { predictor: name.clone(), part, before, after });
                 }
             };
             if let (Some(before), Some(after)) = (before, after) {
                 compare(before, after, &mut note);
             } else {
-                let [before, after] = [before, after].map(|it| Some(&it?.tuning.instruction));
+                let [before, after] = [before, after].map(|entry| Some(&entry?.tuning.instruction));
                 note(Changed::Predictor, before, after);
             }
         }
@@ -120,7 +126,8 @@ fn compare(
     after: &Entry,
     note: &mut impl FnMut(Changed, Option<&String>, Option<&String>),
 ) {
-    let (old, new) = (&before.tuning, &after.tuning);
+    let old = &before.tuning;
+    let new = &after.tuning;
     note(Changed::Instruction, Some(&old.instruction), Some(&new.instruction));
     let by_field = [
         (Changed::Input as fn(String) -> Changed, &before.inputs, &after.inputs),
@@ -130,9 +137,10 @@ fn compare(
     for (part, before, after) in by_field {
         paired(before, after).for_each(|(name, old, new)| note(part(name.clone()), old, new));
     }
-    let [old_format, new_format] = [old, new].map(|it| json!(it.format).to_string());
+    let [old_format, new_format] = [old, new].map(|tuning| json!(tuning.format).to_string());
     note(Changed::Format, Some(&old_format), Some(&new_format));
-    let [was, is] = [old, new].map(|it| it.nearest.as_ref().map(|it| json!(it).to_string()));
+    let [was, is] =
+        [old, new].map(|tuning| tuning.nearest.as_ref().map(|nearest| json!(nearest).to_string()));
     note(Changed::Nearest, was.as_ref(), is.as_ref());
     let [old, new] = [old, new].map(|tuning| {
         let sorted = tuning.demos.iter().map(|demo| {
@@ -176,7 +184,7 @@ pub(crate) fn changed_lines<'a>(before: &'a str, after: &'a str) -> Vec<[Vec<&'a
         text => text.split('\n').collect(),
     });
     edits(&old, &new)
-        .map(|it| [old[it.old_range()].to_vec(), new[it.new_range()].to_vec()])
+        .map(|edit| [old[edit.old_range()].to_vec(), new[edit.new_range()].to_vec()])
         .collect()
 }
 

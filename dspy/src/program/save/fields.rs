@@ -60,7 +60,7 @@ impl Writer<'_> {
             Kind::Text(text) => text.format.clone().unwrap_or_else(|| "string".into()),
             Kind::Enum(choices) => {
                 let mut values: Vec<_> =
-                    choices.list.iter().map(|it| it.value.to_string()).collect();
+                    choices.list.iter().map(|choice| choice.value.to_string()).collect();
                 values.sort();
                 values.join(" | ").replace('"', "'")
             }
@@ -85,7 +85,8 @@ impl Writer<'_> {
     }
 
     fn object(&mut self, object: &Object) -> String {
-        let mut fields: Vec<_> = object.fields.iter().map(|it| (&it.name[..], it.node)).collect();
+        let mut fields: Vec<_> =
+            object.fields.iter().map(|field| (&field.name[..], field.node)).collect();
         fields.sort();
         if let Others::Kept(id) = object.others {
             fields.push(("..", id));

@@ -3,6 +3,7 @@
 mod check;
 mod diff;
 mod fields;
+mod migrate;
 mod python;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub(crate) use self::check::demo as demo_misfits;
 pub(crate) use self::diff::changed_lines;
 pub use self::diff::{Change, Changed, Diff};
 use self::fields::Fields;
+pub(super) use self::migrate::check_state;
 pub(super) use self::python::export;
 use super::Predictor;
 use crate::error::{Error, ErrorKind, Result};
@@ -86,13 +88,15 @@ impl State {
 }
 
 pub(super) fn save(named: Vec<(String, &Predictor)>, path: &Path) -> Result<()> {
-    let predictors = by_name(named)?.into_iter().map(|(name, it)| (name, Entry::of(it))).collect();
+    let predictors =
+        by_name(named)?.into_iter().map(|(name, predictor)| (name, Entry::of(predictor))).collect();
     HEADER.write(path, &Save { predictors })
 }
 
 /// The saved state, if all of it fits these predictors.
 pub(super) fn load(named: Vec<(String, &Predictor)>, path: &Path) -> Result<State> {
-    let (program, json) = (by_name(named)?, read_json(path)?);
+    let program = by_name(named)?;
+    let json = read_json(path)?;
     if is_python(&json) {
         return python::import(&program, path, json);
     }

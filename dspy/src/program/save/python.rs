@@ -48,7 +48,7 @@ fn is_predictor(json: &Value) -> bool {
 }
 
 pub(super) fn holds_predictors(json: &Value) -> bool {
-    is_predictor(json) || json.as_object().is_some_and(|it| it.values().any(is_predictor))
+    is_predictor(json) || json.as_object().is_some_and(|object| object.values().any(is_predictor))
 }
 
 pub(super) fn import(program: &Program, path: &Path, mut json: Value) -> Result<State> {
@@ -132,7 +132,8 @@ impl Saved {
         let pairs = saved.iter().zip(&own).enumerate();
         let wrong = pairs.filter(|(_, (saved, field))| !self.is_same(saved, field, &own));
         let failure = |(at, (saved, field)): (usize, (&SavedField, &&Field))| {
-            let (label, name) = (saved.label(), &field.name);
+            let label = saved.label();
+            let name = &field.name;
             let advice = if own.iter().any(|other| saved.is_labelled(&other.name)) {
                 "declare the fields in Python's order".into()
             } else if saved.name().is_some() {
@@ -155,7 +156,7 @@ impl Saved {
         // A user or COPRO may have rewritten the prefix. It must then name nothing else, and the
         // description or the demos must bear the field out.
         let keys = || self.demos.iter().flat_map(Map::keys);
-        let mut names = all.iter().map(|it| &it.name).chain(keys());
+        let mut names = all.iter().map(|other| &other.name).chain(keys());
         !names.any(|name| saved.is_labelled(name))
             && (field.description.as_ref() == Some(&saved.description)
                 || keys().any(|key| *key == field.name))
@@ -165,7 +166,7 @@ impl Saved {
 impl SavedField {
     /// Python writes `${name}` in place of a missing description.
     fn name(&self) -> Option<&str> {
-        self.description.strip_prefix("${")?.strip_suffix('}').filter(|it| !it.contains('}'))
+        self.description.strip_prefix("${")?.strip_suffix('}').filter(|name| !name.contains('}'))
     }
 
     fn label(&self) -> &str {
@@ -184,7 +185,9 @@ fn split(predictor: &Predictor, flat: &Flat) -> Result<Demo, Vec<Failure>> {
         let graph = schema.graph();
         let mut values = portable(graph, flat).map_err(|fault| vec![Failure::rule(fault)])?;
         let nullable = graph.fields().iter().filter(|field| graph.allows_null(field.node));
-        values.retain(|name, it| !it.is_null() || nullable.clone().any(|it| it.name == *name));
+        values.retain(|name, value| {
+            !value.is_null() || nullable.clone().any(|field| field.name == *name)
+        });
         check::fit(schema, &values, false)
     };
     Ok(Demo { input: side(predictor.input_schema())?, output: side(predictor.output_schema())? })
@@ -206,7 +209,8 @@ fn portable(graph: &Graph, values: &Flat) -> Result<Flat, String> {
 }
 
 fn holds_attachment(graph: &Graph, id: Id) -> bool {
-    let (mut pending, mut seen) = (vec![id], vec![false; graph.nodes.len()]);
+    let mut pending = vec![id];
+    let mut seen = vec![false; graph.nodes.len()];
     while let Some(id) = pending.pop() {
         if matches!(graph[id].kind, Kind::Media) {
             return true;
@@ -238,8 +242,9 @@ pub(in crate::program) fn export(named: Vec<(String, &Predictor)>, path: &Path) 
 }
 
 fn exported(predictor: &Predictor) -> Result<Value, String> {
-    let (input, output) = (predictor.input_schema().graph(), predictor.output_schema().graph());
-    let is_output = |field: &&Field| output.fields().iter().any(|it| it.name == field.name);
+    let input = predictor.input_schema().graph();
+    let output = predictor.output_schema().graph();
+    let is_output = |field: &&Field| output.fields().iter().any(|other| other.name == field.name);
     if let Some(Field { name, .. }) = input.fields().iter().find(is_output) {
         return Err(format!("Python does not allow `{name}` to be both an input and an output"));
     }
@@ -269,7 +274,7 @@ fn exported(predictor: &Predictor) -> Result<Value, String> {
 /// What Python gives a signature with no instruction, before a chain of thought adds its field.
 fn default_instruction(predictor: &Predictor) -> String {
     let list = |fields: &[Field]| {
-        fields.iter().map(|it| format!("`{}`", it.name)).collect::<Vec<_>>().join(", ")
+        fields.iter().map(|field| format!("`{}`", field.name)).collect::<Vec<_>>().join(", ")
     };
     let outputs = match predictor.output_schema().graph().fields() {
         [first, rest @ ..] if first.name == "reasoning" && !rest.is_empty() => rest,

@@ -53,6 +53,6 @@ async fn search(Query { cx, store, text, k, .. }: Query<'_>) -> Result<Vec<Hit>>
     let ranked = topk.ok_or_else(|| service.malformed("it has no `topk`"))?;
     Ok(ranked
         .into_iter()
-        .map(|it| Hit { id: it.pid, score: it.score, fields: it.fields })
+        .map(|found| Hit { id: found.pid, score: found.score, fields: found.fields })
         .collect())
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod files;
+mod migrate;
 mod mismatch;
 mod python;
 
