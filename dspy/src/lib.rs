@@ -115,7 +115,7 @@ pub use record::{
 pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
 pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};
 pub use schema::{Dialect, Schema};
-pub use tool::{IntoTools, TextToolset, Tool, Tools, Toolset};
+pub use tool::{IntoTools, TextToolset, Tool, ToolOutcome, ToolRunner, Tools, Toolset};
 #[cfg(feature = "mcp")]
 pub use tool::{McpClient, McpServer};
 pub use {reqwest, schemars, serde, serde_json};

@@ -2,11 +2,16 @@
 
 #[cfg(feature = "code")]
 mod code;
+mod export;
 mod module;
 mod react;
+mod run;
 mod search_tool;
+mod state;
+mod strategy;
 mod transcript;
 
 #[cfg(feature = "code")]
 pub use code::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
+pub(crate) use export::ConversationWriter;
 pub use react::ReAct;

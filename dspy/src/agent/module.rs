@@ -1,98 +1,108 @@
-//! What `ReAct` and the code modules have in common.
+//! What `ReAct` and the code modules have in common. Each of them wraps an [`Agent`].
 
+use std::fmt;
+use std::sync::Arc;
+
+use super::run::AgentRun;
+use super::strategy::Strategy;
+use crate::adapter::{check_input, with_embedded_demos};
+use crate::context::Context;
 use crate::error::Result;
-use crate::tool::Runner;
+use crate::lm::{Lm, Request};
+use crate::predict::ask::Asker;
+use crate::predict::attempt::{Dialogue, PredictorCall};
+use crate::program::rules::Rules;
+use crate::program::{Parameters, Predictor, Shape, Signature, field_path};
+use crate::schema::deserialize;
+use crate::tool::{ToolRunner, Tools};
 use crate::util::options::check_nonzero;
 
 /// The tool or function through which an answer is given. Its arguments are the output's fields.
 pub(super) const SUBMIT: &str = "submit";
 
-/// Refuses limits under which an agent could only guess.
-pub(super) fn check_limits(max_iters: usize, runner: &Runner) -> Result<()> {
-    check_nonzero("max_iters", max_iters)?;
-    runner.check()
+pub(super) struct Agent<S: Signature, K> {
+    pub asker: Asker,
+    pub rules: Rules<S::Input, S::Output>,
+    pub strategy: K,
 }
 
-/// Makes a module, with the options of `Predict`, of a type that has an `asker`, `rules` and a
-/// `kit`. Each call is a `$run`, and `$predictor` names the predictor.
-macro_rules! agent_module {
-    ($module:ident, $run:ident, $predictor:literal) => {
-        const _: () = {
-            use std::fmt;
+/// What every agent has, and a predictor does not.
+#[derive(Clone)]
+pub(super) struct AgentSettings {
+    /// The name of its predictor, as in Python DSPy.
+    pub predictor_name: &'static str,
+    /// The signature's own shape. The predictor has another output, such as code.
+    pub shape: Arc<Shape>,
+    pub tools: Tools,
+    pub runner: ToolRunner,
+    pub max_iters: usize,
+}
 
-            use $crate::adapter::{check_input, with_embedded_demos};
-            use $crate::program::field_path;
-            use $crate::{Context, Lm, Module, Parameters, Predictor, Request};
+impl AgentSettings {
+    /// Refuses limits under which an agent could only guess.
+    pub fn check_limits(&self) -> Result<()> {
+        check_nonzero("max_iters", self.max_iters)?;
+        self.runner.check()
+    }
+}
 
-            impl<S: Signature> $module<S> {
-                $crate::predict::options::predict_options!();
-
-                fn checked_input(&self, input: &S::Input) -> Result<String> {
-                    self.kit.check()?;
-                    check_input(&self.kit.shape.input, input, self.asker.typed)
-                }
-
-                fn first_request<'a>(
-                    &'a self,
-                    cx: &'a Context,
-                    input: &S::Input,
-                ) -> Result<(Request, &'a Lm)> {
-                    let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-                    let json = self.checked_input(input)?;
-                    let request = $run::<()>::new(&self.asker, &self.kit, cx, json).request(lm)?.0;
-                    Ok((std::sync::Arc::unwrap_or_clone(request), lm))
-                }
-            }
-
-            impl<S: Signature> Module for $module<S> {
-                type Input = S::Input;
-                type Output = S::Output;
-
-                fn module_kind(&self) -> $crate::ModuleKind {
-                    $crate::ModuleKind::Agent
-                }
-
-                async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
-                    let judge = |json: &str| {
-                        let output = $crate::schema::deserialize(json)?;
-                        self.rules.judge(&input, &output).map(|missed| (output, missed))
-                    };
-                    let json = self.checked_input(&input)?;
-                    let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
-                    let cx = own.as_ref().unwrap_or(cx);
-                    $run::new(&self.asker, &self.kit, cx, json).finish(&judge).await
-                }
-            }
-
-            impl<S: Signature> Parameters for $module<S> {
-                fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
-                    self.asker.predictor.visit(&field_path(path, $predictor), visit);
-                    self.kit.tools.visit(&field_path(path, "tools"), visit);
-                }
-
-                fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
-                    self.asker.predictor.visit_mut(&field_path(path, $predictor), visit);
-                    self.kit.tools.visit_mut(&field_path(path, "tools"), visit);
-                }
-            }
-
-            impl<S: Signature> Clone for $module<S> {
-                fn clone(&self) -> Self {
-                    let Self { asker, rules, kit } = self;
-                    Self { asker: asker.clone(), rules: rules.clone(), kit: kit.clone() }
-                }
-            }
-
-            impl<S: Signature> fmt::Debug for $module<S> {
-                fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                    f.debug_struct(stringify!($module))
-                        .field("signature", &self.kit.shape.name)
-                        .field("tools", &self.kit.tools)
-                        .field("max_iters", &self.kit.max_iters)
-                        .finish_non_exhaustive()
-                }
-            }
+impl<S: Signature, K: Strategy> Agent<S, K> {
+    pub async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        let judge = |json: &str| {
+            let output = deserialize(json)?;
+            self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-    };
+        let json = self.checked_input(&input)?;
+        let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        let call = PredictorCall::new(&self.asker, with_demos.as_ref().unwrap_or(cx), json);
+        let (best, outcome) = AgentRun::new(&self.strategy, &call, &judge).run().await;
+        call.finish(best, outcome).await
+    }
+
+    pub fn first_request(&self, cx: &Context, input: &S::Input) -> Result<(Request, Lm)> {
+        let lm = self.asker.policy(cx).model().clone();
+        let call = PredictorCall::new(&self.asker, cx, self.checked_input(input)?);
+        let accept_all = |_: &str| Ok(((), Vec::new()));
+        let request = AgentRun::new(&self.strategy, &call, &accept_all).render(&lm)?.request;
+        Ok((Arc::unwrap_or_clone(request), lm))
+    }
+
+    fn checked_input(&self, input: &S::Input) -> Result<String> {
+        self.strategy.check()?;
+        check_input(&self.strategy.settings().shape.input, input, self.asker.typed)
+    }
+
+    /// Writes the `Debug` form of the module that is called `name`.
+    pub fn debug_as(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = self.strategy.settings();
+        f.debug_struct(name)
+            .field("signature", &settings.shape.name)
+            .field("tools", &settings.tools)
+            .field("max_iters", &settings.max_iters)
+            .finish_non_exhaustive()
+    }
 }
-pub(super) use agent_module;
+
+impl<S: Signature, K: Strategy> Parameters for Agent<S, K> {
+    fn visit<'a>(&'a self, path: &str, visit: &mut dyn FnMut(&str, &'a Predictor)) {
+        let settings = self.strategy.settings();
+        self.asker.predictor.visit(&field_path(path, settings.predictor_name), visit);
+        settings.tools.visit(&field_path(path, "tools"), visit);
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
+        let settings = self.strategy.settings_mut();
+        self.asker.predictor.visit_mut(&field_path(path, settings.predictor_name), visit);
+        settings.tools.visit_mut(&field_path(path, "tools"), visit);
+    }
+}
+
+impl<S: Signature, K: Clone> Clone for Agent<S, K> {
+    fn clone(&self) -> Self {
+        Self {
+            asker: self.asker.clone(),
+            rules: self.rules.clone(),
+            strategy: self.strategy.clone(),
+        }
+    }
+}

@@ -2,37 +2,76 @@
 
 use std::sync::Arc;
 
-use crate::lm::{Lm, Message, Request};
+use super::state::AgentState;
+use super::strategy::{Opening, Strategy};
+use crate::error::Result;
+use crate::lm::{Lm, Message, Part, Request, Role};
+use crate::predict::attempt::Streaming;
+use crate::record::Enforcement;
 
-pub(super) struct Transcript<'a, P> {
-    lm: &'a Lm,
-    /// What the request was written with.
-    pub prompt: Arc<P>,
-    /// Copied only where a subscriber has kept the one before.
+pub(super) struct Transcript<K: Strategy> {
+    lm: Lm,
+    /// Names the model and the form of its prompt, which signed thinking is bound to.
+    pub author: Arc<str>,
+    pub prompt: Arc<K::Prompt>,
+    pub enforcement: Enforcement,
+    pub streaming: Streaming,
+    /// It is copied only where a subscriber has kept the request of an earlier turn.
     pub request: Arc<Request>,
-    /// How many turns it holds.
-    turns: usize,
+    /// The number of the first turn that the request does not hold yet.
+    next_turn: usize,
 }
 
-impl<'a, P> Transcript<'a, P> {
-    pub fn new(lm: &'a Lm, prompt: Arc<P>, opening: Request) -> Self {
-        Self { lm, prompt, request: Arc::new(opening), turns: 0 }
+impl<K: Strategy> Transcript<K> {
+    pub fn new(lm: &Lm, opening: Opening<K::Prompt>, dropped_turns: usize) -> Self {
+        let Opening { mut request, prompt, enforcement, streaming } = opening;
+        if dropped_turns > 0 {
+            say(&mut request.messages, K::DROPPED_TURNS_NOTE);
+        }
+        Self {
+            lm: lm.clone(),
+            author: format!("{} {enforcement:?}", lm.identity()).into(),
+            prompt,
+            enforcement,
+            streaming,
+            request: Arc::new(request),
+            next_turn: dropped_turns,
+        }
     }
 
-    /// The next model of an escalation may need all of it written in another way.
+    /// Another model may need all of it written in another way.
     pub fn is_for(&self, lm: &Lm) -> bool {
-        std::ptr::eq(self.lm, lm)
+        self.lm.is_same_model(lm)
     }
 
-    /// Writes those of `turns` that it does not hold yet.
-    pub fn catch_up<T>(
-        &mut self,
-        turns: &[T],
-        write: impl Fn(&T, &mut Vec<Message>),
-    ) -> &mut Request {
-        let request = Arc::make_mut(&mut self.request);
-        turns.iter().skip(self.turns).for_each(|turn| write(turn, &mut request.messages));
-        self.turns = turns.len();
-        request
+    /// Writes the turns that it does not hold yet.
+    pub fn catch_up(&mut self, state: &AgentState<K::Turn>) -> Result<()> {
+        let messages = &mut Arc::make_mut(&mut self.request).messages;
+        for past in &state.turns[self.next_turn..] {
+            let start = messages.len();
+            K::write_turn(&self.prompt, &past.turn, messages)?;
+            let is_own = past.author.as_ref() == Some(&self.author);
+            for message in &mut messages[start..] {
+                if !is_own || (past.follows_edit && message.has_signed_thinking()) {
+                    keep_only_parts(message);
+                }
+            }
+        }
+        self.next_turn = state.turns.len();
+        Ok(())
+    }
+}
+
+/// Strips a message of its thinking. The provider then writes the turn afresh from its parts.
+fn keep_only_parts(message: &mut Message) {
+    *message = Message::new(message.role, std::mem::take(&mut message.parts));
+}
+
+/// Adds a line to the user's turn. Many chat templates refuse two such turns in a row.
+pub(super) fn say(messages: &mut Vec<Message>, line: &str) {
+    let open = messages.last_mut().filter(|message| message.role == Role::User);
+    match open.and_then(|message| message.parts.last_mut()) {
+        Some(Part::Text(text)) => text.extend(["\n", line]),
+        _ => messages.push(Message::user(line)),
     }
 }

@@ -48,6 +48,11 @@ impl Lm {
         self.1.0.as_deref().unwrap_or_default()
     }
 
+    /// Whether one is a clone of the other, backups aside.
+    pub(crate) fn is_same_model(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The model to ask first. Its backups are the others, with those that failed lately last.
     pub(crate) fn first_available(&self) -> Self {
         if self.backups().is_empty() || self.0.health.is_available() {

@@ -139,6 +139,23 @@ impl Message {
         (unedited && turn.api == provider).then_some(&turn.json)
     }
 
+    /// Whether it holds Claude's signed thinking, whose signature also covers the tools and every
+    /// message before it. Gateways pass that on in blocks with a `signature` too.
+    pub(crate) fn has_signed_thinking(&self) -> bool {
+        fn is_signed(json: &Value) -> bool {
+            match json {
+                Value::Array(items) => items.iter().any(is_signed),
+                Value::Object(fields) => {
+                    fields.contains_key("signature")
+                        || json["type"] == "redacted_thinking"
+                        || fields.values().any(is_signed)
+                }
+                _ => false,
+            }
+        }
+        self.raw.as_ref().is_some_and(|raw| is_signed(&raw.turn.json))
+    }
+
     /// The text parts, joined.
     pub fn text(&self) -> Cow<'_, str> {
         if let [Part::Text(text)] = self.parts.as_slice() {

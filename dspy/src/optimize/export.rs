@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Bootstrap;
 use super::engine::{Search, Typed};
 use crate::adapter::Prompt;
+use crate::agent::ConversationWriter;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Part, Request, Role};
@@ -65,10 +66,12 @@ where
 }
 
 fn worked(predictor: &Predictor, lm: &Lm, call: &Demo) -> Result<Request> {
-    predictor.worked_by_agent(lm, call).unwrap_or_else(|| {
-        let (shape, tuning) = (&predictor.shape, Arc::new(predictor.tuning().without_demos()));
-        Prompt::new(shape, &tuning, lm.enforcement(&shape.output))?.worked(call)
-    })
+    let tuning = Arc::new(predictor.tuning().without_demos());
+    if let Some(writer) = predictor.attached::<ConversationWriter>() {
+        return writer.write(&tuning, lm, call);
+    }
+    let shape = &predictor.shape;
+    Prompt::new(shape, &tuning, lm.enforcement(&shape.output))?.worked(call)
 }
 
 /// A predictor's name may hold a map's key, which is any text.

@@ -1,10 +1,10 @@
 use std::any::TypeId;
 use std::fmt;
 
-use super::Dynamic;
 use super::ask::Asker;
 use super::chain_of_thought::own_fields;
 use super::options::predict_options;
+use super::{Dynamic, reask};
 use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
 use crate::error::Result;
@@ -42,7 +42,8 @@ pub struct Predict<S: Signature> {
 impl<S: Signature> Predict<S> {
     /// A predictor with the signature's instruction, no demos and the context's model.
     pub fn new() -> Self {
-        let (input, output) = (Schema::of::<S::Input>(), Schema::of::<S::Output>());
+        let input = Schema::of::<S::Input>();
+        let output = Schema::of::<S::Output>();
         Self::with_shape(
             Shape { name: S::NAME.into(), input, output, template: S::PROMPT },
             S::INSTRUCTION,
@@ -64,13 +65,10 @@ impl<S: Signature> Predict<S> {
         check_input(self.asker.predictor.input_schema(), input, self.asker.typed)
     }
 
-    pub(super) fn first_request<'a>(
-        &'a self,
-        cx: &'a Context,
-        input: &S::Input,
-    ) -> Result<(Request, &'a Lm)> {
-        let lm = self.asker.model(cx, 0).unwrap_or(cx.lm());
-        Ok((self.asker.request(cx, lm, &self.checked_input(input)?)?.0, lm))
+    pub(super) fn first_request(&self, cx: &Context, input: &S::Input) -> Result<(Request, Lm)> {
+        let lm = self.asker.policy(cx).model().clone();
+        let (request, _) = self.asker.request(cx, &lm, &self.checked_input(input)?)?;
+        Ok((request, lm))
     }
 }
 
@@ -85,8 +83,8 @@ impl<S: Signature> Module for Predict<S> {
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
         let json = self.checked_input(&input)?;
-        let own = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
-        self.asker.ask(own.as_ref().unwrap_or(cx), json, &judge).await
+        let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
+        reask::answer(&self.asker, with_demos.as_ref().unwrap_or(cx), json, &judge).await
     }
 }
 

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::program::{Module, Signature, delegate_parameters};
 use crate::schema::node::Kind;
 
-const FIELD: &str = "reasoning";
+pub(crate) const REASONING: &str = "reasoning";
 
 /// Like [`Predict`], but the model writes its reasoning before the outputs.
 ///
@@ -44,17 +44,16 @@ impl<S: Signature> From<Predict<S>> for ChainOfThought<S> {
     fn from(mut predict: Predict<S>) -> Self {
         let old = &predict.asker.predictor;
         let graph = old.output_schema().graph();
-        let has_own =
-            |id| matches!(&graph[id].kind, Kind::Object(it) if it.names.exact(FIELD).is_some());
+        let has_own = |id| matches!(&graph[id].kind, Kind::Object(object) if object.names.exact(REASONING).is_some());
         let adds_reasoning = !graph.forms_of_root().into_iter().any(has_own);
         let output = old.output_schema().edited(|schema| {
             if adds_reasoning {
                 let field = json!({ "type": "string", "description": "Think step by step." });
-                *schema = with_leading_field(schema.take(), FIELD, field, true);
+                *schema = with_leading_field(schema.take(), REASONING, field, true);
             } else if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut)
-                && let Some(own) = fields.shift_remove(FIELD)
+                && let Some(own) = fields.shift_remove(REASONING)
             {
-                fields.shift_insert(0, FIELD.into(), own);
+                fields.shift_insert(0, REASONING.into(), own);
             }
         });
         let output = if adds_reasoning { output.with_rules_on(own_fields) } else { output };
@@ -120,13 +119,13 @@ pub(super) fn reasoning_in(json: &str, was_added: bool) -> Option<String> {
 /// The text and the other fields, where it does not come first, as after a union's tag.
 fn take_reasoning(json: &str) -> Option<(String, String)> {
     let mut fields: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-    let text = serde_json::from_str(fields.shift_remove(FIELD)?.get()).ok()?;
+    let text = serde_json::from_str(fields.shift_remove(REASONING)?.get()).ok()?;
     Some((text, serde_json::to_string(&fields).ok()?))
 }
 
 /// The text of a leading `reasoning` field in aligned JSON, and the JSON after it.
 fn split_reasoning(json: &str) -> Option<(String, &str)> {
-    let value = json.strip_prefix("{\"")?.strip_prefix(FIELD)?.strip_prefix("\":")?;
+    let value = json.strip_prefix("{\"")?.strip_prefix(REASONING)?.strip_prefix("\":")?;
     let mut strings = serde_json::Deserializer::from_str(value).into_iter();
     let text = strings.next()?.ok()?;
     Some((text, value[strings.byte_offset()..].trim_start_matches(',')))

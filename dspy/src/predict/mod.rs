@@ -1,21 +1,28 @@
 //! Typed model calls, and the modules that are built from them.
 
 pub(crate) mod ask;
+pub(crate) mod attempt;
 mod basic;
 mod best_of;
 mod chain_of_thought;
 mod dynamic;
+pub(crate) mod judge;
 mod limits;
-pub(crate) mod live;
 mod majority;
 pub(crate) mod options;
 mod parse;
+pub(crate) mod policy;
+pub(crate) mod preview;
+mod reask;
+mod reasoning_alias;
 mod recent;
 mod refine;
 
 pub use basic::Predict;
 pub use best_of::BestOfN;
 pub use chain_of_thought::ChainOfThought;
+#[cfg(feature = "code")]
+pub(crate) use chain_of_thought::REASONING;
 pub(crate) use chain_of_thought::with_leading_field;
 pub use dynamic::Dynamic;
 pub use limits::Estimate;

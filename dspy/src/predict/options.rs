@@ -46,7 +46,7 @@ macro_rules! predict_options {
         /// Uses this model, whichever the context has.
         #[must_use]
         pub fn lm(mut self, lm: $crate::Lm) -> Self {
-            self.$($predict.)?asker.models = $crate::predict::ask::Models::Own(lm);
+            self.$($predict.)?asker.models = $crate::predict::policy::Models::Own(lm);
             self
         }
 
@@ -54,7 +54,8 @@ macro_rules! predict_options {
         /// answer that meets the contract. Each is told what was wrong with the one before.
         ///
         /// A refused, cut-off or empty reply escalates too. A failure of the network, the key or
-        /// a budget ends the call.
+        /// a budget ends the call. To go on after an outage, give each model a
+        /// [backup](crate::Lm::or).
         #[must_use]
         pub fn escalate(mut self, models: impl IntoIterator<Item = $crate::Lm>) -> Self {
             let asker = &mut self.$($predict.)?asker;
@@ -62,7 +63,7 @@ macro_rules! predict_options {
             if models.is_empty() {
                 asker.fault = Some($crate::Error::new($crate::ErrorKind::Config, "`escalate` needs at least one model"));
             } else {
-                asker.models = $crate::predict::ask::Models::Escalating(models);
+                asker.models = $crate::predict::policy::Models::Escalating(models.into());
             }
             self
         }
@@ -109,7 +110,7 @@ macro_rules! predict_options {
         /// # Errors
         /// As [`render`](Self::render).
         pub fn estimate(&self, cx: &$crate::Context, input: &S::Input) -> $crate::Result<$crate::Estimate> {
-            self.$($predict.)?first_request(cx, input).map(|(request, lm)| $crate::Estimate::of(lm, &request))
+            self.$($predict.)?first_request(cx, input).map(|(request, lm)| $crate::Estimate::of(&lm, &request))
         }
     };
 }

@@ -15,7 +15,7 @@ impl<T> Recent<T> {
         is_wanted: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        if let Some(kept) = lock(&self.0).iter().find(|it| is_wanted(it)) {
+        if let Some(kept) = lock(&self.0).iter().find(|kept| is_wanted(kept)) {
             return Ok(Arc::clone(kept));
         }
         let made = Arc::new(make()?);

@@ -96,9 +96,11 @@ impl<M: Module<Input: Clone>> Refine<M> {
     ) -> Result<Context> {
         let predictors = self.named_predictors();
         let record = |call: &crate::TracedCall| {
-            let predictor = predictors.iter().find(|(_, it)| it.name_in(cx) == call.predictor());
-            let instruction =
-                predictor.map(|(_, it)| it.tuning_in(cx).instruction.clone()).unwrap_or_default();
+            let predictor =
+                predictors.iter().find(|(_, predictor)| predictor.name_in(cx) == call.predictor());
+            let instruction = predictor
+                .map(|(_, predictor)| predictor.tuning_in(cx).instruction.clone())
+                .unwrap_or_default();
             StepRecord {
                 step: call.predictor().into(),
                 instruction,

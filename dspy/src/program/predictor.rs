@@ -1,10 +1,8 @@
-use std::fmt;
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Demo, PredictorKey, Tuning};
-use crate::error::Result;
-use crate::lm::{Lm, Request};
+use super::{PredictorKey, Tuning};
 use crate::schema::Schema;
 
 /// The tunable part of a [`Predict`](crate::Predict), without its Rust types.
@@ -22,20 +20,8 @@ pub struct Predictor {
     id: u64,
     pub(crate) shape: Arc<Shape>,
     pub(super) tuning: Arc<Tuning>,
-    /// `None` where a call is one request and one JSON reply.
-    write_worked: Option<WriteWorked>,
-}
-
-/// Writes a finished call of an agent as the conversation that a model would have had.
-#[derive(Clone)]
-struct WriteWorked(Arc<WorkedWriter>);
-
-type WorkedWriter = dyn Fn(&Arc<Tuning>, &Lm, &Demo) -> Result<Request> + Send + Sync;
-
-impl fmt::Debug for WriteWorked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
+    /// What the module that owns it wants code which has only the predictor to find.
+    attached: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 /// What a signature fixes about its predictors.
@@ -59,21 +45,18 @@ impl Predictor {
             id: fresh_id(),
             shape: Arc::new(shape),
             tuning: Arc::new(tuning),
-            write_worked: None,
+            attached: Vec::new(),
         }
     }
 
-    pub(crate) fn write_worked_with(
-        &mut self,
-        write: impl Fn(&Arc<Tuning>, &Lm, &Demo) -> Result<Request> + Send + Sync + 'static,
-    ) {
-        self.write_worked = Some(WriteWorked(Arc::new(write)));
+    /// Attaches a value, in place of any other of its type.
+    pub(crate) fn attach<T: Any + Send + Sync>(&mut self, value: T) {
+        self.attached.retain(|attached| !attached.is::<T>());
+        self.attached.push(Arc::new(value));
     }
 
-    /// A finished call as `lm` would have had it with no demos, if it takes more than one reply.
-    pub(crate) fn worked_by_agent(&self, lm: &Lm, call: &Demo) -> Option<Result<Request>> {
-        let write = self.write_worked.as_ref()?;
-        Some(write.0(&Arc::new(self.tuning.without_demos()), lm, call))
+    pub(crate) fn attached<T: Any>(&self) -> Option<&T> {
+        self.attached.iter().find_map(|attached| attached.downcast_ref())
     }
 
     /// The name of its signature.

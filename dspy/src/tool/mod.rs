@@ -6,6 +6,7 @@ pub(crate) mod glue;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod module;
+mod panic;
 mod runner;
 mod single;
 mod text;
@@ -13,7 +14,8 @@ mod text;
 pub use collection::{IntoTools, Tools, Toolset};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpServer};
-pub(crate) use runner::{Outcome, Runner, runner_options};
+pub(crate) use runner::runner_options;
+pub use runner::{ToolOutcome, ToolRunner};
 pub use single::Tool;
 pub(crate) use single::unless_it_panics;
 pub use text::TextToolset;

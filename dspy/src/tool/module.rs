@@ -64,7 +64,8 @@ impl Tool {
 impl Inner {
     /// A context set aside from `cx`, in which the predictors have their copies' tunings and names.
     pub fn context(&self, cx: &Context) -> Context {
-        let (mut tunings, mut names) = (Vec::new(), Vec::new());
+        let mut tunings = Vec::new();
+        let mut names = Vec::new();
         for ((_, own), (_, copy)) in self.module.named_predictors().iter().zip(&self.copies) {
             tunings.push((own.key(), Arc::clone(copy.tuning_in(cx))));
             names.push((own.key(), copy.name_in(cx).to_owned()));

@@ -1,5 +1,6 @@
 //! Runs a model's tool call within limits, and words what came of it.
 
+use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,48 +13,134 @@ use tokio::time::Instant;
 use super::{Tool, Tools};
 use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Message, ToolCall};
 use crate::record::Step;
 use crate::util::options::check_nonzero;
 
 type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
-/// What every tool call of an agent is held to.
+/// Writes the builder methods for a type with a [`ToolRunner`] at `self.$runner`, or for the
+/// runner itself.
+macro_rules! runner_options {
+    ($($runner:ident).*) => {
+        /// Limits the time of each tool call. The default is 60 seconds.
+        ///
+        /// An async tool is then cancelled. A sync one cannot be, and runs on, and its result is dropped.
+        #[must_use]
+        pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
+            self.$($runner.)*timeout = timeout;
+            self
+        }
+
+        /// Limits how many bytes of each result the model is shown. The default is 16,000 in an
+        /// agent, and 2 MiB in an MCP server.
+        #[must_use]
+        pub fn max_observation_bytes(mut self, bytes: usize) -> Self {
+            self.$($runner.)*max_observation_bytes = bytes;
+            self
+        }
+
+        /// Asks `hook` before each tool call, with the tool's name and its decoded arguments,
+        /// defaults included. If it gives a reason to refuse, the tool does not run and the model
+        /// is told the reason.
+        ///
+        /// The wait for it does not count towards the tool's timeout.
+        #[must_use]
+        pub fn approve<F>(
+            mut self,
+            hook: impl Fn(String, ::serde_json::Value) -> F + Send + Sync + 'static,
+        ) -> Self
+        where
+            F: Future<Output = Result<(), String>> + Send + 'static,
+        {
+            self.$($runner.)*approve =
+                Some(::std::sync::Arc::new(move |tool, arguments| Box::pin(hook(tool, arguments))));
+            self
+        }
+    };
+}
+pub(crate) use runner_options;
+
+/// Runs a model's tool calls as the built-in agents do, for an agent of your own.
+///
+/// It decodes the arguments, asks for approval, and runs the tool with a timeout, a span and
+/// events. Whatever goes wrong becomes an observation for the model.
+///
+/// ```
+/// use dspy::prelude::*;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::new().context();
+/// let tools = tools![dspy::TextToolset];
+/// let arguments = r#"{"text": "one two", "words_only": true}"#;
+/// let outcome = dspy::ToolRunner::new().run(&cx, &tools, "text_wc", arguments, None).await;
+/// assert_eq!(outcome.step.observation, "Words: 2");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
-pub(crate) struct Runner {
-    pub timeout: Duration,
-    /// In bytes.
-    pub max_observation_bytes: usize,
-    pub approve: Option<Arc<Approve>>,
+pub struct ToolRunner {
+    pub(crate) timeout: Duration,
+    pub(crate) max_observation_bytes: usize,
+    pub(crate) approve: Option<Arc<Approve>>,
 }
 
-/// What came of a call. The caller puts the step in its trace.
-pub(crate) struct Outcome {
+/// What came of a call to [`ToolRunner::run`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ToolOutcome {
+    /// The call and what the model is shown of its result, for [`Context::record_step`].
     pub step: Step,
     /// The whole result as JSON, of which the step's observation may be only the start.
     pub result: Result<String>,
 }
 
-impl Outcome {
+impl ToolOutcome {
+    /// The message that answers `call` with the observation.
+    pub fn message(&self, call: &ToolCall) -> Message {
+        let write = if self.step.is_error { Message::tool_error } else { Message::tool_result };
+        write(call, self.step.observation.as_str())
+    }
+
     /// The error, if it is one that no model can work around, so that the run has to end.
     pub fn fatal(&self) -> Option<&Error> {
         use ErrorKind::{Auth, Budget, Config, Quota};
-        self.result.as_ref().err().filter(|it| matches!(it.kind(), Budget | Auth | Quota | Config))
+        self.result
+            .as_ref()
+            .err()
+            .filter(|error| matches!(error.kind(), Budget | Auth | Quota | Config))
     }
 }
 
-impl Default for Runner {
+impl Default for ToolRunner {
     fn default() -> Self {
         Self { timeout: Duration::from_secs(60), max_observation_bytes: 16_000, approve: None }
     }
 }
 
-impl Runner {
-    pub fn check(&self) -> Result<()> {
+impl fmt::Debug for ToolRunner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolRunner")
+            .field("tool_timeout", &self.timeout)
+            .field("max_observation_bytes", &self.max_observation_bytes)
+            .finish_non_exhaustive()
+    }
+}
+
+impl ToolRunner {
+    /// A runner with the built-in agents' defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    runner_options!();
+
+    pub(crate) fn check(&self) -> Result<()> {
         check_nonzero("tool_timeout", self.timeout)?;
         check_nonzero("max_observation_bytes", self.max_observation_bytes)
     }
 
-    /// Calls the tool `name`. Whatever goes wrong becomes the step's observation.
+    /// Calls the tool `name` with `arguments` as the model wrote them. `thought` is what the model
+    /// said before the call, which the step keeps.
     pub async fn run(
         &self,
         cx: &Context,
@@ -61,7 +148,7 @@ impl Runner {
         name: &str,
         arguments: &str,
         thought: Option<&str>,
-    ) -> Outcome {
+    ) -> ToolOutcome {
         let tool = tools.get(name).ok_or_else(|| unknown(tools, name));
         let aligned = tool.and_then(|tool| Ok((tool, tool.align(arguments)?)));
         let shown = aligned.as_ref().map_or(arguments, |(_, json)| json);
@@ -95,10 +182,11 @@ impl Runner {
             step: step.clone(),
             latency: started.elapsed(),
         });
-        Outcome { step, result }
+        ToolOutcome { step, result }
     }
 
     async fn call(&self, cx: &Context, tool: &Tool, json: &str) -> Result<String> {
+        self.check()?;
         self.approval(tool, json).await?;
         tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
             let message =
@@ -123,11 +211,13 @@ impl Runner {
             Err(error) => (Some(error.to_string()), "the tool failed"),
         };
         // Providers refuse an empty message, so an empty text keeps its quotes.
-        self.shorten(text.filter(|it| !it.trim().is_empty()).unwrap_or_else(|| otherwise.into()))
+        self.shorten(
+            text.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| otherwise.into()),
+        )
     }
 
     /// Cuts a text to the size of an observation, and says so in it.
-    pub fn shorten(&self, text: String) -> String {
+    pub(crate) fn shorten(&self, text: String) -> String {
         let end = text.floor_char_boundary(self.max_observation_bytes);
         match text.len() - end {
             0 => text,
@@ -141,44 +231,3 @@ fn unknown(tools: &Tools, name: &str) -> Error {
     let message = format!("there is no tool {name:?}; the tools are: {}", names.join(", "));
     Error::new(ErrorKind::Input, message)
 }
-
-/// Writes the builder methods for a type with a [`Runner`] at `self.$runner`.
-macro_rules! runner_options {
-    ($($runner:ident).+) => {
-        /// Limits the time of each tool call. The default is 60 seconds.
-        ///
-        /// An async tool is then cancelled. A sync one cannot be, and runs on unheard.
-        #[must_use]
-        pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
-            self.$($runner).+.timeout = timeout;
-            self
-        }
-
-        /// Limits how many bytes of each result the model is shown. The default is 16,000 in an
-        /// agent, and 2 MiB in an MCP server.
-        #[must_use]
-        pub fn max_observation_bytes(mut self, bytes: usize) -> Self {
-            self.$($runner).+.max_observation_bytes = bytes;
-            self
-        }
-
-        /// Asks `hook` before each tool call, with the tool's name and its decoded arguments,
-        /// defaults included. If it gives a reason to refuse, the tool does not run and the model
-        /// is told the reason.
-        ///
-        /// The wait for it does not count towards the tool's timeout.
-        #[must_use]
-        pub fn approve<F>(
-            mut self,
-            hook: impl Fn(String, ::serde_json::Value) -> F + Send + Sync + 'static,
-        ) -> Self
-        where
-            F: Future<Output = Result<(), String>> + Send + 'static,
-        {
-            self.$($runner).+.approve =
-                Some(::std::sync::Arc::new(move |tool, arguments| Box::pin(hook(tool, arguments))));
-            self
-        }
-    };
-}
-pub(crate) use runner_options;

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::module::Inner;
+use super::panic::without_panic_text;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::ToolSpec;
@@ -69,7 +70,8 @@ impl Tool {
             let arguments = deserialize(json).map_err(bad_arguments)?;
             Ok(run(cx, arguments).map(|result| to_json(&result?)).boxed())
         };
-        let (name, description) = (name.into(), description.into());
+        let name = name.into();
+        let description = description.into();
         let spec = Arc::new(ToolSpec { name, description, parameters: Schema::of::<A>() });
         Self { spec, typed: true, start: Arc::new(start), inner: None }
     }
@@ -138,7 +140,8 @@ impl Tool {
     /// # Errors
     /// [`ErrorKind::Input`] with each [`Failure`](crate::Failure) if the arguments do not fit.
     /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics or gives an integer
-    /// past 64 bits, which a [`Value`] would round.
+    /// past 64 bits, which a [`Value`] would round. The error leaves out the text of a panic,
+    /// as it may be shown to a model.
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
         let json = self.run(cx, &self.align(arguments)?).await?;
         if let Some(digits) = read_whole(&json, &Bump::new()).ok().as_ref().and_then(wide_integer) {
@@ -169,7 +172,7 @@ impl Tool {
     pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<String> {
         let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
         let call = async { (self.start)(aside.clone(), json)?.await };
-        let result = unless_it_panics("the tool", ErrorKind::Other, call).await;
+        let result = without_panic_text(call).await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.
         let Trace { calls, retrievals, was_forced, .. } = aside.take_tally().trace;
         cx.adopt(&Trace { calls, retrievals, was_forced, ..Trace::default() });
@@ -181,7 +184,8 @@ impl Tool {
 
     /// Refuses what a provider would.
     pub(super) fn check(&self) -> Result<()> {
-        let (name, graph) = (self.name(), self.parameters().graph());
+        let name = self.name();
+        let graph = self.parameters().graph();
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         let fault = if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             || name.len() > LONGEST_NAME

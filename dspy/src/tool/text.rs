@@ -71,7 +71,8 @@ impl TextToolset {
     ) -> Result<String, String> {
         let regex = regex(pattern, false)?;
         let lines: Vec<_> = text.lines().collect();
-        let (mut shown, mut next) = (Vec::new(), 0);
+        let mut shown = Vec::new();
+        let mut next = 0;
         for (at, _) in lines.iter().enumerate().filter(|(_, line)| regex.is_match(line)) {
             let start = at.saturating_sub(context).max(next);
             if context > 0 && start > next && !shown.is_empty() {
@@ -141,7 +142,8 @@ impl TextToolset {
     ) -> String {
         let mut lines: Vec<_> = text.lines().collect();
         if numeric {
-            let mut keyed: Vec<_> = lines.iter().map(|it| (leading_number(it), *it)).collect();
+            let mut keyed: Vec<_> =
+                lines.iter().map(|line| (leading_number(line), *line)).collect();
             keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
             lines = keyed.into_iter().map(|(_, line)| line).collect();
         } else {
@@ -205,7 +207,7 @@ fn leading_number(line: &str) -> f64 {
     static NUMBER: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
         Regex::new(r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?").expect("a valid pattern")
     });
-    NUMBER.find(line.trim_start()).and_then(|it| it.as_str().parse().ok()).unwrap_or(0.0)
+    NUMBER.find(line.trim_start()).and_then(|number| number.as_str().parse().ok()).unwrap_or(0.0)
 }
 
 /// Most frequent first, and among equals the one that came first.

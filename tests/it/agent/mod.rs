@@ -4,6 +4,7 @@
 mod code;
 mod contracts;
 mod limits;
+mod panics;
 mod python;
 mod steps;
 mod tuning;

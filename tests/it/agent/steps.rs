@@ -66,7 +66,7 @@ async fn every_failure_of_a_call_is_an_observation() {
             "the arguments do not fit: item: expected",
             "there is no tool \"teleport\"; the tools are: check_stock, repeat, nap",
             "no item is called yak",
-            "the tool panicked: too few",
+            "the tool panicked",
             "no result within 60s",
             "12",
         ];

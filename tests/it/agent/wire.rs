@@ -120,3 +120,46 @@ async fn the_union_holds_each_tools_own_types() {
     assert!(sent(0).decode(&reply.replace(r#"{"next": null}"#, r#"{"children": []}"#)).is_err());
     assert_eq!(sent(1).compact(), "{answer: string}");
 }
+
+#[tokio::test]
+async fn the_last_turn_keeps_the_tools_that_thinking_was_signed_with() {
+    for model in ["anthropic/claude-haiku-5-5", "openai/gpt-6-luna", "gemini/gemini-3-flash"] {
+        let replies = [stock("mug"), submit("12")].map(|call| calling(model, call));
+        let server = MockServer::start(replies).await;
+        let cx = Context::new(server.lm_named(model).build().unwrap());
+        assert!(agent().max_iters(1).call(&cx, question()).await.unwrap().was_forced());
+        let requests = server.requests();
+        let last = &requests[1].body;
+        assert_eq!(last["tools"], requests[0].body["tools"], "{model}");
+        let choice = last.get("tool_choice").or(last.get("toolConfig"));
+        assert!(choice.is_none_or(|choice| choice.to_string().contains("submit")), "{model}");
+    }
+}
+
+#[tokio::test]
+async fn thinking_that_was_signed_before_a_turn_was_dropped_does_not_go_back() {
+    let model = "anthropic/claude-haiku-5-5";
+    let look = || calling(model, stock("mug"));
+    let overflow = Response::error(400, "prompt is too long");
+    let replies = [look(), look(), overflow, look(), calling(model, submit("12"))];
+    let server = MockServer::start(replies).await;
+    let cx = Context::new(server.lm_named(model).build().unwrap());
+    agent().call(&cx, question()).await.unwrap();
+    let signatures =
+        |request: &dspy_tests::Received| request.body.to_string().matches("SIGNED").count();
+    assert_eq!(Vec::from_iter(server.requests().iter().map(signatures)), [0, 1, 2, 0, 1]);
+}
+
+#[tokio::test]
+async fn a_backup_goes_on_from_the_same_turn_in_its_own_style() {
+    let model = "anthropic/claude-haiku-5-5";
+    let server =
+        MockServer::start([calling(model, stock("mug")), Response::error(529, "busy")]).await;
+    let (backup, _) = Style::Union.play(&[&[submit("12")]]);
+    let cx = Context::new(server.lm_named(model).build().unwrap().or(Style::Union.lm(&backup)));
+    let out = agent().max_iters(2).call(&cx, question()).await.unwrap();
+    assert_eq!(out.trajectory().len(), 1);
+    assert!(!out.was_forced());
+    assert!(shown(&backup.requests()[0]).contains("check_stock returned: 12"));
+    assert!(!serde_json::to_string(&backup.requests()[0]).unwrap().contains("SIGNED"));
+}

@@ -116,6 +116,22 @@ async fn agent_spans(shows_text: bool) -> Vec<Span> {
 }
 
 #[tokio::test]
+async fn an_agent_of_ones_own_gets_an_agent_span_with_its_tools_under_it() {
+    let receiver = receiver().await;
+    let (telemetry, _guard) = install(otlp(&receiver));
+    let arguments = r#"{"text": "one two"}"#.into();
+    let call = dspy::ToolCall { id: "1".into(), name: "text_wc".into(), arguments };
+    let script = Scripted::always("Two.").then(Ok(dspy::Reply::new("").with_tool_call(call)));
+    let cx = Context::new(script.builder("model").supports_tools(true).build().unwrap());
+    let assistant = crate::seams::agent::Assistant { tools: tools![dspy::TextToolset] };
+    assistant.call(&cx, "How many words?".into()).await.unwrap();
+    telemetry.shutdown(PATIENCE).await;
+    let spans = spans(&receiver);
+    assert_eq!(tree(&spans)[..3], ["Assistant", "  chat model", "  execute_tool text_wc"]);
+    assert_eq!(attribute(&spans[0], "langfuse.observation.type"), "agent");
+}
+
+#[tokio::test]
 async fn an_agent_has_its_tools_under_it_and_no_text_by_default() {
     let spans = agent_spans(false).await;
     let tree = tree(&spans);

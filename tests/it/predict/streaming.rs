@@ -171,3 +171,22 @@ async fn dropping_a_stream_frees_its_slot() {
     let next = tokio::time::timeout(Duration::from_secs(10), qa.call(&cx, question())).await;
     assert_eq!(next.unwrap().unwrap().answer, "Oslo");
 }
+
+#[tokio::test]
+async fn long_paths_do_not_multiply_the_size_of_a_reply() {
+    for depth in [9, 90] {
+        let open = format!("{{\"{}\":", "k".repeat(100)).repeat(depth);
+        let items = r#""x","#.repeat(5000);
+        let reply = format!(r#"{{"answer":"a","x":{open}[{items}"x"]{}}}"#, "}".repeat(depth));
+        let cx = dspy::testing::Scripted::always(&reply).context();
+        let predict = Predict::<Qa>::new();
+        let mut updates = predict.stream(&cx, question());
+        let mut bytes = 0;
+        while let Some(update) = updates.next().await {
+            if let Update::Text { field, text, .. } = update.unwrap() {
+                bytes += field.len() + text.len();
+            }
+        }
+        assert!((1..20 * reply.len()).contains(&bytes), "{bytes} bytes from {}", reply.len());
+    }
+}

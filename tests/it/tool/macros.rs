@@ -145,9 +145,9 @@ async fn a_panic_is_an_error() {
     }
 
     let error = call(&sync_panic::tool(), "{at: 3}").await.unwrap_err();
-    assert!(error.to_string().starts_with("the tool panicked: index out of bounds"));
+    assert_eq!(error.to_string(), "the tool panicked");
     let error = call(&async_panic::tool(), "{message: 'no'}").await.unwrap_err();
-    assert_eq!(error.to_string(), "the tool panicked: no");
+    assert_eq!(error.to_string(), "the tool panicked");
 }
 
 #[tokio::test(flavor = "current_thread")]

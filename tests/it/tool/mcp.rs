@@ -62,7 +62,7 @@ async fn an_agent_uses_served_tools_and_the_server_ends_with_it() {
     let agent = ReAct::<Qa>::new(tools![..client]).unwrap();
     let out = agent.call(&model.context(), QaInput::new("12 / 4?")).await.unwrap();
     let [failed, worked] = out.trajectory() else { panic!("{:?}", out.trajectory()) };
-    assert!(failed.is_error && failed.observation.contains("divide by zero"));
+    assert!(failed.is_error && failed.observation == "the tool panicked");
     assert_eq!(worked.observation, "3");
     drop(agent);
     serving.await.unwrap().unwrap();

@@ -1,17 +1,17 @@
-//! The one door out of a sandbox: the inputs, the tools and `submit`.
+//! All that code can reach outside its sandbox: the inputs, the tools and `submit`.
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use super::{Kit, SUBMIT};
+use super::{CodeWriting, SUBMIT};
+use crate::agent::module::AgentSettings;
 use crate::context::Context;
 use crate::error::Error;
-use crate::record::Step;
 use crate::schema::{Mode, Schema};
 use crate::tool::Tool;
 use crate::util::sync::lock;
@@ -24,9 +24,9 @@ const LARGEST_EXACT_FLOAT: u64 = 1 << 53;
 /// example.
 pub struct Host {
     cx: Context,
-    kit: Arc<Kit>,
+    strategy: CodeWriting,
     predictor: String,
-    variables: Arc<str>,
+    variables: String,
     calls: Mutex<Calls>,
     fatal: watch::Sender<Option<Error>>,
 }
@@ -40,12 +40,17 @@ struct Calls {
 }
 
 impl Host {
-    pub(super) fn new(cx: &Context, kit: &Arc<Kit>, predictor: &str, variables: &Arc<str>) -> Self {
+    pub(super) fn new(
+        cx: &Context,
+        strategy: CodeWriting,
+        predictor: &str,
+        variables: &str,
+    ) -> Self {
         Self {
             cx: cx.clone(),
-            kit: Arc::clone(kit),
+            strategy,
             predictor: predictor.into(),
-            variables: Arc::clone(variables),
+            variables: variables.into(),
             calls: Mutex::default(),
             fatal: watch::Sender::new(None),
         }
@@ -58,7 +63,7 @@ impl Host {
 
     /// The functions that the code may call: the tools, and `submit`.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.kit.functions()
+        self.strategy.functions()
     }
 
     /// Calls a function, and gives its result as JSON.
@@ -70,18 +75,18 @@ impl Host {
     pub async fn call(&self, function: &str, arguments: &str) -> Result<String, String> {
         self.count(function, arguments)?;
         if function == SUBMIT {
-            let answer = by_name(&self.kit.shape.output, arguments)?;
+            let answer = by_name(&self.strategy.settings.shape.output, arguments)?;
             let answers = &mut lock(&self.calls).answers;
             if answers.len() < 2 && !answers.contains(&answer) {
                 answers.push(answer);
             }
             return Ok("null".into());
         }
-        let Kit { tools, runner, .. } = &*self.kit;
+        let AgentSettings { tools, runner, .. } = &self.strategy.settings;
         let schema = tools.get(function).map(Tool::parameters);
         let arguments = schema.map_or(Ok("{}".into()), |schema| by_name(schema, arguments))?;
         let outcome = runner.run(&self.cx, tools, function, &arguments, None).await;
-        self.record(outcome.step.clone());
+        self.cx.record_step(&self.predictor, outcome.step.clone());
         if let Some(error) = outcome.fatal() {
             // The code could catch an exception, so it gets none, and is dropped instead.
             self.fatal.send_replace(Some(error.clone()));
@@ -91,7 +96,8 @@ impl Host {
     }
 
     fn count(&self, function: &str, arguments: &str) -> Result<(), String> {
-        let (mut calls, limit) = (lock(&self.calls), self.kit.max_tool_calls);
+        let mut calls = lock(&self.calls);
+        let limit = self.strategy.max_tool_calls;
         calls.to_tools += usize::from(function != SUBMIT);
         calls.bytes = calls.bytes.saturating_add(arguments.len());
         if calls.bytes > MAX_ARGUMENT_BYTES {
@@ -101,10 +107,6 @@ impl Host {
         } else {
             Ok(())
         }
-    }
-
-    pub(super) fn record(&self, step: Step) {
-        self.cx.record_step(&self.predictor, step);
     }
 
     /// Waits for a tool to fail in a way that ends the module's call.
@@ -145,7 +147,7 @@ fn by_name(schema: &Schema, arguments: &str) -> Result<String, String> {
 fn rounded_integer(schema: &Schema, json: &str) -> Option<String> {
     fn large_integers(json: &str) -> impl Iterator<Item = &str> {
         json.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|digits| {
-            digits.parse::<u128>().is_ok_and(|it| it >= LARGEST_EXACT_FLOAT.into())
+            digits.parse::<u128>().is_ok_and(|number| number >= LARGEST_EXACT_FLOAT.into())
         })
     }
     if !json.contains("e+") {
@@ -159,6 +161,6 @@ fn rounded_integer(schema: &Schema, json: &str) -> Option<String> {
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("tools", &self.kit.tools).finish_non_exhaustive()
+        f.debug_struct("Host").field("tools", &self.strategy.settings.tools).finish_non_exhaustive()
     }
 }

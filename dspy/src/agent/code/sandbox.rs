@@ -97,9 +97,9 @@ impl<B: Sandbox> AnySandbox for B {
         host: &'a Host,
     ) -> BoxFuture<'a, Result<Execution>> {
         Box::pin(async move {
-            let mut own = session.take().and_then(|it| it.downcast().ok()).map(|it| *it);
+            let mut own = session.take().and_then(|any| any.downcast().ok()).map(|boxed| *boxed);
             let execution = Sandbox::run(self, &mut own, code, host).await;
-            *session = own.map(|it| Box::new(it) as _);
+            *session = own.map(|own| Box::new(own) as _);
             execution
         })
     }

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::SUBMIT;
-use super::turn::{self, Observation, Style, Turn};
+use super::turn::{self, CallStyle, Observation, Turn};
 use crate::adapter::WriteAnswer;
+use crate::agent::transcript::say;
 use crate::predict::with_leading_field;
 use crate::record::Step;
 use crate::schema::Schema;
@@ -46,7 +47,7 @@ fn field_name(output: &Schema) -> String {
 /// The schema of a demo's output.
 pub(super) fn with_trajectory(output: &Schema, tools: &Tools) -> Schema {
     // An optimizer that writes instructions learns of the tools only from here.
-    let tools = tools.iter().map(|it| format!("\n- {}: {}", it.name(), it.description()));
+    let tools = tools.iter().map(|tool| format!("\n- {}: {}", tool.name(), tool.description()));
     let field = json!({
         "description": format!("The calls made before answering, to these tools:{}", String::from_iter(tools)),
         "type": "array",
@@ -74,14 +75,15 @@ pub(super) fn output(schema: &Schema, steps: &[DemoStep], submitted: &str) -> St
     Value::from(fields).to_string()
 }
 
-pub(super) fn writer(style: Style, output: &Schema, tools: &Tools) -> WriteAnswer {
+pub(super) fn writer(style: CallStyle, output: &Schema, tools: &Tools) -> WriteAnswer {
     let field = field_name(output);
     let names: Vec<String> = tools.iter().map(|tool| tool.name().into()).collect();
     Box::new(move |demo, answer, is_demo, messages| {
-        let steps = demo.output.get(&field).and_then(|it| Vec::<DemoStep>::deserialize(it).ok());
+        let steps =
+            demo.output.get(&field).and_then(|steps| Vec::<DemoStep>::deserialize(steps).ok());
         if steps.is_none() && is_demo && !names.is_empty() {
             // Or it would teach the model to answer without looking.
-            turn::say(messages, "(This example leaves out the tool calls.)");
+            say(messages, "(This example leaves out the tool calls.)");
         }
         let mut steps = steps.unwrap_or_default();
         steps.retain(|step| names.contains(&step.tool));
@@ -98,7 +100,7 @@ pub(super) fn writer(style: Style, output: &Schema, tools: &Tools) -> WriteAnswe
         let submit = turn::call(messages.len(), 0, SUBMIT, Value::from(answer).to_string());
         let mut turn = Turn { calls: vec![submit], ..Turn::default() };
         // An API wants a result for every call.
-        if style == Style::Native {
+        if style == CallStyle::Native {
             turn.observations.push(Observation { text: "Accepted.".into(), is_error: false });
         }
         turn.write(style, messages);

@@ -2,21 +2,23 @@
 
 mod demo;
 mod protocol;
-mod run;
+mod strategy;
 mod turn;
 mod union;
 
-use std::sync::Arc;
+use std::fmt;
 
 use self::protocol::Protocol;
-use self::run::Run;
-use super::module::{SUBMIT, agent_module, check_limits};
+use self::strategy::ToolCalling;
+use super::ConversationWriter;
+use super::module::{Agent, AgentSettings, SUBMIT};
+use crate::ModuleKind;
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::predict::ask::Asker;
+use crate::predict::options::predict_options;
 use crate::predict::{Predict, Recent};
-use crate::program::rules::Rules;
-use crate::program::{Shape, Signature};
-use crate::tool::{IntoTools, Runner, Tools, runner_options};
+use crate::program::{Module, Signature, delegate_parameters};
+use crate::tool::{IntoTools, ToolRunner, Tools, runner_options};
 
 const DEFAULT_MAX_ITERS: usize = 10;
 
@@ -48,26 +50,7 @@ const DEFAULT_MAX_ITERS: usize = 10;
 /// # Ok(()) }
 /// ```
 pub struct ReAct<S: Signature> {
-    asker: Asker,
-    rules: Rules<S::Input, S::Output>,
-    kit: Kit,
-}
-
-/// What an agent has that a predictor does not.
-#[derive(Clone)]
-struct Kit {
-    /// The signature's own shape. The predictor's output has the trajectory too.
-    shape: Arc<Shape>,
-    tools: Tools,
-    runner: Runner,
-    max_iters: usize,
-    protocols: Recent<Protocol>,
-}
-
-impl Kit {
-    fn check(&self) -> Result<()> {
-        check_limits(self.max_iters, &self.runner)
-    }
+    agent: Agent<S, ToolCalling>,
 }
 
 impl<S: Signature> ReAct<S> {
@@ -92,7 +75,8 @@ impl<S: Signature> ReAct<S> {
     /// # Ok::<(), dspy::Error>(())
     /// ```
     pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
-        let (Predict { mut asker, rules, .. }, tools) = (predict, tools.into_tools());
+        let Predict { mut asker, rules, .. } = predict;
+        let tools = tools.into_tools();
         tools.check()?;
         if tools.get(SUBMIT).is_some() {
             let message =
@@ -104,17 +88,23 @@ impl<S: Signature> ReAct<S> {
             return Err(Error::new(ErrorKind::Schema, message));
         }
         let output = demo::with_trajectory(&asker.predictor.shape.output, &tools);
-        let shape = asker.reshape(output);
-        let (runner, protocols) = Default::default();
-        let kit = Kit { shape, tools, runner, max_iters: DEFAULT_MAX_ITERS, protocols };
-        let own = kit.clone();
-        asker.predictor.write_worked_with(move |tuning, lm, demo| {
-            let protocol = Protocol::get(&own, tuning, lm)?;
+        let settings = AgentSettings {
+            predictor_name: "react",
+            shape: asker.reshape(output.clone()),
+            tools,
+            runner: ToolRunner::new(),
+            max_iters: DEFAULT_MAX_ITERS,
+        };
+        let strategy =
+            ToolCalling { settings, predictor_output: output, protocols: Recent::default() };
+        let for_export = strategy.clone();
+        asker.predictor.attach(ConversationWriter::new(move |tuning, lm, demo| {
+            let protocol = Protocol::get(&for_export, tuning, lm)?;
             let mut request = protocol.prompt.worked(demo)?;
             protocol.offer_tools(&mut request);
             Ok(request)
-        });
-        Ok(Self { asker, rules, kit })
+        }));
+        Ok(Self { agent: Agent { asker, rules, strategy } })
     }
 
     /// Limits the turns in which the model may call tools. The default is 10.
@@ -124,16 +114,43 @@ impl<S: Signature> ReAct<S> {
     /// with [`ErrorKind::StepLimit`].
     #[must_use]
     pub fn max_iters(mut self, turns: usize) -> Self {
-        self.kit.max_iters = turns;
+        self.agent.strategy.settings.max_iters = turns;
         self
     }
 
     /// Its tools.
     pub fn tools(&self) -> &Tools {
-        &self.kit.tools
+        &self.agent.strategy.settings.tools
     }
 
-    runner_options!(kit.runner);
+    runner_options!(agent.strategy.settings.runner);
+
+    predict_options!(agent);
 }
 
-agent_module!(ReAct, Run, "react");
+delegate_parameters!([S: Signature] ReAct<S>, agent);
+
+impl<S: Signature> Module for ReAct<S> {
+    type Input = S::Input;
+    type Output = S::Output;
+
+    fn module_kind(&self) -> ModuleKind {
+        ModuleKind::Agent
+    }
+
+    async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        self.agent.forward(cx, input).await
+    }
+}
+
+impl<S: Signature> Clone for ReAct<S> {
+    fn clone(&self) -> Self {
+        Self { agent: self.agent.clone() }
+    }
+}
+
+impl<S: Signature> fmt::Debug for ReAct<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.agent.debug_as("ReAct", f)
+    }
+}

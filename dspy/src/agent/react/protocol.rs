@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::turn::{self, Style, Turn};
-use super::{Kit, SUBMIT, demo, union};
+use super::strategy::ToolCalling;
+use super::turn::{self, CallStyle, Turn};
+use super::{SUBMIT, demo, union};
 use crate::adapter::{Prompt, described, quote};
+use crate::agent::module::AgentSettings;
+use crate::agent::state::Position;
+use crate::agent::transcript::say;
 use crate::error::{Error, Result};
-use crate::lm::{Lm, Reply, Request, ToolChoice, ToolSpec};
+use crate::lm::{Lm, Message, Reply, Request, ToolChoice, ToolSpec};
 use crate::program::rules::list_failures;
 use crate::program::{SchemaFormat, Tuning};
 use crate::record::{Enforcement, Failure};
@@ -21,7 +25,7 @@ const UNION_FORM: &str = r#"{"calls": [{"_type": the tool's name, ...its argumen
 /// What is the same in every turn of an agent, for one tuning and one model.
 pub(super) struct Protocol {
     pub prompt: Prompt,
-    pub style: Style,
+    pub style: CallStyle,
     /// The model that it was made for.
     model: String,
     /// Whether the provider knows schemas itself, unlike a server that applies a grammar.
@@ -34,76 +38,105 @@ pub(super) struct Protocol {
 }
 
 impl Protocol {
-    pub fn get(kit: &Kit, tuning: &Arc<Tuning>, lm: &Lm) -> Result<Arc<Self>> {
-        let style = if lm.supports_tools() { Style::Native } else { Style::Union };
+    pub fn get(strategy: &ToolCalling, tuning: &Arc<Tuning>, lm: &Lm) -> Result<Arc<Self>> {
+        let style = if lm.supports_tools() { CallStyle::Native } else { CallStyle::Union };
+        let rejection = lm.schema_rejection(&strategy.predictor_output);
+        let enforcement_of =
+            |schema: &Schema| rejection.clone().unwrap_or_else(|| lm.enforcement(schema));
         // Two models of one name may have been declared to enforce differently.
-        let model = format!("{} {:?}", lm.identity(), lm.enforcement(&kit.shape.output));
-        kit.protocols.find_or_make(
-            |it| Arc::ptr_eq(&it.prompt.tuning, tuning) && it.style == style && it.model == model,
-            || Self::new(kit, tuning, lm, style, model.clone()),
-        )
+        let model =
+            format!("{} {:?}", lm.identity(), enforcement_of(&strategy.settings.shape.output));
+        let is_wanted = |kept: &Self| {
+            Arc::ptr_eq(&kept.prompt.tuning, tuning) && kept.style == style && kept.model == model
+        };
+        strategy.protocols.find_or_make(is_wanted, || {
+            Self::new(&strategy.settings, tuning, enforcement_of, style, model.clone())
+        })
     }
 
-    fn new(kit: &Kit, tuning: &Arc<Tuning>, lm: &Lm, style: Style, model: String) -> Result<Self> {
-        let output = described(&kit.shape.output, tuning);
-        let (name, description) = (SUBMIT.into(), "Give the final answer.".into());
-        let submit = ToolSpec { name, description, parameters: output.clone() };
-        let specs: Vec<_> = kit.tools.iter().map(|it| it.spec().clone()).chain([submit]).collect();
+    fn new(
+        settings: &AgentSettings,
+        tuning: &Arc<Tuning>,
+        enforcement_of: impl Fn(&Schema) -> Enforcement,
+        style: CallStyle,
+        model: String,
+    ) -> Result<Self> {
+        let output = described(&settings.shape.output, tuning);
+        let submit = ToolSpec {
+            name: SUBMIT.into(),
+            description: "Give the final answer.".into(),
+            parameters: output.clone(),
+        };
+        let specs: Vec<_> =
+            settings.tools.iter().map(|tool| tool.spec().clone()).chain([submit]).collect();
         let (guide, enforcement, schemas) = match style {
-            Style::Native => (NATIVE_GUIDE.into(), Enforcement::Native, [None, None]),
-            Style::Union => {
+            CallStyle::Native => (NATIVE_GUIDE.into(), Enforcement::Native, [None, None]),
+            CallStyle::Union => {
                 let calls = union::schema(&specs)?;
-                let enforcement = lm.enforcement(&calls);
-                let enforced = |schema: &Schema| match lm.enforcement(schema) {
+                let enforcement = enforcement_of(&calls);
+                let enforced = |schema: &Schema| match enforcement_of(schema) {
                     Enforcement::Prompt { .. } => None,
                     Enforcement::Native => Some(schema.clone()),
                     _ => Some(schema.without_descriptions()),
                 };
                 let guide = match enforcement {
                     Enforcement::Native => NATIVE_GUIDE.into(),
-                    _ if kit.tools.is_empty() => format!("Reply in JSON:\n{}", output.compact()),
+                    _ if settings.tools.is_empty() => {
+                        format!("Reply in JSON:\n{}", output.compact())
+                    }
                     _ => union_guide(&specs, tuning.format.schema),
                 };
                 // A union of one needs no `_type`, so with no tools the answer comes bare.
-                let any_turn = if kit.tools.is_empty() { &output } else { &calls };
+                let any_turn = if settings.tools.is_empty() { &output } else { &calls };
                 (guide, enforcement, [enforced(any_turn), enforced(&output)])
             }
         };
-        let write = demo::writer(style, &kit.shape.output, &kit.tools);
-        let prompt = Prompt::of_agent(&kit.shape, tuning, enforcement, guide, write)?;
-        let is_hosted = lm.enforcement(&output) == Enforcement::Native;
+        let write = demo::writer(style, &settings.shape.output, &settings.tools);
+        let prompt = Prompt::of_agent(&settings.shape, tuning, enforcement, guide, write)?;
+        let is_hosted = enforcement_of(&output) == Enforcement::Native;
         Ok(Self { prompt, style, model, is_hosted, specs, schemas, output })
     }
 
     pub fn offer_tools(&self, request: &mut Request) {
         match self.style {
-            Style::Native => request.tools.clone_from(&self.specs),
-            Style::Union => request.schema.clone_from(&self.schemas[0]),
+            CallStyle::Native => request.tools.clone_from(&self.specs),
+            CallStyle::Union => request.schema.clone_from(&self.schemas[0]),
         }
     }
 
-    /// Takes back every tool but `submit`.
+    /// Tells the model that it can only submit.
     pub fn demand_answer(&self, request: &mut Request) {
         let how = match self.style {
-            Style::Native => {
-                // Not every server honours a named tool, but none can call one that it is not given.
-                request.tools.retain(|tool| tool.name == SUBMIT);
+            CallStyle::Native => {
+                // Signed thinking is bound to the tools that were offered with it, and a hosted API
+                // rejects a request that changes them. Other servers may ignore a named tool, so
+                // there only taking the rest away keeps a small model from calling them.
+                if !self.is_hosted && !request.messages.iter().any(Message::has_signed_thinking) {
+                    request.tools.retain(|tool| tool.name == SUBMIT);
+                }
                 "Call `submit` now".into()
             }
-            Style::Union => {
+            CallStyle::Union => {
                 request.schema.clone_from(&self.schemas[1]);
                 format!("Reply only in JSON {}", self.output.without_descriptions().compact())
             }
         };
         let line = format!("No more tools can be used. {how}, with your best answer.");
-        turn::say(&mut request.messages, &line);
+        say(&mut request.messages, &line);
     }
 
     /// Makes the model call a tool. Under a server's grammar it then tends to go on calling until
     /// its context is full, so there this waits until it is needed, and asks for one call.
-    pub fn require_call(&self, request: &mut Request, is_needed: bool) {
-        let is_required = self.style == Style::Native && (self.is_hosted || is_needed);
-        request.tool_choice = if is_required { ToolChoice::Required } else { ToolChoice::Auto };
+    pub fn require_call(&self, request: &mut Request, position: Position) {
+        let is_needed = position.is_last || position.follows_idle_turn;
+        let is_required = self.style == CallStyle::Native && (self.is_hosted || is_needed);
+        request.tool_choice = if !is_required {
+            ToolChoice::Auto
+        } else if position.is_last && request.tools.len() > 1 {
+            ToolChoice::Named(SUBMIT.into())
+        } else {
+            ToolChoice::Required
+        };
         request.wants_one_call = is_required && !self.is_hosted;
     }
 
@@ -111,25 +144,27 @@ impl Protocol {
     pub fn read(&self, reply: &Reply, number: usize) -> (Turn, Option<Error>) {
         let text = reply.text().trim();
         let calls = match self.style {
-            Style::Native if !reply.tool_calls().is_empty() => {
+            CallStyle::Native if !reply.tool_calls().is_empty() => {
                 let verbatim = Some((self.style, reply.message()));
-                let thought = Some(text.to_owned()).filter(|it| !it.is_empty());
+                let thought = Some(text.to_owned()).filter(|text| !text.is_empty());
                 let calls = reply.tool_calls().to_vec();
                 return (Turn { verbatim, thought, calls, ..Turn::default() }, None);
             }
-            Style::Native => Err(Error::unfit(vec![Failure::new("a tool call", "only text")])),
-            Style::Union => union::read(text),
+            CallStyle::Native => Err(Error::unfit(vec![Failure::new("a tool call", "only text")])),
+            CallStyle::Union => union::read(text),
         };
         let is_bare = calls.is_err() && self.is_bare_answer(text);
         let calls = if is_bare { Ok((None, vec![(SUBMIT.into(), text.into())])) } else { calls };
         match calls {
             Ok((thought, calls)) => {
                 let calls = calls.into_iter().enumerate();
-                let calls = calls.map(|(index, (name, it))| turn::call(number, index, &name, it));
+                let calls = calls
+                    .map(|(index, (name, arguments))| turn::call(number, index, &name, arguments));
                 let turn = Turn {
                     // A native result has to follow a native call.
-                    verbatim: (self.style == Style::Union).then(|| (self.style, reply.message())),
-                    thought: thought.filter(|it| !it.trim().is_empty()),
+                    verbatim: (self.style == CallStyle::Union)
+                        .then(|| (self.style, reply.message())),
+                    thought: thought.filter(|thought| !thought.trim().is_empty()),
                     calls: calls.collect(),
                     ..Turn::default()
                 };
@@ -147,19 +182,20 @@ impl Protocol {
     fn is_bare_answer(&self, text: &str) -> bool {
         let fields = self.output.graph().fields();
         let object: Option<Map<String, Value>> = match self.style {
-            Style::Native => serde_json::from_str(unfenced(text)).ok(),
-            Style::Union => Schema::of::<Map<String, Value>>().decode_as(text).ok(),
+            CallStyle::Native => serde_json::from_str(unfenced(text)).ok(),
+            CallStyle::Union => Schema::of::<Map<String, Value>>().decode_as(text).ok(),
         };
         object.is_some_and(|object| {
-            !object.is_empty() && object.keys().all(|key| fields.iter().any(|it| it.name == *key))
+            !object.is_empty()
+                && object.keys().all(|key| fields.iter().any(|field| field.name == *key))
         })
     }
 
     /// What to tell a model whose reply had no calls.
     pub fn reminder(&self, error: &Error) -> String {
         match self.style {
-            Style::Native => "Call a tool, or call `submit` with the final answer.".into(),
-            Style::Union => {
+            CallStyle::Native => "Call a tool, or call `submit` with the final answer.".into(),
+            CallStyle::Union => {
                 let failures = list_failures(error.failures());
                 format!("That reply was rejected:\n{failures}Reply in JSON: {UNION_FORM}")
             }

@@ -5,11 +5,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, json};
 
 use super::union;
+use crate::agent::transcript::say;
 use crate::lm::{Message, Part, Role, ToolCall};
 
 /// How a model calls tools.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
+pub(super) enum CallStyle {
     /// Through its provider's API.
     Native,
     /// By replying with a `_type` union of them.
@@ -19,7 +20,7 @@ pub(super) enum Style {
 #[derive(Clone, Default)]
 pub(super) struct Turn {
     /// The turn as the model wrote it, with any signed reasoning, and the style that it is in.
-    pub verbatim: Option<(Style, Message)>,
+    pub verbatim: Option<(CallStyle, Message)>,
     pub thought: Option<String>,
     pub calls: Vec<ToolCall>,
     /// One for each call.
@@ -40,7 +41,7 @@ pub(super) fn call(turn: usize, index: usize, name: &str, arguments: String) -> 
 }
 
 impl Turn {
-    pub fn write(&self, style: Style, messages: &mut Vec<Message>) {
+    pub fn write(&self, style: CallStyle, messages: &mut Vec<Message>) {
         match &self.verbatim {
             Some((own, message)) if *own == style => messages.push(message.clone()),
             _ if self.calls.is_empty() => {}
@@ -48,16 +49,21 @@ impl Turn {
         }
         let answered = self.calls.iter().zip(&self.observations);
         match style {
-            Style::Native => messages.extend(answered.map(|(call, it)| {
-                let write = if it.is_error { Message::tool_error } else { Message::tool_result };
-                write(call, it.text.as_str())
+            CallStyle::Native => messages.extend(answered.map(|(call, observation)| {
+                let write =
+                    if observation.is_error { Message::tool_error } else { Message::tool_result };
+                write(call, observation.text.as_str())
             })),
             // As JSON on one line, a result cannot pose as another, or as the user's own words.
-            Style::Union => answered.for_each(|(call, it)| {
-                let verb = if it.is_error { "failed" } else { "returned" };
-                let is_json = serde_json::from_str::<&RawValue>(&it.text).is_ok()
-                    && !it.text.contains(['\n', '\r']);
-                let value = if is_json { it.text.clone() } else { json!(it.text).to_string() };
+            CallStyle::Union => answered.for_each(|(call, observation)| {
+                let verb = if observation.is_error { "failed" } else { "returned" };
+                let is_json = serde_json::from_str::<&RawValue>(&observation.text).is_ok()
+                    && !observation.text.contains(['\n', '\r']);
+                let value = if is_json {
+                    observation.text.clone()
+                } else {
+                    json!(observation.text).to_string()
+                };
                 let name = call.name.escape_debug();
                 say(messages, &format!("{name} {verb}: {value}"));
             }),
@@ -65,8 +71,8 @@ impl Turn {
         self.note.iter().for_each(|note| say(messages, note));
     }
 
-    fn rewritten(&self, style: Style) -> Message {
-        if style == Style::Native {
+    fn rewritten(&self, style: CallStyle) -> Message {
+        if style == CallStyle::Native {
             let thought = self.thought.iter().cloned().map(Part::Text);
             let calls = self.calls.iter().cloned().map(Part::ToolCall);
             return Message::new(Role::Assistant, thought.chain(calls));
@@ -76,14 +82,5 @@ impl Turn {
             (&call.name[..], arguments)
         });
         Message::assistant(union::write(calls))
-    }
-}
-
-/// Adds a line to the user's turn. Many chat templates refuse two such turns in a row.
-pub(super) fn say(messages: &mut Vec<Message>, line: &str) {
-    let open = messages.last_mut().filter(|message| message.role == Role::User);
-    match open.and_then(|message| message.parts.last_mut()) {
-        Some(Part::Text(text)) => text.extend(["\n", line]),
-        _ => messages.push(Message::user(line)),
     }
 }

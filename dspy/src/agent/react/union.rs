@@ -40,15 +40,20 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
         let mut member = plain(&tool.parameters).clone();
         let prefix = format!("t{index}_");
         prefix_references(&mut member, &prefix);
-        if let Some(Value::Object(own)) = member.as_object_mut().and_then(|it| it.remove("$defs")) {
-            definitions.extend(own.into_iter().map(|(name, it)| (format!("{prefix}{name}"), it)));
+        if let Some(Value::Object(own)) =
+            member.as_object_mut().and_then(|keywords| keywords.remove("$defs"))
+        {
+            definitions.extend(
+                own.into_iter().map(|(name, definition)| (format!("{prefix}{name}"), definition)),
+            );
         }
         let mut properties = Map::from_iter([(TYPE_KEY.into(), json!({ "const": tool.name }))]);
         let own = member["properties"].as_object().cloned().unwrap_or_default();
         properties.extend(own.into_iter().filter(|(name, _)| name != TYPE_KEY));
         let mut required = member["required"].as_array().cloned().unwrap_or_default();
         required.insert(0, TYPE_KEY.into());
-        (member["properties"], member["required"]) = (properties.into(), required.into());
+        member["properties"] = properties.into();
+        member["required"] = required.into();
         member["description"] = tool.description[..].into();
         members.push(member);
     }
@@ -80,9 +85,9 @@ fn prefix_references(schema: &mut Value, prefix: &str) {
             if let Some(Value::String(target)) = keywords.get_mut("$ref") {
                 *target = target.replacen("#/$defs/", &format!("#/$defs/{prefix}"), 1);
             }
-            keywords.values_mut().for_each(|it| prefix_references(it, prefix));
+            keywords.values_mut().for_each(|inner| prefix_references(inner, prefix));
         }
-        Value::Array(items) => items.iter_mut().for_each(|it| prefix_references(it, prefix)),
+        Value::Array(items) => items.iter_mut().for_each(|inner| prefix_references(inner, prefix)),
         _ => {}
     }
 }
@@ -92,7 +97,8 @@ pub(super) fn read(reply: &str) -> Result<(Option<String>, Calls)> {
     static ENVELOPE: LazyLock<Schema> = LazyLock::new(Schema::of::<Envelope>);
     let Envelope { thought, calls } = ENVELOPE.decode_as(reply)?;
     let calls = calls.into_iter().enumerate().map(|(index, mut call)| {
-        let Some(Ok(tool)) = call.remove(TYPE_KEY).map(|it| serde_json::from_str(it.get())) else {
+        let Some(Ok(tool)) = call.remove(TYPE_KEY).map(|name| serde_json::from_str(name.get()))
+        else {
             let failure = Failure::new("a tool's name", "none");
             let path = format!("calls[{index}].{TYPE_KEY}");
             return Err(Error::unfit(vec![Failure { path, ..failure }]));

@@ -7,11 +7,11 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::tool::Outcome;
+use crate::tool::ToolOutcome;
 
 const WRAPPER: &str = "result";
 
-pub(super) fn write(Outcome { step, result }: Outcome, max_bytes: usize) -> CallToolResult {
+pub(super) fn write(ToolOutcome { step, result }: ToolOutcome, max_bytes: usize) -> CallToolResult {
     let is_whole = step.observation.len() <= max_bytes;
     let content = vec![ContentBlock::text(step.observation)];
     let Ok(json) = result else { return CallToolResult::error(content) };
@@ -48,11 +48,15 @@ pub(super) fn read(result: CallToolResult) -> Result<Value> {
 
 fn as_text(block: &ContentBlock) -> String {
     match block {
-        ContentBlock::Text(it) => it.text.clone(),
-        ContentBlock::Image(it) => format!("[an image ({}) that cannot be shown]", it.mime_type),
-        ContentBlock::Audio(it) => format!("[audio ({}) that cannot be played]", it.mime_type),
-        ContentBlock::ResourceLink(it) => format!("[{}]({})", it.name, it.uri),
-        ContentBlock::Resource(it) => match &it.resource {
+        ContentBlock::Text(text) => text.text.clone(),
+        ContentBlock::Image(image) => {
+            format!("[an image ({}) that cannot be shown]", image.mime_type)
+        }
+        ContentBlock::Audio(audio) => {
+            format!("[audio ({}) that cannot be played]", audio.mime_type)
+        }
+        ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
+        ContentBlock::Resource(embedded) => match &embedded.resource {
             ResourceContents::TextResourceContents { text, .. } => text.clone(),
             _ => "[a binary resource that cannot be shown]".into(),
         },

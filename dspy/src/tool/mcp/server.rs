@@ -15,7 +15,7 @@ use super::result;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Provider, Reply, Request};
-use crate::tool::{IntoTools, Runner, Tool, Tools, runner_options};
+use crate::tool::{IntoTools, Tool, ToolRunner, Tools, runner_options};
 
 /// Twice this, as text and as data, still fits the 16 MiB that a message may have.
 const MAX_RESULT_BYTES: usize = 2 << 20;
@@ -38,7 +38,7 @@ pub struct McpServer {
     name: String,
     tools: Tools,
     cx: Context,
-    runner: Runner,
+    runner: ToolRunner,
 }
 
 impl McpServer {
@@ -50,7 +50,7 @@ impl McpServer {
         let tools = tools.into_tools();
         tools.check()?;
         let cx = Context::new(Lm::custom("none", NoModel).build()?);
-        let runner = Runner { max_observation_bytes: MAX_RESULT_BYTES, ..Runner::default() };
+        let runner = ToolRunner::new().max_observation_bytes(MAX_RESULT_BYTES);
         Ok(Self { name: name.into(), tools, cx, runner })
     }
 

@@ -2,6 +2,7 @@
 
 mod act;
 mod program;
+mod recovery;
 mod sandbox;
 
 use dspy::serde_json::json;

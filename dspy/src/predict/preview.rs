@@ -4,8 +4,8 @@
 
 use serde_json::{Map, Value};
 
+use super::chain_of_thought::REASONING;
 use crate::context::Context;
-use crate::lm::Delta;
 use crate::program::{Predictor, Update};
 use crate::schema::MAX_DEPTH;
 use crate::schema::node::{Graph, Kind, TYPE_KEY};
@@ -14,11 +14,19 @@ use crate::schema::node::{Graph, Kind, TYPE_KEY};
 /// reply to grow by an eighth, which keeps the copying linear.
 const EAGER_BYTES: usize = 2048;
 const LONGEST_PATH_KEY: usize = 100;
+/// Every piece of a string is sent with the string's path, so a short reply with long paths could
+/// become a huge queue of updates. A string whose path is longer than this, or would bring all the
+/// paths past the allowance below, is shown only in snapshots.
+const LONGEST_PATH: usize = 1024;
+const BASE_PATH_ALLOWANCE: usize = 64 << 10;
+const PATH_ALLOWANCE_PER_REPLY_BYTE: usize = 16;
 
-pub(crate) struct Live<'a> {
+pub(crate) struct FieldPreview<'a> {
     cx: &'a Context,
     predictor: &'a str,
     graph: &'a Graph,
+    /// The name under which the model writes the `reasoning` field, if it is another.
+    reasoning_alias: Option<&'a str>,
     /// The containers that are open, outermost first.
     open: Vec<Frame>,
     token: Token,
@@ -28,7 +36,9 @@ pub(crate) struct Live<'a> {
     finished: Option<Value>,
     bytes: usize,
     bytes_at_snapshot: usize,
-    has_news: bool,
+    /// The length of all the paths of the strings that have been shown.
+    path_bytes: usize,
+    has_changed: bool,
 }
 
 #[derive(Clone)]
@@ -40,7 +50,16 @@ enum Frame {
 enum Token {
     None,
     Bare(String),
-    Quoted { quote: char, text: String, escape: String, reported: usize },
+    Quoted {
+        quote: char,
+        text: String,
+        /// The start of an escape whose end is still to come.
+        escape: String,
+        /// How many bytes of the text have been sent.
+        reported: usize,
+        /// The path that its pieces are sent with, or `None` if they are not sent.
+        path: Option<String>,
+    },
 }
 
 impl Frame {
@@ -59,12 +78,17 @@ impl Frame {
     }
 }
 
-impl<'a> Live<'a> {
-    pub fn new(cx: &'a Context, predictor: &'a Predictor) -> Self {
+impl<'a> FieldPreview<'a> {
+    pub fn new(
+        cx: &'a Context,
+        predictor: &'a Predictor,
+        reasoning_alias: Option<&'a str>,
+    ) -> Self {
         Self {
             cx,
             predictor: predictor.name_in(cx),
             graph: predictor.output_schema().graph(),
+            reasoning_alias,
             open: Vec::new(),
             token: Token::None,
             prose: String::new(),
@@ -72,29 +96,26 @@ impl<'a> Live<'a> {
             finished: None,
             bytes: 0,
             bytes_at_snapshot: 0,
-            has_news: false,
+            path_bytes: 0,
+            has_changed: false,
         }
     }
 
-    pub fn push(&mut self, delta: Delta) {
-        let predictor = self.predictor.to_owned();
-        let text = match delta {
-            Delta::Text(text) => text,
-            Delta::Reasoning(text) => {
-                return self.cx.send_update(Update::Reasoning { predictor, text });
-            }
-        };
+    /// Takes the next piece of the reply's text.
+    pub fn push(&mut self, text: &str) {
+        self.bytes += text.len();
         text.chars().for_each(|c| self.step(c));
         self.report_text();
-        self.bytes += text.len();
         let is_due = self.bytes <= EAGER_BYTES
             || self.bytes - self.bytes_at_snapshot >= self.bytes / 8
             || self.finished.is_some();
         if is_due
-            && self.has_news
+            && self.has_changed
             && let Some(value) = self.snapshot()
         {
-            (self.bytes_at_snapshot, self.has_news) = (self.bytes, false);
+            self.bytes_at_snapshot = self.bytes;
+            self.has_changed = false;
+            let predictor = self.predictor.to_owned();
             self.cx.send_update(Update::Partial { predictor, value });
         }
     }
@@ -149,6 +170,7 @@ impl<'a> Live<'a> {
                     text: String::new(),
                     escape: String::new(),
                     reported: 0,
+                    path: self.path_within_allowance(),
                 }
             }
             ',' | ':' => {}
@@ -174,10 +196,13 @@ impl<'a> Live<'a> {
 
     /// The schema's spelling of a top-level key.
     fn field_named(&self, key: &str) -> Option<&'a str> {
+        if self.reasoning_alias == Some(key) {
+            return Some(REASONING);
+        }
         let Kind::Object(object) = &self.graph[self.graph.root].kind else { return None };
         (key.len() <= LONGEST_PATH_KEY)
             .then(|| object.names.find(key))?
-            .map(|at| &object.fields[at].name[..])
+            .map(|index| &object.fields[index].name[..])
     }
 
     fn add(&mut self, value: Value) {
@@ -185,41 +210,53 @@ impl<'a> Live<'a> {
             frame.add(value);
         } else if value
             .as_object()
-            .is_some_and(|it| it.keys().any(|key| self.field_named(key).is_some()))
+            .is_some_and(|fields| fields.keys().any(|key| self.field_named(key).is_some()))
         {
             self.finished = Some(value);
         } else {
             // Braces in prose. The answer is still to come.
             return;
         }
-        self.has_news = true;
+        self.has_changed = true;
     }
 
     fn report_text(&mut self) {
-        let Token::Quoted { text, reported, .. } = &mut self.token else { return };
+        let Token::Quoted { text, reported, path, .. } = &mut self.token else { return };
         if *reported == text.len() {
             return;
         }
-        let text = text[std::mem::replace(reported, text.len())..].to_owned();
-        if let Some(field) = self.path() {
-            self.has_news = true;
+        let start = std::mem::replace(reported, text.len());
+        if let Some(field) = path.clone() {
+            self.has_changed = true;
+            let text = text[start..].to_owned();
             self.cx.send_update(Update::Text { predictor: self.predictor.into(), field, text });
         }
     }
 
-    /// The path of the value being written. A key has none, and nor has a union's tag.
-    fn path(&self) -> Option<String> {
+    fn path_within_allowance(&mut self) -> Option<String> {
+        let allowance = BASE_PATH_ALLOWANCE + self.bytes * PATH_ALLOWANCE_PER_REPLY_BYTE;
+        let path = self.path(LONGEST_PATH.min(allowance - self.path_bytes))?;
+        self.path_bytes += path.len();
+        Some(path)
+    }
+
+    /// The path of the value being written, if it has at most `limit` bytes. A key has none, and
+    /// nor has a union's tag.
+    fn path(&self, limit: usize) -> Option<String> {
         let mut path = String::new();
         for frame in &self.open {
             match frame {
                 Frame::List(items) => path += &format!("[{}]", items.len()),
                 Frame::Object(_, key) => {
                     let key = key.as_deref().filter(|key| *key != TYPE_KEY)?;
-                    path.extend([
-                        if path.is_empty() { "" } else { "." },
-                        &key[..key.floor_char_boundary(LONGEST_PATH_KEY)],
-                    ]);
+                    if !path.is_empty() {
+                        path.push('.');
+                    }
+                    path.push_str(&key[..key.floor_char_boundary(LONGEST_PATH_KEY)]);
                 }
+            }
+            if path.len() > limit {
+                return None;
             }
         }
         Some(path)
@@ -244,7 +281,7 @@ impl<'a> Live<'a> {
 fn unescape(escape: &str) -> Option<String> {
     let is_high_surrogate = escape
         .get(2..4)
-        .is_some_and(|it| matches!(&it.to_lowercase()[..], "d8" | "d9" | "da" | "db"));
+        .is_some_and(|digits| matches!(&digits.to_lowercase()[..], "d8" | "d9" | "da" | "db"));
     let len = match escape.as_bytes() {
         [_, b'u', ..] if is_high_surrogate => 12,
         [_, b'u', ..] => 6,

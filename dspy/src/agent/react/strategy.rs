@@ -1,0 +1,219 @@
+//! How `ReAct` prompts, reads and acts: the model calls tools, of which `submit` is one.
+
+use futures_util::{StreamExt, stream};
+
+use super::demo::{self, DemoStep};
+use super::protocol::Protocol;
+use super::turn::{CallStyle, Observation, Turn};
+use crate::agent::module::{AgentSettings, SUBMIT};
+use crate::agent::state::Position;
+use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
+use crate::predict::Recent;
+use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
+use crate::predict::policy::mentions_any;
+use crate::program::rules::list_failures;
+use crate::schema::Schema;
+use crate::tool::ToolOutcome;
+
+const CONCURRENT_CALLS: usize = 16;
+/// A model that is stuck may repeat a call until its reply is full, and each may cost money.
+const MAX_CALLS_PER_TURN: usize = 100;
+/// Keeps the ids that are made up for a run's calls apart from those of its demos.
+const FIRST_TURN_ID: usize = 50_000;
+
+#[derive(Clone)]
+pub(super) struct ToolCalling {
+    pub settings: AgentSettings,
+    /// The output schema of the agent's predictor, by which a model remembers a rejection.
+    pub predictor_output: Schema,
+    pub protocols: Recent<Protocol>,
+}
+
+#[derive(Default)]
+pub(super) struct CallMemory {
+    /// The steps that are worth showing in a demo.
+    demo_steps: Vec<DemoStep>,
+    /// Whether the latest request made the model call a tool.
+    required_call: bool,
+    /// Whether a server has rejected such a request.
+    cannot_require_call: bool,
+}
+
+impl Strategy for ToolCalling {
+    type Prompt = Protocol;
+    type Turn = Turn;
+    type Memory = CallMemory;
+
+    const DROPPED_TURNS_NOTE: &'static str = "(Your earliest tool calls are no longer shown.)";
+    const NULL_OMITS: bool = true;
+    const STREAMS_ANSWER_WHOLE: bool = true;
+
+    fn settings(&self) -> &AgentSettings {
+        &self.settings
+    }
+
+    fn settings_mut(&mut self) -> &mut AgentSettings {
+        &mut self.settings
+    }
+
+    fn check(&self) -> Result<()> {
+        self.settings.check_limits()
+    }
+
+    fn max_turns(&self) -> usize {
+        // The turn in which the model can only submit comes after those for tools.
+        self.settings.max_iters.saturating_add(1)
+    }
+
+    fn demands_answer(&self, position: Position) -> bool {
+        position.is_last
+    }
+
+    fn open(&self, call: &PredictorCall<'_>, lm: &Lm) -> Result<Opening<Protocol>> {
+        let protocol = Protocol::get(self, call.asker.predictor.tuning_in(call.cx), lm)?;
+        let mut request = call.asker.request_with(call.cx, lm, &protocol.prompt, &call.input)?;
+        protocol.offer_tools(&mut request);
+        let streaming = match protocol.style {
+            CallStyle::Native => Streaming::Thoughts,
+            CallStyle::Union => Streaming::Hidden,
+        };
+        let enforcement = protocol.prompt.enforcement.clone();
+        Ok(Opening { request, prompt: protocol, enforcement, streaming })
+    }
+
+    fn write_turn(protocol: &Protocol, turn: &Turn, messages: &mut Vec<Message>) -> Result<()> {
+        turn.write(protocol.style, messages);
+        Ok(())
+    }
+
+    fn prepare(
+        &self,
+        memory: &mut CallMemory,
+        protocol: &Protocol,
+        lm: &Lm,
+        position: Position,
+        request: &mut Request,
+    ) {
+        if position.is_last {
+            protocol.demand_answer(request);
+        }
+        if !memory.cannot_require_call && lm.forces_tools() {
+            protocol.require_call(request, position);
+        }
+        memory.required_call = request.tool_choice != ToolChoice::Auto;
+    }
+
+    async fn read(
+        &self,
+        scope: TurnScope<'_, CallMemory>,
+        protocol: &Protocol,
+        reply: &Reply,
+    ) -> Result<(Turn, Reading)> {
+        let (mut turn, fault) = protocol.read(reply, FIRST_TURN_ID + scope.position.number);
+        if let Some(error) = fault {
+            turn.note = Some(protocol.reminder(&error));
+            return Ok((turn, Reading::Other(Verdict::NoAction(error))));
+        }
+        if protocol.style == CallStyle::Union
+            && let Some(thought) = &turn.thought
+        {
+            scope.call.announce_thought(thought.clone());
+        }
+        let reading = match sole_submission(&turn.calls) {
+            Some(answer) => Reading::Submitted(answer.into()),
+            None if scope.position.is_last => {
+                let error = Error::new(ErrorKind::Decode, "the model went on calling tools");
+                Reading::Other(Verdict::NoAction(error))
+            }
+            None => Reading::Other(Verdict::Continued),
+        };
+        Ok((turn, reading))
+    }
+
+    fn remind(protocol: &Protocol, error: &Error) -> Turn {
+        Turn { note: Some(protocol.reminder(error)), ..Turn::default() }
+    }
+
+    async fn act(
+        &self,
+        scope: TurnScope<'_, CallMemory>,
+        turn: &mut Turn,
+        verdict: &Verdict,
+    ) -> Result<()> {
+        let reasons = match verdict {
+            Verdict::Continued => return self.run_calls(scope, turn).await,
+            Verdict::Rejected(error) | Verdict::MissedSuggestion(error) => {
+                list_failures(error.failures())
+            }
+            Verdict::ActionFailed(error) => format!("- {error}\n"),
+            _ => return Ok(()),
+        };
+        let text = format!("Rejected:\n{reasons}Submit the whole answer, corrected.");
+        turn.observations = vec![Observation { text, is_error: true }; turn.calls.len()];
+        Ok(())
+    }
+
+    fn trace(&self, memory: &CallMemory, turn: &Turn, answer: &str) -> (String, Option<String>) {
+        let output = demo::output(&self.settings.shape.output, &memory.demo_steps, answer);
+        (output, turn.thought.clone())
+    }
+
+    fn adapt_to(&self, memory: &mut CallMemory, error: &Error) -> bool {
+        // A gateway may hide a model that cannot be made to call a tool.
+        let is_the_cause = memory.required_call
+            && error.kind() == ErrorKind::BadRequest
+            && mentions_any(error, &["toolchoice", "paralleltoolcalls"]);
+        memory.cannot_require_call |= is_the_cause;
+        is_the_cause
+    }
+}
+
+impl ToolCalling {
+    /// Runs a turn's calls together. Each that has begun is seen to its end, even if the run ends.
+    async fn run_calls(&self, scope: TurnScope<'_, CallMemory>, turn: &mut Turn) -> Result<()> {
+        let AgentSettings { tools, runner, .. } = &self.settings;
+        let cx = scope.tool_context();
+        let Turn { calls, thought, observations, .. } = turn;
+        let run = async |index: usize| {
+            let ToolCall { name, arguments, .. } = &calls[index];
+            if name == SUBMIT {
+                // It was written before the results that it may depend on were known.
+                Err("Not accepted. Read any results first, then call `submit` once, by itself.")
+            } else if index >= MAX_CALLS_PER_TURN {
+                Err("Not run: too many calls in one turn.")
+            } else {
+                Ok(runner.run(&cx, tools, name, arguments, thought.as_deref()).await)
+            }
+        };
+        let runs: Vec<_> = (0..calls.len()).map(run).collect();
+        let mut outcomes = stream::iter(runs).buffered(CONCURRENT_CALLS);
+        let mut fatal = None;
+        while let Some(outcome) = outcomes.next().await {
+            let outcome = match outcome {
+                Ok(outcome) => outcome,
+                Err(refusal) => {
+                    observations.push(Observation { text: refusal.into(), is_error: true });
+                    continue;
+                }
+            };
+            fatal = fatal.or_else(|| outcome.fatal().cloned());
+            let ToolOutcome { step, result } = outcome;
+            let text = step.observation.clone();
+            observations.push(Observation { text, is_error: step.is_error });
+            cx.record_step(scope.call.name, step.clone());
+            // A demo should not teach a call that was malformed.
+            if !result.is_err_and(|error| error.kind() == ErrorKind::Input) {
+                scope.memory.demo_steps.push(DemoStep::new(scope.position.number, step));
+            }
+        }
+        fatal.map_or(Ok(()), Err)
+    }
+}
+
+/// The answer, if the calls do nothing but submit it.
+fn sole_submission(calls: &[ToolCall]) -> Option<&str> {
+    let answer = &calls.first()?.arguments;
+    calls.iter().all(|call| call.name == SUBMIT && call.arguments == *answer).then_some(answer)
+}

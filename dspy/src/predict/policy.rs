@@ -1,0 +1,148 @@
+//! Decides which model takes each attempt, and whether there is to be another.
+//!
+//! Two kinds of failure are kept apart. A bad *answer* is asked for again, from the same model or
+//! from the next one of an escalation, and only so many times. A failed *request* is sent again,
+//! to a backup or without its schema, and that uses up none of those times.
+
+use std::sync::Arc;
+
+use crate::context::Context;
+use crate::error::{Error, ErrorKind};
+use crate::lm::{Lm, Reply};
+use crate::schema::Schema;
+
+/// The models that a predictor was given.
+#[derive(Debug, Clone)]
+pub(crate) enum Models {
+    OfContext,
+    Own(Lm),
+    /// Never empty.
+    Escalating(Arc<[Lm]>),
+}
+
+/// How a rejected answer is asked for again.
+#[derive(Clone, Copy)]
+pub(crate) enum Retry {
+    /// The same model is shown its reply, and what was wrong with it.
+    Reask,
+    /// The next model is told what was wrong.
+    Escalate,
+}
+
+/// The choices of one call.
+pub(crate) struct ModelPolicy {
+    /// The model that answers for now, with all of its backups.
+    chosen: Lm,
+    /// The model that takes the request in progress, with the backups that have not had it yet.
+    current: Lm,
+    retries: Retries,
+    /// Whether `current` is being asked without the schema that it has just rejected.
+    is_without_schema: bool,
+}
+
+/// What is left to try after a bad answer.
+enum Retries {
+    Reasks { left: u32 },
+    Escalation { models: Arc<[Lm]>, next: usize },
+}
+
+impl ModelPolicy {
+    pub fn new(cx: &Context, models: &Models, max_reasks: u32) -> Self {
+        let models = if cx.forced_lm().is_some() { &Models::OfContext } else { models };
+        let reasks = Retries::Reasks { left: max_reasks };
+        let (chosen, retries) = match models {
+            Models::OfContext => (cx.lm(), reasks),
+            Models::Own(lm) => (lm, reasks),
+            Models::Escalating(models) => {
+                (&models[0], Retries::Escalation { models: Arc::clone(models), next: 1 })
+            }
+        };
+        Self { chosen: chosen.clone(), current: chosen.clone(), retries, is_without_schema: false }
+    }
+
+    /// The model of the next attempt.
+    pub fn model(&self) -> &Lm {
+        &self.current
+    }
+
+    /// Starts a new request, which goes to the first model that has not failed lately.
+    pub fn begin_request(&mut self) {
+        self.current = self.chosen.first_available();
+        self.is_without_schema = false;
+    }
+
+    pub fn note_answer(&self, reply: &Reply) {
+        self.current.note_answer(reply);
+    }
+
+    /// Finds another way to send a failed request, and tells whether there is one. `schema` is
+    /// the predictor's output schema, and `sent_schema` whether the server was asked to enforce it.
+    pub fn reroute(&mut self, error: &Error, schema: &Schema, sent_schema: bool) -> bool {
+        if let Some(backup) = self.current.fail_over(error) {
+            self.current = backup;
+            self.is_without_schema = false;
+            return true;
+        }
+        if self.is_without_schema {
+            if error.kind() == ErrorKind::BadRequest {
+                // The server refuses the request without the schema too, so that was not the cause.
+                self.current.forget_schema_rejection(schema);
+            }
+            return false;
+        }
+        if sent_schema && blames_schema(error) {
+            self.current.note_schema_rejection(schema, error);
+            self.is_without_schema = true;
+        }
+        self.is_without_schema
+    }
+
+    /// How to ask again for an answer that missed its contract, or `None` to give up.
+    pub fn after_rejection(&mut self) -> Option<Retry> {
+        match &mut self.retries {
+            Retries::Reasks { left } => {
+                *left = left.checked_sub(1)?;
+                Some(Retry::Reask)
+            }
+            Retries::Escalation { .. } => self.escalate().then_some(Retry::Escalate),
+        }
+    }
+
+    /// Whether to try again after `error` left no answer to correct. Only another model can do
+    /// better after a refusal or a cut-off reply, and none can after a failure of a key or budget.
+    pub fn after_failure(&mut self, error: &Error) -> bool {
+        error.is_bad_answer() && self.escalate()
+    }
+
+    /// Moves on to the next model of an escalation, and tells whether there is one.
+    pub fn escalate(&mut self) -> bool {
+        let Retries::Escalation { models, next } = &mut self.retries else { return false };
+        let Some(lm) = models.get(*next) else { return false };
+        self.chosen = lm.clone();
+        *next += 1;
+        true
+    }
+}
+
+/// Whether a server's refusal may be about the request's schema.
+fn blames_schema(error: &Error) -> bool {
+    const SIGNS: &[&str] = &[
+        "schema",
+        "grammar",
+        "responseformat",
+        "outputformat",
+        "outputconfig.format",
+        "text.format",
+        "structuredoutput",
+        "jsonmode",
+        // This is all that Gemini says of a schema that is too complex.
+        "requestcontainsaninvalidargument",
+    ];
+    error.kind() == ErrorKind::BadRequest && mentions_any(error, SIGNS)
+}
+
+/// Whether the error's message has one of `signs`, whatever its case and its word separators.
+pub(crate) fn mentions_any(error: &Error, signs: &[&str]) -> bool {
+    let message = error.message().to_lowercase().replace([' ', '_', '-'], "");
+    signs.iter().any(|sign| message.contains(sign))
+}

@@ -1,0 +1,95 @@
+//! A predictor's loop: ask, and ask again with feedback for as long as the policy allows.
+
+use std::sync::Arc;
+
+use super::ask::{Asker, ModelPrompt};
+use super::attempt::{Answer, Dialogue, PredictorCall, Rendered, Verdict};
+use super::chain_of_thought::reasoning_in;
+use super::judge::{Judge, Judged};
+use super::policy::Retry;
+use crate::adapter::Prompt;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::lm::{Lm, Reply};
+use crate::program::rules::Passable;
+
+struct Question<'a, T> {
+    call: &'a PredictorCall<'a>,
+    judge: Judge<'a, T>,
+    /// What was wrong with the last answer, and how the next is asked for.
+    rejection: Option<(Error, Retry)>,
+    best: Passable<Answer<T>>,
+}
+
+/// Gives the predictor's output for an input that has been checked.
+pub(super) async fn answer<T: Send>(
+    asker: &Asker,
+    cx: &Context,
+    input: String,
+    judge: Judge<'_, T>,
+) -> Result<T> {
+    let call = PredictorCall::new(asker, cx, input);
+    let mut question = Question { call: &call, judge, rejection: None, best: Passable(None) };
+    let outcome = question.ask_until_accepted().await;
+    let best = question.best;
+    call.finish(best, outcome).await
+}
+
+impl<T: Send> Question<'_, T> {
+    async fn ask_until_accepted(&mut self) -> Result<()> {
+        let call = self.call;
+        let mut policy = call.asker.policy(call.cx);
+        loop {
+            let verdict = call.request(&mut policy, self).await?;
+            let Some(error) = verdict.error() else { return Ok(()) };
+            self.rejection = match &verdict {
+                Verdict::Rejected(_) | Verdict::MissedSuggestion(_) => {
+                    let retry = policy.after_rejection().ok_or_else(|| error.clone())?;
+                    Some((error.clone(), retry))
+                }
+                _ if policy.after_failure(error) => None,
+                _ => return Err(error.clone()),
+            };
+            call.announce_restart(error);
+        }
+    }
+}
+
+impl<T: Send> Dialogue for Question<'_, T> {
+    type Prompt = Arc<ModelPrompt>;
+
+    fn render(&mut self, lm: &Lm) -> Result<Rendered<Self::Prompt>> {
+        let call = self.call;
+        let (mut request, prompt) = call.asker.request(&call.limited, lm, &call.input)?;
+        match &self.rejection {
+            Some((error, Retry::Reask)) => {
+                let reply = error.raw_reply().unwrap_or_default();
+                request.messages.extend(prompt.prompt.feedback(reply, error.failures()));
+            }
+            Some((error, Retry::Escalate)) => Prompt::warn(&mut request, error.failures()),
+            None => {}
+        }
+        let enforcement = prompt.prompt.enforcement.clone();
+        Ok(Rendered { request: request.into(), enforcement, streaming: prompt.streaming(), prompt })
+    }
+
+    async fn read(&mut self, prompt: Self::Prompt, reply: Result<Reply>) -> Verdict {
+        let asker = self.call.asker;
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(error) => return Verdict::Failed(error),
+        };
+        let Judged { json, output, missed } = match asker.decode(&prompt, &reply, self.judge) {
+            Ok(judged) => judged,
+            Err(error) if error.is_misfit() => {
+                return Verdict::Rejected(error.with_raw_reply(reply.text()));
+            }
+            Err(error) => return Verdict::Failed(error.with_raw_reply(reply.text())),
+        };
+        let reasoning = reasoning_in(&json, asker.adds_reasoning)
+            .or_else(|| reply.reasoning().map(str::to_owned));
+        let answer = Answer { output, traced_output: json, reasoning, was_forced: false };
+        self.best.offer(answer, &missed);
+        Verdict::of_answer(missed, reply.text())
+    }
+}
