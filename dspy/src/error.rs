@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Attempt, FailedStep, Failure, SpanId, Step, Trace, Usage};
+use crate::record::{Attempt, FailedStep, Failure, SpanId, Spend, Step, Trace, Usage};
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -89,6 +89,7 @@ struct Details {
     raw_reply: Option<String>,
     status: Option<u16>,
     retryable: bool,
+    is_panic: bool,
     retry_after: Option<Duration>,
     usage: Usage,
     cost: Option<f64>,
@@ -112,6 +113,7 @@ impl Error {
             raw_reply: None,
             status: None,
             retryable: matches!(kind, RateLimited | Server | Connection | Timeout),
+            is_panic: false,
             retry_after: None,
             usage: Usage::default(),
             cost: None,
@@ -243,6 +245,13 @@ impl Error {
         Self::new(kind, message).with_cost(0.0)
     }
 
+    /// The error for a panic in a user's code.
+    pub(crate) fn panicked(what: &str, message: &str) -> Self {
+        let mut error = Self::new(ErrorKind::Other, format!("{what} panicked: {message}"));
+        error.0.is_panic = true;
+        error
+    }
+
     /// The error for a reply with these failures.
     pub(crate) fn unfit(failures: Vec<Failure>) -> Self {
         let error = if failures.iter().all(|failure| failure.found.is_none()) {
@@ -292,6 +301,11 @@ impl Error {
     /// Whether the same request may succeed later.
     pub fn is_retryable(&self) -> bool {
         self.0.retryable
+    }
+
+    /// Whether your own code panicked, such as a module's `forward`, a hook or a provider.
+    pub fn is_panic(&self) -> bool {
+        self.0.is_panic
     }
 
     /// How long the server asked us to wait.
@@ -352,6 +366,13 @@ impl Error {
     /// The error given to [`Error::other`], if it is an `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
         self.0.wrapped.as_deref()?.downcast_ref()
+    }
+}
+
+impl Spend {
+    /// Makes an error tell of this much.
+    pub(crate) fn charge_to(self, error: Error) -> Error {
+        error.with_usage(self.usage).with_cost(self.cost)
     }
 }
 

@@ -93,6 +93,10 @@ pub enum Event {
         usage: Usage,
         /// Their cost in US dollars, or `None` where the price is unknown.
         cost: Option<f64>,
+        /// Whether these are tokens that the server may bill but did not report, because the
+        /// request was dropped, broke off or stated no usage. They are what the budgets were
+        /// charged or, without a budget, an estimate of a dropped request's prompt.
+        is_estimate: bool,
     },
     /// A predictor judged a reply.
     #[non_exhaustive]

@@ -85,7 +85,8 @@ pub use agent::ReAct;
 #[cfg(feature = "code")]
 pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
 pub use context::{
-    Budget, Cache, CacheStore, CallLog, ChatUpdate, Context, Rating, Remaining, ScoreValue, Updates,
+    Budget, Cache, CacheClaim, CacheStore, CallLog, ChatUpdate, Context, Rating, Remaining,
+    ScoreValue, Updates,
 };
 pub use embed::{Embedder, EmbedderBuilder};
 pub use error::{Error, ErrorKind, Result};

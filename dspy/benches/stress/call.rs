@@ -12,7 +12,7 @@ sig!(pub Double: number -> double: usize);
 
 /// More than any call can use. It is there so that what the call was charged can be read back.
 const OWN_LIMIT: u64 = 60_000;
-/// The least that a budget will cut a reply's limit to, so that every reservation is known.
+/// The least that a budget will cut a reply's limit to, so that every request carries it.
 pub const MAX_TOKENS: u32 = 16;
 pub const TOKENS_A_DOLLAR: f64 = 1e6;
 
@@ -36,15 +36,18 @@ pub struct Seen {
     pub ended: u16,
     pub broken: u16,
     pub tokens: u16,
-    reservation: u16,
+    /// By its events: requests that were charged their reservation, and all tokens charged.
+    estimated: u16,
     owed: u16,
 }
 
 impl Seen {
     fn hear(&mut self, event: &Event) {
         match event {
-            Event::ModelStart { request, .. } => {
-                self.reservation = request.estimate_tokens() as u16 + MAX_TOKENS as u16;
+            Event::Tokens { usage, is_estimate: true, .. } => {
+                assert_eq!(usage.output_tokens, u64::from(MAX_TOKENS));
+                self.estimated += 1;
+                self.owed += usage.total_tokens() as u16;
             }
             Event::Tokens { usage, .. } => {
                 self.ended += 1;
@@ -55,10 +58,7 @@ impl Seen {
                 if error.kind() != ErrorKind::Budget && error.usage().total_tokens() == 0 =>
             {
                 self.ended += 1;
-                if error.cost() != Some(0.0) {
-                    self.broken += 1;
-                    self.owed += self.reservation;
-                }
+                self.broken += u16::from(error.cost() != Some(0.0));
             }
             _ => {}
         }
@@ -79,8 +79,10 @@ pub async fn make(
     let seen = Arc::new(Mutex::new(Seen::default()));
     let listener = Arc::clone(&seen);
     let own = Budget::tokens(OWN_LIMIT).and(Budget::calls(OWN_LIMIT));
-    let cx = cx.with_budget(own.and(Budget::usd(OWN_LIMIT as f64 / TOKENS_A_DOLLAR)));
-    let cx = cx.with_subscriber(move |event| listener.lock().unwrap().hear(event));
+    let budgeted = cx.with_budget(own.and(Budget::usd(OWN_LIMIT as f64 / TOKENS_A_DOLLAR)));
+    let (in_use, released) = tokio::sync::oneshot::channel::<()>();
+    let cx = budgeted.with_subscriber(move |event| listener.lock().unwrap().hear(event));
+    let cx = cx.with_value(in_use);
     let ending_of = |result: Option<Result<Prediction<DoubleOutput>>>| match result {
         Some(Ok(out)) => {
             assert_eq!(out.double, number * 2, "a wrong value came back as a success");
@@ -100,17 +102,22 @@ pub async fn make(
         _ => ending_of(cancel_at_random(predict.call(&cx, input(number)), 10, rng).await),
     };
 
-    let (left, mut seen) = (cx.remaining(), *seen.lock().unwrap());
+    // The request of a dropped stream ends in another task, which holds a clone of the context.
+    drop(cx);
+    released.await.unwrap_err();
+    let left = budgeted.remaining();
+    let mut seen = *seen.lock().unwrap();
     seen.ending = Some(ending);
     seen.sent = (OWN_LIMIT - left.calls.unwrap()) as u16;
     // An outer budget that is tight in one unit hides this one, which then shows in the other.
     let tokens_left =
         left.tokens.unwrap().max((left.usd.unwrap() * TOKENS_A_DOLLAR).round() as u64);
     seen.charged = (OWN_LIMIT - tokens_left) as u16;
+    assert_eq!(seen.charged, seen.owed, "{number}: {seen:?}");
     if ending != Ending::Twins {
         let abandoned = seen.sent - seen.ended;
         assert!(abandoned <= u16::from(ending == Ending::Cancelled), "{number}: {seen:?}");
-        assert_eq!(seen.charged, seen.owed + abandoned * seen.reservation, "{number}: {seen:?}");
+        assert_eq!(seen.estimated, seen.broken + abandoned, "{number}: {seen:?}");
     }
     if matches!(ending, Ending::Right | Ending::Failed(_)) {
         assert_eq!(usage.total_tokens(), u64::from(seen.tokens), "{number}: {seen:?}");
@@ -138,7 +145,8 @@ fn cancel_at_random<F: Future>(
     percent: u32,
     rng: &mut fastrand::Rng,
 ) -> impl Future<Output = Option<F::Output>> + use<F> {
-    let (mut polls, mut time) = (u32::MAX, Duration::from_secs(3600));
+    let mut polls = u32::MAX;
+    let mut time = Duration::from_secs(3600);
     match (rng.u32(..100) < percent, rng.bool()) {
         (true, true) => polls = rng.u32(1..5),
         (true, false) => time = Duration::from_millis(1 << rng.u32(..12)),

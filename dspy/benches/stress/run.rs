@@ -86,7 +86,9 @@ pub async fn run(plan: Plan, origin: &str, on_start: fn(Plan, usize)) -> Totals 
     let callers = (0..plan.in_flight * 5 / 4).map(|_| {
         let work = Arc::clone(&work);
         async move {
-            while let Some((number, cx)) = Some(work.take()).filter(|it| it.0 < plan.calls) {
+            while let Some((number, cx)) =
+                Some(work.take()).filter(|(number, _)| *number < plan.calls)
+            {
                 on_start(plan, number);
                 let mut rng = fastrand::Rng::with_seed(!plan.seed ^ (number as u64) << 8);
                 let seen = call::make(&cx, &work.predict, &work.cache, number, &mut rng).await;
@@ -109,9 +111,11 @@ pub async fn run(plan: Plan, origin: &str, on_start: fn(Plan, usize)) -> Totals 
 /// The server answers none of these until all are in flight, so one leaked slot fails them all.
 async fn fill_every_slot(lm: &Lm, slots: usize) {
     let patient = lm.to_builder().timeout(Duration::from_secs(120)).build().unwrap();
-    let (cx, predict) = (Context::new(patient), Predict::<Double>::new());
+    let cx = Context::new(patient);
+    let predict = Predict::<Double>::new();
     let calls = (0..slots).map(|_| {
-        let (cx, predict) = (cx.clone(), predict.clone());
+        let cx = cx.clone();
+        let predict = predict.clone();
         async move { predict.call(&cx, call::input(GATE)).await.map(drop) }
     });
     let all = calls.collect::<JoinSet<_>>().join_all();

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::join;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 
-use super::cache::Key;
-use super::ledger::Reservation;
-use super::own_task::in_own_task;
-use super::spend::Unanswered;
-use super::{Context, Event};
-use crate::error::{ErrorKind, Result};
-use crate::lm::{Lm, Reply, Request, Sink};
+use super::cache::{Caller, Key};
+use super::{Context, Event, PaidRequest};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Lm, Permit, PromptSize, Reply, Request, Sink};
+use crate::record::{Spend, Usage};
 
 /// Below this, a model gives much the same answer each time.
 const VARIED_TEMPERATURE: f64 = 0.7;
@@ -27,8 +27,9 @@ impl Context {
         if self.env.sample != 0 {
             let settings = &mut request.settings;
             settings.seed = settings.seed.map(|seed| seed ^ u64::from(self.env.sample));
-            settings.temperature =
-                settings.temperature.map(|it| if it < VARIED_TEMPERATURE { 1.0 } else { it });
+            if settings.temperature.is_some_and(|temperature| temperature < VARIED_TEMPERATURE) {
+                settings.temperature = Some(1.0);
+            }
         }
     }
 
@@ -40,10 +41,7 @@ impl Context {
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         let request = lm.prepare(request).await?;
-        let is_contended = self.has_cache() || !self.env.ledgers.is_empty() || lm.has_limits();
-        if is_contended {
-            self.mark_contended();
-        }
+        let may_block_others = self.has_cache() || self.is_metered() || lm.has_limits();
         let started = Instant::now();
         let model = || lm.model().to_owned();
         self.emit_with(|path| Event::ModelStart {
@@ -53,8 +51,8 @@ impl Context {
         });
         let (cx, span) = self.open_model(lm, &request);
         // Boxed, so that the futures of nested modules stay small, and shallow for the compiler.
-        let result = if is_contended && (sink.is_some() || self.env.is_streamed) {
-            span.over(Box::pin(cx.relay(lm, &request, sink))).await
+        let result = if may_block_others && self.is_pausable() {
+            span.over(Box::pin(cx.call_without_pause(lm, &request, sink))).await
         } else {
             span.over(self.in_time(cx.through_cache(lm, &request, sink).boxed())).await
         };
@@ -70,25 +68,31 @@ impl Context {
         result
     }
 
-    async fn relay(
+    /// Makes the call in a task of its own, and passes its deltas on to `sink` in this one.
+    async fn call_without_pause(
         &self,
         lm: &Lm,
         request: &Arc<Request>,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
-        let (cx, lm, request) = (self.clone(), lm.clone(), Arc::clone(request));
+        let cx = self.clone();
+        let lm = lm.clone();
+        let request = Arc::clone(request);
         let (sender, mut deltas) = unbounded_channel();
-        let relayed = sink.is_some().then_some(move |delta| drop(sender.send(delta)));
-        let reply = in_own_task(async move {
-            let sink = relayed.as_ref().map(|sink| sink as Sink);
+        let send_delta = sink.is_some().then_some(move |delta| drop(sender.send(delta)));
+        let reply = self.without_pause(Box::pin(async move {
+            let sink = send_delta.as_ref().map(|sink| sink as Sink);
             cx.in_time(cx.through_cache(&lm, &request, sink)).await
-        });
-        while let Some(sink) = sink
-            && let Some(delta) = deltas.recv().await
-        {
-            sink(delta);
-        }
-        reply.await
+        }));
+        let pass_on = async {
+            while let Some(sink) = sink
+                && let Some(delta) = deltas.recv().await
+            {
+                sink(delta);
+            }
+        };
+        let (reply, ()) = join(reply, pass_on).await;
+        reply
     }
 
     async fn through_cache(
@@ -97,79 +101,90 @@ impl Context {
         request: &Request,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
+        let model_request = ModelRequest { lm, request, sink, has_streamed: false.into() };
         let Some(cache) = &self.env.cache else {
-            return self.with_retries(lm, request, sink).await;
+            return self.send_paid(&model_request).await;
         };
         let key = Key::of(lm, request);
         self.count_cache_key(key);
-        // Boxed, so that a call with no cache carries none of this.
-        let call = self.with_retries(lm, request, sink).boxed();
-        let reply = cache.get_or_call(key, lm.patience(), call).boxed().await?;
+        let caller = Caller { lm, is_metered: self.is_metered(), is_streaming: sink.is_some() };
+        // These are boxed, so that a call with no cache carries none of them.
+        let call = self.send_paid(&model_request).boxed();
+        let reply = cache.get_or_call(key, caller, call).boxed().await?;
         if let Some(sink) = sink.filter(|_| reply.cached) {
             reply.show_whole(sink);
         }
         Ok(reply)
     }
+}
 
-    async fn with_retries(
-        &self,
-        lm: &Lm,
-        request: &Request,
-        sink: Option<Sink<'_>>,
-    ) -> Result<Reply> {
-        // Once the caller has seen part of a reply, a retry would show it a second one.
-        let has_streamed = AtomicBool::new(false);
-        let watched = sink.map(|sink| {
-            let has_streamed = &has_streamed;
+struct ModelRequest<'a> {
+    lm: &'a Lm,
+    request: &'a Request,
+    sink: Option<Sink<'a>>,
+    /// Once the caller has seen part of a reply, a retry would show it a second one.
+    has_streamed: AtomicBool,
+}
+
+impl PaidRequest for ModelRequest<'_> {
+    type Output = Reply;
+
+    fn name(&self) -> &str {
+        self.lm.model()
+    }
+
+    fn worst_cost(&self, usage: Usage) -> Option<f64> {
+        self.lm.worst_cost_of(self.request, usage)
+    }
+
+    fn prompt_size(&self) -> Result<Option<PromptSize>> {
+        self.lm.prompt_size(self.request).map(Some)
+    }
+
+    fn estimated_tokens(&self) -> u64 {
+        self.lm.estimate_tokens(self.request)
+    }
+
+    fn reply_tokens(&self) -> u32 {
+        self.lm.reply_tokens(self.request)
+    }
+
+    async fn admit(&self) -> Permit {
+        self.lm.admit(self.request).await
+    }
+
+    async fn send(&self, reply_tokens: Option<u32>) -> Result<(Reply, Spend)> {
+        let mut limited = None;
+        if reply_tokens.is_some() && reply_tokens != self.request.settings.max_tokens {
+            limited.insert(self.request.clone()).settings.max_tokens = reply_tokens;
+        }
+        let request = limited.as_ref().unwrap_or(self.request);
+        let watched = self.sink.map(|sink| {
             move |delta| {
-                has_streamed.store(true, Ordering::Relaxed);
+                self.has_streamed.store(true, Ordering::Relaxed);
                 sink(delta);
             }
         });
         let sink = watched.as_ref().map(|sink| sink as Sink);
-        self.retrying(
-            || Reservation::make(&self.env.ledgers, lm, request),
-            |reservation| self.send(lm, request, reservation, sink),
-            |error, retries| {
-                lm.retry_delay(error, retries).filter(|_| !has_streamed.load(Ordering::Relaxed))
-            },
-        )
-        .await
+        let shortened_to = reply_tokens.filter(|tokens| *tokens < self.reply_tokens());
+        match (self.lm.send(request, sink).await, shortened_to) {
+            (Ok(reply), _) => {
+                let spend = Spend::new(reply.usage, reply.cost);
+                Ok((reply, spend))
+            }
+            (Err(error), Some(tokens)) if error.kind() == ErrorKind::Truncated => {
+                let message =
+                    format!("the budget left room for {tokens} tokens, and the reply needed more");
+                Err(error.with_kind(ErrorKind::Budget).with_message(message))
+            }
+            (Err(error), _) => Err(error),
+        }
     }
 
-    async fn send(
-        &self,
-        lm: &Lm,
-        request: &Request,
-        mut reservation: Reservation<'_>,
-        sink: Option<Sink<'_>>,
-    ) -> Result<Reply> {
-        let bounded = reservation
-            .reply_tokens
-            .filter(|limit| request.settings.max_tokens != Some(*limit))
-            .map(|limit| {
-                let mut request = request.clone();
-                request.settings.max_tokens = Some(limit);
-                request
-            });
-        let request = bounded.as_ref().unwrap_or(request);
-        let permit = lm.admit(request).await;
-        reservation.mark_sent();
-        let sent = Unanswered(self);
-        let mut result = lm.send(request, sink).await;
-        sent.answered();
-
-        if let Err(error) = &mut result
-            && error.kind() == ErrorKind::Truncated
-            && reservation.is_squeezed
-        {
-            let limit = reservation.reply_tokens.unwrap_or_default();
-            let message =
-                format!("the budget left room for {limit} tokens, and the reply needed more");
-            *error = error.clone().with_kind(ErrorKind::Budget).with_message(message);
+    fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
+        if self.has_streamed.load(Ordering::Relaxed) {
+            return None;
         }
-        let outcome = result.as_mut().map(|reply| (reply.usage, reply.cost));
-        self.account(lm.model(), outcome, permit, reservation);
-        result
+        self.lm.retry_delay(error, retries_so_far)
     }
 }

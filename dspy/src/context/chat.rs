@@ -53,7 +53,7 @@ impl Context {
     /// # Ok(()) }
     /// ```
     pub fn chat_stream(&self, request: impl Into<Request>) -> Updates<'static, ChatUpdate> {
-        let cx = self.clone();
+        let cx = self.pausable();
         let request = request.into();
         Updates::new(|send| async move {
             let sink = |delta| match delta {

@@ -1,15 +1,18 @@
 //! The embedding path: cache (by text) -> batches -> budget -> limits -> provider, retried.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::cache::Key;
-use super::own_task::in_own_task;
-use super::{Context, Event, Tariff};
+use super::{Context, Event, PaidRequest};
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::Embedder;
+use crate::http::retry;
+use crate::lm::{Permit, PromptSize};
+use crate::record::{Spend, Usage};
 
 impl Embedder {
     /// A vector of length one for each text, in order, so that a dot product is a cosine.
@@ -30,7 +33,7 @@ impl Embedder {
         let inputs: Result<Vec<_>> = texts
             .into_iter()
             .enumerate()
-            .map(|(at, it)| self.passage_input(at, it.as_ref()))
+            .map(|(place, text)| self.passage_input(place, text.as_ref()))
             .collect();
         async move { cx.embed(self, &inputs?).await }
     }
@@ -52,13 +55,11 @@ impl Context {
         embedder: &Embedder,
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>> {
-        // Besides the embedder's limits, a caller may hold a lock so that it pays only once.
-        self.mark_contended();
-        if !self.env.is_streamed {
-            return self.embed_and_report(embedder, texts).await;
-        }
-        let (cx, embedder, texts) = (self.clone(), embedder.clone(), texts.to_vec());
-        in_own_task(async move { cx.embed_and_report(&embedder, &texts).await }.boxed()).await
+        let cx = self.clone();
+        let embedder = embedder.clone();
+        let texts = texts.to_vec();
+        self.without_pause(async move { cx.embed_and_report(&embedder, &texts).await }.boxed())
+            .await
     }
 
     async fn embed_and_report(
@@ -66,22 +67,23 @@ impl Context {
         embedder: &Embedder,
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>> {
-        let (started, cx, mut cached) = (Instant::now(), self.aside(), 0);
-        let (cx, span) = cx.open_embedding(embedder.model());
+        let started = Instant::now();
+        let mut cached = 0;
+        let (cx, span) = self.aside().open_embedding(embedder.model());
         // Boxed, so that the futures of nested modules stay small.
         let result = span.over(Box::pin(cx.embed_distinct(embedder, texts, &mut cached))).await;
-        let tally = cx.take_tally();
-        span.set_usage(&tally);
+        let spend = cx.take_tally().spend;
+        span.set_usage(spend);
         span.end(result.as_ref().err());
         self.report_cache_health();
-        let result = result.map_err(|error| error.with_usage(tally.usage).with_cost(tally.cost));
+        let result = result.map_err(|error| spend.charge_to(error));
         self.emit_with(|path| Event::Embedding {
             path,
             model: embedder.model().into(),
             texts: texts.len(),
             cached,
-            usage: tally.usage,
-            cost: tally.cost,
+            usage: spend.usage,
+            cost: spend.cost,
             latency: started.elapsed(),
             error: result.as_ref().err().cloned(),
         });
@@ -97,7 +99,8 @@ impl Context {
         let cache = self.env.cache.as_ref();
         let mut vectors = vec![Vec::new(); texts.len()];
         let mut first_places = HashMap::new();
-        let (mut places, mut missing) = (Vec::new(), Vec::new());
+        let mut places = Vec::new();
+        let mut missing = Vec::new();
         for (place, text) in texts.iter().enumerate() {
             if *first_places.entry(text.as_str()).or_insert(place) != place {
                 continue;
@@ -113,14 +116,17 @@ impl Context {
             }
         }
 
-        let tariff = Tariff { seller: embedder.model(), cost_of: &|usage| embedder.cost_of(usage) };
-        let (mut places, mut missing) = (places.into_iter(), &missing[..]);
+        let mut places = places.into_iter();
+        let mut missing = &missing[..];
         while !missing.is_empty() {
-            let (batch, tokens) = embedder.first_batch(missing);
-            missing = &missing[batch.len()..];
-            let (admit, send) = (|| embedder.admit(tokens), || embedder.send(batch));
-            let (answered, _) =
-                self.buy(tariff, tokens, embedder.max_retries(), admit, send).await?;
+            let mut request = EmbeddingRequest::first_of(embedder, missing);
+            // A budget sets aside far more than text usually takes, so smaller requests go further.
+            while request.texts.len() > 1 && !self.can_afford(&request)? {
+                let half = &request.texts[..request.texts.len() / 2];
+                request = EmbeddingRequest::first_of(embedder, half);
+            }
+            missing = &missing[request.texts.len()..];
+            let answered = self.in_time(self.send_paid(&request)).await?;
             // Each batch is kept at once, so that a later failure does not lose what was paid for.
             for (vector, place) in answered.into_iter().zip(places.by_ref()) {
                 if let Some(cache) = cache {
@@ -135,7 +141,8 @@ impl Context {
             if first != place {
                 vectors[place] = vectors[first].clone();
             }
-            let (expected, found) = (vectors[0].len(), vectors[place].len());
+            let expected = vectors[0].len();
+            let found = vectors[place].len();
             if found != expected {
                 let message = format!(
                     "it gave vectors of both {expected} and {found} dimensions; \
@@ -147,5 +154,51 @@ impl Context {
             }
         }
         Ok(vectors)
+    }
+}
+
+struct EmbeddingRequest<'a> {
+    embedder: &'a Embedder,
+    texts: &'a [&'a str],
+    estimated_tokens: u64,
+}
+
+impl<'a> EmbeddingRequest<'a> {
+    /// A request for as many of the first texts as the embedder takes at once.
+    fn first_of(embedder: &'a Embedder, texts: &'a [&'a str]) -> Self {
+        let (texts, estimated_tokens) = embedder.first_batch(texts);
+        Self { embedder, texts, estimated_tokens }
+    }
+}
+
+impl PaidRequest for EmbeddingRequest<'_> {
+    type Output = Vec<Vec<f32>>;
+
+    fn name(&self) -> &str {
+        self.embedder.model()
+    }
+
+    fn worst_cost(&self, usage: Usage) -> Option<f64> {
+        self.embedder.cost_of(usage)
+    }
+
+    fn prompt_size(&self) -> Result<Option<PromptSize>> {
+        Ok(Some(self.embedder.prompt_size(self.texts)))
+    }
+
+    fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
+    async fn admit(&self) -> Permit {
+        self.embedder.admit(self.estimated_tokens).await
+    }
+
+    async fn send(&self, _: Option<u32>) -> Result<(Self::Output, Spend)> {
+        self.embedder.send(self.texts).await
+    }
+
+    fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
+        retry::delay(error, retries_so_far, self.embedder.max_retries())
     }
 }

@@ -1,7 +1,7 @@
 //! The [`Context`] that every call takes, and the one path by which a model is called.
 
 mod budget;
-pub(crate) mod cache;
+mod cache;
 mod call;
 mod call_log;
 mod chat;
@@ -10,6 +10,7 @@ mod ledger;
 mod outage;
 mod own_task;
 mod rating;
+mod reservation;
 mod scope;
 mod span;
 mod spend;
@@ -19,18 +20,17 @@ mod values;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use budget::{Budget, Remaining};
-pub use cache::{Cache, CacheStore};
+pub use cache::{Cache, CacheClaim, CacheStore};
 pub use call_log::CallLog;
 pub use chat::ChatUpdate;
-pub(crate) use ledger::{DEFAULT_REPLY_TOKENS, Tariff, bounded_estimate};
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
 pub(crate) use span::{Kind, Span};
+pub(crate) use spend::PaidRequest;
 pub use updates::Updates;
 
 use self::ledger::Ledger;
@@ -74,10 +74,6 @@ pub(crate) struct Env {
     sample: u32,
     /// What the next sample number is multiplied by, so that nested ones never add up alike.
     sample_stride: u32,
-    /// Set once a call under a batch holds something that another call may have to wait for.
-    pub contended: Option<Arc<AtomicBool>>,
-    /// Whether this is under a streamed module call, even where its progress is not reported.
-    pub is_streamed: bool,
 }
 
 struct ForcedLm(Lm);
@@ -93,8 +89,6 @@ impl Context {
             labels: span::Labels::default(),
             sample: 0,
             sample_stride: 1,
-            contended: None,
-            is_streamed: false,
         };
         Self {
             env: Arc::new(env),
@@ -194,13 +188,6 @@ impl Context {
 
     pub(crate) fn cache(&self) -> Option<&Cache> {
         self.env.cache.as_ref()
-    }
-
-    /// Tells a batch that a call under it may hold something that other calls have to wait for.
-    fn mark_contended(&self) {
-        if let Some(contended) = &self.env.contended {
-            contended.store(true, Ordering::Relaxed);
-        }
     }
 
     pub(crate) fn env(&self) -> &Env {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Context;
 use super::cache::Key;
-use crate::record::{Attempt, SpanId, Trace, Usage};
+use crate::record::{Attempt, SpanId, Spend, Trace};
 use crate::util::sync::lock;
 
 pub(super) struct Scope {
@@ -15,27 +15,14 @@ pub(super) struct Scope {
     tally: Mutex<Tally>,
 }
 
-#[derive(Debug, Clone)]
+/// What was done under a scope.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Tally {
-    pub usage: Usage,
-    pub cost: Option<f64>,
+    pub spend: Spend,
     pub attempts: Vec<Attempt>,
     pub trace: Trace,
     pub span: Option<SpanId>,
     cache_keys: Vec<Key>,
-}
-
-impl Default for Tally {
-    fn default() -> Self {
-        Self {
-            usage: Usage::default(),
-            cost: Some(0.0),
-            attempts: Vec::new(),
-            trace: Trace::default(),
-            span: None,
-            cache_keys: Vec::new(),
-        }
-    }
 }
 
 impl Context {
@@ -81,11 +68,9 @@ impl Context {
 
     // Spending goes to every open scope at once, so that it still counts if an inner call is
     // cancelled or its error is handled.
-    pub(super) fn count_spending(&self, usage: Usage, cost: Option<f64>) {
+    pub(super) fn count_spending(&self, spend: Spend) {
         for scope in self.scopes() {
-            let mut tally = lock(&scope.tally);
-            tally.usage += usage;
-            tally.cost = tally.cost.zip(cost).map(|(sum, cost)| sum + cost);
+            lock(&scope.tally).spend += spend;
         }
     }
 

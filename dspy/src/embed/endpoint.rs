@@ -10,7 +10,7 @@ use crate::lm::hosts::Endpoint;
 use crate::lm::hosts::table::{ANTHROPIC, GEMINI, OLLAMA};
 use crate::lm::wire::json::{Json, object};
 use crate::lm::wire::{gemini, malformed, parse};
-use crate::record::{Bill, Usage};
+use crate::record::{Spend, Usage};
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -79,7 +79,7 @@ impl EmbeddingEndpoint {
         }
     }
 
-    pub async fn embed(&self, texts: &[&str], shaping: &Shaping) -> Result<(Vec<Vec<f32>>, Bill)> {
+    pub async fn embed(&self, texts: &[&str], shaping: &Shaping) -> Result<(Vec<Vec<f32>>, Spend)> {
         let Endpoint { link, url, .. } = &self.endpoint;
         let body = self
             .body(texts, shaping)
@@ -93,7 +93,7 @@ impl EmbeddingEndpoint {
         let counts = ["prompt_tokens", "promptTokenCount", "total_tokens"];
         let tokens = counts.iter().find_map(|name| answer.usage[name].as_u64());
         let usage = Usage::new(tokens.or(answer.prompt_eval_count).unwrap_or(0), 0);
-        Ok((in_order(entries)?, (usage, answer.usage["cost"].as_f64())))
+        Ok((in_order(entries)?, Spend::new(usage, answer.usage["cost"].as_f64())))
     }
 
     fn body<'a>(&'a self, texts: &[&'a str], shaping: &Shaping) -> Json<'a> {

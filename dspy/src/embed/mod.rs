@@ -14,12 +14,13 @@ pub use self::builder::EmbedderBuilder;
 use self::endpoint::EmbeddingEndpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::Permit;
+use crate::lm::PromptSize;
 use crate::lm::builder::Policy;
 use crate::lm::estimate::text_tokens;
 use crate::lm::limits::Limits;
 use crate::lm::price::Pricing;
 use crate::lm::watchdog::Watchdog;
-use crate::record::{Bill, Usage};
+use crate::record::{Spend, Usage};
 
 /// OpenAI's limit on one request. The estimate that is held to it leans high.
 const MOST_BATCH_TOKENS: u64 = 300_000;
@@ -154,6 +155,11 @@ impl Embedder {
         (&texts[..count], total)
     }
 
+    /// Measures a request for a budget in tokens or dollars.
+    pub(crate) fn prompt_size(&self, texts: &[&str]) -> PromptSize {
+        PromptSize::of_texts(&self.0.limits.prompt_counts, self.identity(), texts)
+    }
+
     pub(crate) async fn admit(&self, tokens: u64) -> Permit {
         self.0.limits.admit(|| tokens).await
     }
@@ -167,18 +173,18 @@ impl Embedder {
     }
 
     /// Makes exactly one try.
-    pub(crate) async fn send(&self, texts: &[&str]) -> Result<(Vectors, Bill)> {
+    pub(crate) async fn send(&self, texts: &[&str]) -> Result<(Vectors, Spend)> {
         let Model { name, backend, shaping, policy, pricing, limits, .. } = &*self.0;
         let answer = async {
             limits.pause.check()?;
-            let (mut vectors, (usage, stated)) = match backend {
+            let (mut vectors, Spend { usage, cost: stated }) = match backend {
                 Backend::Http(api) => {
                     api.embed(texts, shaping).await.inspect_err(|error| limits.pause.note(error))?
                 }
                 Backend::Function(embed) => {
                     let (vectors, usage) =
                         embed(texts.iter().map(|&text| text.into()).collect()).await?;
-                    (vectors, (usage, None))
+                    (vectors, Spend::new(usage, None))
                 }
             };
             let cost = pricing.charge(usage, stated);
@@ -188,7 +194,7 @@ impl Embedder {
                     .with_cost(cost));
             }
             vectors.iter_mut().for_each(|vector| normalize(vector));
-            Ok((vectors, (usage, cost)))
+            Ok((vectors, Spend::new(usage, cost)))
         };
         Watchdog::start().guard(policy.timeout, pin!(answer)).await.map_err(|error| match backend {
             Backend::Http(api) => api.endpoint.link.secrets.redact(error).attributed_to(name),

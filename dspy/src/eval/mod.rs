@@ -26,6 +26,7 @@ pub(crate) mod stop;
 mod summary;
 pub(crate) mod text;
 
+pub use crate::record::Spend;
 pub use ab_test::AbTest;
 pub use agreement::Agreement;
 pub use chain::Recommendation;
@@ -34,7 +35,7 @@ pub use evaluate::Evaluate;
 pub use gate::{Drift, Gate, GateMode, Passed, PastRun};
 pub use judge::Judge;
 pub use metric::{BoxMetric, Metric, shape};
-pub use outcome::{Outcome, Spend};
+pub use outcome::Outcome;
 pub use prompts::Exchange;
 pub use report::{Report, Row};
 pub use score::{IntoScore, Score};

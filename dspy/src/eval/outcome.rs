@@ -1,67 +1,16 @@
 //! Runs a program on one example and scores its output.
 
-use std::iter::Sum;
-use std::ops::Add;
 use std::time::Duration;
 
-use serde::Serialize;
 use tokio::time::Instant;
 
 use super::stop::{ends_run, is_outage, is_unanswered, stopped_by};
 use super::{BoxMetric, Metric, Score};
-use crate::context::{Context, Kind, Tally};
+use crate::context::{Context, Kind};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
-use crate::record::{Attempt, AttemptStatus, SpanId, Trace, Usage};
+use crate::record::{Attempt, AttemptStatus, SpanId, Spend, Trace};
 use crate::tool::unless_it_panics;
-
-/// Tokens and what they cost.
-///
-/// ```
-/// assert_eq!(dspy::eval::Spend::default().cost, Some(0.0));
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Spend {
-    /// The tokens.
-    pub usage: Usage,
-    /// US dollars, or `None` if the price of any call is unknown.
-    pub cost: Option<f64>,
-}
-
-impl Spend {
-    pub(crate) fn of(tally: &Tally) -> Self {
-        Self { usage: tally.usage, cost: tally.cost }
-    }
-
-    /// Makes an error that ends a whole run tell of this much.
-    pub(crate) fn charge_to(self, error: Error) -> Error {
-        error.with_usage(self.usage).with_cost(self.cost)
-    }
-}
-
-impl Default for Spend {
-    fn default() -> Self {
-        Self::of(&Tally::default())
-    }
-}
-
-impl Add for Spend {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            usage: self.usage + other.usage,
-            cost: self.cost.zip(other.cost).map(|(a, b)| a + b),
-        }
-    }
-}
-
-impl Sum for Spend {
-    fn sum<I: Iterator<Item = Self>>(spends: I) -> Self {
-        spends.fold(Self::default(), Add::add)
-    }
-}
 
 /// How one example went. A [`Row`](super::Row) derefs to it.
 ///
@@ -157,7 +106,7 @@ where
     let span_id = span.id();
     span.end(error.as_ref());
     tally.attempts.shrink_to_fit();
-    let (spend, attempts, trace) = (Spend::of(&tally), tally.attempts, tally.trace);
+    let (spend, attempts, trace) = (tally.spend, tally.attempts, tally.trace);
     (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace, span_id })
 }
 
@@ -192,5 +141,5 @@ pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
     );
     let score = span.over(scoring).await.map_err(|error| error.context("while scoring"));
     span.end(score.as_ref().err());
-    (score, Spend::of(&cx.take_tally()))
+    (score, cx.take_tally().spend)
 }

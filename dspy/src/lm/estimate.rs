@@ -1,4 +1,6 @@
-//! A token count without a tokenizer, for budgets and rate limits.
+//! A token count without a tokenizer, for rate limits and dry runs.
+//!
+//! It can be low on unusual text, so budgets use a [bound](super::token_bound) instead.
 
 use super::{Lm, Media, MediaKind, MediaSource, Message, Part, Request, Role, ToolSpec};
 use crate::schema::Schema;
@@ -12,14 +14,21 @@ const TOOL_GUIDE_TOKENS: u64 = 150;
 /// Claude's recorded replies state at least 671 input tokens with tools, and 309 with a schema.
 const CLAUDE_TOOL_GUIDE_TOKENS: u64 = 600;
 const CLAUDE_SCHEMA_GUIDE_TOKENS: u64 = 250;
-/// About the most that a provider charges for one image at its default detail.
-const IMAGE_TOKENS: u64 = 1600;
+/// About the most that a provider charges for a small image.
+const SMALL_IMAGE_TOKENS: u64 = 1600;
+/// OpenAI charges about this much for a photo of twelve megapixels, which it takes at full size.
+const PHOTO_TOKENS: u64 = 14_400;
+/// The reply length that a budget sets aside when `max_tokens` is unset. Asking for all that a
+/// large budget allows would be refused by the provider, and would let only one call run at a time.
+const DEFAULT_REPLY_TOKENS: u32 = 4096;
+/// The same for a model that thinks unless it is told not to, as its thinking counts as reply.
+const THINKING_REPLY_TOKENS: u32 = 16_000;
 
 impl Request {
     /// Roughly how many input tokens the request takes: messages, media, schema, tools and what a
     /// server puts around them.
     ///
-    /// It needs no tokenizer and leans high, so that no language is undercounted.
+    /// It needs no tokenizer, and leans high on prose in any language.
     ///
     /// ```
     /// use dspy::{Message, Request};
@@ -28,16 +37,20 @@ impl Request {
     /// assert!((20..40).contains(&request.estimate_tokens()));
     /// ```
     pub fn estimate_tokens(&self) -> u64 {
-        let has_system = self.messages.first().is_none_or(|first| first.role == Role::System);
-        let added = FRAME_TOKENS
-            + if has_system { 0 } else { STOCK_PROMPT_TOKENS }
-            + if self.tools.is_empty() { 0 } else { TOOL_GUIDE_TOKENS };
         let messages = self.messages.iter().map(message_tokens);
         let tools = self.tools.iter().map(tool_tokens);
         messages
             .chain(tools)
             .chain(self.schema.iter().map(schema_tokens))
-            .fold(added, u64::saturating_add)
+            .fold(self.template_tokens(), u64::saturating_add)
+    }
+
+    /// What a usual chat template adds to this request.
+    fn template_tokens(&self) -> u64 {
+        let has_system = self.messages.first().is_none_or(|first| first.role == Role::System);
+        let stock_prompt = if has_system { 0 } else { STOCK_PROMPT_TOKENS };
+        let tool_guide = if self.tools.is_empty() { 0 } else { TOOL_GUIDE_TOKENS };
+        FRAME_TOKENS + stock_prompt + tool_guide
     }
 }
 
@@ -48,10 +61,38 @@ impl Lm {
         if !is_claude(self.model()) {
             return tokens;
         }
-        let guides = if request.tools.is_empty() { 0 } else { CLAUDE_TOOL_GUIDE_TOKENS }
-            + if request.schema.is_none() { 0 } else { CLAUDE_SCHEMA_GUIDE_TOKENS };
-        for_claude(tokens).saturating_add(guides)
+        for_claude(tokens).saturating_add(claude_guide_tokens(request))
     }
+
+    /// What this model's server is known to add to `request`.
+    pub(super) fn known_overhead(&self, request: &Request) -> u64 {
+        let guides = if is_claude(self.model()) { claude_guide_tokens(request) } else { 0 };
+        request.template_tokens() + guides
+    }
+
+    /// The longest reply that `request` gets under a budget in tokens or dollars.
+    pub(crate) fn reply_tokens(&self, request: &Request) -> u32 {
+        request.settings.max_tokens.unwrap_or_else(|| match request.settings.reasoning {
+            Some(reasoning) => DEFAULT_REPLY_TOKENS.saturating_add(reasoning.budget()),
+            None if thinks_by_default(self.model()) => THINKING_REPLY_TOKENS,
+            None => DEFAULT_REPLY_TOKENS,
+        })
+    }
+}
+
+/// The large vendors' current models do. Their older ones may refuse a limit as high as theirs.
+fn thinks_by_default(model: &str) -> bool {
+    const FAMILIES: [&str; 6] = ["gpt-", "claude-", "gemini-", "o1", "o3", "o4"];
+    const OLDER: [&str; 6] = ["gpt-3", "gpt-4", "gpt-oss", "claude-3", "gemini-1", "gemini-2.0"];
+    let name = model.rsplit('/').next().unwrap_or(model);
+    let starts_name = |prefix: &&str| name.starts_with(prefix);
+    FAMILIES.iter().any(starts_name) && !OLDER.iter().any(starts_name)
+}
+
+fn claude_guide_tokens(request: &Request) -> u64 {
+    let tool_guide = if request.tools.is_empty() { 0 } else { CLAUDE_TOOL_GUIDE_TOKENS };
+    let schema_guide = if request.schema.is_none() { 0 } else { CLAUDE_SCHEMA_GUIDE_TOKENS };
+    tool_guide + schema_guide
 }
 
 pub(super) fn is_claude(model: &str) -> bool {
@@ -85,16 +126,20 @@ fn part_tokens(part: &Part) -> u64 {
 
 fn media_tokens(media: &Media) -> u64 {
     media.tokens.unwrap_or(match (&media.source, media.kind) {
-        (MediaSource::Url(_), _) | (_, MediaKind::Image) => IMAGE_TOKENS,
-        // Pages and seconds are not known here, and grow with the size.
-        (MediaSource::Base64(data), _) => IMAGE_TOKENS.max(data.len() as u64 / 32),
+        (MediaSource::Url(_), _) => PHOTO_TOKENS,
+        // Pixels, pages and seconds are not known here, and grow with the size.
+        (MediaSource::Base64(data), MediaKind::Image) => {
+            (data.len() as u64 / 64).clamp(SMALL_IMAGE_TOKENS, PHOTO_TOKENS)
+        }
+        (MediaSource::Base64(data), _) => SMALL_IMAGE_TOKENS.max(data.len() as u64 / 32),
     })
 }
 
 /// Adds up a weight for each byte, by the one before it: a tokenizer merges the pairs that are
 /// common in English, and splits at the rest. No token is shorter than a byte.
 pub(crate) fn text_tokens(text: &str) -> u64 {
-    let (mut eighths, mut before) = (0, CLASSES[usize::from(b'\n')]);
+    let mut eighths = 0;
+    let mut before = CLASSES[usize::from(b'\n')];
     for byte in text.bytes() {
         let class = CLASSES[usize::from(byte)];
         eighths += u64::from(WEIGHTS[usize::from(before % 32)][usize::from(class % 32)]);
@@ -108,7 +153,8 @@ fn schema_tokens(schema: &Schema) -> u64 {
 }
 
 static CLASSES: [u8; 256] = {
-    let (mut classes, mut byte) = ([0; 256], 0);
+    let mut classes = [0; 256];
+    let mut byte = 0;
     while byte < classes.len() {
         classes[byte] = match byte as u8 {
             letter @ b'a'..=b'z' => letter - b'a',
@@ -127,7 +173,9 @@ static CLASSES: [u8; 256] = {
 /// Eighths of a token, by the classes of two bytes in a row. `benches/token_weights.py` fits them.
 static WEIGHTS: [[u8; 32]; 32] = {
     let table = include_bytes!("pair_weights.txt");
-    let (mut weights, mut pair, mut at) = ([[0; 32]; 32], 0, 0);
+    let mut weights = [[0; 32]; 32];
+    let mut pair = 0;
+    let mut at = 0;
     while at < table.len() {
         if let Some(weight) = (table[at] as char).to_digit(16) {
             weights[pair / 32][pair % 32] = weight as u8;

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::pause::Pause;
+use super::token_bound::PromptCounts;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Usage;
 use crate::util::sync::lock;
@@ -55,6 +56,8 @@ pub(crate) struct Limits {
     rate: Option<Arc<Rate>>,
     pub shared: Option<Arc<dyn SharedLimit>>,
     pub pause: Arc<Pause>,
+    /// What the server has counted of earlier prompts, by which budgets limit later ones.
+    pub prompt_counts: PromptCounts,
 }
 
 /// The right to make one try. Dropping it frees the slot.

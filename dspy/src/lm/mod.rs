@@ -19,6 +19,7 @@ mod reply;
 mod request;
 mod send;
 pub(crate) mod stop;
+mod token_bound;
 mod verdict;
 pub(crate) mod watchdog;
 pub(crate) mod wire;
@@ -34,6 +35,7 @@ pub use provider::{Delta, Provider, Sink};
 pub use reply::{Finish, Reply};
 pub(crate) use request::Origin;
 pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};
+pub(crate) use token_bound::{PromptSize, TokenBound};
 
 pub(crate) use crate::embed::{Embedder, Shaping};
 pub(crate) use crate::http::retry::delay as retry_delay;

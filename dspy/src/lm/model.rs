@@ -137,6 +137,11 @@ impl Lm {
         &self.0.identity
     }
 
+    /// Whether `other` is a clone of this model, and so has the same key, timeout and retries.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Whether one call may have to wait for another. Those to the embedded model share the CPU.
     pub(crate) fn has_limits(&self) -> bool {
         self.0.limits.are_set() || self.0.policy.is_embedded

@@ -1,6 +1,6 @@
 //! Limits on one predictor call, and the dry run that they go by.
 
-use crate::context::{Budget, Context, DEFAULT_REPLY_TOKENS, bounded_estimate};
+use crate::context::{Budget, Context};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Request};
 use crate::record::Usage;
@@ -12,7 +12,7 @@ use crate::util::options::{check_max_cost, check_nonzero_if_set};
 pub struct Estimate {
     /// The prompt's tokens, counted without a tokenizer and leaning high.
     pub input_tokens: u64,
-    /// The limit on the reply's tokens, or 4,096 where none is set.
+    /// The limit on the reply's tokens. Where none is set, it is the one that a budget would set.
     pub output_tokens: u64,
     /// What those would cost in US dollars, or `None` where the price is unknown.
     pub cost: Option<f64>,
@@ -21,7 +21,7 @@ pub struct Estimate {
 impl Estimate {
     pub(crate) fn of(lm: &Lm, request: &Request) -> Self {
         let input_tokens = lm.estimate_tokens(request);
-        let output_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).into();
+        let output_tokens = lm.reply_tokens(request).into();
         Self {
             input_tokens,
             output_tokens,
@@ -54,7 +54,8 @@ impl Limits {
         check_nonzero_if_set("max_input_tokens", self.input)?;
         check_nonzero_if_set("max_tokens", self.output)?;
         if let Some(limit) = self.input {
-            let tokens = bounded_estimate(lm, request)?;
+            request.check_attachments_have_tokens()?;
+            let tokens = lm.estimate_tokens(request);
             if tokens > limit {
                 return Err(Error::unspent(
                     ErrorKind::Budget,

@@ -1,22 +1,27 @@
-use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, ready};
+use std::sync::{Arc, Mutex};
+use std::task::{self, Poll};
 
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt};
 
 use super::{InOrder, Module, Prediction};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::util::options::zero_option;
+use crate::util::sync::lock;
+
+/// One input may be refused for its own content. After this many in a row, the account is at fault.
+const REFUSALS_IN_A_ROW: usize = 8;
 
 /// Many calls of one module, from [`Module::batch`]. Each input gets its own `Result`, in order.
 ///
 /// Await it for all the results, or take them one by one with [`next`](Self::next) or as a
 /// [`Stream`]; then memory stays bounded however many inputs there are.
+///
+/// A panic fails only its own input. When eight calls in a row are refused for their key, their
+/// quota or an unknown model, the remaining inputs get that error and are not sent.
 ///
 /// ```
 /// # use dspy::prelude::*;
@@ -31,14 +36,38 @@ use crate::util::options::zero_option;
 #[must_use = "nothing is sent until the batch is awaited"]
 pub struct Batch<'a, M: Module + ?Sized> {
     calls: InOrder<'a, Result<Prediction<M::Output>>>,
-    finished: VecDeque<Result<Prediction<M::Output>>>,
-    /// No more calls are queued ahead than this, so a reader who stops early wastes little.
-    taken: usize,
-    contended: Arc<AtomicBool>,
+    breaker: Arc<Mutex<CircuitBreaker>>,
 }
 
-// Nothing here is pinned in place.
-impl<M: Module + ?Sized> Unpin for Batch<'_, M> {}
+/// Stops a batch from starting calls that are sure to fail.
+#[derive(Default)]
+struct CircuitBreaker {
+    refusals_in_a_row: usize,
+    /// The error of every input that has not started yet.
+    error: Option<Error>,
+}
+
+impl CircuitBreaker {
+    fn note_success(&mut self, was_cached: bool) {
+        // An answer from the cache says nothing about the key.
+        if !was_cached {
+            self.refusals_in_a_row = 0;
+        }
+    }
+
+    fn note_error(&mut self, error: &Error) {
+        let is_refusal = matches!(error.kind(), ErrorKind::Auth | ErrorKind::Quota)
+            || error.status() == Some(404);
+        self.refusals_in_a_row = if is_refusal { self.refusals_in_a_row + 1 } else { 0 };
+        if self.refusals_in_a_row == REFUSALS_IN_A_ROW {
+            let message = format!(
+                "this input was not sent, because {REFUSALS_IN_A_ROW} calls in a row failed with: \
+                 {error}"
+            );
+            self.error = Some(Error::unspent(error.kind(), message));
+        }
+    }
+}
 
 impl<'a, M: Module + ?Sized> Batch<'a, M> {
     pub(super) fn new(
@@ -46,23 +75,39 @@ impl<'a, M: Module + ?Sized> Batch<'a, M> {
         cx: Context,
         inputs: Box<dyn Iterator<Item = M::Input> + Send + 'a>,
     ) -> Self {
-        let contended = cx.env().contended.clone().unwrap_or_default();
-        let cx = cx.derive(|env| env.contended = Some(Arc::clone(&contended)));
-        let calls = InOrder::new(inputs.map(move |input| {
+        let cx = cx.pausable();
+        let breaker = Arc::<Mutex<CircuitBreaker>>::default();
+        let shared = Arc::clone(&breaker);
+        let calls = inputs.map(move |input| {
             let cx = cx.clone();
-            async move { module.call(&cx, input).await }
-        }));
-        Self { calls, finished: VecDeque::new(), taken: 0, contended }
+            let breaker = Arc::clone(&shared);
+            async move {
+                if let Some(error) = &lock(&breaker).error {
+                    return Err(error.clone());
+                }
+                let result = module.call(&cx, input).await;
+                match &result {
+                    Ok(prediction) => {
+                        let attempts = prediction.attempts();
+                        let was_cached =
+                            !attempts.is_empty() && attempts.iter().all(|attempt| attempt.cached);
+                        lock(&breaker).note_success(was_cached);
+                    }
+                    Err(error) => lock(&breaker).note_error(error),
+                }
+                result
+            }
+        });
+        Self { calls: InOrder::new(calls), breaker }
     }
 
     /// Sets how many calls run at once. The default is 8. With 0, nothing is sent and each input
-    /// gets an [`ErrorKind::Config`](crate::ErrorKind::Config).
+    /// gets an [`ErrorKind::Config`].
     pub fn concurrency(self, calls: usize) -> Self {
-        let calls = match calls {
-            0 => self.calls.replace_jobs(|| Err(zero_option("concurrency"))),
-            _ => self.calls.concurrency(calls),
-        };
-        Self { calls, ..self }
+        if calls == 0 {
+            lock(&self.breaker).error = Some(zero_option("concurrency"));
+        }
+        Self { calls: self.calls.concurrency(calls), ..self }
     }
 
     /// Whether to show a progress bar, if standard error is a terminal. The default is not to.
@@ -78,7 +123,7 @@ impl<'a, M: Module + ?Sized> Batch<'a, M> {
 
 impl<M: Module + ?Sized> fmt::Debug for Batch<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("taken", &self.taken).finish_non_exhaustive()
+        f.debug_struct("Batch").finish_non_exhaustive()
     }
 }
 
@@ -89,20 +134,7 @@ impl<M: Module + ?Sized> Stream for Batch<'_, M> {
         mut self: Pin<&mut Self>,
         task: &mut task::Context<'_>,
     ) -> Poll<Option<Self::Item>> {
-        let this = &mut *self;
-        if this.finished.is_empty() {
-            this.calls.start(this.taken);
-            this.finished.extend(ready!(this.calls.poll_started(task)));
-        }
-        // A call stands still while the reader has a result. If it held a model's slot, part of a
-        // budget or a cache entry, a call of the reader's own could wait for that for ever.
-        while this.contended.load(Ordering::Relaxed)
-            && let Some(result) = ready!(this.calls.poll_started(task))
-        {
-            this.finished.push_back(result);
-        }
-        this.taken = this.taken.saturating_add(1);
-        Poll::Ready(this.finished.pop_front())
+        self.calls.poll_next_unpin(task)
     }
 }
 
@@ -111,7 +143,6 @@ impl<'a, M: Module + ?Sized> IntoFuture for Batch<'a, M> {
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let (finished, rest) = (self.finished, self.calls.all());
-        Box::pin(async move { finished.into_iter().chain(rest.await).collect() })
+        self.calls.all()
     }
 }

@@ -1,83 +1,88 @@
 //! Runs jobs several at a time, and gives their results in order.
 
+use std::collections::VecDeque;
+use std::iter::Fuse;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{self, Poll};
+use std::task::{self, Poll, ready};
 
 use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesOrdered;
+use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 use indicatif::ProgressBar;
-use tokio::sync::Semaphore;
 
 pub(crate) const DEFAULT_CONCURRENCY: usize = 8;
-/// How many results may wait behind a slow job, for each job in flight.
-const LOOKAHEAD: usize = 16;
+/// The most results that may wait behind a slow job, for each job in flight. A job has to be this
+/// many times slower than the rest before it holds them up.
+const MOST_WAITING_PER_JOB: usize = 512;
+/// The same limit before any result has been taken. It grows by one with each result, so that
+/// little is wasted on a reader who stops early.
+const FIRST_WAITING_PER_JOB: usize = 4;
 
 pub(crate) struct InOrder<'a, T> {
-    jobs: std::iter::Fuse<Box<dyn Iterator<Item = BoxFuture<'a, T>> + Send + 'a>>,
-    window: usize,
-    permits: Arc<Semaphore>,
-    started: FuturesOrdered<BoxFuture<'a, T>>,
+    jobs: Fuse<Box<dyn Iterator<Item = BoxFuture<'a, T>> + Send + 'a>>,
+    concurrency: usize,
+    /// Each running job gives its place among all the jobs, and its result.
+    running: FuturesUnordered<BoxFuture<'a, (usize, T)>>,
+    /// A slot for each job that has started and whose result has not been taken, in order.
+    results: VecDeque<Option<T>>,
+    taken: usize,
+    /// Whether the reader keeps every result, so that a limit on waiting ones would save nothing.
+    keeps_all: bool,
     bar: Option<ProgressBar>,
 }
 
 impl<'a, T: Send + 'a> InOrder<'a, T> {
-    /// A job is not polled until it is its turn.
+    /// A job is not taken from `jobs` until it can start.
     pub fn new<F: Future<Output = T> + Send + 'a>(
         jobs: impl Iterator<Item = F> + Send + 'a,
     ) -> Self {
         let jobs: Box<dyn Iterator<Item = _> + Send> =
             Box::new(jobs.map(|job| Box::pin(job) as BoxFuture<'a, T>));
-        let (permits, started) = (Arc::new(Semaphore::new(0)), FuturesOrdered::new());
-        Self { jobs: jobs.fuse(), window: 0, permits, started, bar: None }
-            .concurrency(DEFAULT_CONCURRENCY)
+        Self {
+            jobs: jobs.fuse(),
+            concurrency: DEFAULT_CONCURRENCY,
+            running: FuturesUnordered::new(),
+            results: VecDeque::new(),
+            taken: 0,
+            keeps_all: false,
+            bar: None,
+        }
     }
 
     pub fn concurrency(mut self, jobs: usize) -> Self {
-        let jobs = jobs.clamp(1, Semaphore::MAX_PERMITS / LOOKAHEAD);
-        (self.window, self.permits) = (jobs * LOOKAHEAD, Arc::new(Semaphore::new(jobs)));
+        self.concurrency = jobs.max(1);
         self
-    }
-
-    /// Gives `result()` in place of each job that is not queued yet.
-    pub fn replace_jobs(self, result: fn() -> T) -> Self {
-        Self { started: self.started, ..Self::new(self.jobs.map(move |_| async move { result() })) }
     }
 
     /// Whether to show a progress bar, if standard error is a terminal.
     pub fn progress(mut self, shown: bool) -> Self {
-        let len = self.jobs.size_hint().1;
-        self.bar = shown
-            .then(|| len.map_or_else(ProgressBar::new_spinner, |len| ProgressBar::new(len as u64)));
+        let new_bar = || match self.jobs.size_hint() {
+            (_, Some(len)) => ProgressBar::new(len as u64),
+            (_, None) => ProgressBar::new_spinner(),
+        };
+        self.bar = shown.then(new_bar);
         self
     }
 
-    /// Queues jobs, up to `ahead` more than run at once.
-    pub fn start(&mut self, ahead: usize) {
-        let most = self.window.min(ahead.saturating_add(self.window / LOOKAHEAD));
-        while self.started.len() < most
+    pub fn all(mut self) -> BoxFuture<'a, Vec<T>> {
+        self.keeps_all = true;
+        Box::pin(self.collect())
+    }
+
+    fn may_start_another(&self) -> bool {
+        let per_job = self.taken.saturating_add(FIRST_WAITING_PER_JOB).min(MOST_WAITING_PER_JOB);
+        let has_space = self.results.len() < self.concurrency.saturating_mul(per_job);
+        self.running.len() < self.concurrency && (has_space || self.keeps_all)
+    }
+
+    fn start_jobs(&mut self) {
+        while self.may_start_another()
             && let Some(job) = self.jobs.next()
         {
-            let (permits, bar) = (Arc::clone(&self.permits), self.bar.clone());
-            self.started.push_back(Box::pin(async move {
-                let _permit = permits.acquire().await;
-                let result = job.await;
-                bar.inspect(|bar| bar.inc(1));
-                result
-            }));
+            let place = self.taken + self.results.len();
+            self.results.push_back(None);
+            self.running.push(Box::pin(async move { (place, job.await) }));
         }
-    }
-
-    /// The next result of the jobs that are queued already.
-    pub fn poll_started(&mut self, task: &mut task::Context<'_>) -> Poll<Option<T>> {
-        self.started.poll_next_unpin(task)
-    }
-
-    pub fn all(mut self) -> BoxFuture<'a, Vec<T>> {
-        // Every result is kept anyway, so one slow job need not hold up the rest for long.
-        self.window = self.window.saturating_mul(LOOKAHEAD);
-        Box::pin(self.collect())
     }
 }
 
@@ -88,7 +93,20 @@ impl<'a, T: Send + 'a> Stream for InOrder<'a, T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Option<T>> {
-        self.start(usize::MAX);
-        self.poll_started(task)
+        loop {
+            if let Some(result) = self.results.pop_front_if(|slot| slot.is_some()) {
+                self.taken += 1;
+                return Poll::Ready(result);
+            }
+            self.start_jobs();
+            let Some((place, result)) = ready!(self.running.poll_next_unpin(task)) else {
+                return Poll::Ready(None);
+            };
+            let index = place - self.taken;
+            self.results[index] = Some(result);
+            if let Some(bar) = &self.bar {
+                bar.inc(1);
+            }
+        }
     }
 }

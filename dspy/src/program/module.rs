@@ -6,6 +6,7 @@ use super::hooks::{After, Around, Before};
 use super::{Batch, BoxModule, ByPredictor, Checked, Parameters, Pipeline, Prediction, Update};
 use crate::context::{Context, Event, Kind, Span, Tally, Updates, short_name};
 use crate::error::{Error, Result};
+use crate::util::sync::catch_panic;
 
 /// A program: Rust control flow around typed model calls.
 ///
@@ -61,6 +62,8 @@ pub trait Module: Parameters + Send + Sync {
     }
 
     /// Runs the module, and gives its output with the usage, attempts and trace under it.
+    ///
+    /// A panic under the call becomes its error, for which [`Error::is_panic`] is true.
     fn call(
         &self,
         cx: &Context,
@@ -82,7 +85,8 @@ pub trait Module: Parameters + Send + Sync {
             let (inner, span) = inner.open(kind, || short_name(name));
             let started = Instant::now();
             inner.emit_with(|path| Event::ModuleStart { path });
-            let mut result = span.over(self.forward(&inner, input)).await;
+            let forward = async { self.forward(&inner, input).await };
+            let mut result = span.over(catch_panic(|| short_name(name), forward)).await;
             let tally = finish(cx, &inner, span, started, result.as_mut().err());
             result.map(|output| Prediction { output, tally })
         }
@@ -108,9 +112,7 @@ pub trait Module: Parameters + Send + Sync {
     /// ```
     fn stream<'a>(&'a self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>> {
         Updates::new(|send| {
-            let cx = cx
-                .derive(|env| env.is_streamed = true)
-                .with_update_handler(move |update| send(update.for_output()));
+            let cx = cx.pausable().with_update_handler(move |update| send(update.for_output()));
             async move { self.call(&cx, input).await.map(Update::Done) }
         })
     }
@@ -222,7 +224,7 @@ fn finish(
 ) -> Tally {
     let mut tally = inner.take_tally();
     tally.span = span.id();
-    span.set_spending(tally.usage, tally.cost);
+    span.set_spending(tally.spend.usage, tally.spend.cost);
     span.end(error.as_deref());
     match &mut error {
         Some(error) => {
@@ -230,8 +232,8 @@ fn finish(
             tally.trace.extend(error.trace());
             **error = error
                 .clone()
-                .with_usage(tally.usage)
-                .with_cost(tally.cost)
+                .with_usage(tally.spend.usage)
+                .with_cost(tally.spend.cost)
                 .with_span_id(tally.span)
                 .with_attempts(std::mem::take(&mut tally.attempts))
                 .with_trace(std::mem::take(&mut tally.trace));
@@ -240,7 +242,7 @@ fn finish(
     }
     inner.emit_with(|path| Event::ModuleEnd {
         path,
-        usage: tally.usage,
+        usage: tally.spend.usage,
         latency: started.elapsed(),
         error: error.cloned(),
     });

@@ -33,12 +33,12 @@ impl<T> Prediction<T> {
 
     /// The tokens of every model call under it, failed attempts included.
     pub fn usage(&self) -> Usage {
-        self.tally.usage
+        self.tally.spend.usage
     }
 
     /// What those calls cost in US dollars, or `None` if the cost of any is unknown.
     pub fn cost(&self) -> Option<f64> {
-        self.tally.cost
+        self.tally.spend.cost
     }
 
     /// Every attempt of every predictor under it, in the order that they ended.

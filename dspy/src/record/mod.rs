@@ -13,6 +13,6 @@ pub use failure::Failure;
 pub use passage::{Passage, Retrieval};
 pub use span_id::SpanId;
 pub use trace::{FailedStep, Step, Trace, TracedCall};
-pub(crate) use usage::Bill;
+pub use usage::Spend;
 pub use usage::Usage;
 pub use vote::VoteCount;

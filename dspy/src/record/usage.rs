@@ -3,9 +3,6 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-/// The tokens that a request used, and its cost in US dollars where that is known.
-pub(crate) type Bill = (Usage, Option<f64>);
-
 /// Token counts, with the same meaning on every provider.
 ///
 /// ```
@@ -64,5 +61,52 @@ impl AddAssign for Usage {
 impl Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
         usages.fold(Self::default(), Add::add)
+    }
+}
+
+/// Tokens and what they cost.
+///
+/// ```
+/// assert_eq!(dspy::eval::Spend::default().cost, Some(0.0));
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// The tokens.
+    pub usage: Usage,
+    /// US dollars, or `None` if the price of any call is unknown.
+    pub cost: Option<f64>,
+}
+
+impl Spend {
+    pub(crate) fn new(usage: Usage, cost: Option<f64>) -> Self {
+        Self { usage, cost }
+    }
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self::new(Usage::default(), Some(0.0))
+    }
+}
+
+impl Add for Spend {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let cost = self.cost.zip(other.cost).map(|(first, second)| first + second);
+        Self::new(self.usage + other.usage, cost)
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(spends: I) -> Self {
+        spends.fold(Self::default(), Add::add)
     }
 }

@@ -3,12 +3,10 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
 use super::{Redis, eval, unique_name};
-use crate::context::Context;
-use crate::context::cache::{Cache, Claim, DynStore};
+use crate::context::{Cache, CacheClaim, CacheStore, Context};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A larger one would hold up the one connection.
@@ -41,7 +39,7 @@ impl Cache {
     pub fn redis_with_lifetime(redis: &Redis, lifetime: Duration) -> Self {
         // Redis refuses an expiry of zero, and one that overflows its clock.
         let millis = lifetime.as_millis().clamp(1, 1 << 50) as u64;
-        Self::of(Store { redis: redis.clone(), millis })
+        Self::new(Store { redis: redis.clone(), millis })
     }
 }
 
@@ -56,39 +54,41 @@ impl Store {
     }
 }
 
-impl DynStore for Store {
-    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>> {
-        Box::pin(async { self.redis.run(redis::cmd("GET").arg(self.entry_key(key))).await? })
+impl CacheStore for Store {
+    async fn get(&self, key: &str) -> Option<Vec<u8>> {
+        self.redis.run(redis::cmd("GET").arg(self.entry_key(key))).await?
     }
 
-    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()> {
-        let key = self.entry_key(key);
-        let command = match entry.filter(|entry| entry.len() <= LARGEST_ENTRY) {
-            Some(entry) => redis::Cmd::pset_ex(key, entry, self.millis),
-            None => redis::Cmd::del(key),
-        };
-        Box::pin(async move { self.redis.run(&command).await.unwrap_or_default() })
+    async fn put(&self, key: &str, entry: Vec<u8>) {
+        if entry.len() > LARGEST_ENTRY {
+            return self.remove(key).await;
+        }
+        let command = redis::Cmd::pset_ex(self.entry_key(key), entry, self.millis);
+        self.redis.run::<()>(&command).await;
     }
 
-    fn claim<'a>(&'a self, key: &'a str, patience: Duration) -> BoxFuture<'a, Claim> {
+    async fn remove(&self, key: &str) {
+        self.redis.run::<()>(&redis::Cmd::del(self.entry_key(key))).await;
+    }
+
+    async fn claim(&self, key: &str, patience: Duration) -> CacheClaim {
         let keys = [self.entry_key(key), self.redis.key(format_args!("lease:{{{key}}}"))];
         let redis = self.redis.clone();
         let mut lease = Lease { redis, keys, holder: unique_name(), may_be_held: false };
-        Box::pin(async move {
-            let started = Instant::now();
-            let mut pause = FIRST_PAUSE;
-            loop {
-                match lease.ask().await {
-                    Some((_, true)) => return Claim::Lease(Box::pin(lease.keep())),
-                    Some((None, false)) if started.elapsed() < patience => sleep(pause).await,
-                    answer => return Claim::Entry(answer.and_then(|(entry, _)| entry)),
-                }
-                pause = LONGEST_PAUSE.min(pause * 2);
+        let started = Instant::now();
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match lease.ask().await {
+                Some((_, true)) => return CacheClaim::Lease(Box::pin(lease.keep())),
+                Some((Some(entry), false)) => return CacheClaim::Hit(entry),
+                Some((None, false)) if started.elapsed() < patience => sleep(pause).await,
+                _ => return CacheClaim::Miss,
             }
-        })
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
     }
 
-    fn report_to(&self, cx: &Context) {
+    fn report(&self, cx: &Context) {
         cx.report_outages(|| self.redis.take_health_changes());
     }
 }

@@ -1,15 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Retriever;
 use super::service::{Options, Service, service_options};
-use crate::context::{Context, Tariff};
-use crate::error::{ErrorKind, Result};
-use crate::lm::{Access, Permit};
-use crate::record::{Passage, Usage};
+use crate::context::{Context, PaidRequest};
+use crate::error::{Error, ErrorKind, Result};
+use crate::http::{Access, retry};
+use crate::record::{Passage, Spend, Usage};
 use crate::util::options::check_nonzero;
 
 const ACCESS: Access = Access {
@@ -101,7 +102,7 @@ impl ExaBuilder {
 }
 
 impl Exa {
-    async fn buy_search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
+    async fn paid_search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
         let service = &*self.service;
         if k > MOST_RESULTS {
             return Err(
@@ -110,15 +111,8 @@ impl Exa {
         }
         let contents = json!({"text": {"maxCharacters": self.max_page_chars}});
         let body = json!({"query": query, "numResults": k, "contents": contents});
-        let url = service.link.url("search");
-        let send = || async {
-            let Answer { results, cost } = service.try_once(&url, Some(&body)).await?;
-            Ok((results, (Usage::default(), cost["total"].as_f64().filter(|usd| *usd >= 0.0))))
-        };
         let most_usd = USD_PER_SEARCH + USD_PER_RESULT * k as f64;
-        let tariff = Tariff { seller: service.name, cost_of: &|_| Some(most_usd) };
-        let admit = || async { Permit::default() };
-        let (pages, _) = cx.buy(tariff, 0, service.max_retries, admit, send).await?;
+        let pages = cx.in_time(cx.send_paid(&Search { service, body, most_usd })).await?;
         // A page that Exa could not fetch has nothing to read or cite.
         let passage = |(Page { url, text }, rank): (Page, u32)| {
             let text = text.filter(|text| !text.trim().is_empty())?;
@@ -128,10 +122,41 @@ impl Exa {
     }
 }
 
+struct Search<'a> {
+    service: &'a Service,
+    body: Value,
+    most_usd: f64,
+}
+
+impl PaidRequest for Search<'_> {
+    type Output = Vec<Page>;
+
+    fn name(&self) -> &str {
+        self.service.name
+    }
+
+    fn worst_cost(&self, _: Usage) -> Option<f64> {
+        Some(self.most_usd)
+    }
+
+    async fn send(&self, _: Option<u32>) -> Result<(Vec<Page>, Spend)> {
+        let url = self.service.link.url("search");
+        let Answer { results, cost } = self.service.try_once(&url, Some(&self.body)).await?;
+        let usd = cost["total"].as_f64().filter(|usd| *usd >= 0.0);
+        Ok((results, Spend::new(Usage::default(), usd)))
+    }
+
+    fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {
+        retry::delay(error, retries_so_far, self.service.max_retries)
+    }
+}
+
 impl Retriever for Exa {
     async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
-        let (exa, own_cx, query) = (self.clone(), cx.clone(), query.to_owned());
-        cx.without_pause(Box::pin(async move { exa.buy_search(&own_cx, &query, k).await })).await
+        let exa = self.clone();
+        let own_cx = cx.clone();
+        let query = query.to_owned();
+        cx.without_pause(Box::pin(async move { exa.paid_search(&own_cx, &query, k).await })).await
     }
 
     fn retriever_name(&self) -> &'static str {

@@ -89,7 +89,7 @@ impl Service {
         body: Option<&Value>,
     ) -> Result<T> {
         let delay = |error: &Error, retries| retry_delay(error, retries, self.max_retries);
-        cx.retrying(|| async { Ok(()) }, |()| self.try_once(url, body), delay).await
+        cx.retrying(|_| self.try_once(url, body), delay).await
     }
 
     pub async fn try_once<T: DeserializeOwned>(

@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -37,7 +38,12 @@ pub fn attach_rule<T: DeserializeOwned + 'static>(
     COLLECTED.with_borrow_mut(|rules| {
         let Some(rules) = rules else { return };
         schema.insert(format!("{KEYWORD_PREFIX}{}", rules.len()), true.into());
-        rules.push(Arc::new(move |json| rule(&read(json).map_err(|error| error.to_string())?)));
+        rules.push(Arc::new(move |json| {
+            let value = read(json).map_err(|error| error.to_string())?;
+            // A value that a rule did not foresee, such as an empty list, should not end the task.
+            catch_unwind(AssertUnwindSafe(|| rule(&value)))
+                .unwrap_or_else(|_| Err("a rule panicked on this value".into()))
+        }));
     });
 }
 

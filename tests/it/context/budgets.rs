@@ -123,7 +123,8 @@ async fn a_cancelled_call_is_charged_what_was_set_aside() {
     assert!(
         tokio::time::timeout(Duration::from_millis(10), qa.call(&cx, question())).await.is_err()
     );
-    assert_eq!(cx.remaining().tokens, Some(1000 - estimate.input_tokens - 300));
+    let charged_for_prompt = 1000 - 300 - cx.remaining().tokens.unwrap();
+    assert!((estimate.input_tokens..estimate.input_tokens * 4).contains(&charged_for_prompt));
 }
 
 #[tokio::test]
@@ -152,11 +153,12 @@ async fn a_reply_cut_short_by_the_budget_is_a_budget_error() {
     let model =
         Scripted::new().then(Ok(Reply::new("{\"answer\": \"Os").with_finish(Finish::Length)));
     let error = Predict::<Qa>::new()
-        .call(&model.context().with_budget(Budget::tokens(200)), question())
+        .call(&model.context().with_budget(Budget::tokens(500)), question())
         .await
         .unwrap_err();
     let sent = &model.requests()[0];
-    assert_eq!(u64::from(sent.settings.max_tokens.unwrap()) + sent.estimate_tokens(), 200);
+    let bytes: usize = sent.messages.iter().map(|message| message.text().len()).sum();
+    assert!((16..500 - bytes).contains(&(sent.settings.max_tokens.unwrap() as usize)));
     assert_eq!((error.kind(), error.raw_reply()), (ErrorKind::Budget, Some("{\"answer\": \"Os")));
 }
 

@@ -113,7 +113,7 @@ async fn both_stores_are_bounded() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("notes.txt"), "mine").unwrap();
     for cache in
-        [Cache::memory_with_limit(10_000), Cache::disk_with_limit(folder.path(), 10_000).unwrap()]
+        [Cache::memory_with_limit(10_000), Cache::disk_with_limit(folder.path(), 100_000).unwrap()]
     {
         let cx = echo().with_cache(cache);
         for number in 0..200 {
@@ -121,7 +121,9 @@ async fn both_stores_are_bounded() {
         }
         assert!(is_hit(&cx, "199").await && !is_hit(&cx, "0").await);
     }
-    assert!(files(folder.path()).iter().map(Vec::len).sum::<usize>() <= 10_000);
+    // A file takes whole blocks, however short it is.
+    let space = |file: &Vec<u8>| file.len().next_multiple_of(4096);
+    assert!((50_000..=100_000).contains(&files(folder.path()).iter().map(space).sum::<usize>()));
     assert!(folder.path().join("notes.txt").exists());
 }
 

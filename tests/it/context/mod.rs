@@ -4,4 +4,6 @@ mod budgets;
 mod cache;
 mod events;
 mod load;
+mod overruns;
 mod readers;
+mod shared_calls;

@@ -260,5 +260,5 @@ async fn a_panic_loses_no_rows() {
     assert_has(&error, &["after 3 of 9", "the metric panicked: in the metric"]);
     let report = evaluate.partial(&error).unwrap();
     assert_eq!((report.summary().errors, error.usage().total_tokens()), (1, 400));
-    assert_has(report.to_json().unwrap(), &["the program panicked: in the program"]);
+    assert_has(report.to_json().unwrap(), &["Brittle panicked: in the program"]);
 }

@@ -1,5 +1,6 @@
 //! Modules made of several calls.
 
+mod batches;
 mod built_in;
 mod composition;
 mod dynamic;

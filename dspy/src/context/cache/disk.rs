@@ -15,6 +15,11 @@ use crate::util::sync::lock;
 /// Only files that end in this are ever deleted, as the folder may hold others.
 const SUFFIX: &str = ".dspy-reply";
 
+/// Common file systems give each file whole blocks of this size.
+const BLOCK_BYTES: u64 = 4096;
+/// About what a file's name takes in its folder.
+const NAME_BYTES: u64 = 128;
+
 pub(super) struct Disk(Arc<Folder>);
 
 struct Folder {
@@ -39,7 +44,8 @@ impl Disk {
         key: &str,
         work: impl FnOnce(&Folder, &Path) -> io::Result<T> + Send + 'static,
     ) -> Option<T> {
-        let (folder, file) = (Arc::clone(&self.0), self.0.path.join(format!("{key}{SUFFIX}")));
+        let folder = Arc::clone(&self.0);
+        let file = folder.path.join(format!("{key}{SUFFIX}"));
         tokio::task::spawn_blocking(move || work(&folder, &file)).await.ok()?.ok()
     }
 }
@@ -47,7 +53,8 @@ impl Disk {
 impl CacheStore for Disk {
     async fn get(&self, key: &str) -> Option<Vec<u8>> {
         let read = |_: &Folder, path: &Path| {
-            let (mut file, mut entry) = (File::open(path)?, Vec::new());
+            let mut file = File::open(path)?;
+            let mut entry = Vec::new();
             file.read_to_end(&mut entry)?;
             // The time only decides which entries go first.
             let _ = file.set_modified(SystemTime::now());
@@ -67,7 +74,7 @@ impl CacheStore for Disk {
 
 impl Folder {
     fn write(&self, path: &Path, entry: &[u8]) -> io::Result<()> {
-        let size = entry.len() as u64;
+        let size = space_taken(entry.len() as u64);
         if size > self.max_bytes {
             return Ok(());
         }
@@ -91,20 +98,26 @@ impl Folder {
             .flatten()
             .filter(|file| file.file_name().as_encoded_bytes().ends_with(SUFFIX.as_bytes()))
             .filter_map(|file| {
-                file.metadata().ok().map(|it| (it.modified().ok(), it.len(), file.path()))
+                let metadata = file.metadata().ok()?;
+                Some((metadata.modified().ok(), space_taken(metadata.len()), file.path()))
             })
             .collect();
         files.sort_unstable();
-        let mut total = size + files.iter().map(|(_, len, _)| len).sum::<u64>();
-        for (_, len, path) in files {
+        let mut total = size + files.iter().map(|(_, space, _)| space).sum::<u64>();
+        for (_, space, path) in files {
             if total <= self.max_bytes - self.max_bytes / 5 {
                 break;
             }
             // Another process may have deleted it first.
             let _ = fs::remove_file(path);
-            total -= len;
+            total -= space;
         }
         *allowance = (self.max_bytes / 10).min(self.max_bytes.saturating_sub(total));
         Ok(())
     }
+}
+
+/// The disk space of a file of this length.
+fn space_taken(length: u64) -> u64 {
+    length.next_multiple_of(BLOCK_BYTES) + NAME_BYTES
 }

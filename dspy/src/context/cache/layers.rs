@@ -1,49 +1,47 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
-use super::{Claim, DynStore};
+use super::store::{CacheClaim, CacheStore, DynStore};
 use crate::context::Context;
 
-/// Reads from the first store that has a key, and keeps the first one complete.
-pub(super) struct Layers(pub Box<dyn DynStore>, pub Arc<dyn DynStore>);
+/// Reads from the first store that has a key, and keeps the front one complete.
+pub(super) struct Layers<S> {
+    pub front: S,
+    pub back: Arc<dyn DynStore>,
+}
 
-impl Layers {
-    async fn front_or(&self, key: &str, back: impl Future<Output = Claim>) -> Claim {
-        if let Some(entry) = self.0.read(key).await {
-            return Claim::Entry(Some(entry));
+impl<S: CacheStore> CacheStore for Layers<S> {
+    async fn get(&self, key: &str) -> Option<Vec<u8>> {
+        if let Some(entry) = self.front.get(key).await {
+            return Some(entry);
         }
-        let claim = back.await;
-        if let Claim::Entry(Some(entry)) = &claim {
-            self.0.write(key, Some(entry.clone())).await;
+        let entry = self.back.read(key).await?;
+        self.front.put(key, entry.clone()).await;
+        Some(entry)
+    }
+
+    async fn put(&self, key: &str, entry: Vec<u8>) {
+        self.front.put(key, entry.clone()).await;
+        self.back.write(key, entry).await;
+    }
+
+    async fn remove(&self, key: &str) {
+        self.front.remove(key).await;
+        self.back.delete(key).await;
+    }
+
+    async fn claim(&self, key: &str, patience: Duration) -> CacheClaim {
+        if let Some(entry) = self.front.get(key).await {
+            return CacheClaim::Hit(entry);
+        }
+        let claim = self.back.read_or_claim(key, patience).await;
+        if let CacheClaim::Hit(entry) = &claim {
+            self.front.put(key, entry.clone()).await;
         }
         claim
     }
-}
 
-impl DynStore for Layers {
-    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>> {
-        Box::pin(async {
-            match self.front_or(key, async { Claim::Entry(self.1.read(key).await) }).await {
-                Claim::Entry(entry) => entry,
-                Claim::Lease(_) => None,
-            }
-        })
-    }
-
-    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()> {
-        Box::pin(async {
-            self.0.write(key, entry.clone()).await;
-            self.1.write(key, entry).await;
-        })
-    }
-
-    fn claim<'a>(&'a self, key: &'a str, patience: Duration) -> BoxFuture<'a, Claim> {
-        Box::pin(self.front_or(key, self.1.claim(key, patience)))
-    }
-
-    fn report_to(&self, cx: &Context) {
-        self.1.report_to(cx);
+    fn report(&self, cx: &Context) {
+        self.back.report_to(cx);
     }
 }

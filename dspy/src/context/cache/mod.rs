@@ -1,79 +1,38 @@
 //! The response cache.
 
 mod disk;
+mod flight;
 mod layers;
 mod memory;
+mod store;
 
-use std::collections::HashMap;
-use std::convert::Infallible;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use serde::Serialize;
-use tokio::sync::OnceCell;
 
+pub(super) use self::flight::Caller;
+use self::flight::Flights;
+use self::store::DynStore;
+pub use self::store::{CacheClaim, CacheStore};
 use super::Context;
-use crate::error::{ErrorKind, Result};
-use crate::lm::{Embedder, Lm, Reply, Request};
+use crate::embed::Embedder;
+use crate::error::Result;
+use crate::lm::{Lm, Reply, Request};
 use crate::record::Usage;
 use crate::util::stored::sha256;
-use crate::util::sync::lock;
 
 /// Part of every key, so that entries in another format are never read.
 const FORMAT_VERSION: u32 = 1;
 const DEFAULT_MEMORY_BYTES: usize = 64 << 20;
 const DEFAULT_DISK_BYTES: u64 = 1 << 30;
 
-/// Where a [`Cache`] keeps its entries. Implement it for a store of your own.
-///
-/// Keys are 64 hex digits. A store that fails should act as if it were empty: a cache never fails
-/// a call.
-pub trait CacheStore: Send + Sync + 'static {
-    /// The entry under `key`.
-    fn get(&self, key: &str) -> impl Future<Output = Option<Vec<u8>>> + Send;
-    /// Keeps `entry` under `key`, for as long as there is room.
-    fn put(&self, key: &str, entry: Vec<u8>) -> impl Future<Output = ()> + Send;
-    /// Drops the entry under `key`.
-    fn remove(&self, key: &str) -> impl Future<Output = ()> + Send;
-}
-
-pub(crate) trait DynStore: Send + Sync {
-    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>>;
-    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()>;
-
-    /// Like `read`, but may wait for up to `patience` for another process to write the entry.
-    fn claim<'a>(&'a self, key: &'a str, _patience: Duration) -> BoxFuture<'a, Claim> {
-        Box::pin(async { Claim::Entry(self.read(key).await) })
-    }
-
-    fn report_to(&self, _cx: &Context) {}
-}
-
-pub(crate) enum Claim {
-    Entry(Option<Vec<u8>>),
-    /// There is no entry, and other processes wait for ours for as long as this is polled.
-    #[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only Redis has leases"))]
-    Lease(BoxFuture<'static, Infallible>),
-}
-
 impl Context {
     pub(super) fn report_cache_health(&self) {
-        self.env.cache.iter().for_each(|cache| cache.store.report_to(self));
-    }
-}
-
-impl<S: CacheStore> DynStore for S {
-    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Option<Vec<u8>>> {
-        Box::pin(self.get(key))
-    }
-
-    fn write<'a>(&'a self, key: &'a str, entry: Option<Vec<u8>>) -> BoxFuture<'a, ()> {
-        match entry {
-            Some(entry) => Box::pin(self.put(key, entry)),
-            None => Box::pin(self.remove(key)),
+        if let Some(cache) = &self.env.cache {
+            cache.store.report_to(self);
         }
     }
 }
@@ -98,24 +57,6 @@ pub struct Cache {
     pub(super) keeps_rejected: bool,
 }
 
-type Flights = Mutex<HashMap<Key, Weak<Flight>>>;
-
-/// One request in flight, which all who ask the same wait for.
-struct Flight {
-    key: Key,
-    outcome: OnceCell<Result<Reply>>,
-    flights: Arc<Flights>,
-}
-
-impl Drop for Flight {
-    fn drop(&mut self) {
-        let mut flights = lock(&self.flights);
-        if flights.get(&self.key).is_some_and(|flight| std::ptr::eq(flight.as_ptr(), self)) {
-            flights.remove(&self.key);
-        }
-    }
-}
-
 impl Cache {
     /// Keeps replies that failed their contract, so that repeating a failed call fails again at no
     /// cost. By default they are dropped, and the next call reaches the model.
@@ -137,12 +78,13 @@ impl Cache {
     /// A cache in a folder, of at most 1 GiB. Several processes may share it.
     ///
     /// # Errors
-    /// [`ErrorKind::Io`] if the folder cannot be made or written to.
+    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if the folder cannot be made or written to.
     pub fn disk(folder: impl AsRef<Path>) -> Result<Self> {
         Self::disk_with_limit(folder, DEFAULT_DISK_BYTES)
     }
 
-    /// A cache in a folder that drops the least recently used entries past `max_bytes`.
+    /// A cache in a folder that drops the least recently used entries past `max_bytes` of disk
+    /// space. Each entry takes whole blocks of 4 KiB.
     ///
     /// # Errors
     /// As [`disk`](Self::disk).
@@ -152,64 +94,47 @@ impl Cache {
 
     /// A cache in a store of your own.
     pub fn new(store: impl CacheStore) -> Self {
-        Self::of(store)
-    }
-
-    pub(crate) fn of(store: impl DynStore + 'static) -> Self {
         Self { store: Arc::new(store), flights: Arc::default(), keeps_rejected: false }
     }
 
+    /// Gives the stored reply, or that of an identical call in flight, or else runs `call`.
     pub(super) async fn get_or_call(
+        &self,
+        key: Key,
+        caller: Caller<'_>,
+        call: impl Future<Output = Result<Reply>>,
+    ) -> Result<Reply> {
+        self.flights.share(key, caller, self.read_or_call(key, caller.lm.patience(), call)).await
+    }
+
+    async fn read_or_call(
         &self,
         key: Key,
         patience: Duration,
         call: impl Future<Output = Result<Reply>>,
     ) -> Result<Reply> {
-        let flight = self.join(key);
-        let mut paid = false;
-        // If the caller who is paying gives up or runs out of budget, the next one takes over.
-        let outcome = flight.outcome.get_or_try_init(|| async {
-            let name = key.to_string();
-            let read = |entry: Vec<u8>| serde_json::from_slice(unseal(key, &entry)?).ok();
-            let mut lease = match self.store.claim(&name, patience).await {
-                Claim::Entry(entry) => match entry.and_then(read) {
-                    Some(reply) => return Ok(Ok(reply)),
-                    None => Box::pin(std::future::pending()),
-                },
-                Claim::Lease(lease) => lease,
-            };
-            paid = true;
-            let result = tokio::select! {
-                biased;
-                result = call => result,
-                never = &mut lease => match never {},
-            };
-            if let Ok(reply) = &result {
-                let entry = serde_json::to_vec(reply).ok().map(|json| seal(key, json));
-                self.store.write(&name, entry).await;
-            }
-            lock(&self.flights).remove(&key);
-            match result {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Budget | ErrorKind::Auth | ErrorKind::Quota
-                    ) =>
-                {
-                    Err(error)
-                }
-                result => Ok(result),
-            }
-        });
-        let mut result = outcome.await?.clone();
-        match &mut result {
-            _ if paid => {}
-            Ok(reply) => {
-                (reply.cached, reply.usage, reply.cost) = (true, Usage::default(), Some(0.0))
-            }
-            Err(error) => *error = error.clone().with_usage(Usage::default()).with_cost(0.0),
+        let name = key.to_string();
+        let claim = self.store.read_or_claim(&name, patience).await;
+        if let CacheClaim::Hit(entry) = &claim
+            && let Some(json) = unseal(key, entry)
+            && let Ok(reply) = serde_json::from_slice(json)
+        {
+            return Ok(as_hit(reply));
         }
-        result
+        // The lease is held until the entry is written, so that no other process misses it.
+        let mut lease = match claim {
+            CacheClaim::Lease(lease) => lease,
+            _ => Box::pin(std::future::pending()),
+        };
+        let reply = tokio::select! {
+            biased;
+            result = call => result?,
+            never = &mut lease => match never {},
+        };
+        if let Ok(json) = serde_json::to_vec(&reply) {
+            self.store.write(&name, seal(key, json)).await;
+        }
+        Ok(reply)
     }
 
     pub(super) async fn vector(&self, key: Key) -> Option<Vec<f32>> {
@@ -219,30 +144,17 @@ impl Cache {
 
     pub(super) async fn keep_vector(&self, key: Key, vector: &[f32]) {
         let bytes = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
-        self.store.write(&key.to_string(), Some(seal(key, bytes))).await;
+        self.store.write(&key.to_string(), seal(key, bytes)).await;
     }
 
     /// This cache with `front` asked first.
     pub(crate) fn behind(&self, front: impl CacheStore) -> Self {
-        Self::of(layers::Layers(Box::new(front), Arc::clone(&self.store)))
-    }
-
-    fn join(&self, key: Key) -> Arc<Flight> {
-        let mut flights = lock(&self.flights);
-        flights.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let flight = Arc::new(Flight {
-                key,
-                outcome: OnceCell::new(),
-                flights: Arc::clone(&self.flights),
-            });
-            flights.insert(key, Arc::downgrade(&flight));
-            flight
-        })
+        Self::new(layers::Layers { front, back: Arc::clone(&self.store) })
     }
 
     pub(super) async fn remove(&self, key: Key) {
-        self.store.write(&key.to_string(), None).await;
-        lock(&self.flights).remove(&key);
+        self.store.delete(&key.to_string()).await;
+        self.flights.forget(key);
     }
 }
 
@@ -275,6 +187,14 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
+}
+
+/// A reply that was paid for by another call.
+fn as_hit(mut reply: Reply) -> Reply {
+    reply.cached = true;
+    reply.usage = Usage::default();
+    reply.cost = Some(0.0);
+    reply
 }
 
 fn checksum(key: Key, body: &[u8]) -> [u8; 32] {

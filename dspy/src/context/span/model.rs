@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Kind, Span};
-use crate::context::{Context, Tally};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::lm::{Lm, Message, Part, Reply, Request};
+use crate::record::Spend;
 
 impl Context {
     /// The context that it gives keeps a tally, so that the span can tell of every retry's tokens.
@@ -50,7 +51,7 @@ impl Span {
         self.set("gen_ai.request.model", name);
     }
 
-    pub(in crate::context) fn set_usage(&self, &Tally { usage, cost, .. }: &Tally) {
+    pub(in crate::context) fn set_usage(&self, Spend { usage, cost }: Spend) {
         self.set_count("gen_ai.usage.input_tokens", usage.input_tokens);
         self.set_count("gen_ai.usage.output_tokens", usage.output_tokens);
         let parts = [
@@ -67,7 +68,7 @@ impl Span {
     /// `cx` is the context that came with this span.
     pub(in crate::context) fn end_model(self, cx: &Context, lm: &Lm, result: &Result<Reply>) {
         if self.is_on() {
-            self.set_usage(&cx.take_tally());
+            self.set_usage(cx.take_tally().spend);
         }
         if let Ok(reply) = result {
             self.set("dspy.cached", reply.cached);

@@ -134,7 +134,7 @@ impl<'a> Runner<'a> {
     pub fn spend(&mut self) -> Spend {
         // The names' scope keeps a copy of everything, which nothing reads.
         self.program_cx.take_tally();
-        self.spend = self.spend + Spend::of(&self.cx.take_tally());
+        self.spend += self.cx.take_tally().spend;
         self.spend
     }
 
