@@ -29,7 +29,7 @@ fn tool_panicked() -> Error {
 fn reports_panic(error: &Error) -> bool {
     let mut chain = successors(Some(error as &dyn StdError), |cause| StdError::source(*cause));
     chain.any(|cause| match cause.downcast_ref::<Error>() {
-        Some(own) => own.downcast_ref().is_some_and(JoinError::is_panic),
+        Some(own) => own.is_panic() || own.downcast_ref().is_some_and(JoinError::is_panic),
         None => cause.downcast_ref().is_some_and(JoinError::is_panic),
     })
 }
