@@ -81,6 +81,7 @@ pub mod __private;
 
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
+pub use adapter::{Adapter, JsonAdapter, PromptSpec};
 pub use agent::ReAct;
 #[cfg(feature = "code")]
 pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};

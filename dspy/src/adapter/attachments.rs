@@ -18,7 +18,8 @@ pub(super) fn take_out(
     if !graph.nodes.iter().any(|node| matches!(node.kind, Kind::Media)) {
         return Ok((fields, Vec::new()));
     }
-    let (mut value, mut parts) = (Value::Object(fields), Vec::new());
+    let mut value = Value::Object(fields);
+    let mut parts = Vec::new();
     walk(graph, graph.root, &mut value, &mut parts)?;
     Ok((value.as_object_mut().map(std::mem::take).unwrap_or_default(), parts))
 }
@@ -39,26 +40,26 @@ fn walk(graph: &Graph, id: Id, value: &mut Value, parts: &mut Vec<Part>) -> Resu
             Ok(())
         }
         (Kind::List(list), Value::Array(items)) => {
-            items.iter_mut().try_for_each(|it| walk(graph, list.item, it, parts))
+            items.iter_mut().try_for_each(|inner| walk(graph, list.item, inner, parts))
         }
         (Kind::Tuple(ids), Value::Array(items)) => {
-            ids.iter().zip(items).try_for_each(|(&id, it)| walk(graph, id, it, parts))
+            ids.iter().zip(items).try_for_each(|(&id, inner)| walk(graph, id, inner, parts))
         }
         (Kind::Map(map), Value::Object(entries)) => {
-            entries.values_mut().try_for_each(|it| walk(graph, map.value, it, parts))
+            entries.values_mut().try_for_each(|inner| walk(graph, map.value, inner, parts))
         }
         (Kind::Object(object), Value::Object(entries)) => {
-            entries.iter_mut().try_for_each(|(name, it)| {
+            entries.iter_mut().try_for_each(|(name, inner)| {
                 match (object.names.exact(name), object.others) {
-                    (Some(at), _) => walk(graph, object.fields[at].node, it, parts),
-                    (None, Others::Kept(id)) => walk(graph, id, it, parts),
+                    (Some(index), _) => walk(graph, object.fields[index].node, inner, parts),
+                    (None, Others::Kept(id)) => walk(graph, id, inner, parts),
                     (None, _) => Ok(()),
                 }
             })
         }
         (Kind::Tagged(union), Value::Object(entries)) if entries.contains_key(&union.key) => {
             let index = entries[&union.key].as_str().and_then(|tag| union.tags.names.exact(tag));
-            index.map_or(Ok(()), |at| walk(graph, union.members[at], value, parts))
+            index.map_or(Ok(()), |index| walk(graph, union.members[index], value, parts))
         }
         (Kind::Tagged(_) | Kind::Union(_), _) => {
             let fits = |id: &Id| match (&graph.non_null(*id).kind, &*value) {
@@ -66,7 +67,7 @@ fn walk(graph: &Graph, id: Id, value: &mut Value, parts: &mut Vec<Part>) -> Resu
                     value.get("media_type").is_some() && value.get("source").is_some()
                 }
                 (Kind::Object(object), Value::Object(entries)) => {
-                    entries.keys().all(|it| object.names.exact(it).is_some())
+                    entries.keys().all(|name| object.names.exact(name).is_some())
                 }
                 (Kind::List(_) | Kind::Tuple(_), value) => value.is_array(),
                 (kind, value) => kind.is_container() && value.is_object(),

@@ -8,21 +8,18 @@ pub(super) fn fill(mut template: &str, fields: &Map<String, Value>) -> String {
         let (plain, rest) = template.split_at(at);
         text.push_str(plain);
         let is_escape = rest.starts_with("{{") || rest.starts_with("}}");
-        template =
-            match rest.strip_prefix('{').filter(|_| !is_escape).and_then(|it| it.split_once('}')) {
-                Some((name, after)) => {
-                    match fields.get(name) {
-                        Some(Value::String(value)) => text.push_str(value),
-                        Some(value) => text.push_str(&value.to_string()),
-                        None => {}
-                    }
-                    after
-                }
-                None => {
-                    text.push_str(&rest[..1]);
-                    &rest[1 + usize::from(is_escape)..]
-                }
-            };
+        let placeholder = rest.strip_prefix('{').and_then(|inside| inside.split_once('}'));
+        if let Some((name, after)) = placeholder.filter(|_| !is_escape) {
+            match fields.get(name) {
+                Some(Value::String(value)) => text.push_str(value),
+                Some(value) => text.push_str(&value.to_string()),
+                None => {}
+            }
+            template = after;
+        } else {
+            text.push_str(&rest[..1]);
+            template = if is_escape { &rest[2..] } else { &rest[1..] };
+        }
     }
     text + template
 }

@@ -14,7 +14,7 @@ use crate::adapter::Prompt;
 use crate::agent::ConversationWriter;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Message, Part, Request, Role};
+use crate::lm::{Message, Part, Request, Role};
 use crate::program::{Demo, Example, Module, Predictor};
 use crate::util::files::{io_error, write_atomically};
 
@@ -53,7 +53,7 @@ where
             for at in search.open_parts() {
                 let part = &search.parts[at];
                 let calls = runs.iter().flat_map(|run| run.calls_of(at));
-                let rows = calls.map(|call| row(&worked(part.predictor, cx.lm(), call)?));
+                let rows = calls.map(|call| row(&worked(part.predictor, cx, call)?));
                 files.push((file_name(&part.name, &mut taken), rows.collect::<Result<Vec<_>>>()?));
             }
             let write = |(name, rows): (String, Vec<String>)| {
@@ -65,13 +65,15 @@ where
     }
 }
 
-fn worked(predictor: &Predictor, lm: &Lm, call: &Demo) -> Result<Request> {
+fn worked(predictor: &Predictor, cx: &Context, call: &Demo) -> Result<Request> {
+    let lm = cx.lm();
     let tuning = Arc::new(predictor.tuning().without_demos());
     if let Some(writer) = predictor.attached::<ConversationWriter>() {
         return writer.write(&tuning, lm, call);
     }
     let shape = &predictor.shape;
-    Prompt::new(shape, &tuning, lm.enforcement(&shape.output))?.worked(call)
+    Prompt::new(shape, &tuning, predictor.adapter_in(cx), lm.enforcement(&shape.output))?
+        .worked(call)
 }
 
 /// A predictor's name may hold a map's key, which is any text.

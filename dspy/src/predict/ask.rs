@@ -47,6 +47,9 @@ pub(crate) struct ModelPrompt {
 
 impl ModelPrompt {
     pub fn streaming(&self) -> Streaming {
+        if !self.prompt.expects_json() {
+            return Streaming::Hidden;
+        }
         let reasoning_alias = self.alias.as_ref().map(|alias| Arc::clone(&alias.name));
         Streaming::Fields { reasoning_alias }
     }
@@ -84,11 +87,12 @@ impl Asker {
     fn prompt(&self, cx: &Context, lm: &Lm) -> Result<Arc<ModelPrompt>> {
         let shape = &self.predictor.shape;
         let tuning = self.predictor.tuning_in(cx);
+        let adapter = self.predictor.adapter_in(cx);
         let offered = lm.enforcement(&shape.output);
         let needs_alias = self.adds_reasoning && ReasoningAlias::is_needed_by(lm);
         let is_wanted = |kept: &ModelPrompt| {
             Arc::ptr_eq(&kept.tuning, tuning)
-                && kept.prompt.offered == offered
+                && kept.prompt.is_for(adapter, &offered)
                 && kept.alias.is_some() == needs_alias
         };
         self.prompts.find_or_make(is_wanted, || {
@@ -96,9 +100,9 @@ impl Asker {
             let prompt = match &alias {
                 Some(alias) => {
                     let renamed = Arc::new(alias.rename_in_tuning(tuning));
-                    Prompt::new(&alias.shape, &renamed, offered.clone())?
+                    Prompt::new(&alias.shape, &renamed, adapter, offered.clone())?
                 }
-                None => Prompt::new(shape, tuning, offered.clone())?,
+                None => Prompt::new(shape, tuning, adapter, offered.clone())?,
             };
             Ok(ModelPrompt { prompt, tuning: Arc::clone(tuning), alias })
         })
@@ -150,9 +154,10 @@ impl Asker {
         let null_omits = !matches!(prompt.prompt.enforcement, Enforcement::Prompt { .. });
         let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
         let schema = self.predictor.output_schema();
+        let text = prompt.prompt.read_reply(reply.text())?;
         match &prompt.alias {
-            Some(alias) => alias.decode(schema, mode, reply.text(), judge),
-            None => decode(schema, mode, reply.text(), judge),
+            Some(alias) => alias.decode(schema, mode, &text, judge),
+            None => decode(schema, mode, &text, judge),
         }
     }
 }

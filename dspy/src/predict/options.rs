@@ -43,6 +43,13 @@ macro_rules! predict_options {
             self
         }
 
+        /// Writes prompts and reads replies with this adapter, whichever the context has.
+        #[must_use]
+        pub fn adapter(mut self, adapter: impl $crate::Adapter) -> Self {
+            self.$($predict.)?asker.predictor.set_adapter(adapter);
+            self
+        }
+
         /// Uses this model, whichever the context has.
         #[must_use]
         pub fn lm(mut self, lm: $crate::Lm) -> Self {

@@ -1,5 +1,6 @@
 //! What a user's crate can build on the public traits.
 
+mod adapter;
 pub mod agent;
 mod middleware;
 mod provider;

@@ -65,6 +65,8 @@ impl CodeWriting {
         });
         let shape = asker.reshape(output);
         asker.adds_reasoning = true;
+        // Earlier turns are shown as JSON, so no other format may come from the context.
+        asker.predictor.set_adapter(crate::JsonAdapter);
         asker.predictor.attach(ConversationWriter::new(|_, _, _| {
             let message = "a trace lacks the turns in which code was written, so they cannot be \
                            exported; `freeze` that predictor to leave it out";

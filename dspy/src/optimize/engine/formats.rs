@@ -7,8 +7,8 @@ use super::stock::Candidate;
 use super::task::Part;
 use super::{ORIGINAL, Search};
 use crate::adapter::Prompt;
+use crate::context::Context;
 use crate::error::Result;
-use crate::lm::Lm;
 use crate::program::{DataFormat, Format, SchemaFormat, Tuning};
 
 /// The estimated gain for which the leader is tried in another format.
@@ -23,7 +23,7 @@ const DATA: &[DataFormat] = &[
 
 /// A part's own format and, if they are tried, the others that make a different prompt for `lm`.
 /// Each comes with the length of what it puts in the prompt.
-pub(super) fn distinct(lm: &Lm, part: &Part, tries_others: bool) -> Vec<(Format, usize)> {
+pub(super) fn distinct(cx: &Context, part: &Part, tries_others: bool) -> Vec<(Format, usize)> {
     let (shape, own) = (&part.predictor.shape, part.predictor.tuning());
     let others = SCHEMAS.map(|schema| Format { schema, ..own.format }).into_iter();
     let others = others.chain(DATA.iter().map(|&data| Format { data, ..own.format }));
@@ -32,7 +32,12 @@ pub(super) fn distinct(lm: &Lm, part: &Part, tries_others: bool) -> Vec<(Format,
     {
         let descriptions = own.descriptions.clone();
         let tuning = Arc::new(Tuning { format, descriptions, ..Tuning::default() });
-        let prompt = Prompt::new(shape, &tuning, lm.enforcement(&shape.output));
+        let prompt = Prompt::new(
+            shape,
+            &tuning,
+            part.predictor.adapter_in(cx),
+            cx.lm().enforcement(&shape.output),
+        );
         let look = (prompt.map(|it| it.preamble()).unwrap_or_default(), format.data);
         if !seen.contains(&look) {
             formats.push((format, look.0.len()));

@@ -187,7 +187,7 @@ impl<'a> Search<'a> {
             name: A::NAME,
             races: A::RACES,
             runner: Runner::new(cx, options, task, &parts, plan.effort)?,
-            formats: parts.iter().map(|part| formats::distinct(cx.lm(), part, is_tried)).collect(),
+            formats: parts.iter().map(|part| formats::distinct(cx, part, is_tried)).collect(),
             entries: vec![Entry { candidate, parents: Vec::new(), scores: Vec::new(), calls: 0 }],
             beliefs: surrogate::Beliefs::default(),
             train_queue: Vec::new(),

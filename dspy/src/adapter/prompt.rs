@@ -1,0 +1,321 @@
+//! Puts a request's messages in order.
+//!
+//! What is the same for every call comes first, so that providers can cache it: the system
+//! message, then the demos. The history and the input follow.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::input::invalid;
+use super::nearest::{TfIdf, most_similar};
+use super::{DEFAULT_ADAPTER, PromptSpec, SharedAdapter, attachments, template};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lm::{Message, Part, Request, Role};
+use crate::program::rules::list_failures;
+use crate::program::{Demo, History, Shape, Tuning};
+use crate::record::{Enforcement, Failure};
+use crate::schema::Schema;
+use crate::schema::node::Kind;
+
+/// How much of a rejected reply is shown back to the model.
+const LONGEST_QUOTE: usize = 16_000;
+
+/// The part of a predictor's requests that does not depend on the input.
+pub(crate) struct Prompt {
+    shape: Arc<Shape>,
+    pub tuning: Arc<Tuning>,
+    adapter: SharedAdapter,
+    spec: PromptSpec,
+    /// What becomes of the output schema.
+    pub enforcement: Enforcement,
+    enforced_schema: Option<Schema>,
+    /// The system message, and the demos unless each call chooses its own.
+    prefix: Vec<Message>,
+    /// Empty unless each call chooses its demos.
+    demo_index: TfIdf,
+    /// `None` where an answer is one message, which the adapter writes.
+    write_answer: Option<WriteAnswer>,
+}
+
+/// Follows the input of an earlier turn with how an agent came to its output fields. The flag
+/// tells a demo from a turn of history.
+pub(crate) type WriteAnswer =
+    Box<dyn Fn(&Demo, Map<String, Value>, bool, &mut Vec<Message>) + Send + Sync>;
+
+impl Prompt {
+    /// `offered` is what the model's server would do with the output schema.
+    pub fn new(
+        shape: &Arc<Shape>,
+        tuning: &Arc<Tuning>,
+        adapter: &SharedAdapter,
+        offered: Enforcement,
+    ) -> Result<Self> {
+        let mut prompt = Self::empty(shape, tuning, adapter, offered);
+        if !matches!(prompt.enforcement, Enforcement::Prompt { .. }) {
+            prompt.enforced_schema = adapter.enforced_schema(&prompt.spec);
+            if prompt.enforced_schema.is_none() {
+                let reason = "the predictor's format puts the schema in the prompt".into();
+                prompt.enforcement = Enforcement::Prompt { reason };
+            }
+        }
+        let system = adapter.write_system(&prompt.spec)?;
+        prompt.with_prefix(system)
+    }
+
+    /// The prompt of an agent, whose `guide` says how to reply and which sends its own schemas.
+    pub fn of_agent(
+        shape: &Arc<Shape>,
+        tuning: &Arc<Tuning>,
+        enforcement: Enforcement,
+        guide: String,
+        write_answer: WriteAnswer,
+    ) -> Result<Self> {
+        let mut prompt = Self::empty(shape, tuning, &DEFAULT_ADAPTER, enforcement);
+        prompt.write_answer = Some(write_answer);
+        let mut lines = vec![prompt.spec.instruction.clone()];
+        lines.extend(prompt.spec.input.notes(false));
+        lines.push(guide);
+        prompt.with_prefix(lines.join("\n"))
+    }
+
+    fn empty(
+        shape: &Arc<Shape>,
+        tuning: &Arc<Tuning>,
+        adapter: &SharedAdapter,
+        enforcement: Enforcement,
+    ) -> Self {
+        let spec = PromptSpec {
+            instruction: instruction(shape, tuning),
+            input: described(&shape.input, tuning),
+            output: described(&shape.output, tuning),
+            format: tuning.format,
+            enforcement: enforcement.clone(),
+        };
+        Self {
+            shape: Arc::clone(shape),
+            tuning: Arc::clone(tuning),
+            adapter: adapter.clone(),
+            spec,
+            enforcement,
+            enforced_schema: None,
+            prefix: Vec::new(),
+            demo_index: TfIdf::default(),
+            write_answer: None,
+        }
+    }
+
+    fn with_prefix(self, system: String) -> Result<Self> {
+        let mut prefix = vec![Message::system(system)];
+        if self.tuning.nearest.is_some() {
+            return Ok(Self { prefix, demo_index: TfIdf::new(&self.tuning.demos), ..self });
+        }
+        self.push_demos(&self.tuning.demos, &mut prefix)?;
+        Ok(Self { prefix, ..self })
+    }
+
+    /// Whether it was made with this adapter, for a server that offered this.
+    pub fn is_for(&self, adapter: &SharedAdapter, offered: &Enforcement) -> bool {
+        self.adapter == *adapter && self.spec.enforcement == *offered
+    }
+
+    pub fn expects_json(&self) -> bool {
+        self.adapter.replies_in_json()
+    }
+
+    /// The system message, and the schema where the provider shows it to the model.
+    pub fn preamble(&self) -> String {
+        let shown = self.enforced_schema.iter().filter(|_| self.enforcement == Enforcement::Native);
+        let system = self.prefix.iter().take(1).map(|message| message.text().to_string());
+        system.chain(shown.map(|schema| schema.json_schema().to_string())).collect()
+    }
+
+    /// The request for an input that [`check_input`](super::check_input) has passed.
+    pub fn request<'a>(
+        &self,
+        input: &str,
+        advice: impl Iterator<Item = &'a str>,
+    ) -> Result<Request> {
+        let mut fields: Map<String, Value> = serde_json::from_str(input).map_err(invalid)?;
+        let mut request = Request::default();
+        request.messages.extend_from_slice(&self.prefix);
+        self.push_demos(&self.nearest_demos(&fields)?, &mut request.messages)?;
+        for name in self.history_fields() {
+            let history = fields.shift_remove(name).unwrap_or_default();
+            let history: Option<History> = serde_json::from_value(history).map_err(invalid)?;
+            self.push_history(&history.unwrap_or_default().turns, &mut request.messages)?;
+        }
+        let mut message = self.user_message(fields)?;
+        advice.for_each(|advice| append(&mut message, advice));
+        request.messages.push(message);
+        request.schema.clone_from(&self.enforced_schema);
+        Ok(request)
+    }
+
+    /// The demos that are chosen for this input, if each call chooses its own.
+    fn nearest_demos(&self, fields: &Map<String, Value>) -> Result<Vec<Demo>> {
+        let Some(nearest) = &self.tuning.nearest else { return Ok(Vec::new()) };
+        if nearest.embedder.is_some() {
+            let message =
+                "an embedder chooses this predictor's demos, so only a call can tell its prompt";
+            return Err(Error::unspent(ErrorKind::Unsupported, message));
+        }
+        Ok(most_similar(&self.tuning.demos, &self.demo_index.similarities(fields), nearest.k))
+    }
+
+    /// Tells the next model of an escalation what was wrong. It is not shown the rejected reply,
+    /// which a small model would take for its own and repeat.
+    pub fn warn(request: &mut Request, failures: &[Failure]) {
+        let text = format!("An earlier answer was rejected:\n{}", list_failures(failures));
+        if let Some(message) = request.messages.last_mut() {
+            append(message, text.trim_end());
+        }
+    }
+
+    /// The request for a demo's input, followed by the turns that answer it.
+    pub fn worked(&self, demo: &Demo) -> Result<Request> {
+        let input = Value::from(demo.input.clone()).to_string();
+        let mut request = self.request(&input, std::iter::empty())?;
+        let mut turns = Vec::new();
+        self.push_demos(std::slice::from_ref(demo), &mut turns)?;
+        request.messages.extend(turns.into_iter().skip(1));
+        Ok(request)
+    }
+
+    /// The turns that show a model its rejected reply, and ask again.
+    pub fn feedback(&self, reply: &str, failures: &[Failure]) -> [Message; 2] {
+        [quote(reply), Message::user(self.adapter.write_feedback(&self.spec, failures))]
+    }
+
+    /// A reply as text for the decoder.
+    pub fn read_reply<'a>(&self, reply: &'a str) -> Result<Cow<'a, str>> {
+        self.adapter.read_reply(&self.spec, reply).map_err(|error| match error.failures() {
+            [] => {
+                let found = format!("one that cannot be read: {error}");
+                Error::unfit(vec![Failure::new("a reply in the format that was asked for", found)])
+            }
+            _ => error.with_kind(ErrorKind::Decode),
+        })
+    }
+
+    fn history_fields(&self) -> impl Iterator<Item = &String> {
+        let graph = self.shape.input.graph();
+        let fields = graph.fields().iter();
+        fields
+            .filter(|field| matches!(graph.non_null(field.node).kind, Kind::History))
+            .map(|field| &field.name)
+    }
+
+    /// The input and output fields of an earlier turn that this signature has too.
+    fn known_fields(&self, turn: &Demo) -> Demo {
+        let mut input = own_fields(&self.shape.input, &turn.input);
+        input.retain(|name, _| self.history_fields().all(|history| history != name));
+        Demo { input, output: own_fields(&self.shape.output, &turn.output) }
+    }
+
+    /// A demo with none of this signature's inputs, or none of its outputs, teaches nothing.
+    fn push_demos(&self, demos: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
+        for demo in demos {
+            let Demo { input, output } = self.known_fields(demo);
+            if input.is_empty() || output.is_empty() {
+                continue;
+            }
+            messages.push(self.user_message(input)?);
+            match &self.write_answer {
+                Some(write_answer) => write_answer(demo, output, true, messages),
+                None => messages.push(self.assistant_message(&output)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// A conversation is never shortened, although another signature may have given its answers.
+    fn push_history(&self, turns: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
+        for turn in turns {
+            let Demo { input, output } = self.known_fields(turn);
+            if input.is_empty() && !turn.input.is_empty() {
+                let names = self.shape.input.graph().field_names();
+                return Err(invalid(format_args!(
+                    "a turn of the history has none of this signature's inputs ({names})"
+                )));
+            }
+            let fits_signature = !input.is_empty() && !output.is_empty();
+            messages.push(self.user_message(input)?);
+            match &self.write_answer {
+                Some(write_answer) if fits_signature => write_answer(turn, output, false, messages),
+                None if fits_signature => messages.push(self.assistant_message(&output)?),
+                _ if turn.output.is_empty() => {}
+                _ => messages.push(self.assistant_message(&turn.output)?),
+            }
+        }
+        Ok(())
+    }
+
+    fn user_message(&self, fields: Map<String, Value>) -> Result<Message> {
+        let (fields, attachments) = attachments::take_out(self.shape.input.graph(), fields)?;
+        let text = match self.shape.template {
+            Some(template) => template::fill(template, &fields),
+            // Providers refuse an empty message.
+            None if fields.is_empty() => "Go ahead.".into(),
+            None => self.adapter.write_input(&self.spec, &fields)?,
+        };
+        Ok(Message::new(Role::User, attachments.into_iter().chain([Part::Text(text)])))
+    }
+
+    fn assistant_message(&self, fields: &Map<String, Value>) -> Result<Message> {
+        self.adapter.write_output(&self.spec, fields).map(Message::assistant)
+    }
+}
+
+/// A rejected reply as the model's own turn.
+pub(crate) fn quote(reply: &str) -> Message {
+    Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)])
+}
+
+fn append(message: &mut Message, note: &str) {
+    match message.parts.last_mut() {
+        Some(Part::Text(text)) => text.extend(["\n\n", note]),
+        _ => message.parts.push(Part::Text(note.into())),
+    }
+}
+
+/// The entries that are fields of the schema, in its order.
+fn own_fields(schema: &Schema, entries: &Map<String, Value>) -> Map<String, Value> {
+    if !schema.graph().has_only_named_fields() {
+        return entries.clone();
+    }
+    let fields = schema.graph().fields().iter();
+    fields
+        .filter_map(|field| Some((field.name.clone(), entries.get(&field.name)?.clone())))
+        .collect()
+}
+
+fn instruction(shape: &Shape, tuning: &Tuning) -> String {
+    if !tuning.instruction.trim().is_empty() {
+        return tuning.instruction.clone();
+    }
+    match (shape.input.graph().field_names(), shape.output.graph().field_names()) {
+        (_, outputs) if outputs.is_empty() => "Answer the request.".into(),
+        (inputs, outputs) if inputs.is_empty() => format!("Give the {outputs}."),
+        (inputs, outputs) => format!("From the {inputs}, give the {outputs}."),
+    }
+}
+
+/// The schema with the descriptions that the tuning replaces.
+pub(crate) fn described(schema: &Schema, tuning: &Tuning) -> Schema {
+    if tuning.descriptions.is_empty() {
+        return schema.clone();
+    }
+    schema.edited(|json| {
+        for (name, description) in &tuning.descriptions {
+            match json.get_mut("properties").and_then(|fields| fields.get_mut(name)) {
+                Some(field @ Value::Object(_)) => field["description"] = description[..].into(),
+                Some(field) => {
+                    *field = serde_json::json!({ "allOf": [field], "description": description })
+                }
+                None => {}
+            }
+        }
+    })
+}
