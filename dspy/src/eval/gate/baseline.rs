@@ -34,11 +34,11 @@ pub(super) struct Case {
     pub output: Value,
     /// What only the run at hand knows.
     #[serde(skip)]
-    pub live: Live,
+    pub details: RunDetails,
 }
 
 #[derive(Default)]
-pub(super) struct Live {
+pub(super) struct RunDetails {
     pub input: Value,
     pub remarks: String,
     pub has_output: bool,
@@ -59,7 +59,11 @@ impl Baseline {
                 input_hash: hash(&input),
                 expected: sorted(values.expected),
                 output: sorted(values.output.unwrap_or_default()),
-                live: Live { input, remarks: row.remarks(), has_output: row.output.is_some() },
+                details: RunDetails {
+                    input,
+                    remarks: row.remarks(),
+                    has_output: row.output.is_some(),
+                },
             };
             Ok((name, case))
         });
@@ -85,7 +89,8 @@ impl Baseline {
 
     /// The cases that pass here and not in `before`.
     pub fn passing_beyond(&self, before: &Self) -> Vec<String> {
-        let passes = |it: &Self, name| it.cases.get(name).is_some_and(|case| case.passed);
+        let passes =
+            |baseline: &Self, name| baseline.cases.get(name).is_some_and(|case| case.passed);
         self.cases
             .keys()
             .filter(|name| passes(self, *name) && !passes(before, *name))
@@ -114,7 +119,8 @@ pub(super) fn case_names<I: Serialize, L>(
     given: &[Option<String>],
     examples: &[Example<I, L>],
 ) -> Result<Vec<String>> {
-    let (mut repeats, mut seen) = (HashMap::<_, usize>::new(), HashSet::new());
+    let mut repeats = HashMap::<_, usize>::new();
+    let mut seen = HashSet::new();
     let names = given.iter().zip(examples).map(|(given, example)| {
         let input = sorted(json(&example.input)?);
         let name = given.clone().unwrap_or_else(|| {

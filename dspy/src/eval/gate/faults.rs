@@ -110,13 +110,13 @@ fn change(old: &Case, new: &Case) -> Option<&'static str> {
 
 fn describe(name: &str, what: &str, old: Option<&Case>, new: Option<&Case>) -> String {
     let mut lines = Vec::new();
-    if let Some(Case { expected, output, live, .. }) = new {
-        lines.extend([("input", live.input.to_string()), ("expected", expected.to_string())]);
+    if let Some(Case { expected, output, details, .. }) = new {
+        lines.extend([("input", details.input.to_string()), ("expected", expected.to_string())]);
         lines.push((
             "actual",
-            if live.has_output { output.to_string() } else { "no output".into() },
+            if details.has_output { output.to_string() } else { "no output".into() },
         ));
-        lines.extend((!live.remarks.is_empty()).then(|| ("remarks", live.remarks.clone())));
+        lines.extend((!details.remarks.is_empty()).then(|| ("remarks", details.remarks.clone())));
     }
     if let Some(old) = old {
         let is_relabelled = new.is_none_or(|new| new.expected != old.expected);
