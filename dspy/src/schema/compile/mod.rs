@@ -49,6 +49,7 @@ pub(super) fn compile(
         origin,
         nodes: vec![Kind::Any.into()],
         references: HashMap::from([(json!({ "$ref": "#" }).to_string(), ROOT)]),
+        patterns: HashMap::new(),
         untyped: HashSet::new(),
         faults: Vec::new(),
         depth: 0,
@@ -99,6 +100,8 @@ struct Compiler<'a> {
     origin: Origin,
     nodes: Vec<Node>,
     references: HashMap<String, Id>,
+    /// Keywords beside a union are compiled once for each member, and a pattern is slow to compile.
+    patterns: HashMap<String, Option<Pattern>>,
     /// The nodes whose type is not stated, but taken from their other keywords.
     untyped: HashSet<Id>,
     faults: Vec<SchemaFault>,
@@ -264,7 +267,10 @@ impl Compiler<'_> {
         };
         let mut patterns = Vec::new();
         for source in keywords.get("pattern").map(listed).unwrap_or_default() {
-            match source.as_str().and_then(compile) {
+            let pattern = source.as_str().and_then(|source| {
+                self.patterns.entry(source.to_owned()).or_insert_with(|| compile(source)).clone()
+            });
+            match pattern {
                 Some(pattern) => patterns.push(pattern),
                 None => self.note(id, Unmodelled::Schema(json!({ "pattern": source }))),
             }
