@@ -3,6 +3,7 @@
 #[cfg(feature = "code")]
 mod code;
 mod export;
+mod feedback;
 mod module;
 mod react;
 mod run;

@@ -38,6 +38,7 @@ struct Advise {
     #[input]
     target: Option<f64>,
     #[output(min_len = 1, max_len = 8)]
+    #[schemars(extend("x-enforce-length" = true))]
     advice: Vec<Advice>,
 }
 

@@ -123,3 +123,12 @@ fn attachments_and_history_reach_the_model() {
         assert!(!text.contains("This example"), "{text}");
     }
 }
+
+#[tokio::test]
+async fn a_rejected_value_comes_with_a_warning_against_inventing_one() {
+    let bad_call = ("check_stock", json!({"item": ["mug", "plate"]}));
+    let bad_answer = ("submit", json!({"answer": ["12", "30"]}));
+    let (script, cx) = Style::Native.play(&[&[bad_call], &[bad_answer], &[submit("12")]]);
+    agent().call(&cx, question()).await.unwrap();
+    assert_eq!(shown(&script.requests()[2]).matches("never change a fact to fit").count(), 2);
+}

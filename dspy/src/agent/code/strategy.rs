@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::sandbox::AnySession;
 use super::{CODE, CodeStyle, CodeWriting, Execution, Host, guide};
+use crate::agent::feedback::rejection_reasons;
 use crate::agent::module::AgentSettings;
 use crate::agent::state::Position;
 use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
@@ -17,7 +18,6 @@ use crate::lm::{Lm, Message, Part, Reply, Request};
 use crate::predict::REASONING;
 use crate::predict::ask::ModelPrompt;
 use crate::predict::attempt::{PredictorCall, Verdict};
-use crate::program::rules::list_failures;
 use crate::record::Step;
 use crate::schema::deserialize;
 use crate::schema::read::unfenced;
@@ -256,7 +256,7 @@ impl CodeWriting {
             Verdict::Continued if printed.trim().is_empty() => "The code printed nothing.".into(),
             Verdict::Continued => String::new(),
             Verdict::Rejected(error) | Verdict::MissedSuggestion(error) => {
-                format!("The answer was rejected:\n{}{retry}", list_failures(error.failures()))
+                format!("The answer was rejected:\n{}{retry}", rejection_reasons(error))
             }
             Verdict::ActionFailed(error) | Verdict::NoAction(error) => {
                 format!("Error: {error}\n{retry}")

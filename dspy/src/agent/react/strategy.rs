@@ -5,6 +5,7 @@ use futures_util::{StreamExt, stream};
 use super::demo::{self, DemoStep};
 use super::protocol::Protocol;
 use super::turn::{CallStyle, Observation, Turn};
+use crate::agent::feedback::{KEEP_FACTS, has_wrong_value, rejection_reasons};
 use crate::agent::module::{AgentSettings, SUBMIT};
 use crate::agent::state::Position;
 use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
@@ -13,7 +14,6 @@ use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
 use crate::predict::Recent;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
 use crate::predict::policy::mentions_any;
-use crate::program::rules::list_failures;
 use crate::schema::Schema;
 use crate::tool::ToolOutcome;
 
@@ -144,9 +144,7 @@ impl Strategy for ToolCalling {
     ) -> Result<()> {
         let reasons = match verdict {
             Verdict::Continued => return self.run_calls(scope, turn).await,
-            Verdict::Rejected(error) | Verdict::MissedSuggestion(error) => {
-                list_failures(error.failures())
-            }
+            Verdict::Rejected(error) | Verdict::MissedSuggestion(error) => rejection_reasons(error),
             Verdict::ActionFailed(error) => format!("- {error}\n"),
             _ => return Ok(()),
         };
@@ -200,11 +198,15 @@ impl ToolCalling {
             };
             fatal = fatal.or_else(|| outcome.fatal().cloned());
             let ToolOutcome { step, result } = outcome;
-            let text = step.observation.clone();
+            let mut text = step.observation.clone();
+            let malformed = result.err().filter(|error| error.kind() == ErrorKind::Input);
+            if malformed.as_ref().is_some_and(has_wrong_value) {
+                text.extend(["\n", KEEP_FACTS]);
+            }
             observations.push(Observation { text, is_error: step.is_error });
             cx.record_step(scope.call.name, step.clone());
             // A demo should not teach a call that was malformed.
-            if !result.is_err_and(|error| error.kind() == ErrorKind::Input) {
+            if malformed.is_none() {
                 scope.memory.demo_steps.push(DemoStep::new(scope.position.number, step));
             }
         }

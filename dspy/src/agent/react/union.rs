@@ -54,7 +54,11 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
         required.insert(0, TYPE_KEY.into());
         member["properties"] = properties.into();
         member["required"] = required.into();
-        member["description"] = tool.description[..].into();
+        // The schema's own description may state rules that no keyword of it can.
+        member["description"] = match member["description"].as_str() {
+            Some(own) if own != tool.description => format!("{}\n{own}", tool.description).into(),
+            _ => tool.description[..].into(),
+        };
         members.push(member);
     }
     Schema::from_json(json!({

@@ -103,7 +103,7 @@ impl McpClient {
             let listed = service.list_all_tools_with_max_pages(MAX_PAGES).await;
             let connection = Arc::new(Connection { service, _process: process });
             let listed = listed.map_err(not_a_server)?.items.into_iter();
-            Ok(Self { tools: listed.map(|it| remote(&connection, it)).collect() })
+            Ok(Self { tools: listed.map(|tool| remote(&connection, tool)).collect() })
         };
         tokio::time::timeout(STARTUP_TIME, opening).await.unwrap_or_else(|_| {
             let message = format!("the MCP server did not list its tools within {STARTUP_TIME:?}");
@@ -141,7 +141,7 @@ impl Connection {
         });
         let response = answered.await.and_then(|response| response);
         match response.unwrap_or(Err(ServiceError::TransportClosed)).map_err(failed)? {
-            ServerResult::CallToolResult(it) => result::read(it),
+            ServerResult::CallToolResult(returned) => result::read(returned),
             _ => Err(failed(ServiceError::UnexpectedResponse)),
         }
     }
@@ -151,9 +151,11 @@ fn remote(connection: &Arc<Connection>, listed: rmcp::model::Tool) -> Tool {
     let json = Value::Object(Arc::unwrap_or_clone(listed.input_schema));
     let parameters = Schema::of_remote_tool(json);
     let description = listed.description.map(String::from).or(listed.title).unwrap_or_default();
-    let (connection, name) = (Arc::clone(connection), listed.name.into_owned());
+    let connection = Arc::clone(connection);
+    let name = listed.name.into_owned();
     Tool::from_schema(portable(&name), description, parameters, move |_, arguments| {
-        let (connection, name) = (Arc::clone(&connection), name.clone());
+        let connection = Arc::clone(&connection);
+        let name = name.clone();
         async move { connection.call(name, arguments).await }
     })
 }

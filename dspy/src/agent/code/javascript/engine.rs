@@ -8,14 +8,14 @@ use rquickjs::context::EvalOptions;
 use rquickjs::{Context, Ctx, Exception, Function, Object, Persistent, Promise};
 
 use super::JavaScript;
-use super::leash::Leash;
+use super::limits::StopSignal;
 use crate::util::sync::lock;
 
 pub(super) struct Setup {
     pub limits: JavaScript,
     pub variables: String,
     pub functions: Vec<String>,
-    pub leash: Leash,
+    pub stop_signal: StopSignal,
     pub printed: Arc<Mutex<Printed>>,
     pub orders: Receiver<Result<String, String>>,
     pub reports: Sender<Report>,
@@ -65,22 +65,25 @@ pub(super) fn serve(setup: Setup) {
 
 fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
     let mut prelude = None;
-    let context = setup.leash.engine(setup.limits.max_memory_bytes, |context: &Context| {
-        prelude =
-            Some(context.with(|js| load_prelude(&js, setup).map(|it| Persistent::save(&js, it)))?);
-        Ok(())
-    })?;
+    let context =
+        setup.stop_signal.engine(setup.limits.max_memory_bytes, |context: &Context| {
+            prelude =
+                Some(context.with(|js| {
+                    load_prelude(&js, setup).map(|object| Persistent::save(&js, object))
+                })?);
+            Ok(())
+        })?;
     context.with(|js| {
         let prelude = prelude.ok_or(rquickjs::Error::Unknown)?.restore(&js)?;
         let define: Function = prelude.get("define")?;
         define.call::<_, ()>((&setup.variables[..], setup.functions.clone()))?;
-        if setup.leash.stop().is_some() {
+        if setup.stop_signal.reason().is_some() {
             return Err(rquickjs::Error::Allocation);
         }
         let run: Function = prelude.get("run")?;
         while let Ok(Ok(code)) = setup.orders.recv() {
             setup.reports.send(Report::Began).ok();
-            let error = settle(&js, &run, &code, &setup.leash);
+            let error = settle(&js, &run, &code, &setup.stop_signal);
             setup.reports.send(Report::Ended(error)).ok();
         }
         Ok(())
@@ -88,7 +91,9 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
 }
 
 fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Object<'js>> {
-    let (printer, caller, leash) = (Rc::clone(setup), Rc::clone(setup), setup.leash.clone());
+    let printer = Rc::clone(setup);
+    let caller = Rc::clone(setup);
+    let stop_signal = setup.stop_signal.clone();
     let write =
         move |text: String| lock(&printer.printed).push(&text, printer.limits.max_printed_bytes);
     let call = move |js: Ctx<'js>, function: String, arguments: String| {
@@ -102,18 +107,25 @@ fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Objec
     prelude.call((
         Function::new(js.clone(), write)?,
         Function::new(js.clone(), call)?,
-        Function::new(js.clone(), move || leash.stop().is_some())?,
+        Function::new(js.clone(), move || stop_signal.reason().is_some())?,
         setup.limits.max_memory_bytes as f64,
         setup.limits.max_printed_bytes as f64,
     ))
 }
 
 /// Runs the code and all that it leaves to be done later, and gives its error if it has one.
-fn settle<'js>(js: &Ctx<'js>, run: &Function<'js>, code: &str, leash: &Leash) -> Option<String> {
+fn settle<'js>(
+    js: &Ctx<'js>,
+    run: &Function<'js>,
+    code: &str,
+    stop_signal: &StopSignal,
+) -> Option<String> {
     let ending = run.call::<_, Promise>((code,));
     // Waiting for a promise that nothing resolves runs every job there is.
     if let Ok((never, ..)) = Promise::new(js) {
-        while leash.stop().is_none() && never.finish::<()>().is_err_and(|it| it.is_exception()) {
+        while stop_signal.reason().is_none()
+            && never.finish::<()>().is_err_and(|error| error.is_exception())
+        {
             js.catch();
         }
     }

@@ -1,7 +1,7 @@
 //! The embedded sandbox: QuickJS on a thread of its own.
 
 mod engine;
-mod leash;
+mod limits;
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use self::engine::{Printed, Report, Setup};
-use self::leash::{Leash, Stop};
+use self::limits::{StopReason, StopSignal};
 use super::{Execution, Host, Sandbox};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::options::check_nonzero;
@@ -80,12 +80,13 @@ impl JavaScript {
         check_nonzero("max_printed_bytes", self.max_printed_bytes)?;
         let (orders, orders_in) = mpsc::channel();
         let (reports_out, reports) = mpsc::channel();
-        let (leash, printed) = (Leash::default(), Arc::default());
+        let stop_signal = StopSignal::default();
+        let printed = Arc::default();
         let setup = Setup {
             limits: *self,
             variables: host.variables().into(),
             functions: host.functions().map(str::to_owned).collect(),
-            leash: leash.clone(),
+            stop_signal: stop_signal.clone(),
             printed: Arc::clone(&printed),
             orders: orders_in,
             reports: reports_out,
@@ -93,7 +94,7 @@ impl JavaScript {
         // The engine checks its depth only between frames, so the thread has room to spare.
         let thread = std::thread::Builder::new().stack_size(MAX_STACK_BYTES + (2 << 20));
         thread.name("dspy-sandbox".into()).spawn(|| engine::serve(setup))?;
-        Ok(Session { orders, reports: Arc::new(Mutex::new(reports)), leash, printed })
+        Ok(Session { orders, reports: Arc::new(Mutex::new(reports)), stop_signal, printed })
     }
 
     /// Serves the code's calls until it ends, and gives its error if it has one.
@@ -101,7 +102,8 @@ impl JavaScript {
         let mut time_left = STARTUP_TIME;
         loop {
             // A blocking wait keeps to the real clock even where a test has paused Tokio's.
-            let (reports, started) = (Arc::clone(&session.reports), Instant::now());
+            let reports = Arc::clone(&session.reports);
+            let started = Instant::now();
             let wait = tokio::task::spawn_blocking(move || lock(&reports).recv_timeout(time_left));
             let report = wait.await.map_err(Error::other)?;
             time_left = time_left.saturating_sub(started.elapsed());
@@ -112,10 +114,12 @@ impl JavaScript {
                     session.orders.send(host.call(&function, &arguments).await).ok();
                 }
                 Ok(Report::Call { .. }) | Err(RecvTimeoutError::Timeout) => {
-                    session.leash.pull(Stop::Time);
+                    session.stop_signal.raise(StopReason::Time);
                     return Ok(None);
                 }
-                Ok(Report::Broken(_)) if session.leash.stop() == Some(Stop::Memory) => {
+                Ok(Report::Broken(_))
+                    if session.stop_signal.reason() == Some(StopReason::Memory) =>
+                {
                     let message = format!(
                         "the engine and the inputs need more than the sandbox's {} bytes; raise `max_memory_bytes`",
                         self.max_memory_bytes
@@ -145,7 +149,7 @@ pub struct Session {
     /// The code to run or, during a call, its result.
     orders: Sender<Result<String, String>>,
     reports: Arc<Mutex<Receiver<Report>>>,
-    leash: Leash,
+    stop_signal: StopSignal,
     printed: Arc<Mutex<Printed>>,
 }
 
@@ -157,7 +161,7 @@ impl std::fmt::Debug for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.leash.pull(Stop::Time);
+        self.stop_signal.raise(StopReason::Time);
     }
 }
 
@@ -185,9 +189,9 @@ impl Sandbox for JavaScript {
         session.orders.send(Ok(code.into())).ok();
         let error = self.attend(&session, host).await?;
         let output = lock(&session.printed).take();
-        let limit = match session.leash.stop() {
-            Some(Stop::Time) => format!("time limit of {:?}", self.timeout),
-            Some(Stop::Memory) => format!("memory limit of {} bytes", self.max_memory_bytes),
+        let limit = match session.stop_signal.reason() {
+            Some(StopReason::Time) => format!("time limit of {:?}", self.timeout),
+            Some(StopReason::Memory) => format!("memory limit of {} bytes", self.max_memory_bytes),
             None => {
                 *slot = Some(session);
                 return Ok(Execution { output, error });

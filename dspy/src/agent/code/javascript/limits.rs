@@ -32,21 +32,21 @@ const FINISHING_ROOM: usize = 8 << 20;
 const UNWINDING_ROOM: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     Time,
     Memory,
 }
 
 /// The first reason to stop, shared by an engine and its caller. There is no going on after one.
 #[derive(Clone, Default)]
-pub(super) struct Leash(Arc<OnceLock<Stop>>);
+pub(super) struct StopSignal(Arc<OnceLock<StopReason>>);
 
-impl Leash {
-    pub fn pull(&self, stop: Stop) {
+impl StopSignal {
+    pub fn raise(&self, stop: StopReason) {
         self.0.get_or_init(|| stop);
     }
 
-    pub fn stop(&self) -> Option<Stop> {
+    pub fn reason(&self) -> Option<StopReason> {
         self.0.get().copied()
     }
 
@@ -66,15 +66,17 @@ impl Leash {
         // The compiler's buffers grow by half.
         let ceiling = max_memory_bytes.saturating_add(FINISHING_ROOM.max(max_memory_bytes / 2));
         limits.get_or_init(|| Limits {
-            leash: self.clone(),
+            stop_signal: self.clone(),
             runtime: context.get_runtime_ptr(),
             max_memory_bytes,
             ceiling: ceiling.min(isize::MAX as usize / 2).into(),
         });
         runtime.set_interrupt_handler(Some(Box::new(move || {
-            let stopped = limits.get().filter(|it| it.halt_if_pulled());
+            let stopped = limits.get().filter(|limits| limits.halt_if_stopped());
             stopped
-                .inspect(|it| it.ceiling.update(|bytes| bytes.saturating_add(UNWINDING_ROOM)))
+                .inspect(|limits| {
+                    limits.ceiling.update(|bytes| bytes.saturating_add(UNWINDING_ROOM))
+                })
                 .is_some()
         })));
         Ok(context)
@@ -83,7 +85,7 @@ impl Leash {
 
 /// Used only in calls that the engine makes: to its allocator and its interrupt handler.
 struct Limits {
-    leash: Leash,
+    stop_signal: StopSignal,
     runtime: *mut qjs::JSRuntime,
     max_memory_bytes: usize,
     /// What the engine may hold while it stops.
@@ -92,21 +94,21 @@ struct Limits {
 
 impl Limits {
     /// With no stack, no function can be called, not even `new Promise`, which swallows an interrupt.
-    fn halt_if_pulled(&self) -> bool {
-        let is_pulled = self.leash.stop().is_some();
-        if is_pulled {
+    fn halt_if_stopped(&self) -> bool {
+        let is_stopped = self.stop_signal.reason().is_some();
+        if is_stopped {
             // SAFETY: the runtime is alive and on this thread, for it is asking for memory or for
             // an interrupt. This only stores two numbers in it.
             unsafe { qjs::JS_SetMaxStackSize(self.runtime, 1) };
         }
-        is_pulled
+        is_stopped
     }
 
     fn allow(&self, total: usize, is_large_and_new: bool) -> bool {
         if total > self.max_memory_bytes {
-            self.leash.pull(Stop::Memory);
+            self.stop_signal.raise(StopReason::Memory);
         }
-        !(self.halt_if_pulled() && is_large_and_new) && total <= self.ceiling.get()
+        !(self.halt_if_stopped() && is_large_and_new) && total <= self.ceiling.get()
     }
 }
 
