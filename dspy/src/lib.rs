@@ -101,7 +101,8 @@ pub use lm::{
 };
 pub use macros::{Parameters, sig, signature, tool, toolset};
 pub use optimize::{
-    Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
+    Algorithm, Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, Optimizer,
+    RandomSearch, Simba,
 };
 pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
 pub use program::{

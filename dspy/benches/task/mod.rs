@@ -31,8 +31,9 @@ impl Module for TwoSteps {
 }
 
 pub fn examples(numbers: Range<u32>) -> Vec<Ex> {
-    let example =
-        |it| Example::new(QaInput::new(format!("Q{it}?")), QaOutput { answer: format!("A{it}") });
+    let example = |number| {
+        Example::new(QaInput::new(format!("Q{number}?")), QaOutput { answer: format!("A{number}") })
+    };
     numbers.map(example).collect()
 }
 

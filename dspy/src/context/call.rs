@@ -109,7 +109,7 @@ impl Context {
         self.count_cache_key(key);
         let caller = Caller { lm, is_metered: self.is_metered(), is_streaming: sink.is_some() };
         // These are boxed, so that a call with no cache carries none of them.
-        let call = self.send_paid(&model_request).boxed();
+        let call = self.unless_known_to_fail(key, self.send_paid(&model_request)).boxed();
         let reply = cache.get_or_call(key, caller, call).boxed().await?;
         if let Some(sink) = sink.filter(|_| reply.cached) {
             reply.show_whole(sink);

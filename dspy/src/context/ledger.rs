@@ -90,6 +90,10 @@ impl Ledger {
         }
     }
 
+    pub fn mark_fallen_short(&self) {
+        lock(&self.account).fell_short = true;
+    }
+
     pub fn has_fallen_short(&self) -> bool {
         let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         is_late || lock(&self.account).fell_short

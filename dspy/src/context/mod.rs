@@ -6,6 +6,8 @@ mod call;
 mod call_log;
 mod chat;
 mod embed;
+mod failures;
+mod hold_back;
 mod ledger;
 mod outage;
 mod own_task;
@@ -25,6 +27,8 @@ pub use budget::{Budget, Remaining};
 pub use cache::{Cache, CacheClaim, CacheStore};
 pub use call_log::CallLog;
 pub use chat::ChatUpdate;
+pub(crate) use failures::{FailureStore, MemoryFailureStore};
+pub(crate) use hold_back::BudgetWatch;
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
@@ -72,11 +76,12 @@ pub(crate) struct Env {
     subscribers: Vec<Subscriber>,
     labels: span::Labels,
     sample: u32,
-    /// What the next sample number is multiplied by, so that nested ones never add up alike.
-    sample_stride: u32,
 }
 
 struct ForcedLm(Lm);
+
+/// A large odd number, which keeps the samples under one sample far from those under another.
+const NESTED_SAMPLE_FACTOR: u32 = 0x9E37_79B1;
 
 impl Context {
     /// A context with this model, and no budget, cache or subscriber.
@@ -88,7 +93,6 @@ impl Context {
             subscribers: Vec::new(),
             labels: span::Labels::default(),
             sample: 0,
-            sample_stride: 1,
         };
         Self {
             env: Arc::new(env),
@@ -148,29 +152,16 @@ impl Context {
             .fold(Remaining::default(), Remaining::least)
     }
 
-    /// Asks for the `number`th different answer to each request. Zero changes nothing.
+    /// Asks for the `number`th different answer to each request. Zero is the usual answer.
     ///
     /// Each number has its own cache entries and its own seed. A temperature that is set below
-    /// 0.7 is raised to 1, or every sample would be the same.
+    /// 0.7 is raised to 1, or every sample would be the same. Under a sample other than zero,
+    /// every number gives a further different answer, so that nested samples never coincide.
     #[must_use]
     pub fn with_sample(&self, number: u32) -> Self {
         self.derive(|env| {
-            env.sample = env.sample.wrapping_add(number.wrapping_mul(env.sample_stride));
-            env.sample_stride = env.sample_stride.wrapping_mul(0x9E37_79B1);
+            env.sample = env.sample.wrapping_mul(NESTED_SAMPLE_FACTOR).wrapping_add(number);
         })
-    }
-
-    /// A context that leaves `share` of what each budget has unspent, and `calls` of its calls but
-    /// no more than half, for what comes after it.
-    pub(crate) fn holding_back(&self, share: f64, calls: u64) -> Self {
-        let unspent = self.env.ledgers.iter().map(|ledger| ledger.unspent());
-        let Some(left) = unspent.reduce(Remaining::least) else { return self.clone() };
-        self.with_budget(Budget(Remaining {
-            tokens: left.tokens.map(|tokens| tokens - (tokens as f64 * share) as u64),
-            usd: left.usd.map(|usd| usd * (1.0 - share)),
-            calls: left.calls.map(|left| left - calls.min(left / 2)),
-            time: left.time.map(|time| time - time.mul_f64(share)),
-        }))
     }
 
     pub(crate) fn remaining_innermost(&self) -> Remaining {

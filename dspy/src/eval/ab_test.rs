@@ -20,7 +20,8 @@ const ROWS_NAMED: usize = 10;
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
 /// # let cx = dspy::testing::Scripted::always(r#"{"answer": "Oslo"}"#).context();
 /// # let test = [Example::new(QaInput::new("Capital of Norway?"), QaOutput { answer: "Oslo".into() })];
-/// let (current, candidate) = (Predict::<Qa>::new(), Predict::<Qa>::new().instruction("Be brief."));
+/// let current = Predict::<Qa>::new();
+/// let candidate = Predict::<Qa>::new().instruction("Be brief.");
 /// let evaluate = Evaluate::new(|ex: &ExampleOf<Qa>, out: &QaOutput| ex.expected == *out);
 /// let ab = evaluate.compare(&cx, &current, &candidate, &test).await?;
 /// assert!(ab.safe_to_switch() && !ab.is_better());
@@ -53,7 +54,7 @@ where
     ) -> BoxFuture<'a, Result<AbTest<I, L, O>>> {
         Box::pin(async move {
             let mut finished = vec![self.run(cx, current, examples).await?];
-            let candidate = self.run_apart(cx, candidate, cx, examples, &mut finished).await?;
+            let candidate = self.run_with_judge(cx, candidate, cx, examples, &mut finished).await?;
             Ok(AbTest::of(finished.remove(0), candidate))
         })
     }
@@ -69,11 +70,11 @@ impl<I, L, O> AbTest<I, L, O> {
     where
         Example<I, L>: PartialEq,
     {
-        let [ours, theirs] =
-            [&current, &candidate].map(|it| it.rows.iter().map(|row| &row.example));
+        let current_examples = current.rows.iter().map(|row| &row.example);
+        let candidate_examples = candidate.rows.iter().map(|row| &row.example);
         let fault = if current.summary.stopped.is_some() || candidate.summary.stopped.is_some() {
             "an incomplete report cannot be compared"
-        } else if ours.ne(theirs) {
+        } else if current_examples.ne(candidate_examples) {
             "the two reports are not of the same examples in the same order"
         } else {
             return Ok(Self::of(current, candidate));
@@ -120,12 +121,14 @@ impl<I, L, O> AbTest<I, L, O> {
 
     /// The candidate's rows that score lower than before, or no longer pass.
     pub fn regressions(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        answered(&self.current, &self.candidate).filter(|it| fell(it.0, it.1)).map(|it| it.1)
+        let pairs = answered(&self.current, &self.candidate);
+        pairs.filter_map(|(before, after)| is_worse_than(after, before).then_some(after))
     }
 
     /// The candidate's rows that score higher than before, or now pass.
     pub fn improvements(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        answered(&self.current, &self.candidate).filter(|it| fell(it.1, it.0)).map(|it| it.1)
+        let pairs = answered(&self.current, &self.candidate);
+        pairs.filter_map(|(before, after)| is_worse_than(before, after).then_some(after))
     }
 
     /// Whether no example got worse. Both programs must have got a reply on every example, and the
@@ -150,7 +153,7 @@ impl<I, L, O> AbTest<I, L, O> {
     }
 }
 
-/// The rows that both programs got a reply on. The others tell only of the server.
+/// The rows that both programs got a reply on. The others say nothing about the programs.
 fn answered<'a, I, L, O>(
     current: &'a Report<I, L, O>,
     candidate: &'a Report<I, L, O>,
@@ -159,9 +162,9 @@ fn answered<'a, I, L, O>(
     pairs.filter(|(before, after)| !before.is_unanswered() && !after.is_unanswered())
 }
 
-fn fell(before: &Outcome, after: &Outcome) -> bool {
-    after.score.value() < before.score.value() - ROUNDING
-        || before.score.passed() && !after.score.passed()
+fn is_worse_than(outcome: &Outcome, other: &Outcome) -> bool {
+    let scores_lower = outcome.score.value() < other.score.value() - ROUNDING;
+    scores_lower || (other.score.passed() && !outcome.score.passed())
 }
 
 impl<I, L, O> fmt::Display for AbTest<I, L, O> {

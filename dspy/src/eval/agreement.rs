@@ -3,13 +3,13 @@ use std::fmt;
 use futures_util::future::BoxFuture;
 
 use super::outcome::score_aside;
+use super::runner::Fallible;
 use super::stats::interval;
-use super::stop::Brake;
 use super::text::table;
 use super::{Evaluate, Interval, Spend};
 use crate::context::Context;
-use crate::error::Result;
-use crate::program::{Example, InOrder};
+use crate::error::{Error, Result};
+use crate::program::Example;
 use crate::record::Trace;
 
 /// How often a judge gives the verdict that is known to be right, from [`Evaluate::agreement`].
@@ -37,6 +37,26 @@ pub struct Agreement {
     pub spend: Spend,
 }
 
+/// What the metric made of one case.
+struct Judgement {
+    should_pass: bool,
+    passed: Result<bool>,
+    spend: Spend,
+}
+
+impl Judgement {
+    /// The metric's verdict, unless it ended in an error.
+    fn verdict(&self) -> Option<bool> {
+        self.passed.as_ref().ok().copied()
+    }
+}
+
+impl Fallible for Judgement {
+    fn error(&self) -> Option<&Error> {
+        self.passed.as_ref().err()
+    }
+}
+
 impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
     /// Measures the metric itself. Each case is an example, an output, and whether that output
     /// should pass. No program runs, so the metric sees an empty trace.
@@ -52,47 +72,54 @@ impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
         Box::pin(async move {
             let Self { metric, options } = self;
             options.check(cases.len())?;
-            let (brake, trace) = (&Brake::new(options.tolerance, cases.len()), &Trace::default());
-            let verdict = |index: usize| async move {
-                if brake.cause().is_some() {
-                    return (None, Spend::default());
-                }
-                let (example, output, _) = &cases[index];
+            let runner = options.runner(cases.len());
+            let trace = &Trace::default();
+            let judge = |index: usize| async move {
+                let (example, output, should_pass) = &cases[index];
                 let (score, spend) = score_aside(cx, metric, example, output, trace).await;
-                brake.note(cx, index, score.as_ref().err());
-                (score.ok().map(|score| options.marked(score).passed()), spend)
+                let passed = score.map(|score| options.with_pass_mark(score).passed());
+                Judgement { should_pass: *should_pass, passed, spend }
             };
-            let jobs = InOrder::new((0..cases.len()).map(verdict)).concurrency(options.concurrency);
-            let verdicts = jobs.progress(options.progress).all().await;
-            let spend: Spend = verdicts.iter().map(|(_, spend)| *spend).sum();
-            if let Some(cause) = brake.cause() {
-                return Err(spend.charge_to(cause.clone()));
-            }
-            let pairs: Vec<_> =
-                cases.iter().zip(verdicts).map(|(case, it)| (case.2, it.0)).collect();
-            Ok(Agreement::of(&pairs, spend))
+            let judgements = runner.run(cx, cases.len(), judge).await;
+            runner.finish();
+            let spend: Spend = judgements.iter().map(|judgement| judgement.spend).sum();
+            runner.check().map_err(|cause| spend.charge_to(cause))?;
+            Ok(Agreement::of(&judgements, spend))
         })
     }
 }
 
 impl Agreement {
-    /// From each right verdict and the judge's.
-    fn of(pairs: &[(bool, Option<bool>)], spend: Spend) -> Self {
-        let positions = |wanted: &[(bool, Option<bool>)]| -> Vec<_> {
-            (0..pairs.len()).filter(|index| wanted.contains(&pairs[*index])).collect()
-        };
-        let [hits, misses, false_alarms, rejections] =
-            [(true, true), (true, false), (false, true), (false, false)]
-                .map(|(right, given)| positions(&[(right, Some(given))]).len() as f64);
-        let (good, bad) = (hits + misses, false_alarms + rejections);
-        let by_chance = good * (misses + rejections) + bad * (hits + false_alarms);
+    fn of(judgements: &[Judgement], spend: Spend) -> Self {
+        let mut true_passes = 0.0;
+        let mut true_failures = 0.0;
+        let mut false_passes = Vec::new();
+        let mut false_failures = Vec::new();
+        let mut errors = Vec::new();
+        for (index, judgement) in judgements.iter().enumerate() {
+            match (judgement.should_pass, judgement.verdict()) {
+                (true, Some(true)) => true_passes += 1.0,
+                (false, Some(false)) => true_failures += 1.0,
+                (false, Some(true)) => false_passes.push(index),
+                (true, Some(false)) => false_failures.push(index),
+                (_, None) => errors.push(index),
+            }
+        }
+        let wrongly_passed = false_passes.len() as f64;
+        let wrongly_failed = false_failures.len() as f64;
+        let good = true_passes + wrongly_failed;
+        let bad = true_failures + wrongly_passed;
+        // This is Cohen's kappa in the closed form that it has for a table of two by two.
+        let beyond_chance = true_passes * true_failures - wrongly_failed * wrongly_passed;
+        let by_chance =
+            good * (wrongly_failed + true_failures) + bad * (true_passes + wrongly_passed);
+        let is_right = |judgement: &Judgement| judgement.verdict() == Some(judgement.should_pass);
         Self {
-            accuracy: interval(pairs.iter().map(|(right, given)| (Some(*right) == *given).into())),
-            kappa: (good > 0.0 && bad > 0.0)
-                .then(|| 2.0 * (hits * rejections - misses * false_alarms) / by_chance),
-            false_passes: positions(&[(false, Some(true))]),
-            false_failures: positions(&[(true, Some(false))]),
-            errors: positions(&[(true, None), (false, None)]),
+            accuracy: interval(judgements.iter().map(is_right).map(f64::from)),
+            kappa: (good > 0.0 && bad > 0.0).then(|| 2.0 * beyond_chance / by_chance),
+            false_passes,
+            false_failures,
+            errors,
             spend,
         }
     }
@@ -104,7 +131,8 @@ impl fmt::Display for Agreement {
             ("accuracy", self.accuracy.to_string()),
             (
                 "kappa",
-                self.kappa.map_or("needs good and bad outputs".into(), |it| format!("{it:.2}")),
+                self.kappa
+                    .map_or("needs good and bad outputs".into(), |kappa| format!("{kappa:.2}")),
             ),
             ("false passes", self.false_passes.len().to_string()),
             ("false failures", self.false_failures.len().to_string()),

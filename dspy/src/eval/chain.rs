@@ -80,41 +80,50 @@ struct Chain {
     cost: f64,
 }
 
-struct Search {
-    /// By model, then by example.
+/// A depth-first search for the cheapest chain that reaches a score.
+struct ChainSearch {
+    /// The first try of each model on each example, indexed in that order.
     tries: Vec<Vec<FirstTry>>,
     examples: f64,
     min_score: f64,
     best: Option<Chain>,
 }
 
-impl Search {
-    fn offer(&mut self, chain: Chain) {
-        // Among equally cheap ones, the higher score and then the shorter chain.
-        let rank = |it: &Chain| (it.cost, -it.score, it.models.len());
+impl ChainSearch {
+    fn consider(&mut self, chain: Chain) {
+        // Among equally cheap chains, the higher score wins, and then the shorter chain.
+        let rank = |chain: &Chain| (chain.cost, -chain.score, chain.models.len());
         let is_better = self.best.as_ref().is_none_or(|best| rank(&chain) < rank(best));
         if is_better && meets(chain.score / self.examples, self.min_score) {
             self.best = Some(chain);
         }
     }
 
-    /// Tries each model next on the `open` examples. The score of `so_far` leaves those out.
+    /// Tries each unused model as the next in the chain. `open` has the examples that every model
+    /// so far has escalated, and the score of `so_far` leaves those out.
     fn extend(&mut self, so_far: &Chain, open: &[usize]) {
         for model in (0..self.tries.len()).filter(|model| !so_far.models.contains(model)) {
-            let (mut chain, mut still_open, mut last_resort) = (so_far.clone(), Vec::new(), 0.0);
+            let mut chain = so_far.clone();
+            let mut still_open = Vec::new();
+            // The open examples keep these scores if the chain ends with this model.
+            let mut open_score = 0.0;
             chain.models.push(model);
             for &example in open {
                 let first = self.tries[model][example];
                 chain.cost += first.cost;
-                *(if first.escalates { &mut last_resort } else { &mut chain.score }) += first.score;
-                still_open.extend(first.escalates.then_some(example));
+                if first.escalates {
+                    open_score += first.score;
+                    still_open.push(example);
+                } else {
+                    chain.score += first.score;
+                }
             }
-            let is_dearer = self.best.as_ref().is_some_and(|best| chain.cost > best.cost);
-            if is_dearer || still_open.len() == open.len() {
+            let costs_more = self.best.as_ref().is_some_and(|best| chain.cost > best.cost);
+            if costs_more || still_open.len() == open.len() {
                 continue;
             }
             if chain.models.len() > 1 {
-                self.offer(Chain { score: chain.score + last_resort, ..chain.clone() });
+                self.consider(Chain { score: chain.score + open_score, ..chain.clone() });
             }
             if chain.models.len() < LONGEST_CHAIN {
                 self.extend(&chain, &still_open);
@@ -152,16 +161,18 @@ impl<I, L, O> Comparison<I, L, O> {
         let examples = count as f64;
         let tries =
             priced.iter().map(|run| run.report.rows.iter().map(|row| FirstTry::of(row)).collect());
-        let mut search = Search { tries: tries.collect(), examples, min_score, best: None };
+        let mut search = ChainSearch { tries: tries.collect(), examples, min_score, best: None };
         let alone = priced.iter().enumerate().map(|(model, run)| Chain {
             models: vec![model],
             score: run.report.rows.iter().map(|row| row.score.value()).sum(),
             cost: run.report.summary.spend.cost.unwrap_or_default(),
         });
-        alone.clone().for_each(|chain| search.offer(chain));
+        alone.clone().for_each(|chain| search.consider(chain));
         search.extend(&Chain::default(), &(0..count).collect::<Vec<_>>());
 
-        let top = alone.max_by(|a, b| a.score.total_cmp(&b.score).then(b.cost.total_cmp(&a.cost)));
+        let top = alone.max_by(|left, right| {
+            left.score.total_cmp(&right.score).then(right.cost.total_cmp(&left.cost))
+        });
         let (Some(best), Some(top)) = (&search.best, &top) else {
             let mut message = format!("no model or chain with a known cost scores {min_score}");
             if let Some(run) = top.map(|top| priced[top.models[0]]) {
@@ -197,7 +208,8 @@ impl<I, L, O> Comparison<I, L, O> {
 impl fmt::Display for Recommendation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let per_thousand = |usd: f64| format!("{} per 1,000 calls", dollars(Some(usd.abs() * 1e3)));
-        let (saving, other) = (self.saving_per_call, &self.best_alone);
+        let saving = self.saving_per_call;
+        let other = &self.best_alone;
         let mut figures = vec![
             ("use", self.labels.join(", then ")),
             ("score", self.score.to_string()),

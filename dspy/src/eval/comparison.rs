@@ -20,7 +20,9 @@ const LABEL_CHARS: usize = 80;
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
 /// # let model = dspy::testing::Scripted::always(r#"{"answer": "Oslo"}"#);
 /// # let priced = |name, usd| model.builder(name).price(dspy::Price::new(usd, usd)).build();
-/// # let (cx, small, large) = (model.context(), priced("small", 1.0)?, priced("large", 9.0)?);
+/// # let cx = model.context();
+/// # let small = priced("small", 1.0)?;
+/// # let large = priced("large", 9.0)?;
 /// # let test = [Example::new(QaInput::new("Capital of Norway?"), QaOutput { answer: "Oslo".into() })];
 /// let evaluate = Evaluate::new(|ex: &ExampleOf<Qa>, out: &QaOutput| ex.expected == *out);
 /// let comparison = evaluate.compare_models(&cx, &Predict::<Qa>::new(), [small, large], &test).await?;
@@ -46,7 +48,7 @@ pub struct ModelRun<I, L, O> {
     pub label: String,
     /// The model.
     pub lm: Lm,
-    /// How the program did on it.
+    /// How the program did on summary.
     pub report: Report<I, L, O>,
 }
 
@@ -82,8 +84,8 @@ where
             for lm in &models {
                 let forced = cx.without_cache().with_forced_lm(lm.clone());
                 let mut report =
-                    self.run_apart(&forced, program, cx, examples, &mut reports).await?;
-                // Requests that were all turned away cost nothing, which does not make it free.
+                    self.run_with_judge(&forced, program, cx, examples, &mut reports).await?;
+                // A model that rejected every request has cost nothing, but it is not free.
                 let spend = &mut report.summary.spend;
                 if spend.usage.total_tokens() == 0 && lm.cost_of(Usage::new(1, 1)).is_none() {
                     spend.cost = spend.cost.filter(|cost| *cost > 0.0);
@@ -92,11 +94,11 @@ where
             }
             let runs = reports.into_iter().enumerate().map(|(index, report)| {
                 let lm = models[index].clone();
-                let label =
-                    match models[..=index].iter().filter(|it| it.model() == lm.model()).count() {
-                        1 => lm.model().into(),
-                        nth => format!("{} #{nth}", lm.model()),
-                    };
+                let namesakes = models[..=index].iter().filter(|other| other.model() == lm.model());
+                let label = match namesakes.count() {
+                    1 => lm.model().into(),
+                    nth => format!("{} #{nth}", lm.model()),
+                };
                 ModelRun { label, lm, report }
             });
             Ok(Comparison { runs: runs.collect() })
@@ -119,20 +121,20 @@ impl<I, L, O> fmt::Display for Comparison<I, L, O> {
 }
 
 pub(super) fn runs_table<'a>(
-    what: &str,
+    label_heading: &str,
     runs: impl IntoIterator<Item = (&'a str, &'a Summary)>,
 ) -> String {
-    let header =
-        [what, "score", "passed", "errors", "per 1,000 calls", "p50", "p95"].map(String::from);
-    let rows = runs.into_iter().map(|(label, it)| {
+    let header = [label_heading, "score", "passed", "errors", "per 1,000 calls", "p50", "p95"]
+        .map(String::from);
+    let rows = runs.into_iter().map(|(label, summary)| {
         [
             line(label, LABEL_CHARS),
-            it.score.to_string(),
-            percent(it.pass_rate()),
-            it.error_count(),
-            dollars(it.spend.cost.map(|cost| cost * 1e3 / it.scored as f64)),
-            time(it.latency.p50),
-            time(it.latency.p95),
+            summary.score.to_string(),
+            percent(summary.pass_rate()),
+            summary.error_count(),
+            dollars(summary.spend.cost.map(|cost| cost * 1e3 / summary.scored as f64)),
+            time(summary.latency.p50),
+            time(summary.latency.p95),
         ]
     });
     table([header].into_iter().chain(rows))

@@ -15,7 +15,7 @@ pub(super) struct Confusion {
     /// The output's field. Empty when the whole output is the class.
     pub field: String,
     label_field: String,
-    /// By label and answer. A failed call has no answer.
+    /// How often each label got each answer. A failed call has no answer.
     pub counts: BTreeMap<(String, Option<String>), usize>,
 }
 
@@ -30,7 +30,8 @@ impl Confusion {
 /// The names in the enums that the program's predictors answer with.
 pub(super) fn choices_of(program: &impl Parameters) -> Vec<String> {
     let predictors = program.named_predictors();
-    let nodes = predictors.iter().flat_map(|(_, it)| &it.output_schema().graph().nodes);
+    let nodes =
+        predictors.iter().flat_map(|(_, predictor)| &predictor.output_schema().graph().nodes);
     let enums = nodes.flat_map(|node| match &node.kind {
         Kind::Enum(choices) => &choices.list[..],
         _ => &[],
@@ -56,8 +57,8 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
             return Ok(Vec::new());
         };
         let first = first.values()?;
-        let (labels, mut outputs) =
-            (fields(&first.expected), first.output.iter().flat_map(fields).collect::<Vec<_>>());
+        let labels = fields(&first.expected);
+        let mut outputs: Vec<_> = first.output.iter().flat_map(fields).collect();
         outputs.retain(|(_, value)| value.is_null() || is_class(value));
         let pairs = match (&labels[..], &outputs[..]) {
             // A lone label goes with the lone class, whatever each is called.
@@ -74,16 +75,18 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
             .collect();
         for row in &self.rows {
             let values = row.values()?;
-            confusions.retain_mut(|it| {
-                let answer = values.output.as_ref().and_then(|output| field(output, &it.field));
-                if let Some(label) = field(&values.expected, &it.label_field) {
-                    *it.counts.entry((class(label), answer.map(class))).or_default() += 1;
+            confusions.retain_mut(|confusion| {
+                let answer =
+                    values.output.as_ref().and_then(|output| field(output, &confusion.field));
+                if let Some(label) = field(&values.expected, &confusion.label_field) {
+                    *confusion.counts.entry((class(label), answer.map(class))).or_default() += 1;
                 }
                 answer.is_none_or(|answer| answer.is_null() || is_class(answer))
             });
         }
-        let has_answers = |it: &Confusion| {
-            it.counts.keys().any(|(_, answer)| answer.as_ref().is_some_and(|it| it != "null"))
+        let has_answers = |confusion: &Confusion| {
+            let mut answers = confusion.counts.keys().filter_map(|(_, answer)| answer.as_ref());
+            answers.any(|answer| answer != "null")
         };
         confusions.retain(has_answers);
         Ok(confusions)

@@ -5,13 +5,13 @@ use futures_util::future::BoxFuture;
 use super::confusion::choices_of;
 use super::outcome::run_and_score;
 use super::partial::Partial;
-use super::prompts::Room;
+use super::prompts::ExchangeQuota;
+use super::runner::{Fallible, Runner, Tolerance, progress_bar};
 use super::score::check_mark;
-use super::stop::{Brake, Tolerance};
 use super::{BoxMetric, Metric, Report, Row, Score, Summary};
 use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{DEFAULT_CONCURRENCY, Example, InOrder, Module};
+use crate::program::{DEFAULT_CONCURRENCY, Example, Module};
 use crate::util::options::check_nonzero;
 
 const DEFAULT_PROMPTS_KEPT: usize = 500;
@@ -56,8 +56,22 @@ impl Options {
         self.pass_mark.map_or(Ok(()), |mark| check_mark("pass_at", mark))
     }
 
-    pub fn marked(&self, score: Score) -> Score {
-        self.pass_mark.into_iter().fold(score, Score::pass_at)
+    pub fn runner(&self, examples: usize) -> Runner {
+        Runner::new(self.concurrency, self.tolerance, progress_bar(self.progress, examples))
+    }
+
+    /// The score under the user's own pass mark, if there is one.
+    pub fn with_pass_mark(&self, score: Score) -> Score {
+        match self.pass_mark {
+            Some(mark) => score.pass_at(mark),
+            None => score,
+        }
+    }
+}
+
+impl<I, L, O> Fallible for Row<I, L, O> {
+    fn error(&self) -> Option<&Error> {
+        self.outcome.error.as_ref()
     }
 }
 
@@ -129,7 +143,9 @@ where
         program: &'a impl Module<Input = I, Output = O>,
         examples: &'a [Example<I, L>],
     ) -> BoxFuture<'a, Result<Report<I, L, O>>> {
-        Box::pin(async move { self.run_apart(cx, program, cx, examples, &mut Vec::new()).await })
+        Box::pin(
+            async move { self.run_with_judge(cx, program, cx, examples, &mut Vec::new()).await },
+        )
     }
 
     /// The rows that a run had scored when it stopped with `error`. Each form of this report says
@@ -143,8 +159,9 @@ where
         error.downcast_ref().map_or(&[], |partial: &Partial<I, L, O>| &partial.finished)
     }
 
-    /// Runs with the metric under a context of its own. An error takes the `finished` runs along.
-    pub(super) async fn run_apart(
+    /// Like [`run`](Self::run), with the metric under `judge_cx`. If it stops early, the `finished`
+    /// reports are moved into the error.
+    pub(super) async fn run_with_judge(
         &self,
         cx: &Context,
         program: &impl Module<Input = I, Output = O>,
@@ -157,35 +174,31 @@ where
         let name = short_name(program.module_name());
         let (cx, span) = cx.clone().open(Kind::Evaluation, || format!("evaluate {name}"));
         let cx = &cx;
-        let brake = &Brake::new(options.tolerance, examples.len());
-        let room = &Room::new(options.prompts_kept);
-        let row = |index: usize| async move {
-            if brake.cause().is_some() {
-                return None;
-            }
-            let (example, (tapped, tap)) = (&examples[index], room.tap(cx));
+        let runner = options.runner(examples.len());
+        let quota = &ExchangeQuota::new(options.prompts_kept);
+        let run_one = |index: usize| async move {
+            let example = &examples[index];
+            let (recording_cx, recorder) = quota.record(cx);
             let (output, mut outcome) =
-                run_and_score(&tapped, program, judge_cx, metric, example).await;
-            brake.note(cx, index, outcome.error.as_ref());
-            outcome.score = options.marked(outcome.score);
-            let exchanges = room.keep(tap, outcome.score.passed());
-            Some(Row { index, example: example.clone(), output, outcome, exchanges })
+                run_and_score(&recording_cx, program, judge_cx, metric, example).await;
+            outcome.score = options.with_pass_mark(outcome.score);
+            let exchanges = quota.keep(recorder, outcome.score.passed());
+            Row { index, example: example.clone(), output, outcome, exchanges }
         };
-        let jobs = (0..examples.len()).take_while(|_| brake.cause().is_none()).map(row);
-        let jobs = InOrder::new(jobs).concurrency(options.concurrency).progress(options.progress);
-        let mut rows: Vec<_> = jobs.all().await.into_iter().flatten().collect();
-        let is_cut_short = |row: &mut Row<I, L, O>| {
-            row.error.as_ref().is_some_and(|error| brake.cut_short(cx, error))
+        let mut rows = runner.run(cx, examples.len(), run_one).await;
+        runner.finish();
+        let was_cut_short = |row: &mut Row<I, L, O>| {
+            row.error.as_ref().is_some_and(|error| runner.was_cut_short(cx, error))
         };
-        let unscored: Vec<_> = rows.extract_if(.., is_cut_short).collect();
+        let unscored: Vec<_> = rows.extract_if(.., was_cut_short).collect();
 
         let outcomes: Vec<_> = rows.iter().map(|row| &row.outcome).collect();
         let summary = Summary::of(name, examples.len(), &outcomes);
         let mut report = Report { summary, rows, choices: choices_of(program) };
         span.set_count("dspy.examples", report.rows.len());
-        span.set("dspy.score", brake.cause().is_none().then(|| report.score()));
-        span.end(brake.cause());
-        let Some(cause) = brake.cause() else { return Ok(report) };
+        span.set("dspy.score", runner.stop_cause().is_none().then(|| report.score()));
+        span.end(runner.stop_cause());
+        let Some(cause) = runner.stop_cause() else { return Ok(report) };
         let summary = &mut report.summary;
         summary.stopped = Some(cause.to_string());
         for row in unscored {

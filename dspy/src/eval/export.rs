@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::text::{bare, fields, not_json};
 use super::{Latency, Report, Row, Spend};
 use crate::error::{Error, ErrorKind, Result};
+use crate::util::canonical::Canonical;
 use crate::util::files::write_atomically;
 use crate::util::stored::Header;
 
@@ -31,7 +32,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         let text = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("html" | "htm") => self.to_html()?,
             Some("json") => self.to_json()?,
-            // Without the mark, Excel does not read the file as UTF-8.
+            // Without the byte order mark, Excel does not read the file as UTF-8.
             Some("csv") => format!("\u{FEFF}{}", self.to_csv()?),
             _ => {
                 let message = format!("{} must end in .html, .json or .csv", path.display());
@@ -52,17 +53,19 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
             summary: Value,
             rows: R,
         }
-        let it = &self.summary;
-        let Latency { p50, p95, p99, max } = it.latency;
+        let totals = &self.summary;
+        let Latency { p50, p95, p99, max } = totals.latency;
         let [p50, p95, p99, max] = [p50, p95, p99, max].map(millis);
         let summary = json!({
-            "program": it.program, "models": it.models, "stopped": it.stopped,
-            "examples": it.examples, "scored": it.scored, "passed": it.passed, "errors": it.errors,
-            "unanswered": it.unanswered, "score": it.score, "pass_rate": it.pass_rate(),
-            "spend": it.spend, "judge_spend": it.judge_spend,
+            "program": totals.program, "models": totals.models, "stopped": totals.stopped,
+            "examples": totals.examples, "scored": totals.scored, "passed": totals.passed,
+            "errors": totals.errors, "unanswered": totals.unanswered, "score": totals.score,
+            "pass_rate": totals.pass_rate(), "spend": totals.spend,
+            "judge_spend": totals.judge_spend,
             "latency_ms": {"p50": p50, "p95": p95, "p99": p99, "max": max},
         });
-        let (complete, rows) = (it.stopped.is_none(), JsonRows(&self.rows));
+        let complete = totals.stopped.is_none();
+        let rows = JsonRows(&self.rows);
         serde_json::to_string(&HEADER.above(Document { complete, summary, rows })).map_err(not_json)
     }
 
@@ -79,7 +82,8 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
                 name => format!("{side}.{name}"),
             })
         });
-        let (first, last) = (FIRST_COLUMNS.map(String::from), LAST_COLUMNS.map(String::from));
+        let first = FIRST_COLUMNS.map(String::from);
+        let last = LAST_COLUMNS.map(String::from);
         let header: Vec<_> = first.into_iter().chain(names).chain(last).map(Value::from).collect();
         let mut csv = csv::WriterBuilder::new()
             .quote_style(csv::QuoteStyle::NonNumeric)
@@ -96,7 +100,8 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         for row in &self.rows {
             write(&row.csv_cells(&columns)?)?;
         }
-        String::from_utf8(csv.into_inner().map_err(|it| it.into_error())?).map_err(Error::other)
+        String::from_utf8(csv.into_inner().map_err(|error| error.into_error())?)
+            .map_err(Error::other)
     }
 
     /// The field names of each side. The empty name stands for the whole value.
@@ -120,16 +125,18 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
 
 impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
     fn sides(&self) -> Result<[Option<Value>; 3]> {
-        self.values().map(|it| [Some(it.input), Some(it.expected), it.output])
+        self.values().map(|values| [Some(values.input), Some(values.expected), values.output])
     }
 
     fn csv_cells(&self, columns: &[Vec<String>; 3]) -> Result<Vec<Value>> {
         let mut cells = vec![self.index.into(), self.status().into(), self.score.value().into()];
         for (names, value) in columns.iter().zip(self.sides()?) {
             let found: HashMap<_, _> = value.iter().flat_map(fields).collect();
-            cells.extend(names.iter().map(|name| match names.len() == 1 && name.is_empty() {
-                true => value.clone().unwrap_or_default(),
-                false => found.get(&name[..]).copied().cloned().unwrap_or_default(),
+            cells.extend(names.iter().map(|name| {
+                let is_whole_value = names.len() == 1 && name.is_empty();
+                let cell =
+                    if is_whole_value { value.as_ref() } else { found.get(&name[..]).copied() };
+                cell.cloned().unwrap_or_default()
             }));
         }
         cells.extend([self.remarks().into(), self.attempts.len().into()]);
@@ -154,11 +161,11 @@ fn cell(value: &Value) -> String {
 fn without_formulas(text: &str) -> String {
     const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let is_blank = |c: char| c.is_whitespace() || c.is_control() || c == '"';
-    let pieces = text.split_inclusive([';', '\t', '\r', '\n']).flat_map(|piece| {
-        let is_formula = piece.trim_start_matches(is_blank).starts_with(FORMULA_STARTS);
-        [if is_formula { "'" } else { "" }, piece]
+    let segments = text.split_inclusive([';', '\t', '\r', '\n']).flat_map(|segment| {
+        let is_formula = segment.trim_start_matches(is_blank).starts_with(FORMULA_STARTS);
+        [if is_formula { "'" } else { "" }, segment]
     });
-    pieces.collect()
+    segments.collect()
 }
 
 fn millis(time: Duration) -> f64 {
@@ -173,9 +180,9 @@ struct JsonRow<'a, I, L, O> {
     row: usize,
     status: &'static str,
     score: f64,
-    input: &'a I,
-    expected: &'a L,
-    output: &'a Option<O>,
+    input: Canonical<'a, I>,
+    expected: Canonical<'a, L>,
+    output: Canonical<'a, Option<O>>,
     feedback: Value,
     error: Option<Value>,
     spend: Spend,
@@ -189,21 +196,21 @@ impl<I: Serialize, L: Serialize, O: Serialize> Serialize for JsonRows<'_, I, L, 
         serializer.collect_seq(self.0.iter().map(|row| {
             let feedback =
                 row.score.notes().map(|(to, text)| json!({"predictor": to, "text": text}));
-            let attempts = row.attempts.iter().map(|it| {
+            let attempts = row.attempts.iter().map(|attempt| {
                 json!({
-                    "predictor": it.predictor, "model": it.model, "cached": it.cached,
-                    "status": format!("{:?}", it.status), "failures": it.failures,
+                    "predictor": attempt.predictor, "model": attempt.model, "cached": attempt.cached,
+                    "status": format!("{:?}", attempt.status), "failures": attempt.failures,
                 })
             });
             let error =
-                |it: &Error| json!({"kind": format!("{:?}", it.kind()), "message": it.to_string()});
+                |error: &Error| json!({"kind": format!("{:?}", error.kind()), "message": error.to_string()});
             JsonRow {
                 row: row.index,
                 status: row.status(),
                 score: row.score.value(),
-                input: &row.example.input,
-                expected: &row.example.expected,
-                output: &row.output,
+                input: Canonical(&row.example.input),
+                expected: Canonical(&row.example.expected),
+                output: Canonical(&row.output),
                 feedback: feedback.collect(),
                 error: row.error.as_ref().map(error),
                 spend: row.spend,

@@ -20,6 +20,7 @@ mod partial;
 mod print;
 mod prompts;
 mod report;
+pub(crate) mod runner;
 pub(crate) mod score;
 pub(crate) mod stats;
 pub(crate) mod stop;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::stop::{ends_run, is_outage, is_unanswered, stopped_by};
 use super::{BoxMetric, Metric, Score};
-use crate::context::{Context, Kind};
+use crate::context::{BudgetWatch, Context, Kind, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
 use crate::record::{Attempt, AttemptStatus, SpanId, Spend, Trace};
@@ -75,30 +75,34 @@ pub(crate) async fn run_and_score<M, L: Sync>(
 where
     M: Module<Input: Clone + Sync, Output: Sync> + ?Sized,
 {
-    let (cx, span) = cx.aside().open(Kind::Example, || "example".into());
-    let (judge_cx, started) = (&judge_cx.under(&cx), Instant::now());
+    let budget_watch = BudgetWatch::of(cx);
+    let cx = cx.with_value(budget_watch.clone()).aside();
+    let (cx, span) = cx.open(Kind::Example, || "example".into());
+    let judge_cx = &judge_cx.under(&cx);
+    let started = Instant::now();
     let call = async { Ok(program.call(&cx, example.input.clone()).await?.into_inner()) };
     let result = unless_it_panics("the program", ErrorKind::Other, call).await;
-    let (latency, mut tally) = (started.elapsed(), cx.take_tally());
-    let (output, (score, judge_spend)) = match result {
-        Ok(output) if let Some(error) = went_without(&cx, &tally.attempts) => {
-            (Some(output), (Err(error), Spend::default()))
-        }
+    let latency = started.elapsed();
+    let mut tally = cx.take_tally();
+
+    let mut judge_spend = Spend::default();
+    let scored = match &result {
+        Ok(_) if let Some(error) = hidden_error(&cx, &budget_watch, &tally.attempts) => Err(error),
         Ok(output) => {
-            let scored = score_aside(judge_cx, metric, example, &output, &tally.trace).await;
-            (Some(output), scored)
+            let (scored, spend) =
+                score_aside(judge_cx, metric, example, output, &tally.trace).await;
+            judge_spend = spend;
+            scored
         }
         Err(error) => {
             tally.trace = error.trace().clone();
-            (None, (Err(error), Spend::default()))
+            Err(error.clone())
         }
     };
-    let (score, error) = match score {
-        Ok(score) => (score, None),
-        Err(error) => (Score::new(0.0), Some(error)),
-    };
+    let error = scored.as_ref().err().cloned();
+    let score = scored.unwrap_or_else(|_| Score::new(0.0));
     let feedback = || score.notes().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
-    // An example that a bad key, a used-up budget or an outage cut short has not earned its zero.
+    // The 0 of an example that a bad key, a used-up budget or an outage cut short is not reported.
     if !error.as_ref().is_some_and(|error| ends_run(&cx, error) || is_outage(error)) {
         judge_cx.score_metric(score.value(), feedback);
         span.set("dspy.score", score.value());
@@ -106,16 +110,21 @@ where
     let span_id = span.id();
     span.end(error.as_ref());
     tally.attempts.shrink_to_fit();
-    let (spend, attempts, trace) = (tally.spend, tally.attempts, tally.trace);
-    (output, Outcome { score, error, spend, judge_spend, latency, attempts, trace, span_id })
+    let Tally { spend, attempts, trace, .. } = tally;
+    let outcome = Outcome { score, error, spend, judge_spend, latency, attempts, trace, span_id };
+    (result.ok(), outcome)
 }
 
-/// The error that a program hid behind a fallback, where its output then says nothing of the model:
-/// the run's budget refused a call, or no call at all got through.
-fn went_without(cx: &Context, attempts: &[Attempt]) -> Option<Error> {
+/// An error that the program went on after, and that makes its output say nothing about the model.
+/// Either the run's budget refused a call, or no call at all got through.
+fn hidden_error(cx: &Context, budget_watch: &BudgetWatch, attempts: &[Attempt]) -> Option<Error> {
+    if let Some(refusal) = budget_watch.refusal() {
+        return Some(stopped_by("the budget cut the program short", refusal));
+    }
     let error_of = |attempt: &Attempt| {
         let AttemptStatus::Failed(kind) = attempt.status else { return None };
-        let error = Error::new(kind, attempt.failures.first().map_or("", |it| &it.expected));
+        let error =
+            Error::new(kind, attempt.failures.first().map_or("", |failure| &failure.expected));
         (ends_run(cx, &error) || is_unanswered(&error)).then_some(error)
     };
     let errors: Vec<_> = attempts.iter().filter_map(error_of).collect();
@@ -124,7 +133,7 @@ fn went_without(cx: &Context, attempts: &[Attempt]) -> Option<Error> {
     Some(stopped_by("the program went on without the model", cause))
 }
 
-/// Runs a metric, and tells what it spent.
+/// Runs a metric, and gives what it spent as well.
 pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
     cx: &Context,
     metric: &BoxMetric<'_, I, L, O>,

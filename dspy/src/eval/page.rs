@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::lm::{Message, Part};
 use crate::record::Attempt;
 
-/// Of each status, so that a browser can open the page whatever the size of the run.
+/// The most rows of each status that are listed, so that a browser can open the page of any run.
 const ROWS_LISTED: usize = 1000;
 const BYTES_LISTED: usize = 3_000_000;
 const CELL_CHARS: usize = 120;
@@ -36,17 +36,17 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
     /// A value that cannot be written as JSON.
     pub fn to_html(&self) -> Result<String> {
         let warning = self.summary.warning();
-        let mut body = warning.map(|it| tagged("p", "warning", &it)).unwrap_or_default();
+        let mut body = warning.map(|text| tagged("p", "warning", &text)).unwrap_or_default();
         body += &cards(self.summary.figures());
         body += &charts(&self.rows.iter().map(|row| row.score.value()).collect::<Vec<_>>());
         body.extend(self.confusions()?.iter().map(confusion));
         let mut rows = BTreeMap::new();
         for status in ["pass", "fail", "error"] {
             let mut bytes = 0;
-            for it in self.rows.iter().filter(|row| row.status() == status).take(ROWS_LISTED) {
-                let html = row(it.index, &it.values()?, it, &it.exchanges);
+            for row in self.rows.iter().filter(|row| row.status() == status).take(ROWS_LISTED) {
+                let html = row_details(row.index, &row.values()?, row, &row.exchanges);
                 bytes += html.len();
-                rows.insert(it.index, html);
+                rows.insert(row.index, html);
                 if bytes > BYTES_LISTED {
                     break;
                 }
@@ -75,17 +75,21 @@ fn block(text: &str) -> String {
 }
 
 fn charts(scores: &[f64]) -> String {
-    let mut bars: Vec<_> =
-        (0..=10).map(|tenth| ((f64::from(tenth) / 10.0).to_string(), 0)).collect();
-    for score in scores {
-        bars[(score * 10.0).round() as usize].1 += 1;
+    let mut bars = Vec::new();
+    for tenth in 0..=10 {
+        let tenth = f64::from(tenth);
+        let count = scores.iter().filter(|&score| (score * 10.0).round() == tenth).count();
+        bars.push(((tenth / 10.0).to_string(), count));
     }
     let step = scores.len().div_ceil(CHART_POINTS).max(1);
     let counts = (1..=scores.len()).rev().step_by(step);
     let so_far: Vec<_> =
         counts.map(|count| (count, interval(scores[..count].iter().copied()))).collect();
-    let parts: [fn(&Interval) -> f64; 3] = [|it| it.mean, |it| it.low, |it| it.high];
-    let lines = parts.map(|part| so_far.iter().map(|(count, it)| (*count, part(it))).collect());
+    let line_of = |value: fn(&Interval) -> f64| {
+        so_far.iter().map(|(count, interval)| (*count, value(interval))).collect()
+    };
+    let lines =
+        [line_of(|score| score.mean), line_of(|score| score.low), line_of(|score| score.high)];
     format!(
         "<div class=\"charts\">{}{}</div>\n",
         bar_chart("Examples by score, to the nearest tenth", &bars),
@@ -94,15 +98,15 @@ fn charts(scores: &[f64]) -> String {
 }
 
 fn confusion(confusion: &Confusion) -> String {
-    let of = if confusion.field.is_empty() { "the output" } else { &confusion.field };
-    let mut html = format!("<h2>Confusion matrix of {}</h2>", escape(of));
+    let subject = if confusion.field.is_empty() { "the output" } else { &confusion.field };
+    let mut html = format!("<h2>Confusion matrix of {}</h2>", escape(subject));
     let mut mix_ups: Vec<_> = confusion
         .counts
         .iter()
         .filter_map(|((label, answer), count)| Some((label, answer.as_ref()?, *count)))
         .filter(|(label, answer, _)| label != answer)
         .collect();
-    mix_ups.sort_by_key(|mix_up| Reverse(mix_up.2));
+    mix_ups.sort_by_key(|&(_, _, count)| Reverse(count));
     let commonest: Vec<_> = mix_ups
         .iter()
         .take(MIX_UPS_LISTED)
@@ -172,11 +176,13 @@ fn cell(text: &str) -> String {
     format!("<span>{}</span>", escape(&line(text, CELL_CHARS)))
 }
 
-fn row(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Exchange]) -> String {
-    let (status, score, remarks) = (outcome.status(), outcome.score.value(), outcome.remarks());
+fn row_details(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Exchange]) -> String {
+    let status = outcome.status();
+    let score = outcome.score.value();
+    let remarks = outcome.remarks();
     let output = values.output.as_ref().map_or_else(|| remarks.clone(), brief);
     let cells =
-        [brief(&values.input), brief(&values.expected), output].map(|it| cell(&it)).concat();
+        [brief(&values.input), brief(&values.expected), output].map(|text| cell(&text)).concat();
     let section = |name: &str, value: &Value| heading(name) + &block(&format!("{value:#}"));
     let mut inside = section("Input", &values.input) + &section("Expected", &values.expected);
     inside.extend(values.output.iter().map(|output| section("Output", output)));
@@ -184,8 +190,8 @@ fn row(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Exchange])
         inside += &heading(if outcome.error.is_some() { "Error" } else { "Feedback" });
         inside += &block(&remarks);
     }
-    inside.extend(outcome.attempts.iter().zip(1..).map(|(it, number)| attempt(number, it)));
-    inside.extend(exchanges.iter().zip(1..).map(|(it, number)| exchange(number, it)));
+    inside.extend(outcome.attempts.iter().zip(1..).map(attempt_section));
+    inside.extend(exchanges.iter().zip(1..).map(exchange_section));
     if exchanges.is_empty() && !outcome.attempts.is_empty() {
         inside += &note("The prompts of this row were not kept: see Evaluate::keep_prompts.");
     }
@@ -195,9 +201,10 @@ fn row(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Exchange])
     )
 }
 
-fn attempt(number: usize, attempt: &Attempt) -> String {
+fn attempt_section((attempt, number): (&Attempt, usize)) -> String {
     let Attempt { predictor, model, status, .. } = attempt;
-    let (tokens, latency) = (attempt.usage.total_tokens(), time(attempt.latency));
+    let tokens = attempt.usage.total_tokens();
+    let latency = time(attempt.latency);
     let cost = if attempt.cached { "cached".into() } else { dollars(attempt.cost) };
     let mut html = heading(&format!("Attempt {number}: {status:?}"));
     html += &note(&format!("{predictor} on {model}, {tokens} tokens, {cost}, {latency}"));
@@ -206,14 +213,16 @@ fn attempt(number: usize, attempt: &Attempt) -> String {
     html
 }
 
-fn exchange(number: usize, exchange: &Exchange) -> String {
+fn exchange_section((exchange, number): (&Exchange, usize)) -> String {
     let mut html = heading(&format!("Prompt {number}, to {}", exchange.model));
     for message in &exchange.request.messages {
         html += &(note(&format!("{:?}", message.role)) + &block(&content(message)));
     }
-    let reply = exchange.reply.as_ref();
-    html + &note("Reply")
-        + &block(&reply.map_or_else(|it| it.to_string(), |it| content(&it.message())))
+    let reply = match &exchange.reply {
+        Ok(reply) => content(&reply.message()),
+        Err(error) => error.to_string(),
+    };
+    html + &note("Reply") + &block(&reply)
 }
 
 fn content(message: &Message) -> String {

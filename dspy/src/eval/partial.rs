@@ -15,10 +15,11 @@ impl<I, L, O> Partial<I, L, O>
 where
     Self: Send + Sync + 'static,
 {
-    /// The error keeps the kind of its cause, and tells of all that was spent.
+    /// The error keeps the kind of its cause, and reports all that was spent.
     pub fn into_error(self, cause: Error) -> Error {
         let reports = self.finished.iter().chain([&self.report]);
-        let total: Spend = reports.map(|it| it.summary.spend + it.summary.judge_spend).sum();
+        let total: Spend =
+            reports.map(|report| report.summary.spend + report.summary.judge_spend).sum();
         total.charge_to(cause.context(&self).with_source(self))
     }
 }

@@ -23,8 +23,10 @@ pub(super) struct Values {
 impl Values {
     /// The labelled fields in which two structs differ. In a narrow cell the rest would hide them.
     fn differences(&self) -> Option<[String; 2]> {
-        let (expected, output) = (self.expected.as_object()?, self.output.as_ref()?.as_object()?);
-        let (mut wanted, mut given) = (Map::new(), Map::new());
+        let expected = self.expected.as_object()?;
+        let output = self.output.as_ref()?.as_object()?;
+        let mut wanted = Map::new();
+        let mut given = Map::new();
         for (name, label) in expected {
             if let Some(value) = output.get(name).filter(|value| *value != label) {
                 wanted.insert(name.clone(), label.clone());
@@ -32,7 +34,7 @@ impl Values {
             }
         }
         (output.len() > 1 && !wanted.is_empty())
-            .then(|| [wanted, given].map(|it| Value::from(it).to_string()))
+            .then(|| [wanted, given].map(|fields| Value::from(fields).to_string()))
     }
 }
 
@@ -48,17 +50,18 @@ impl<I: Serialize, L: Serialize, O: Serialize> Row<I, L, O> {
 
     fn cells(&self) -> [String; 6] {
         let [input, expected, output] = match self.values() {
-            Ok(it) => {
-                let [expected, output] = it.differences().unwrap_or_else(|| {
-                    [brief(&it.expected), it.output.as_ref().map(brief).unwrap_or_default()]
+            Ok(values) => {
+                let [expected, output] = values.differences().unwrap_or_else(|| {
+                    [brief(&values.expected), values.output.as_ref().map(brief).unwrap_or_default()]
                 });
-                [brief(&it.input), expected, output]
+                [brief(&values.input), expected, output]
             }
             Err(error) => [error.to_string(), String::new(), String::new()],
         };
         let score = format!("{:.2}", self.score.value());
         let remarks = line(&self.remarks(), 2 * CELL_CHARS);
-        let [input, expected, output] = [input, expected, output].map(|it| line(&it, CELL_CHARS));
+        let [input, expected, output] =
+            [input, expected, output].map(|cell| line(&cell, CELL_CHARS));
         [self.index.to_string(), score, input, expected, output, remarks]
     }
 }

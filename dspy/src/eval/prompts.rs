@@ -26,36 +26,47 @@ pub struct Exchange {
     pub reply: Result<Reply>,
 }
 
-/// How many more failing, and how many more passing, examples may keep their exchanges.
-pub(super) struct Room([AtomicUsize; 2]);
+/// How many more examples may keep their exchanges.
+pub(super) struct ExchangeQuota {
+    failing_left: AtomicUsize,
+    passing_left: AtomicUsize,
+}
 
+/// Collects the exchanges of one example.
 #[derive(Default)]
-pub(super) struct Tap(Arc<Mutex<Vec<Exchange>>>);
+pub(super) struct ExchangeRecorder(Arc<Mutex<Vec<Exchange>>>);
 
-impl Room {
-    pub fn new(each: usize) -> Self {
-        Self([each.into(), each.into()])
+impl ExchangeQuota {
+    /// A quota of this many failing examples, and as many passing ones.
+    pub fn new(examples: usize) -> Self {
+        Self { failing_left: examples.into(), passing_left: examples.into() }
     }
 
-    /// The context for one example, which is listened to while there is room.
-    pub fn tap(&self, cx: &Context) -> (Context, Tap) {
-        let tap = Tap::default();
-        if self.0.iter().all(|left| left.load(Relaxed) == 0) {
-            return (cx.clone(), tap);
+    /// A context for one example, whose exchanges are recorded unless the quota is used up.
+    pub fn record(&self, cx: &Context) -> (Context, ExchangeRecorder) {
+        let recorder = ExchangeRecorder::default();
+        if self.failing_left.load(Relaxed) == 0 && self.passing_left.load(Relaxed) == 0 {
+            return (cx.clone(), recorder);
         }
-        let exchanges = Arc::clone(&tap.0);
+        let exchanges = Arc::clone(&recorder.0);
         let cx = cx.with_subscriber(move |event| {
             if let Event::ModelEnd { model, request, result, .. } = event {
-                let (model, request, reply) = (model.clone(), Arc::clone(request), result.clone());
-                lock(&exchanges).push(Exchange { model, request, reply });
+                lock(&exchanges).push(Exchange {
+                    model: model.clone(),
+                    request: Arc::clone(request),
+                    reply: result.clone(),
+                });
             }
         });
-        (cx, tap)
+        (cx, recorder)
     }
 
-    pub fn keep(&self, tap: Tap, passed: bool) -> Vec<Exchange> {
-        let left = &self.0[usize::from(passed)];
-        let taken = left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        taken.map(|_| std::mem::take(&mut *lock(&tap.0))).unwrap_or_default()
+    /// The recorded exchanges if the quota has room for such an example, and otherwise none.
+    pub fn keep(&self, recorder: ExchangeRecorder, passed: bool) -> Vec<Exchange> {
+        let left = if passed { &self.passing_left } else { &self.failing_left };
+        match left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)) {
+            Ok(_) => std::mem::take(&mut *lock(&recorder.0)),
+            Err(_) => Vec::new(),
+        }
     }
 }

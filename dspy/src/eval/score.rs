@@ -52,18 +52,22 @@ impl Score {
 
     /// The lowest of the scores, with the feedback of each. It passes only if all of them do.
     pub fn all_of(scores: impl IntoIterator<Item = Self>) -> Self {
-        let both = |mut a: Self, b: Self| {
-            let value = if a.is_valid() && b.is_valid() { a.value.min(b.value) } else { f64::NAN };
-            a.notes.extend(b.notes);
-            Self { value, passed: a.passed && b.passed, notes: a.notes }
+        let combine = |mut all: Self, next: Self| {
+            let are_valid = all.is_valid() && next.is_valid();
+            all.value = if are_valid { all.value.min(next.value) } else { f64::NAN };
+            all.passed &= next.passed;
+            all.notes.extend(next.notes);
+            all
         };
-        scores.into_iter().reduce(both).unwrap_or_else(|| Self::new(f64::NAN))
+        scores.into_iter().reduce(combine).unwrap_or_else(|| Self::new(f64::NAN))
     }
 
     /// The weighted mean of the scores, with the feedback of each. No weight may be negative, and
     /// one must be above zero.
     pub fn weighted(scores: impl IntoIterator<Item = (f64, Self)>) -> Self {
-        let (mut sum, mut weights, mut notes) = (0.0, 0.0, Vec::new());
+        let mut sum = 0.0;
+        let mut weights = 0.0;
+        let mut notes = Vec::new();
         for (weight, score) in scores {
             sum += if weight >= 0.0 && score.is_valid() { weight * score.value } else { f64::NAN };
             weights += weight;
@@ -89,8 +93,9 @@ impl Score {
 
     /// The feedback for this predictor, for a field that holds it, and on the output as a whole.
     pub fn notes_for(&self, predictor: &str) -> impl Iterator<Item = &str> {
-        let is_meant = move |to: Option<&str>| to.is_none_or(|to| is_within(predictor, to));
-        self.notes().filter(move |note| is_meant(note.0)).map(|note| note.1)
+        self.notes().filter_map(move |(addressee, text)| {
+            addressee.is_none_or(|addressee| is_within(predictor, addressee)).then_some(text)
+        })
     }
 
     fn is_valid(&self) -> bool {

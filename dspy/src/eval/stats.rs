@@ -33,18 +33,22 @@ pub struct Interval {
 /// for scores of 0 and 1. Unlike the textbook interval, it does not shrink to a point when all
 /// scores are equal.
 pub(crate) fn interval(scores: impl IntoIterator<Item = f64>) -> Interval {
-    let (mut count, mut sum, mut squares) = (0.0, 0.0, 0.0);
+    let mut count = 0.0;
+    let mut sum = 0.0;
+    let mut squares = 0.0;
     for score in scores {
-        (count, sum, squares) = (count + 1.0, sum + score, squares + score * score);
+        count += 1.0;
+        sum += score;
+        squares += score * score;
     }
     let mean = sum / f64::max(count, 1.0);
-    let spread = (squares - sum * mean).max(0.0);
+    let squared_deviations = (squares - sum * mean).max(0.0);
     let centre = (sum + Z * Z / 2.0) / (count + Z * Z);
-    let reach = Z * (spread + Z * Z / 4.0).sqrt() / (count + Z * Z);
+    let half_width = Z * (squared_deviations + Z * Z / 4.0).sqrt() / (count + Z * Z);
     Interval {
         mean,
-        low: (centre - reach).min(mean).max(0.0),
-        high: (centre + reach).max(mean).min(1.0),
+        low: (centre - half_width).min(mean).max(0.0),
+        high: (centre + half_width).max(mean).min(1.0),
     }
 }
 
@@ -60,21 +64,23 @@ pub(crate) struct Paired {
 /// The two-sided sign-flip test, which for scores of 0 and 1 is McNemar's exact test.
 pub(crate) fn paired(scores: impl IntoIterator<Item = (f64, f64)>) -> Paired {
     let mut changes: Vec<_> = scores.into_iter().map(|(before, after)| after - before).collect();
-    let halved = interval(changes.iter().map(|change| change.midpoint(1.0)));
+    // A change lies between -1 and 1, so it is mapped to the range of a score and back.
+    let rescaled = interval(changes.iter().map(|change| change.midpoint(1.0)));
     let difference = Interval {
         mean: changes.iter().sum::<f64>() / changes.len().max(1) as f64,
-        low: 2.0 * halved.low - 1.0,
-        high: 2.0 * halved.high - 1.0,
+        low: 2.0 * rescaled.low - 1.0,
+        high: 2.0 * rescaled.high - 1.0,
     };
     changes.retain(|change| change.abs() > ROUNDING);
     let total = changes.iter().sum::<f64>().abs();
-    let p_value = if changes.iter().all(|it| (it.abs() - changes[0].abs()).abs() <= ROUNDING) {
+    let is_like_first = |change: &f64| (change.abs() - changes[0].abs()).abs() <= ROUNDING;
+    let p_value = if changes.iter().all(is_like_first) {
         let gains = changes.iter().filter(|change| **change > 0.0).count();
         2.0 * fair_coin_tail(gains.min(changes.len() - gains), changes.len())
     } else if changes.len() <= MOST_ENUMERATED {
         share_reaching(total - ROUNDING, 0.0, &changes)
     } else {
-        erfc(total / (2.0 * changes.iter().map(|it| it * it).sum::<f64>()).sqrt())
+        erfc(total / (2.0 * changes.iter().map(|change| change * change).sum::<f64>()).sqrt())
     };
     Paired { difference, p_value: p_value.min(1.0) }
 }
@@ -139,7 +145,8 @@ mod tests {
     fn intervals_cover_and_equal_programs_seldom_differ() {
         let mut random = fastrand::Rng::with_seed(0);
         for size in [8, 30, 200] {
-            let (mut misses, mut alarms) = (0, 0);
+            let mut misses = 0;
+            let mut alarms = 0;
             for _ in 0..1000 {
                 let mut draw = || random.f64().powi(3);
                 let pairs: Vec<_> = (0..size).map(|_| (draw(), draw())).collect();

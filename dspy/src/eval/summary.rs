@@ -42,7 +42,9 @@ pub struct Summary {
 /// Percentiles of time, by nearest rank.
 ///
 /// ```
-/// assert!(dspy::eval::Latency::default().p95.is_zero());
+/// fn has_a_long_tail(latency: dspy::eval::Latency) -> bool {
+///     latency.p99 > 10 * latency.p50
+/// }
 /// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -61,32 +63,34 @@ impl Latency {
     pub(super) fn of(times: impl Iterator<Item = Duration>) -> Self {
         let mut times: Vec<_> = times.collect();
         times.sort_unstable();
-        let at = |percent: usize| {
+        let percentile = |percent: usize| {
             let rank = (times.len() * percent).div_ceil(100);
             times.get(rank.saturating_sub(1)).copied().unwrap_or_default()
         };
-        Self { p50: at(50), p95: at(95), p99: at(99), max: at(100) }
+        Self { p50: percentile(50), p95: percentile(95), p99: percentile(99), max: percentile(100) }
     }
 }
 
 impl Summary {
     pub(super) fn of(program: String, examples: usize, outcomes: &[&Outcome]) -> Self {
-        let each = || outcomes.iter();
-        let models: std::collections::BTreeSet<_> =
-            each().flat_map(|it| &it.attempts).map(|attempt| &attempt.model).collect();
+        let models: std::collections::BTreeSet<_> = outcomes
+            .iter()
+            .flat_map(|outcome| &outcome.attempts)
+            .map(|attempt| &attempt.model)
+            .collect();
         Self {
             program,
             models: models.into_iter().cloned().collect(),
             stopped: None,
             examples,
             scored: outcomes.len(),
-            passed: each().filter(|it| it.score.passed()).count(),
-            errors: each().filter(|it| it.error.is_some()).count(),
-            unanswered: each().filter(|it| it.is_unanswered()).count(),
-            score: interval(each().map(|it| it.score.value())),
-            spend: each().map(|it| it.spend).sum(),
-            judge_spend: each().map(|it| it.judge_spend).sum(),
-            latency: Latency::of(each().map(|it| it.latency)),
+            passed: outcomes.iter().filter(|outcome| outcome.score.passed()).count(),
+            errors: outcomes.iter().filter(|outcome| outcome.error.is_some()).count(),
+            unanswered: outcomes.iter().filter(|outcome| outcome.is_unanswered()).count(),
+            score: interval(outcomes.iter().map(|outcome| outcome.score.value())),
+            spend: outcomes.iter().map(|outcome| outcome.spend).sum(),
+            judge_spend: outcomes.iter().map(|outcome| outcome.judge_spend).sum(),
+            latency: Latency::of(outcomes.iter().map(|outcome| outcome.latency)),
         }
     }
 

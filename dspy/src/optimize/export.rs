@@ -8,8 +8,9 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Bootstrap;
-use super::engine::{Search, Typed};
+use super::search::TraceLimits;
+use super::task::TypedTask;
+use super::{Bootstrap, Search};
 use crate::adapter::Prompt;
 use crate::agent::ConversationWriter;
 use crate::context::Context;
@@ -42,25 +43,31 @@ where
     ) -> BoxFuture<'a, Result<Vec<(PathBuf, usize)>>> {
         let folder = folder.as_ref().to_owned();
         Box::pin(async move {
-            let task = Typed::new(program, &self.metric, train, &[]);
-            let mut search = Search::new(self.settings(), &self.options, cx, &task)?;
-            std::fs::create_dir_all(&folder).map_err(|it| io_error("create", &folder, it))?;
-            let all = (usize::MAX, usize::MAX);
-            let mut runs =
-                search.passing_runs(&search.original(), all, self.settings().rounds).await?;
+            let task = TypedTask::new(program, &self.metric, train, &[]);
+            let mut search = Search::new(self.algorithm(), &self.options, cx, &task)?;
+            std::fs::create_dir_all(&folder).map_err(|cause| io_error("create", &folder, cause))?;
+            let limits = TraceLimits { rounds: self.algorithm().rounds, ..TraceLimits::default() };
+            let mut runs = search.passing_runs(&search.original(), limits).await?;
+            search.check_runs()?;
             runs.sort_by_key(|run| run.row);
-            let (mut files, mut taken) = (Vec::new(), HashSet::new());
-            for at in search.open_parts() {
-                let part = &search.parts[at];
-                let calls = runs.iter().flat_map(|run| run.calls_of(at));
-                let rows = calls.map(|call| row(&worked(part.predictor, cx, call)?));
-                files.push((file_name(&part.name, &mut taken), rows.collect::<Result<Vec<_>>>()?));
+
+            // Every row is made before any file is written, so that an error leaves no file.
+            let mut files = Vec::new();
+            let mut taken_names = HashSet::new();
+            for index in search.tunable_predictors() {
+                let named = &search.predictors()[index];
+                let mut rows = Vec::new();
+                for call in runs.iter().flat_map(|run| run.calls_of(index)) {
+                    rows.push(row(&worked(named.predictor, cx, call)?)?);
+                }
+                files.push((folder.join(file_name(&named.name, &mut taken_names)), rows));
             }
-            let write = |(name, rows): (String, Vec<String>)| {
-                let path = folder.join(name);
-                write_atomically(&path, rows.concat()).map(|()| (path, rows.len()))
-            };
-            files.into_iter().map(write).collect()
+            let mut written = Vec::new();
+            for (path, rows) in files {
+                write_atomically(&path, rows.concat())?;
+                written.push((path, rows.len()));
+            }
+            Ok(written)
         })
     }
 }
@@ -76,12 +83,13 @@ fn worked(predictor: &Predictor, cx: &Context, call: &Demo) -> Result<Request> {
         .worked(call)
 }
 
-/// A predictor's name may hold a map's key, which is any text.
+/// A safe and unused file name for a predictor, whose own name may hold any text as a map's key.
 fn file_name(predictor: &str, taken: &mut HashSet<String>) -> String {
     const LONGEST: usize = 120;
     let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' || c == '-' { c } else { '_' };
     let stem: String = predictor.chars().map(plain).take(LONGEST).collect();
-    let (mut name, mut number) = (format!("{stem}.jsonl"), 1);
+    let mut name = format!("{stem}.jsonl");
+    let mut number = 1;
     while !taken.insert(name.to_lowercase()) {
         number += 1;
         name = format!("{stem}-{number}.jsonl");
@@ -90,17 +98,17 @@ fn file_name(predictor: &str, taken: &mut HashSet<String>) -> String {
 }
 
 fn row(request: &Request) -> Result<String> {
-    let answered = request.messages.iter().rposition(|it| it.role == Role::Assistant);
+    let last_reply = request.messages.iter().rposition(|message| message.role == Role::Assistant);
     let mut messages = Vec::new();
-    for message in &request.messages[..answered.map_or(0, |last| last + 1)] {
+    for message in &request.messages[..last_reply.map_or(0, |last| last + 1)] {
         push_message(message, &mut messages)?;
     }
     let mut row = json!({ "messages": messages });
     if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|it| {
-            let parameters = it.parameters.json_schema();
+        let tools = request.tools.iter().map(|tool| {
+            let parameters = tool.parameters.json_schema();
             let function =
-                json!({ "name": it.name, "description": it.description, "parameters": parameters });
+                json!({ "name": tool.name, "description": tool.description, "parameters": parameters });
             json!({ "type": "function", "function": function })
         });
         row["tools"] = tools.collect();
@@ -113,13 +121,14 @@ fn push_message(message: &Message, messages: &mut Vec<Value>) -> Result<()> {
     for part in &message.parts {
         match part {
             Part::Text(_) => {}
-            Part::ToolCall(it) => {
-                let function = json!({ "name": it.name, "arguments": it.arguments });
-                calls.push(json!({ "id": it.id, "type": "function", "function": function }));
+            Part::ToolCall(call) => {
+                let function = json!({ "name": call.name, "arguments": call.arguments });
+                calls.push(json!({ "id": call.id, "type": "function", "function": function }));
             }
-            Part::ToolResult(it) => {
-                messages
-                    .push(json!({ "role": "tool", "tool_call_id": it.id, "content": it.content }));
+            Part::ToolResult(result) => {
+                messages.push(
+                    json!({ "role": "tool", "tool_call_id": result.id, "content": result.content }),
+                );
             }
             Part::Media(_) => {
                 let message = "fine-tuning rows cannot hold attachments; `freeze` that predictor to leave it out";

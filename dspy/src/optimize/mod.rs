@@ -2,28 +2,36 @@
 //!
 //! Every optimizer has `new(metric)` and `compile(&cx, &mut program, &train, &val)`, and gives a
 //! [`Run`]. Start with [`Mipro`], or with [`Gepa`] where the metric can say what went wrong.
+//!
+//! Each of them is an [`Optimizer`] with another [`Algorithm`]. To write your own, implement that
+//! trait with the tools in [`search`].
 
-mod bootstrap;
-mod copro;
-mod engine;
+mod algorithm;
+pub mod algorithms;
+mod checkpoint;
+mod dataset;
 mod export;
-mod gepa;
-mod knn;
-mod labeled;
-mod mipro;
+mod forecast;
+mod optimizer;
 mod options;
-mod random_search;
+mod plan;
+mod predictors;
 mod run;
-mod simba;
+pub mod search;
+mod task;
 
-pub use bootstrap::Bootstrap;
-pub use copro::Copro;
-pub use engine::{Forecast, Strategy};
-pub use gepa::Gepa;
-pub use knn::KnnFewShot;
-pub use labeled::LabeledFewShot;
-pub use mipro::Mipro;
-pub use options::Auto;
-pub use random_search::RandomSearch;
+pub use algorithm::{Algorithm, BoxAlgorithm};
+pub use algorithms::Auto;
+pub use algorithms::bootstrap::Bootstrap;
+pub use algorithms::copro::Copro;
+pub use algorithms::gepa::Gepa;
+pub use algorithms::knn::KnnFewShot;
+pub use algorithms::labeled::LabeledFewShot;
+pub use algorithms::mipro::Mipro;
+pub use algorithms::random_search::RandomSearch;
+pub use algorithms::simba::Simba;
+pub use forecast::Forecast;
+pub use optimizer::Optimizer;
+pub use plan::{Plan, TaskSize};
 pub use run::{Run, Trial};
-pub use simba::Simba;
+pub use search::{Search, Strategy};

@@ -10,8 +10,9 @@ use crate::eval::{Interval, Spend};
 use crate::program::{Changed, Diff, State};
 use crate::util::files::write_atomically;
 
-/// How many lines of changes are printed, and how much of each.
-const CHANGES_SHOWN: (usize, usize) = (120, 400);
+/// How many lines of changes are printed.
+const MAX_LINES_PRINTED: usize = 120;
+const MAX_LINE_CHARS: usize = 400;
 
 /// What an optimizer did and found. It displays as the figures and the changes.
 ///
@@ -36,13 +37,13 @@ pub struct Run {
     pub after: Interval,
     /// The second less the first, example by example.
     pub gain: Interval,
-    /// The places in the validation set of the examples that both were scored on.
+    /// The indexes in the validation set of the examples that both were scored on.
     pub examples: Vec<usize>,
     /// How many examples the validation set has. A search may compare the two on only some.
     pub validation_size: usize,
     /// Every candidate that was scored, with the original first.
     pub trials: Vec<Trial>,
-    /// The place in `trials` of the one that the program now has.
+    /// The index in `trials` of the one that the program now has.
     pub best: usize,
     /// What changed in the program.
     pub changes: Diff,
@@ -56,9 +57,13 @@ pub struct Run {
     pub tokens_per_call_after: Option<f64>,
     /// The budget's refusal, if it ended the search early.
     pub stopped: Option<String>,
-    /// How many runs got no reply, such as by a timeout, and so scored 0.
+    /// How many runs ended in an error of the program or the metric, and so scored 0.
+    pub errors: usize,
+    /// The first of those errors.
+    pub first_error: Option<String>,
+    /// How many of those runs got no reply, such as by a timeout.
     pub unanswered: usize,
-    /// Why each proposal that came to nothing did.
+    /// Why each proposal that gave no new instruction was skipped.
     pub skipped_proposals: Vec<String>,
     /// The calls made and the leader's estimated score, after each round.
     pub curve: Vec<(u64, f64)>,
@@ -78,7 +83,7 @@ pub struct Run {
 pub struct Trial {
     /// Its instructions, demos and formats.
     pub state: State,
-    /// The places of the trials that it was made from.
+    /// The indexes of the trials that it was made from.
     pub parents: Vec<usize>,
     /// Its score on those validation examples that it got. A mean of few says little.
     pub score: Interval,
@@ -106,13 +111,15 @@ impl Run {
 
     fn title(&self) -> String {
         let Self { optimizer, validation_size: all, .. } = self;
-        let (trials, examples) = (self.trials.len(), self.examples.len());
+        let trials = self.trials.len();
+        let examples = self.examples.len();
         format!("{optimizer}: {trials} trials, compared on {examples} of {all} validation examples")
     }
 
     fn figures(&self) -> [(&'static str, String); 7] {
-        let [before, after] = [self.tokens_per_call_before, self.tokens_per_call_after]
-            .map(|tokens| tokens.map_or("unknown".into(), |tokens| format!("{tokens:.0}")));
+        let tokens = |mean: Option<f64>| mean.map_or("unknown".into(), |mean| format!("{mean:.0}"));
+        let before = tokens(self.tokens_per_call_before);
+        let after = tokens(self.tokens_per_call_after);
         [
             ("before", range(self.before)),
             ("after", range(self.after)),
@@ -124,19 +131,30 @@ impl Run {
         ]
     }
 
-    fn warnings(&self) -> impl Iterator<Item = String> {
-        let skipped =
-            self.skipped_proposals.last().map(|last| match self.skipped_proposals.len() {
-                1 => format!("1 proposal was skipped: {last}"),
-                count => format!("{count} proposals were skipped; the last: {last}"),
-            });
-        let unanswered = (self.unanswered > 0)
-            .then(|| format!("{} of the runs got no reply, and scored 0.", self.unanswered));
-        let flattered = (self.best > 0 && self.trials.len() > 2).then(|| {
-            "The winner was chosen on these examples, so its score and gain lean high.".into()
-        });
-        let stopped = self.stopped.iter().map(|cause| format!("Stopped early: {cause}"));
-        stopped.chain(unanswered).chain(skipped).chain(flattered)
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(cause) = &self.stopped {
+            warnings.push(format!("Stopped early: {cause}"));
+        }
+        if let Some(first) = &self.first_error {
+            let count = self.errors;
+            warnings.push(format!("{count} of the runs failed, and scored 0; the first: {first}"));
+        }
+        if self.unanswered > 0 {
+            warnings.push(format!("{} of the runs got no reply, and scored 0.", self.unanswered));
+        }
+        match &self.skipped_proposals[..] {
+            [] => {}
+            [only] => warnings.push(format!("1 proposal was skipped: {only}")),
+            all @ [.., last] => {
+                warnings.push(format!("{} proposals were skipped; the last: {last}", all.len()));
+            }
+        }
+        if self.best > 0 && self.trials.len() > 2 {
+            let bias = "The winner was chosen on these examples, so its score and gain lean high.";
+            warnings.push(bias.into());
+        }
+        warnings
     }
 
     /// One page that needs no other file and runs no script: the figures, score against spend, the
@@ -144,17 +162,19 @@ impl Run {
     pub fn to_html(&self) -> String {
         let warning = |text: String| format!("<p class=\"warning\">{}</p>", escape(&text));
         let block = |text: &str| format!("<pre>\n{}</pre>", escape(text));
-        let mut body = self.warnings().map(warning).collect::<String>() + &cards(self.figures());
-        let curve: Vec<_> = self.curve.iter().map(|it| (it.0 as usize, it.1)).collect();
-        let original = curve.iter().map(|it| (it.0, self.baseline())).collect();
+        let mut body: String = self.warnings().into_iter().map(warning).collect();
+        body += &cards(self.figures());
+        let curve: Vec<_> =
+            self.curve.iter().map(|&(calls, score)| (calls as usize, score)).collect();
+        let original = curve.iter().map(|&(calls, _)| (calls, self.baseline())).collect();
         let caption = "The leader's estimated score, and the original's, by model calls";
         body += &format!("<div class=\"charts\">{}</div>", line_chart(caption, &[curve, original]));
         body += &format!("<h2>Changes</h2>{}<h2>Trials</h2>", block(&self.changes.to_string()));
         let head = ["trial", "parents", "examples", "score", "calls so far", "changed"];
-        let rows = self.trials.iter().enumerate().map(|(at, trial)| {
+        let rows = self.trials.iter().enumerate().map(|(index, trial)| {
             let parents: Vec<_> = trial.parents.iter().map(usize::to_string).collect();
             [
-                if at == self.best { format!("{at} (returned)") } else { at.to_string() },
+                if index == self.best { format!("{index} (returned)") } else { index.to_string() },
                 parents.join(", "),
                 trial.examples.to_string(),
                 range(trial.score),
@@ -167,7 +187,8 @@ impl Run {
     }
 
     fn changed_in(&self, trial: &Trial) -> String {
-        let diff = self.trials.first().map(|it| it.state.diff(&trial.state)).unwrap_or_default();
+        let Some(original) = self.trials.first() else { return String::new() };
+        let diff = original.state.diff(&trial.state);
         let parts = diff.changes().iter().map(|change| {
             let part = match change.part {
                 Changed::Instruction => "instruction",
@@ -192,14 +213,17 @@ impl Run {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (lines, chars) = CHANGES_SHOWN;
         writeln!(f, "{}", self.title())?;
-        self.warnings().try_for_each(|warning| writeln!(f, "{}", line(&warning, chars)))?;
+        for warning in self.warnings() {
+            writeln!(f, "{}", line(&warning, MAX_LINE_CHARS))?;
+        }
         let figures = table(self.figures().map(|(name, figure)| [name.into(), figure]));
         writeln!(f, "{}", figures.trim_end())?;
         let changes = self.changes.to_string();
-        changes.lines().take(lines).try_for_each(|it| writeln!(f, "{}", line(it, chars)))?;
-        match changes.lines().count().saturating_sub(lines) {
+        for change in changes.lines().take(MAX_LINES_PRINTED) {
+            writeln!(f, "{}", line(change, MAX_LINE_CHARS))?;
+        }
+        match changes.lines().count().saturating_sub(MAX_LINES_PRINTED) {
             0 => Ok(()),
             more => writeln!(f, "... and {more} more lines, which `changes` has"),
         }

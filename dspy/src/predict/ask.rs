@@ -84,6 +84,12 @@ impl Asker {
         ModelPolicy::new(cx, &self.models, self.max_reasks)
     }
 
+    /// Sets the models. They are attached to the predictor too, for [`Models::first_of`].
+    pub fn set_models(&mut self, models: Models) {
+        self.predictor.attach(models.clone());
+        self.models = models;
+    }
+
     fn prompt(&self, cx: &Context, lm: &Lm) -> Result<Arc<ModelPrompt>> {
         let shape = &self.predictor.shape;
         let tuning = self.predictor.tuning_in(cx);

@@ -53,7 +53,7 @@ macro_rules! predict_options {
         /// Uses this model, whichever the context has.
         #[must_use]
         pub fn lm(mut self, lm: $crate::Lm) -> Self {
-            self.$($predict.)?asker.models = $crate::predict::policy::Models::Own(lm);
+            self.$($predict.)?asker.set_models($crate::predict::policy::Models::Own(lm));
             self
         }
 
@@ -70,7 +70,7 @@ macro_rules! predict_options {
             if models.is_empty() {
                 asker.fault = Some($crate::Error::new($crate::ErrorKind::Config, "`escalate` needs at least one model"));
             } else {
-                asker.models = $crate::predict::policy::Models::Escalating(models.into());
+                asker.set_models($crate::predict::policy::Models::Escalating(models.into()));
             }
             self
         }

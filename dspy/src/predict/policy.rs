@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind};
 use crate::lm::{Lm, Reply};
+use crate::program::Predictor;
 use crate::schema::Schema;
 
 /// The models that a predictor was given.
@@ -18,6 +19,14 @@ pub(crate) enum Models {
     Own(Lm),
     /// Never empty.
     Escalating(Arc<[Lm]>),
+}
+
+impl Models {
+    /// The model of a predictor's first attempt under `cx`, for code that has only the predictor.
+    pub fn first_of(predictor: &Predictor, cx: &Context) -> Lm {
+        let models = predictor.attached().unwrap_or(&Self::OfContext);
+        ModelPolicy::new(cx, models, 0).chosen
+    }
 }
 
 /// How a rejected answer is asked for again.

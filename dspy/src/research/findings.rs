@@ -106,7 +106,10 @@ impl Log {
             result => return result.map(Some),
         };
         self.warn(cx, format!("{what}: {error}"));
-        self.budget_exhausted |= error.kind() == Budget;
+        if error.kind() == Budget {
+            self.budget_exhausted = true;
+            cx.report_budget_refusal(&error);
+        }
         if error.kind() != Budget || self.failure.is_none() {
             self.failure = Some(error);
         }

@@ -1,5 +1,6 @@
 //! Metrics, `Evaluate`, its reports, gates and decisions, on scripted models.
 
+mod budgets;
 mod decisions;
 mod gates;
 mod metrics;

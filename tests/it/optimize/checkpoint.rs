@@ -26,18 +26,19 @@ impl Provider for Flaky {
 
 #[tokio::test]
 async fn a_killed_run_resumes_without_paying_again() {
-    for name in SEARCHES {
+    for optimizer in searches() {
+        let name = optimizer.algorithm().name();
         let (folder, stalled) = (tempfile::tempdir().unwrap(), Arc::new(Notify::new()));
         let cx = |model: &Scripted, most| {
             let flaky = Flaky(model.clone(), most, Arc::clone(&stalled));
             Context::new(Lm::custom("flaky", flaky).build().unwrap())
         };
         let (whole, mut expected) = (noisy(), TwoSteps::default());
-        compile!(name, &cx(&whole, usize::MAX), &mut expected).unwrap();
+        compile(optimizer.clone(), &cx(&whole, usize::MAX), &mut expected).await.unwrap();
 
         let (model, mut program, path) = (noisy(), TwoSteps::default(), folder.path().join("run"));
         tokio::select! {
-            _ = async { compile!(name, &cx(&model, whole.calls() / 2), &mut program, checkpoint(&path), concurrency(1)) } => {
+            _ = async { compile(optimizer.clone().checkpoint(&path).concurrency(1), &cx(&model, whole.calls() / 2), &mut program).await } => {
                 panic!("{name} ended");
             }
             () = stalled.notified() => {}
@@ -50,9 +51,13 @@ async fn a_killed_run_resumes_without_paying_again() {
             .write_all(b"{\"reply\":{\"k")
             .unwrap();
 
-        compile!(name, &cx(&model, usize::MAX), &mut program, checkpoint(&path)).unwrap();
+        compile(optimizer.clone().checkpoint(&path), &cx(&model, usize::MAX), &mut program)
+            .await
+            .unwrap();
         assert_eq!((program.state(), model.calls()), (expected.state(), whole.calls()), "{name}");
-        let again = compile!(name, &cx(&model, 0), &mut TwoSteps::default(), checkpoint(&path));
+        let again =
+            compile(optimizer.clone().checkpoint(&path), &cx(&model, 0), &mut TwoSteps::default())
+                .await;
         assert_eq!(again.unwrap().calls, 0);
     }
 }
@@ -81,9 +86,25 @@ async fn another_kind_of_file_is_left_alone() {
         ("{\"format\":\"dspy-checkpoint\",\"version\":2}\n", "upgrade the `dspy` crate"),
     ] {
         fs::write(&path, text).unwrap();
-        let run =
-            compile!("Mipro", &noisy().context(), &mut Predict::<Qa>::new(), checkpoint(&path));
+        let run = compile(
+            Mipro::new(exact).checkpoint(&path),
+            &noisy().context(),
+            &mut Predict::<Qa>::new(),
+        )
+        .await;
         assert!(run.unwrap_err().to_string().contains(expected));
         assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+}
+
+#[tokio::test]
+async fn a_file_with_half_of_its_first_line_is_continued() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    fs::write(&path, r#"{"format":"dspy-che"#).unwrap();
+    let cx = noisy().context();
+    for calls in [60, 0] {
+        let optimizer = LabeledFewShot::new(exact).checkpoint(&path);
+        assert_eq!(compile(optimizer, &cx, &mut Predict::<Qa>::new()).await.unwrap().calls, calls);
     }
 }

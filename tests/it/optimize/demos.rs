@@ -100,9 +100,15 @@ fn agent_model() -> Scripted {
 
 #[tokio::test]
 async fn agents_are_tuned_too() {
-    for name in ["Bootstrap", "KnnFewShot", "RandomSearch", "Mipro", "Gepa"] {
+    for optimizer in [
+        Bootstrap::new(exact).boxed(),
+        KnnFewShot::new(exact).boxed(),
+        RandomSearch::new(exact).boxed(),
+        Mipro::new(exact).boxed(),
+        Gepa::new(exact).boxed(),
+    ] {
         let mut agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
-        let run = compile!(name, &agent_model().context(), &mut agent).unwrap();
+        let run = compile(optimizer.clone(), &agent_model().context(), &mut agent).await.unwrap();
         assert_eq!((run.baseline(), run.score()), (0.5, 1.0), "{run}");
     }
 }

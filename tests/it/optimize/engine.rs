@@ -8,9 +8,10 @@ use super::*;
 
 #[tokio::test]
 async fn each_optimizer_gains_reports_truly_and_pays_once() {
-    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+    for optimizer in all_optimizers() {
+        let name = optimizer.algorithm().name();
         let (model, mut program) = (noisy(), Predict::<Qa>::new());
-        let run = compile!(name, &model.context(), &mut program).unwrap();
+        let run = compile(optimizer.clone(), &model.context(), &mut program).await.unwrap();
         assert!(run.score() > run.baseline(), "{run}");
         assert_eq!((run.calls, run.examples.len()), (model.calls() as u64, 30), "{name}");
         let requests = model.requests();
@@ -29,12 +30,15 @@ async fn each_optimizer_gains_reports_truly_and_pays_once() {
 
 #[tokio::test]
 async fn a_seed_gives_one_result_at_any_concurrency_even_at_the_cap() {
-    for name in SEARCHES {
+    for optimizer in searches() {
+        let name = optimizer.algorithm().name();
         for cap in [Budget::calls(100_000), Budget::calls(90)] {
             let mut results = Vec::new();
             for concurrency in [1, 32] {
                 let (cx, mut program) = (noisy().context().with_budget(cap), TwoSteps::default());
-                let run = compile!(name, &cx, &mut program, seed(3), concurrency(concurrency));
+                let run =
+                    compile(optimizer.clone().seed(3).concurrency(concurrency), &cx, &mut program)
+                        .await;
                 results.push((program.state(), run.unwrap().after));
             }
             assert_eq!(results[0], results[1], "{name}");
@@ -44,12 +48,15 @@ async fn a_seed_gives_one_result_at_any_concurrency_even_at_the_cap() {
 
 #[tokio::test]
 async fn nothing_worse_is_returned() {
-    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+    for optimizer in all_optimizers() {
+        let name = optimizer.algorithm().name();
         let is_right = |it: &Asked| {
             it.demos.is_empty() && !it.system.contains("Tactic") && it.question % 2 == 1
         };
         let mut program = Predict::<Qa>::new();
-        let run = compile!(name, &model(is_right, numbered).context(), &mut program).unwrap();
+        let run = compile(optimizer.clone(), &model(is_right, numbered).context(), &mut program)
+            .await
+            .unwrap();
         assert_eq!((run.best, run.score(), run.changes.is_empty()), (0, 0.5, true), "{name}");
         assert_eq!(program.state(), Predict::<Qa>::new().state());
     }
@@ -78,10 +85,16 @@ async fn light_plans_stay_under_half_of_dspys_calls() {
 
 #[tokio::test]
 async fn a_cap_holds_and_its_refusals_are_not_scores() {
-    for name in SEARCHES.into_iter().chain(FEW_SHOTS) {
+    for optimizer in all_optimizers() {
+        let name = optimizer.algorithm().name();
         for calls in [1, 2, 9, 40] {
             let (model, mut program) = (model(|_| true, numbered), Predict::<Qa>::new());
-            let run = compile!(name, &model.context(), &mut program, budget(Budget::calls(calls)));
+            let run = compile(
+                optimizer.clone().budget(Budget::calls(calls)),
+                &model.context(),
+                &mut program,
+            )
+            .await;
             assert!(model.calls() as u64 <= calls, "{name}");
             match run {
                 Ok(run) => assert!(run.trials.iter().all(|trial| trial.score.mean == 1.0)),
@@ -93,7 +106,8 @@ async fn a_cap_holds_and_its_refusals_are_not_scores() {
     }
     let (model, mut program) = (noisy(), Predict::<Qa>::new());
     let cx = Context::new(model.builder("scripted").max_tokens(64).build().unwrap());
-    let run = compile!("Mipro", &cx, &mut program, budget(Budget::tokens(14_000))).unwrap();
+    let run =
+        compile(Mipro::new(exact).budget(Budget::tokens(14_000)), &cx, &mut program).await.unwrap();
     assert!(run.spend.usage.total_tokens() <= 14_000 && run.score() >= run.baseline());
     assert!(run.to_string().contains("Stopped early: the budget"), "{run}");
 }
@@ -106,7 +120,8 @@ async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
         }
         _ => Err(Error::new(ErrorKind::Refusal, "no")),
     });
-    let run = compile!("Mipro", &refusing.context(), &mut Predict::<Qa>::new()).unwrap();
+    let run =
+        compile(Mipro::new(exact), &refusing.context(), &mut Predict::<Qa>::new()).await.unwrap();
     assert_eq!(run.baseline(), 0.5);
     assert!(run.to_string().contains("proposals were skipped; the last: "), "{run}");
 
@@ -125,7 +140,8 @@ async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
             });
         let cx = Context::new(failing.builder("scripted").max_retries(0).build().unwrap());
         let mut program = Predict::<Qa>::new();
-        let error = compile!("RandomSearch", &cx, &mut program, concurrency(1)).unwrap_err();
+        let error =
+            compile(RandomSearch::new(exact).concurrency(1), &cx, &mut program).await.unwrap_err();
         assert_eq!((error.kind(), program.state()), (kind, Predict::<Qa>::new().state()));
         assert!(failing.calls() <= after + if kind == ErrorKind::Auth { 1 } else { 16 });
     }
@@ -145,7 +161,9 @@ async fn an_outage_is_never_a_gain_or_a_loss() {
         });
         Context::new(script.builder("scripted").max_retries(0).build().unwrap())
     };
-    let run = async |cx| compile!("Bootstrap", &cx, &mut Predict::<Qa>::new(), concurrency(1));
+    let run = async |cx| {
+        compile(Bootstrap::new(exact).concurrency(1), &cx, &mut Predict::<Qa>::new()).await
+    };
     let blip = run(cx(ErrorKind::RateLimited, 1..5)).await.unwrap();
     assert_eq!((blip.baseline(), blip.score()), (1.0, 1.0));
     let end = run(cx(ErrorKind::Server, 0..0)).await.unwrap().calls as usize;

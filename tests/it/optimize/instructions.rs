@@ -56,7 +56,9 @@ async fn gepa_looks_for_mistakes_and_builds_on_what_it_mended() {
 async fn gepa_merges_branches() {
     let mut merges = 0;
     for seed in 0..5 {
-        let run = compile!("Gepa", &noisy().context(), &mut TwoSteps::default(), seed(seed));
+        let run =
+            compile(Gepa::new(exact).seed(seed), &noisy().context(), &mut TwoSteps::default())
+                .await;
         merges += run.unwrap().trials.iter().filter(|trial| trial.parents.len() == 2).count();
     }
     assert!(merges > 0);
@@ -81,10 +83,16 @@ async fn frozen_predictors_and_texts_stay() {
 
 #[tokio::test]
 async fn blank_and_repeated_proposals_are_skipped() {
-    for name in ["Mipro", "Gepa", "Copro", "Simba"] {
+    for optimizer in [
+        Mipro::new(exact).boxed(),
+        Gepa::new(exact).boxed(),
+        Copro::new(exact).boxed(),
+        Simba::new(exact).boxed(),
+    ] {
+        let name = optimizer.algorithm().name();
         for (text, score) in [(" ", 0.0), ("<b>Same</b>", 1.0)] {
             let cx = model(|it| it.system.contains("Same"), move |_| text.into()).context();
-            let run = compile!(name, &cx, &mut Predict::<Qa>::new()).unwrap();
+            let run = compile(optimizer.clone(), &cx, &mut Predict::<Qa>::new()).await.unwrap();
             assert_eq!(run.score(), score, "{name}");
             let html = run.to_html();
             assert!(html.contains("<svg") && html.contains("(returned)") && !html.contains("<b>"));
@@ -110,16 +118,21 @@ async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
     let cx = |model| Context::new(Lm::custom("grammar", Grammar(model)).build().unwrap());
     let format = |program: &Predict<Qa>| program.state().get("self").unwrap().format.schema;
     let folder = tempfile::tempdir().unwrap();
-    for name in SEARCHES {
+    for optimizer in searches() {
+        let name = optimizer.algorithm().name();
         let picky = model(|it| it.system.contains("fits this schema"), numbered);
         let (mut program, mut loaded) = (Predict::<Qa>::new(), Predict::<Qa>::new());
-        assert_eq!(compile!(name, &cx(picky), &mut program).unwrap().score(), 1.0, "{name}");
+        assert_eq!(
+            compile(optimizer.clone(), &cx(picky), &mut program).await.unwrap().score(),
+            1.0,
+            "{name}"
+        );
         program.save(folder.path().join("qa.json")).unwrap();
         loaded.load(folder.path().join("qa.json")).unwrap();
         assert_eq!(format(&loaded), SchemaFormat::JsonSchema);
 
         let easy = model(|it| it.question % 3 > 0, numbered);
-        let run = compile!(name, &cx(easy), &mut loaded).unwrap();
+        let run = compile(optimizer.clone(), &cx(easy), &mut loaded).await.unwrap();
         assert_eq!(format(&loaded), SchemaFormat::Hidden, "{run}");
         assert!(run.tokens_per_call_after < run.tokens_per_call_before);
     }

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod demos;
 mod engine;
+mod faithful;
 mod instructions;
 #[path = "../../../dspy/benches/task/mod.rs"]
 mod task;
@@ -10,10 +11,10 @@ mod task;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use dspy::optimize::Run;
+use dspy::optimize::{BoxAlgorithm, Run};
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{Reply, Request};
+use dspy::{Algorithm, Optimizer, Reply, Request};
 use serde_json::json;
 
 use self::task::*;
@@ -88,29 +89,33 @@ fn noisy() -> Scripted {
     model(is_right, numbered)
 }
 
-const SEARCHES: [&str; 5] = ["Mipro", "Gepa", "RandomSearch", "Copro", "Simba"];
-const FEW_SHOTS: [&str; 3] = ["LabeledFewShot", "Bootstrap", "KnnFewShot"];
+type QaOptimizer<A = BoxAlgorithm> = Optimizer<'static, A, QaInput, QaOutput, QaOutput>;
 
-/// Compiles with the optimizer of this name, given these options.
-macro_rules! compile {
-    ($name:expr, $cx:expr, $program:expr $(, $option:ident($($argument:expr),*))*) => {{
-        let (train, val) = data();
-        macro_rules! with {
-            ($optimizer:ident) => {
-                $optimizer::new(exact)$(.$option($($argument),*))*.compile($cx, $program, &train, &val).await
-            };
-        }
-        let run: Result<Run> = match $name {
-            "Mipro" => with!(Mipro),
-            "Gepa" => with!(Gepa),
-            "RandomSearch" => with!(RandomSearch),
-            "Copro" => with!(Copro),
-            "Simba" => with!(Simba),
-            "LabeledFewShot" => with!(LabeledFewShot),
-            "Bootstrap" => with!(Bootstrap),
-            _ => with!(KnnFewShot),
-        };
-        run
-    }};
+/// The optimizers that race many candidates.
+fn searches() -> Vec<QaOptimizer> {
+    vec![
+        Mipro::new(exact).boxed(),
+        Gepa::new(exact).boxed(),
+        RandomSearch::new(exact).boxed(),
+        Copro::new(exact).boxed(),
+        Simba::new(exact).boxed(),
+    ]
 }
-use compile;
+
+fn all_optimizers() -> Vec<QaOptimizer> {
+    let mut optimizers = searches();
+    optimizers.push(LabeledFewShot::new(exact).boxed());
+    optimizers.push(Bootstrap::new(exact).boxed());
+    optimizers.push(KnnFewShot::new(exact).boxed());
+    optimizers
+}
+
+/// Compiles on the usual training and validation sets.
+async fn compile(
+    optimizer: QaOptimizer<impl Algorithm>,
+    cx: &Context,
+    program: &mut impl Module<Input = QaInput, Output = QaOutput>,
+) -> Result<Run> {
+    let (train, val) = data();
+    optimizer.compile(cx, program, &train, &val).await
+}

@@ -3,4 +3,5 @@
 mod adapter;
 pub mod agent;
 mod middleware;
+mod optimizer;
 mod provider;

@@ -16,8 +16,8 @@ pub use self::mode::GateMode;
 
 use self::baseline::{Baseline, case_names};
 use self::faults::Faults;
+use super::runner::Tolerance;
 use super::score::check_mark;
-use super::stop::Tolerance;
 use super::{Evaluate, Metric, Report};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -215,7 +215,7 @@ where
             let before = before.map(|old| old.with_set_order_of(&names, examples)).transpose()?;
             let priced = if rules.max_cost.is_some() { cx.without_cache() } else { cx.clone() };
             let report =
-                evaluate.run_apart(&priced, program, cx, examples, &mut Vec::new()).await?;
+                evaluate.run_with_judge(&priced, program, cx, examples, &mut Vec::new()).await?;
             let (summary, now) = (&report.summary, Baseline::of(&rules.name, names, &report)?);
             if let Some(path) = &rules.history {
                 history::append(path, summary)?;

@@ -33,13 +33,15 @@ fn rule(y: f64) -> String {
 
 /// A bar for each name and count.
 pub(crate) fn bar_chart(caption: &str, bars: &[(String, usize)]) -> String {
-    let tallest = bars.iter().map(|bar| bar.1).max().unwrap_or(0).max(1) as f64;
+    let tallest = bars.iter().map(|(_, count)| *count).max().unwrap_or(0).max(1) as f64;
     let step = (RIGHT - LEFT) / bars.len().max(1) as f64;
     let mut shapes = rule(BOTTOM);
     for (index, (name, count)) in bars.iter().enumerate() {
-        let (middle, top) =
-            (LEFT + step * (index as f64 + 0.5), height_of(*count as f64 / tallest));
-        let (x, width, height) = (middle - step * 0.4, step * 0.8, BOTTOM - top);
+        let middle = LEFT + step * (index as f64 + 0.5);
+        let top = height_of(*count as f64 / tallest);
+        let x = middle - step * 0.4;
+        let width = step * 0.8;
+        let height = BOTTOM - top;
         shapes +=
             &format!(r#"<rect x="{x:.1}" y="{top:.1}" width="{width:.1}" height="{height:.1}"/>"#);
         shapes += &label(middle, HEIGHT - 6.0, name);
@@ -52,8 +54,9 @@ pub(crate) fn bar_chart(caption: &str, bars: &[(String, usize)]) -> String {
 
 /// Lines through points of a step and a score from 0 to 1. The first line is the bold one.
 pub(crate) fn line_chart(caption: &str, lines: &[Vec<(usize, f64)>]) -> String {
-    let steps = || lines.iter().flatten().map(|point| point.0);
-    let (first, last) = (steps().min().unwrap_or(0), steps().max().unwrap_or(0));
+    let steps = || lines.iter().flatten().map(|(step, _)| *step);
+    let first = steps().min().unwrap_or(0);
+    let last = steps().max().unwrap_or(0);
     let x_of = |step| LEFT + (RIGHT - LEFT) * (step - first) as f64 / (last - first).max(1) as f64;
     let mut shapes = String::new();
     for score in [0.0, 0.25, 0.5, 0.75, 1.0] {

@@ -22,7 +22,8 @@ pub(crate) fn escape(text: &str) -> String {
 
 /// A whole page around `body`, which is HTML. It may load nothing and run no script.
 pub(crate) fn page(title: &str, body: &str) -> String {
-    let (title, style) = (escape(title), include_str!("style.css"));
+    let title = escape(title);
+    let style = include_str!("style.css");
     format!(
         r#"<!DOCTYPE html>
 <html lang="en">

@@ -1,0 +1,121 @@
+//! The trait that tells one optimizer from another.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::{Plan, Search, TaskSize};
+use crate::error::Result;
+
+/// The part of an [`Optimizer`](super::Optimizer) that makes candidates.
+///
+/// The optimizer does the rest. It scores the candidates on the validation set, races them, holds
+/// the budget, writes the checkpoint, compares the winner with the original and reports.
+///
+/// ```
+/// use dspy::optimize::Search;
+/// use dspy::optimize::search::{ORIGINAL, Submission};
+/// use dspy::prelude::*;
+/// use dspy::{Algorithm, Optimizer};
+///
+/// /// Tries each of these instructions on the first predictor.
+/// struct TryEach(Vec<&'static str>);
+///
+/// impl Algorithm for TryEach {
+///     fn name(&self) -> &'static str {
+///         "TryEach"
+///     }
+///
+///     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
+///         let mut submissions = Vec::new();
+///         for text in &self.0 {
+///             let mut candidate = search.original();
+///             candidate[0].instruction = search.add_instruction(*text);
+///             submissions.push(Submission::new(candidate, [ORIGINAL]));
+///         }
+///         search.submit(submissions).await
+///     }
+/// }
+///
+/// sig!(Qa: question -> answer);
+/// let metric = |example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out;
+/// let optimizer = Optimizer::with_algorithm(TryEach(vec!["Be brief.", "Be exact."]), metric);
+/// ```
+pub trait Algorithm: Send + Sync {
+    /// The name in reports, events and spans.
+    fn name(&self) -> &'static str;
+
+    /// How much work it means to do on a task of this size. By default it races its candidates for
+    /// as many runs as six passes over the validation set take.
+    ///
+    /// # Errors
+    /// Refuse a setting that is out of range here, because no model has been called yet.
+    fn plan(&self, size: TaskSize) -> Result<Plan> {
+        Ok(Plan::race(size.validation.saturating_mul(6)))
+    }
+
+    /// Makes candidates and [submits](Search::submit) them. When it returns, what is left of the
+    /// plan goes to the race between them.
+    ///
+    /// Draw random numbers from [`Search::rng`] only. A run then repeats for the same seed, and
+    /// so it can resume from a checkpoint.
+    ///
+    /// # Errors
+    /// Pass on the errors of `search`. The optimizer turns a used-up budget into the best result
+    /// so far.
+    fn search(&self, search: &mut Search<'_>) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// Any [`Algorithm`], so that several kinds of optimizer fit in one list. Clones share it.
+///
+/// See [`Optimizer::boxed`](super::Optimizer::boxed).
+#[derive(Clone)]
+pub struct BoxAlgorithm(Arc<dyn DynAlgorithm>);
+
+trait DynAlgorithm: Send + Sync {
+    fn dyn_name(&self) -> &'static str;
+    fn dyn_plan(&self, size: TaskSize) -> Result<Plan>;
+    fn dyn_search<'a>(&'a self, search: &'a mut Search<'_>) -> BoxFuture<'a, Result<()>>;
+}
+
+impl<A: Algorithm> DynAlgorithm for A {
+    fn dyn_name(&self) -> &'static str {
+        self.name()
+    }
+
+    fn dyn_plan(&self, size: TaskSize) -> Result<Plan> {
+        self.plan(size)
+    }
+
+    fn dyn_search<'a>(&'a self, search: &'a mut Search<'_>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.search(search))
+    }
+}
+
+impl BoxAlgorithm {
+    /// Hides the algorithm's type.
+    pub fn new(algorithm: impl Algorithm + 'static) -> Self {
+        Self(Arc::new(algorithm))
+    }
+}
+
+impl Algorithm for BoxAlgorithm {
+    fn name(&self) -> &'static str {
+        self.0.dyn_name()
+    }
+
+    fn plan(&self, size: TaskSize) -> Result<Plan> {
+        self.0.dyn_plan(size)
+    }
+
+    async fn search(&self, search: &mut Search<'_>) -> Result<()> {
+        self.0.dyn_search(search).await
+    }
+}
+
+impl fmt::Debug for BoxAlgorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BoxAlgorithm").field(&self.name()).finish()
+    }
+}

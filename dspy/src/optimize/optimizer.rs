@@ -1,0 +1,239 @@
+//! An algorithm with a metric and options.
+
+use std::fmt;
+use std::path::Path;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+
+use super::forecast::forecast;
+use super::options::Options;
+use super::predictors::{install, unshare};
+use super::search::optimize;
+use super::task::TypedTask;
+use super::{Algorithm, BoxAlgorithm, Forecast, Run};
+use crate::context::{Budget, Context};
+use crate::error::Result;
+use crate::eval::{BoxMetric, Metric};
+use crate::lm::Lm;
+use crate::program::{Example, Module};
+
+/// Tunes a program with the [`Algorithm`] `A`. [`Mipro`](super::Mipro) and the other optimizers
+/// are names for this type.
+///
+/// `I`, `L` and `O` are the types of the input, the label and the output. An option that the
+/// algorithm has no use for, such as a teacher where no demos are made, is refused by `compile`.
+///
+/// ```
+/// use dspy::prelude::*;
+/// use dspy::{Algorithm, Optimizer};
+///
+/// sig!(Qa: question -> answer);
+///
+/// async fn tune(
+///     optimizer: Optimizer<'_, impl Algorithm, QaInput, QaOutput, QaOutput>,
+///     cx: &Context,
+///     examples: &[ExampleOf<Qa>],
+/// ) -> Result<Predict<Qa>> {
+///     let (train, val) = examples.split_at(examples.len() / 2);
+///     let mut program = Predict::new();
+///     optimizer.budget(Budget::usd(1.0)).compile(cx, &mut program, train, val).await?;
+///     Ok(program)
+/// }
+/// ```
+#[must_use = "nothing is optimized until `compile` is awaited"]
+pub struct Optimizer<'m, A, I, L, O> {
+    algorithm: A,
+    pub(super) metric: BoxMetric<'m, I, L, O>,
+    pub(super) options: Options,
+}
+
+impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
+    /// An optimizer that raises this metric, with the algorithm's default settings.
+    pub fn new<S: 'm>(metric: impl Metric<I, L, O, S> + 'm) -> Self
+    where
+        A: Default,
+    {
+        Self::with_algorithm(A::default(), metric)
+    }
+
+    /// An optimizer that raises this metric with this algorithm.
+    pub fn with_algorithm<S: 'm>(algorithm: A, metric: impl Metric<I, L, O, S> + 'm) -> Self {
+        Self { algorithm, metric: BoxMetric::new(metric), options: Options::default() }
+    }
+
+    /// The algorithm.
+    pub fn algorithm(&self) -> &A {
+        &self.algorithm
+    }
+
+    /// The algorithm, to change its settings.
+    pub fn algorithm_mut(&mut self) -> &mut A {
+        &mut self.algorithm
+    }
+
+    /// Hides the algorithm's type, so that an optimizer can be chosen at run time.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Qa: question -> answer);
+    /// let metric = |example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out;
+    /// let optimizers = [Mipro::new(metric).boxed(), KnnFewShot::new(metric).k(8).boxed()];
+    /// ```
+    pub fn boxed(self) -> Optimizer<'m, BoxAlgorithm, I, L, O>
+    where
+        A: 'static,
+    {
+        let algorithm = BoxAlgorithm::new(self.algorithm);
+        Optimizer { algorithm, metric: self.metric, options: self.options }
+    }
+
+    /// Sets the seed, which is 0 by default. Given the same replies, a seed gives the same result
+    /// at any concurrency.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.seed = seed;
+        self
+    }
+
+    /// Sets how many examples run at once. The default is 8.
+    pub fn concurrency(mut self, examples: usize) -> Self {
+        self.options.concurrency = examples;
+        self
+    }
+
+    /// Caps all that one `compile` spends, on proposals and judges too. At the cap it returns the
+    /// best so far. A cap on calls also shortens the plan to fit.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.options.budget = Some(budget);
+        self
+    }
+
+    /// Appends each reply to this file. A run that finds it there replays what it has, and pays
+    /// only for the rest.
+    pub fn checkpoint(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.checkpoint = Some(path.as_ref().into());
+        self
+    }
+
+    /// Leaves alone the predictor with this name, or all those in the field with this name.
+    pub fn freeze(mut self, name: impl Into<String>) -> Self {
+        self.options.frozen.push(name.into());
+        self
+    }
+
+    /// Sets the score at which a run passes, in place of the metric's own mark.
+    pub fn pass_at(mut self, mark: f64) -> Self {
+        self.options.pass_at = Some(mark);
+        self
+    }
+
+    /// Sets whether a progress bar is shown when standard error is a terminal. By default it is.
+    pub fn progress(mut self, shown: bool) -> Self {
+        self.options.progress = shown;
+        self
+    }
+
+    /// Has this model make the traces that become demos.
+    pub fn teacher_lm(mut self, lm: Lm) -> Self {
+        self.options.teacher = Some(lm);
+        self
+    }
+
+    /// Has this model write the instructions, in place of the context's.
+    pub fn proposer_lm(mut self, lm: Lm) -> Self {
+        self.options.proposer = Some(lm);
+        self
+    }
+
+    /// Keeps this text, word for word, in each instruction that has it now.
+    pub fn freeze_text(mut self, text: impl Into<String>) -> Self {
+        self.options.frozen_texts.push(text.into());
+        self
+    }
+
+    /// Sets whether a race tries the other prompt formats too. By default it does.
+    pub fn formats(mut self, tried: bool) -> Self {
+        self.options.formats = Some(tried);
+        self
+    }
+
+    /// Stops a race once a candidate's validation score reaches this. The default is 1.
+    pub fn stop_at(mut self, score: f64) -> Self {
+        self.options.stop_at = Some(score);
+        self
+    }
+
+    /// Compares the winner of a race with the original on every validation example, at the cost
+    /// of the added runs. By default it may be as few as 50, and the [`Run`] says which.
+    pub fn full_validation(mut self, full: bool) -> Self {
+        self.options.full_validation = full;
+        self
+    }
+}
+
+impl<A: Algorithm, I, L, O> Optimizer<'_, A, I, L, O>
+where
+    I: Serialize + Clone + Send + Sync + 'static,
+    L: Serialize + Sync,
+    O: Send + Sync + 'static,
+{
+    /// Learns from `train`, chooses on `val`, and gives `program` the state that won.
+    ///
+    /// Fields that share a predictor each get a copy of it, and are tuned apart.
+    ///
+    /// # Errors
+    ///
+    /// A bad key or setting, a server that is away or stops answering, an input that is in both
+    /// sets, a predictor made inside `forward`, or an error in every run. An error, like a dropped
+    /// future, leaves the state of `program` as it was.
+    pub fn compile<'a>(
+        &'a self,
+        cx: &'a Context,
+        program: &'a mut impl Module<Input = I, Output = O>,
+        train: &'a [Example<I, L>],
+        val: &'a [Example<I, L>],
+    ) -> BoxFuture<'a, Result<Run>> {
+        Box::pin(async move {
+            unshare(program)?;
+            let task = TypedTask::new(&*program, &self.metric, train, val);
+            let run = optimize(&self.algorithm, &self.options, cx, &task).await?;
+            drop(task);
+            install(program, &run.trials[run.best].state)?;
+            Ok(run)
+        })
+    }
+
+    /// What [`compile`](Self::compile) is expected to spend, without a call.
+    ///
+    /// # Errors
+    /// Where `compile` would refuse the settings or the examples.
+    pub fn estimate(
+        &self,
+        cx: &Context,
+        program: &impl Module<Input = I, Output = O>,
+        train: &[Example<I, L>],
+        val: &[Example<I, L>],
+    ) -> Result<Forecast> {
+        let task = TypedTask::new(program, &self.metric, train, val);
+        forecast(&self.algorithm, &self.options, cx, &task)
+    }
+}
+
+impl<A: Clone, I, L, O> Clone for Optimizer<'_, A, I, L, O> {
+    fn clone(&self) -> Self {
+        Self {
+            algorithm: self.algorithm.clone(),
+            metric: self.metric.clone(),
+            options: self.options.clone(),
+        }
+    }
+}
+
+impl<A: fmt::Debug, I, L, O> fmt::Debug for Optimizer<'_, A, I, L, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Optimizer")
+            .field("algorithm", &self.algorithm)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

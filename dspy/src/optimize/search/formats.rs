@@ -1,0 +1,110 @@
+//! Searches the prompt's format, which every race does without the algorithm's help.
+
+use std::sync::Arc;
+
+use super::{Candidate, NamedPredictor, ORIGINAL, Search, Submission};
+use crate::adapter::Prompt;
+use crate::context::Context;
+use crate::error::Result;
+use crate::predict::policy::Models;
+use crate::program::{DataFormat, Format, SchemaFormat, Tuning};
+
+/// The leader is tried in another format only where that is estimated to gain more than this.
+const MIN_ESTIMATED_GAIN: f64 = 0.01;
+const SCHEMA_FORMATS: [SchemaFormat; 4] =
+    [SchemaFormat::Hidden, SchemaFormat::Notes, SchemaFormat::Compact, SchemaFormat::JsonSchema];
+const DATA_FORMATS: &[DataFormat] = &[
+    DataFormat::Json,
+    #[cfg(feature = "toon")]
+    DataFormat::Toon,
+];
+
+pub(super) struct FormatOption {
+    format: Format,
+    /// The length of the text that this format puts in the prompt.
+    bytes: usize,
+}
+
+/// A predictor's own format and then, if others are tried, each that gives a different prompt.
+pub(super) fn distinct(
+    cx: &Context,
+    named: &NamedPredictor,
+    tries_others: bool,
+) -> Vec<FormatOption> {
+    let shape = &named.predictor.shape;
+    let own = named.predictor.tuning();
+    let mut formats = vec![own.format];
+    if tries_others && !named.is_frozen {
+        formats.extend(SCHEMA_FORMATS.map(|schema| Format { schema, ..own.format }));
+        formats.extend(DATA_FORMATS.iter().map(|&data| Format { data, ..own.format }));
+    }
+    let lm = Models::first_of(named.predictor, cx);
+    let adapter = named.predictor.adapter_in(cx);
+    let mut seen = Vec::new();
+    let mut options = Vec::new();
+    for format in formats {
+        let descriptions = own.descriptions.clone();
+        let tuning = Arc::new(Tuning { format, descriptions, ..Tuning::default() });
+        let prompt = Prompt::new(shape, &tuning, adapter, lm.enforcement(&shape.output));
+        let preamble = prompt.map(|prompt| prompt.preamble()).unwrap_or_default();
+        let bytes = preamble.len();
+        let appearance = (preamble, format.data);
+        if !seen.contains(&appearance) {
+            seen.push(appearance);
+            options.push(FormatOption { format, bytes });
+        }
+    }
+    options
+}
+
+impl Search<'_> {
+    /// About how much text a candidate puts in the prompts.
+    pub(super) fn prompt_bytes(&self, candidate: &Candidate) -> usize {
+        let sizes = candidate.iter().zip(&self.formats).map(|(choice, options)| {
+            let option = options.iter().find(|option| option.format == choice.format);
+            self.store.bytes(choice) + option.map_or(0, |option| option.bytes)
+        });
+        sizes.sum()
+    }
+
+    /// Submits the original in each of the other formats.
+    pub(super) async fn submit_other_formats(&mut self) -> Result<()> {
+        let most_options = self.formats.iter().map(Vec::len).max().unwrap_or(0);
+        let submissions = (1..most_options).map(|index| {
+            let mut candidate = self.original();
+            for (choice, options) in candidate.iter_mut().zip(&self.formats) {
+                choice.format = options[index.min(options.len() - 1)].format;
+            }
+            Submission::new(candidate, [ORIGINAL])
+        });
+        self.submit(submissions.collect()).await
+    }
+
+    /// A candidate with one predictor's format changed, in each way that has done better in other
+    /// candidates. The other changes would mostly repeat its scores.
+    pub(super) fn in_better_formats(&self, index: usize) -> Vec<Submission> {
+        let parent = &self.scored[index];
+        let mut submissions = Vec::new();
+        for (predictor, options) in self.formats.iter().enumerate() {
+            for option in options {
+                let mut candidate = parent.candidate.clone();
+                candidate[predictor].format = option.format;
+                let estimate = self.surrogate.predict(&candidate, &self.store).mean;
+                if estimate > parent.estimate + MIN_ESTIMATED_GAIN {
+                    submissions.push(Submission::new(candidate, [index]));
+                }
+            }
+        }
+        submissions
+    }
+
+    /// A candidate in the shortest formats, unless it has them already.
+    pub(super) fn in_shortest_formats(&self, index: usize) -> Option<Candidate> {
+        let current = &self.scored[index].candidate;
+        let mut shortest = current.clone();
+        for (choice, options) in shortest.iter_mut().zip(&self.formats) {
+            choice.format = options.iter().min_by_key(|option| option.bytes)?.format;
+        }
+        (self.prompt_bytes(&shortest) < self.prompt_bytes(current)).then_some(shortest)
+    }
+}

@@ -1,0 +1,272 @@
+//! What an [`Algorithm`] works with.
+//!
+//! An algorithm only makes [`Candidate`]s. The [`Search`] scores them all on one order of
+//! validation examples, a few at a time, and spends its plan on those that may still be the best.
+//! The algorithm can run the program on training examples, but it never sees a validation example.
+
+mod candidate;
+mod demos;
+mod executor;
+mod formats;
+mod propose;
+mod race;
+mod surrogate;
+mod verdict;
+
+use std::collections::HashSet;
+use std::fmt;
+
+pub use fastrand::Rng;
+use serde_json::Value;
+
+use self::candidate::PromptStore;
+pub use self::candidate::{Candidate, Choice, DemoId, InstructionId, Submission};
+pub use self::demos::{DemoLimits, DemoPools, TraceLimits};
+use self::executor::Executor;
+pub use self::executor::{Job, Rollout};
+use self::formats::FormatOption;
+pub use self::propose::{Case, ProposalMethod, ProposalRequest};
+pub use self::race::{ScoredCandidate, Strategy};
+use self::surrogate::Surrogate;
+use super::dataset::Dataset;
+use super::options::Options;
+use super::plan::Schedule;
+pub use super::predictors::NamedPredictor;
+use super::predictors::with_options;
+use super::task::Task;
+use super::{Algorithm, Run};
+use crate::context::{Context, Kind};
+use crate::error::{ErrorKind, Result};
+use crate::program::{Demo, Example};
+use crate::util::options::bad_option;
+
+/// The index in [`Search::scored`] of the program as it came.
+pub const ORIGINAL: usize = 0;
+
+/// One optimization in progress, which [`Algorithm::search`] drives.
+///
+/// Its methods take and give three kinds of index: a *predictor* is an index into
+/// [`predictors`](Self::predictors), a *row* is one into [`train`](Self::train), and a candidate
+/// that has been scored is named by its index in [`scored`](Self::scored).
+pub struct Search<'a> {
+    name: &'static str,
+    options: &'a Options,
+    predictors: Vec<NamedPredictor<'a>>,
+    dataset: Dataset,
+    schedule: Schedule,
+    rng: Rng,
+    store: PromptStore,
+    scored: Vec<ScoredCandidate>,
+    surrogate: Surrogate,
+    executor: Executor<'a>,
+    /// The validation rows, in the order in which every candidate gets them.
+    validation_order: Vec<usize>,
+    /// The training rows that the current pass over them has not given out yet.
+    train_queue: Vec<usize>,
+    /// For each predictor, the formats that give it different prompts.
+    formats: Vec<Vec<FormatOption>>,
+    /// The calls made and the leader's estimated score, after each round.
+    curve: Vec<(u64, f64)>,
+    events_emitted: usize,
+    proposals_made: usize,
+    /// Why each proposal that gave no new instruction was skipped.
+    skipped_proposals: Vec<String>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(
+        algorithm: &impl Algorithm,
+        options: &'a Options,
+        cx: &Context,
+        task: &'a dyn Task,
+    ) -> Result<Self> {
+        let predictors = with_options(task.predictors(), options)?;
+        let dataset = task.dataset()?;
+        let schedule = Schedule::new(algorithm, options, &dataset, &predictors)?;
+        dataset.check(&predictors)?;
+
+        let mut rng = Rng::with_seed(options.seed);
+        let mut validation_order: Vec<_> = dataset.validation().collect();
+        rng.shuffle(&mut validation_order);
+        let mut store = PromptStore::default();
+        let original = store.add_original(&predictors, &dataset);
+        let tries_formats = schedule.plan.is_race && options.formats.unwrap_or(true);
+        let formats_of = |predictor| formats::distinct(cx, predictor, tries_formats);
+        Ok(Self {
+            name: algorithm.name(),
+            executor: Executor::new(cx, options, task, &predictors, schedule.runs)?,
+            formats: predictors.iter().map(formats_of).collect(),
+            scored: vec![ScoredCandidate::new(Submission::new(original, []))],
+            surrogate: Surrogate::default(),
+            train_queue: Vec::new(),
+            curve: Vec::new(),
+            events_emitted: 0,
+            proposals_made: 0,
+            skipped_proposals: Vec::new(),
+            options,
+            predictors,
+            dataset,
+            schedule,
+            rng,
+            store,
+            validation_order,
+        })
+    }
+
+    /// The program's predictors, in the order in which a [`Candidate`] has their choices.
+    pub fn predictors(&self) -> &[NamedPredictor<'a>] {
+        &self.predictors
+    }
+
+    /// The predictors that are not frozen. There is at least one.
+    pub fn tunable_predictors(&self) -> Vec<usize> {
+        (0..self.predictors.len()).filter(|&index| !self.predictors[index].is_frozen).collect()
+    }
+
+    /// The program as it came, to be changed into a new candidate.
+    pub fn original(&self) -> Candidate {
+        self.scored[ORIGINAL].candidate.clone()
+    }
+
+    /// The random number generator, which starts from the optimizer's seed.
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
+    }
+
+    /// Stores an instruction for use in candidates. The same text always gets the same id.
+    pub fn add_instruction(&mut self, text: impl Into<String>) -> InstructionId {
+        self.store.add_instruction(text.into(), None)
+    }
+
+    /// The text of an instruction.
+    pub fn instruction(&self, id: InstructionId) -> &str {
+        self.store.instruction(id)
+    }
+
+    /// Stores a demo for use in candidates. If it shows the input of a training example, it is
+    /// left out of the runs on that example.
+    pub fn add_demo(&mut self, demo: Demo) -> DemoId {
+        let source = self.dataset.source_of(&demo);
+        self.store.add_demo(demo, source)
+    }
+
+    /// The demo with this id.
+    pub fn demo(&self, id: DemoId) -> &Demo {
+        self.store.demo(id)
+    }
+
+    /// The training examples, as JSON.
+    pub fn train(&self) -> &[Example<Value, Value>] {
+        &self.dataset.rows[self.dataset.train()]
+    }
+
+    /// Up to `count` different training rows. Successive calls go through the whole set in a
+    /// random order before they start again.
+    pub fn next_train_rows(&mut self, count: usize) -> Vec<usize> {
+        let mut rows = Vec::new();
+        let mut given = HashSet::new();
+        while rows.len() < count.min(self.train().len()) {
+            if self.train_queue.is_empty() {
+                self.train_queue.extend(self.dataset.train());
+                self.rng.shuffle(&mut self.train_queue);
+            }
+            rows.extend(self.train_queue.pop().filter(|&row| given.insert(row)));
+        }
+        rows
+    }
+
+    /// Runs the program and the metric once for each job, and gives the results in order. A job
+    /// that has been run before is not run again. A run that fails scores 0.
+    ///
+    /// # Errors
+    /// Whatever ends the search, such as a used-up budget or a silent server, and a job whose row
+    /// is not in the training set.
+    pub async fn run(&mut self, jobs: Vec<Job>) -> Result<Vec<Rollout>> {
+        for job in &jobs {
+            self.store.check(&job.candidate, &self.predictors)?;
+            if !self.dataset.train().contains(&job.row) {
+                return Err(bad_option(format!("there is no training row {}", job.row)));
+            }
+        }
+        self.run_any_rows(jobs).await
+    }
+
+    async fn run_any_rows(&mut self, mut jobs: Vec<Job>) -> Result<Vec<Rollout>> {
+        for job in &mut jobs {
+            // A demo that was made from the example would give away its answer.
+            let row = self.dataset.first_with_same_input(job.row);
+            self.store.remove_demos_from_row(&mut job.candidate, row);
+        }
+        let (step_cx, span) = self.executor.cx.clone().open(Kind::Step, || "step".into());
+        let result =
+            self.executor.run(&step_cx, &jobs, &self.store, &self.dataset, &self.predictors).await;
+        if let Ok(rollouts) = &result
+            && !rollouts.is_empty()
+        {
+            let sum: f64 = rollouts.iter().map(|rollout| rollout.score.value()).sum();
+            span.set_count("dspy.examples", rollouts.len());
+            span.set("dspy.score", sum / rollouts.len() as f64);
+        }
+        span.end(result.as_ref().err());
+        result
+    }
+
+    /// Fails if the server fell silent at the end of the runs so far, or if they all failed.
+    pub(super) fn check_runs(&self) -> Result<()> {
+        self.executor.finish()?;
+        self.executor.check_has_scored()
+    }
+
+    async fn run_algorithm(&mut self, algorithm: &impl Algorithm) -> Result<()> {
+        self.dataset.check_has_validation()?;
+        // The original goes first. A bad key then costs no proposal, and a budget that runs out
+        // later still leaves something to report.
+        let examples = self.schedule.first_examples().min(self.schedule.compared_examples);
+        self.score_up_to(vec![(ORIGINAL, examples)]).await?;
+        self.submit_other_formats().await?;
+        algorithm.search(self).await?;
+        self.confirm_winner().await?;
+        self.check_runs()
+    }
+}
+
+impl fmt::Debug for Search<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Search")
+            .field("algorithm", &self.name)
+            .field("candidates", &self.scored.len())
+            .field("progress", &self.progress())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Runs a whole search in a span of its own.
+pub(super) async fn optimize(
+    algorithm: &impl Algorithm,
+    options: &Options,
+    cx: &Context,
+    task: &dyn Task,
+) -> Result<Run> {
+    let (cx, span) = cx.clone().open(Kind::Optimizer, || format!("optimize {}", algorithm.name()));
+    let result = span.over(search_and_report(algorithm, options, &cx, task)).await;
+    span.set("dspy.score", result.as_ref().ok().map(Run::score));
+    span.end(result.as_ref().err());
+    result
+}
+
+async fn search_and_report(
+    algorithm: &impl Algorithm,
+    options: &Options,
+    cx: &Context,
+    task: &dyn Task,
+) -> Result<Run> {
+    let mut search = Search::new(algorithm, options, cx, task)?;
+    let result = match search.run_algorithm(algorithm).await {
+        Ok(()) => search.report(None),
+        Err(error) if error.kind() == ErrorKind::Budget && search.has_baseline() => {
+            search.report(Some(error.to_string()))
+        }
+        Err(error) => Err(error),
+    };
+    result.map_err(|error| search.executor.spend().charge_to(error))
+}
