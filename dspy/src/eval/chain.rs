@@ -173,7 +173,7 @@ impl<I, L, O> Comparison<I, L, O> {
         let top = alone.max_by(|left, right| {
             left.score.total_cmp(&right.score).then(right.cost.total_cmp(&left.cost))
         });
-        let (Some(best), Some(top)) = (&search.best, &top) else {
+        let Some((best, top)) = search.best.as_ref().zip(top.as_ref()) else {
             let mut message = format!("no model or chain with a known cost scores {min_score}");
             if let Some(run) = top.map(|top| priced[top.models[0]]) {
                 message +=

@@ -9,7 +9,7 @@ async fn ab(
     candidate: Scripted,
 ) -> AbTest<ClassifyInput, ClassifyOutput, ClassifyOutput> {
     let task = tokio::spawn(async move {
-        let [a, b] = [&current, &candidate].map(|it| program().lm(priced(it, "m", 0.01)));
+        let [a, b] = [&current, &candidate].map(|model| program().lm(priced(model, "m", 0.01)));
         Evaluate::new(is_right).compare(&current.context(), &a, &b.boxed(), &examples(20)).await
     });
     task.await.unwrap().unwrap()
@@ -40,8 +40,10 @@ async fn significance_and_safety_are_separate_verdicts() {
 
 #[tokio::test]
 async fn reports_of_other_examples_are_not_compared() {
-    let (cx, evaluate, program, test) =
-        (model(answer).context(), Evaluate::new(is_right), program(), examples(4));
+    let cx = model(answer).context();
+    let evaluate = Evaluate::new(is_right);
+    let program = program();
+    let test = examples(4);
     let run = async |test| evaluate.run(&cx, &program, test).await.unwrap();
     assert!(AbTest::new(run(&test).await, run(&test).await).is_ok());
     assert!(AbTest::new(run(&test[..3]).await, run(&test[1..]).await).is_err());
@@ -50,9 +52,11 @@ async fn reports_of_other_examples_are_not_compared() {
 
 #[tokio::test]
 async fn each_label_runs_that_model_and_the_judge_keeps_its_own() {
-    let (pinned, grader) = (model(answer), model(|_| verdict(true)));
+    let pinned = model(answer);
+    let grader = model(|_| verdict(true));
     for program in [program().lm(pinned.lm()), program().escalate([pinned.lm()])] {
-        let (a, b) = (model(answer), model(|_| nonsense()));
+        let a = model(answer);
+        let b = model(|_| nonsense());
         let models = [priced(&a, "m", 0.01), priced(&a, "m", 0.01), priced(&b, "b", 0.01)];
         let cx = grader.context().with_cache(Cache::memory());
         let task = tokio::spawn(async move {
@@ -70,14 +74,16 @@ async fn the_recommended_chain_does_what_was_predicted() {
     let small = model(|n| if n % 5 == 0 { nonsense() } else { answer(n + usize::from(n == 1)) });
     let medium = model(|n| {
         if n % 10 == 0 {
-            nonsense().map(|it| it.with_finish(dspy::Finish::Length))
+            nonsense().map(|reply| reply.with_finish(dspy::Finish::Length))
         } else {
             answer(n)
         }
     });
     let large = priced(&model(answer), "large", 1.0);
     let models = [large, priced(&small, "small", 0.01), priced(&medium, "medium", 0.1)];
-    let (cx, evaluate, test) = (small.context(), Evaluate::new(is_right), examples(20));
+    let cx = small.context();
+    let evaluate = Evaluate::new(is_right);
+    let test = examples(20);
     let comparison = evaluate.compare_models(&cx, &program(), models, &test).await.unwrap();
 
     // The small model's wrong answer is valid, so no chain that starts with it reaches 1.
@@ -98,17 +104,21 @@ async fn the_recommended_chain_does_what_was_predicted() {
         assert_eq!(advice.score, real.interval());
         assert_near(advice.cost_per_call * 20.0, real.summary().spend.cost.unwrap());
         assert_near(advice.saving_per_call, 1.0 - advice.cost_per_call);
-        let moved_on =
-            real.rows().iter().filter(|row| row.attempts.iter().any(|it| it.model != labels[0]));
+        let moved_on = real
+            .rows()
+            .iter()
+            .filter(|row| row.attempts.iter().any(|attempt| attempt.model != labels[0]));
         assert_near(advice.escalation_rate, moved_on.count() as f64 / 20.0);
     }
 }
 
 #[tokio::test]
 async fn an_unpriced_model_is_never_free_and_a_free_one_counts() {
-    let (good, fair) = (model(answer), wrong_on(&[0]));
+    let good = model(answer);
+    let fair = wrong_on(&[0]);
     let models = [good.lm(), priced(&wrong_on(&[0]), "paid", 0.1), priced(&fair, "free", 0.0)];
-    let (cx, evaluate) = (good.context(), Evaluate::new(is_right));
+    let cx = good.context();
+    let evaluate = Evaluate::new(is_right);
     let comparison = evaluate.compare_models(&cx, &program(), models, &examples(4)).await.unwrap();
     assert_has(&comparison, &["cost unknown", "$100.00", "$0.00"]);
     let advice = comparison.recommend(0.7).unwrap();
@@ -122,7 +132,8 @@ async fn an_unpriced_model_is_never_free_and_a_free_one_counts() {
 
 #[tokio::test]
 async fn a_comparison_that_stops_keeps_the_runs_paid_for() {
-    let (good, evaluate) = (model(answer), Evaluate::new(is_right));
+    let good = model(answer);
+    let evaluate = Evaluate::new(is_right);
     let models = [good.lm(), model(|_| failure(ErrorKind::Auth)).lm()];
     let error = evaluate
         .compare_models(&good.context(), &program(), models, &examples(4))

@@ -32,7 +32,8 @@ async fn the_json_keeps_its_format() {
 async fn text_stays_text_in_every_form() {
     let mut test = examples(3);
     test[1].input.text.insert_str(0, HOSTILE);
-    let (report, folder) = (report(&test).await, tempfile::tempdir().unwrap());
+    let report = report(&test).await;
+    let folder = tempfile::tempdir().unwrap();
     assert_has(&report, &["0.333 (95%: 0.061 to 0.792)", "1 of 3", "=1+1"]);
     assert!(!report.to_string().contains(['\u{1b}', '\r']));
 
@@ -78,8 +79,8 @@ async fn enum_outputs_get_a_confusion_matrix() {
     assert_has(report.unwrap().to_html().unwrap(), &["even taken for odd (1)"]);
 
     sig!(Qa: question -> answer);
-    let (cx, text) =
-        (Scripted::always(r#"{"answer": "a"}"#).context(), [Example::new(QaInput::new("q"), "a")]);
+    let cx = Scripted::always(r#"{"answer": "a"}"#).context();
+    let text = [Example::new(QaInput::new("q"), "a")];
     let metric = |_: &Example<QaInput, &str>, _: &QaOutput| true;
     let report = Evaluate::new(metric).run(&cx, &Predict::<Qa>::new(), &text).await;
     assert!(!report.unwrap().to_html().unwrap().contains("Confusion"));
@@ -87,13 +88,14 @@ async fn enum_outputs_get_a_confusion_matrix() {
 
 #[tokio::test]
 async fn a_long_page_still_lists_a_late_failure() {
-    let (cx, test) = (wrong_on(&[1499]).context(), examples(1500));
+    let cx = wrong_on(&[1499]).context();
+    let test = examples(1500);
     let html =
         Evaluate::new(is_right).run(&cx, &program(), &test).await.unwrap().to_html().unwrap();
     assert_has(html, &["1001 of 1500 rows are listed", "#1499#"]);
 
     let mut test = examples(100);
-    test.iter_mut().for_each(|it| it.input.text += &"<".repeat(20_000));
+    test.iter_mut().for_each(|example| example.input.text += &"<".repeat(20_000));
     let report = Evaluate::new(is_right).run(&cx, &program(), &test).await.unwrap();
     assert!(report.to_html().unwrap().len() < 4_000_000);
 }

@@ -27,13 +27,14 @@ impl dspy::Provider for Slow {
 #[tokio::test(start_paused = true)]
 async fn rows_keep_their_order_under_bounded_concurrency() {
     let slow = Slow::default();
-    let (most, test) = (Arc::clone(&slow.most), examples(100));
+    let most = Arc::clone(&slow.most);
+    let test = examples(100);
     let cx = Context::new(Lm::custom("slow", slow).build().unwrap());
     let report = Evaluate::new(is_right).concurrency(5).run(&cx, &program(), &test).await.unwrap();
     assert_eq!(most.load(SeqCst), 5);
     assert!(report.rows().iter().map(|row| &row.example).eq(&test));
     let latency = report.summary().latency;
-    let millis = [latency.p50, latency.p95, latency.p99, latency.max].map(|it| it.as_millis());
+    let millis = [latency.p50, latency.p95, latency.p99, latency.max].map(|time| time.as_millis());
     assert_eq!(millis, [50, 95, 99, 100]);
 }
 
@@ -70,7 +71,8 @@ async fn a_judge_is_counted_apart_and_stays_out_of_the_trace() {
 #[tokio::test]
 async fn max_errors_counts_errors_and_not_wrong_answers() {
     let evaluate = Evaluate::new(is_right).concurrency(1).max_errors(1);
-    let (all_wrong, test) = (model(|n| answer(n + 1)), examples(10));
+    let all_wrong = model(|n| answer(n + 1));
+    let test = examples(10);
     assert_eq!(evaluate.run(&all_wrong.context(), &program(), &test).await.unwrap().score(), 0.0);
 
     let flaky = model(|n| if n % 3 == 2 { nonsense() } else { answer(n) });
@@ -88,7 +90,8 @@ async fn max_errors_counts_errors_and_not_wrong_answers() {
 async fn a_bad_key_or_quota_stops_at_once() {
     for kind in [ErrorKind::Auth, ErrorKind::Quota] {
         let script = model(move |_| failure(kind));
-        let (cx, evaluate) = (script.context(), Evaluate::new(is_right));
+        let cx = script.context();
+        let evaluate = Evaluate::new(is_right);
         let error = evaluate.run(&cx, &program(), &examples(5000)).await.unwrap_err();
         assert_eq!(error.kind(), kind);
         assert!(script.requests().len() <= 8);
@@ -105,7 +108,8 @@ fn down(kind: ErrorKind, is_down: impl Fn(usize) -> bool + Send + Sync + 'static
 #[tokio::test]
 async fn a_server_that_dies_gives_no_score() {
     use ErrorKind::{Connection, Protocol, RateLimited, Server, Timeout};
-    let (lenient, test) = (Evaluate::new(is_right).max_errors(100), examples(40));
+    let lenient = Evaluate::new(is_right).max_errors(100);
+    let test = examples(40);
     for kind in [Connection, RateLimited, Server, Timeout, Protocol] {
         for outage in [0..40, 10..40, 38..40, 10..13] {
             for evaluate in [&Evaluate::new(is_right), &lenient] {
@@ -142,7 +146,8 @@ async fn the_status_tells_an_outage_from_one_examples_failure() {
 
 #[tokio::test]
 async fn a_failure_that_an_example_may_cause_scores_zero() {
-    let (evaluate, test) = (Evaluate::new(is_right), examples(40));
+    let evaluate = Evaluate::new(is_right);
+    let test = examples(40);
     let report = evaluate.run(&down(ErrorKind::Timeout, |n| n % 4 == 3), &program(), &test).await;
     assert_has(report.unwrap(), &["0.750", "10 (10 with no reply)"]);
     let report = evaluate.run(&down(ErrorKind::BadRequest, |n| n >= 20), &program(), &test).await;
@@ -212,7 +217,8 @@ async fn a_limit_on_one_step_fails_only_its_example() {
 
 #[tokio::test]
 async fn what_is_not_a_score_is_an_error_and_zero_never_passes() {
-    let (cx, test) = (model(answer).context(), examples(2));
+    let cx = model(answer).context();
+    let test = examples(2);
     let constant = |value: f64| Evaluate::new(move |_: &Ex, _: &ClassifyOutput| value);
     for value in [f64::NAN, f64::INFINITY, -0.1, 85.0] {
         let error = constant(value).run(&cx, &program(), &test).await.unwrap_err();
@@ -229,7 +235,8 @@ async fn what_is_not_a_score_is_an_error_and_zero_never_passes() {
 
 #[tokio::test]
 async fn late_failures_keep_their_prompts() {
-    let (cx, evaluate) = (wrong_on(&[6, 7, 8]).context(), Evaluate::new(is_right).keep_prompts(2));
+    let cx = wrong_on(&[6, 7, 8]).context();
+    let evaluate = Evaluate::new(is_right).keep_prompts(2);
     let report = evaluate.concurrency(1).run(&cx, &program(), &examples(10)).await.unwrap();
     let kept = report.rows().iter().filter(|row| !row.exchanges.is_empty());
     assert_eq!(kept.map(|row| row.index).collect::<Vec<_>>(), [0, 1, 6, 7]);
@@ -254,7 +261,8 @@ async fn a_panic_loses_no_rows() {
     }
 
     let metric = |ex: &Ex, _: &ClassifyOutput| ex.input.text != "#3#" || panic!("in the metric");
-    let (cx, brittle) = (model(answer).context(), Brittle { classify: program() });
+    let cx = model(answer).context();
+    let brittle = Brittle { classify: program() };
     let evaluate = Evaluate::new(metric).concurrency(1);
     let error = evaluate.run(&cx, &brittle, &examples(9)).await.unwrap_err();
     assert_has(&error, &["after 3 of 9", "the metric panicked: in the metric"]);

@@ -18,8 +18,9 @@ impl<I: Sync, L: Sync, O: Sync> Metric<I, L, O> for Fixed {
 #[tokio::test]
 async fn every_form_of_metric_runs_in_a_spawned_task() {
     let scores = tokio::spawn(async move {
-        let (cx, program, test) =
-            (wrong_on(&[0]).context(), Predict::<Classify>::new(), examples(4));
+        let cx = wrong_on(&[0]).context();
+        let program = Predict::<Classify>::new();
+        let test = examples(4);
         let mut scores = Vec::new();
         macro_rules! run {
             ($metric:expr) => {
@@ -77,6 +78,7 @@ async fn outputs_and_labels_need_not_be_serializable() {
     }
     let test = [Example::new(example(0).input, Label(Parity::Even))];
     let metric = |ex: &Example<ClassifyInput, Label>, out: &Verdict| ex.expected.0 == out.0;
-    let (cx, program) = (model(answer).context(), Program(Predict::new()));
+    let cx = model(answer).context();
+    let program = Program(Predict::new());
     assert_eq!(Evaluate::new(metric).run(&cx, &program, &test).await.unwrap().score(), 1.0);
 }

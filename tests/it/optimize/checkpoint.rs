@@ -28,15 +28,19 @@ impl Provider for Flaky {
 async fn a_killed_run_resumes_without_paying_again() {
     for optimizer in searches() {
         let name = optimizer.algorithm().name();
-        let (folder, stalled) = (tempfile::tempdir().unwrap(), Arc::new(Notify::new()));
+        let folder = tempfile::tempdir().unwrap();
+        let stalled = Arc::new(Notify::new());
         let cx = |model: &Scripted, most| {
             let flaky = Flaky(model.clone(), most, Arc::clone(&stalled));
             Context::new(Lm::custom("flaky", flaky).build().unwrap())
         };
-        let (whole, mut expected) = (noisy(), TwoSteps::default());
+        let whole = noisy();
+        let mut expected = TwoSteps::default();
         compile(optimizer.clone(), &cx(&whole, usize::MAX), &mut expected).await.unwrap();
 
-        let (model, mut program, path) = (noisy(), TwoSteps::default(), folder.path().join("run"));
+        let model = noisy();
+        let mut program = TwoSteps::default();
+        let path = folder.path().join("run");
         tokio::select! {
             _ = async { compile(optimizer.clone().checkpoint(&path).concurrency(1), &cx(&model, whole.calls() / 2), &mut program).await } => {
                 panic!("{name} ended");
@@ -67,13 +71,33 @@ async fn version_1_is_still_read_and_holds_no_scores() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
     fs::write(&path, include_str!("../../fixtures/checkpoint_v1.jsonl")).unwrap();
-    let (train, val) = (examples(0..1), examples(1..3));
+    let train = examples(0..1);
+    let val = examples(1..3);
     let cx = Scripted::new().context();
     for (worth, score) in [(1.0, 0.5), (0.5, 0.25)] {
         let metric = |example: &Ex, out: &QaOutput| worth * f64::from(exact(example, out));
         let few_shot = LabeledFewShot::new(metric).checkpoint(&path);
         let run = few_shot.compile(&cx, &mut Predict::<Qa>::new(), &train, &val).await.unwrap();
         assert_eq!((run.score(), run.calls), (score, 0));
+    }
+}
+
+#[tokio::test]
+async fn the_failures_in_a_stored_file_hold_only_while_the_program_is_the_same() {
+    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
+    let train = examples(0..1);
+    let val = examples(1..3);
+    let cx = model(|_| true, numbered).context();
+    for fixture in ["checkpoint_v1.jsonl", "checkpoint_v1_failed_requests.jsonl"] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("run.jsonl");
+        fs::copy(fixtures.join(fixture), &path).unwrap();
+        let few_shot = LabeledFewShot::new(exact).checkpoint(&path);
+        let same = few_shot.compile(&cx, &mut Predict::<Qa>::new(), &train, &val).await.unwrap();
+        assert_eq!((same.baseline(), same.calls), (0.5, 0), "{fixture}");
+        let mut fixed = Predict::<Qa>::new().max_tokens(1000);
+        let run = few_shot.compile(&cx, &mut fixed, &train, &val).await.unwrap();
+        assert_eq!((run.baseline(), run.calls), (1.0, 4), "{fixture}");
     }
 }
 

@@ -5,9 +5,10 @@ use super::*;
 
 #[tokio::test]
 async fn bootstrap_gives_inner_steps_the_teachers_passing_calls() {
-    let student = model(|it| !it.demos.is_empty(), numbered);
-    let teacher = model(|it| it.question % 2 == 1, numbered);
-    let ((train, val), mut program) = (data(), TwoSteps::default());
+    let student = model(|asked| !asked.demos.is_empty(), numbered);
+    let teacher = model(|asked| asked.question % 2 == 1, numbered);
+    let (train, val) = data();
+    let mut program = TwoSteps::default();
     // Even a mark of zero lets no zero through.
     let bootstrap = Bootstrap::new(exact).teacher_lm(teacher.lm()).pass_at(0.0).max_demos(6);
     let run = bootstrap.compile(&student.context(), &mut program, &train, &val).await.unwrap();
@@ -21,15 +22,19 @@ async fn bootstrap_gives_inner_steps_the_teachers_passing_calls() {
 
 #[tokio::test]
 async fn labelled_demos_cover_the_labels_which_may_be_bare() {
-    let label = |it: u32| if it < 3 { format!("rare{it}") } else { "common".into() };
-    let rows =
-        |it: Range<u32>| it.map(|it| Example::new(QaInput::new(format!("Q{it}?")), label(it)));
-    let (train, val): (Vec<_>, Vec<_>) = (rows(0..40).collect(), rows(40..45).collect());
-    let (cx, mut program) = (noisy().context(), Predict::<Qa>::new());
+    let label = |number: u32| if number < 3 { format!("rare{number}") } else { "common".into() };
+    let rows = |numbers: Range<u32>| {
+        numbers.map(|number| Example::new(QaInput::new(format!("Q{number}?")), label(number)))
+    };
+    let train: Vec<_> = rows(0..40).collect();
+    let val: Vec<_> = rows(40..45).collect();
+    let cx = noisy().context();
+    let mut program = Predict::<Qa>::new();
     let few_shot = LabeledFewShot::new(|_: &Example<QaInput, String>, _: &QaOutput| true).k(4);
     few_shot.compile(&cx, &mut program, &train, &val).await.unwrap();
     let demos = program.state().get("self").unwrap().demos.clone();
-    let mut labels: Vec<_> = demos.iter().map(|it| it.output["answer"].as_str().unwrap()).collect();
+    let mut labels: Vec<_> =
+        demos.iter().map(|demo| demo.output["answer"].as_str().unwrap()).collect();
     labels.sort_unstable();
     assert_eq!(labels, ["common", "rare0", "rare1", "rare2"]);
 }
@@ -44,12 +49,17 @@ fn topical(numbers: Range<u32>) -> Vec<Ex> {
 
 #[tokio::test]
 async fn nearest_demos_are_chosen_for_each_call_and_survive_a_save() {
-    let (train, val, folder) = (topical(0..30), topical(30..42), tempfile::tempdir().unwrap());
-    let on_topic =
-        |it: &Asked| it.demos.len() == 2 && it.demos.iter().all(|demo| demo % 3 == it.question % 3);
-    let (cx, path) = (model(on_topic, numbered).context(), folder.path().join("qa.json"));
+    let train = topical(0..30);
+    let val = topical(30..42);
+    let folder = tempfile::tempdir().unwrap();
+    let on_topic = |asked: &Asked| {
+        asked.demos.len() == 2 && asked.demos.iter().all(|demo| demo % 3 == asked.question % 3)
+    };
+    let cx = model(on_topic, numbered).context();
+    let path = folder.path().join("qa.json");
     let score = async |program: &Predict<Qa>| Evaluate::new(exact).run(&cx, program, &val).await;
-    let (mut program, mut loaded) = (Predict::<Qa>::new(), Predict::<Qa>::new());
+    let mut program = Predict::<Qa>::new();
+    let mut loaded = Predict::<Qa>::new();
     let knn = KnnFewShot::new(exact).k(2);
     knn.compile(&cx, &mut program, &train, &val).await.unwrap();
     program.save(&path).unwrap();
@@ -57,8 +67,9 @@ async fn nearest_demos_are_chosen_for_each_call_and_survive_a_save() {
     assert_eq!(score(&loaded).await.unwrap().score(), 1.0);
     assert_eq!(program.save_for_python(&path).unwrap_err().kind(), ErrorKind::Unsupported);
 
-    let vector =
-        |text: &String| ["rain", "music", "food"].map(|it| f32::from(text.contains(it))).into();
+    let vector = |text: &String| {
+        ["rain", "music", "food"].map(|topic| f32::from(text.contains(topic))).into()
+    };
     let embed = move |texts: Vec<String>| async move { Ok(texts.iter().map(vector).collect()) };
     let embedder = Embedder::custom("topics", embed).build().unwrap();
     assert!(loaded.attach_embedder(&embedder).is_err());
@@ -81,7 +92,8 @@ fn look_up(number: u32) -> String {
 /// Uses its tool on odd questions, and on all once it has seen that done or is told a tactic.
 fn agent_model() -> Scripted {
     Scripted::new().otherwise(|request| {
-        let Some(at) = request.messages.iter().rposition(|it| it.text().starts_with("question"))
+        let Some(at) =
+            request.messages.iter().rposition(|message| message.text().starts_with("question"))
         else {
             let text = numbered(request);
             return Ok(Reply::new(json!({ "instruction": text, "description": "" }).to_string()));
@@ -115,13 +127,14 @@ async fn agents_are_tuned_too() {
 
 #[tokio::test]
 async fn passing_calls_export_for_each_predictor() {
-    let (folder, train) = (tempfile::tempdir().unwrap(), examples(0..6));
+    let folder = tempfile::tempdir().unwrap();
+    let train = examples(0..6);
     let first_row = |name: &str| -> Value {
         let text = std::fs::read_to_string(folder.path().join(name)).unwrap();
         serde_json::from_str(text.lines().next().unwrap()).unwrap()
     };
-    let (cx, bootstrap) =
-        (model(|it| it.question % 2 == 1, numbered).context(), Bootstrap::new(exact));
+    let cx = model(|asked| asked.question % 2 == 1, numbered).context();
+    let bootstrap = Bootstrap::new(exact);
     let files = bootstrap.export(&cx, &TwoSteps::default(), &train, folder.path()).await.unwrap();
     assert_eq!(files, ["find.jsonl", "solve.jsonl"].map(|name| (folder.path().join(name), 3)));
     assert_eq!(
@@ -134,11 +147,12 @@ async fn passing_calls_export_for_each_predictor() {
 
     let agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
     let native = Lm::builder("openai/gpt-4o").base_url("http://127.0.0.1:9/v1").api_key("unused");
-    let (cx, bootstrap) =
-        (Context::new(native.build().unwrap()), bootstrap.teacher_lm(agent_model().lm()));
+    let cx = Context::new(native.build().unwrap());
+    let bootstrap = bootstrap.teacher_lm(agent_model().lm());
     bootstrap.export(&cx, &agent, &train, folder.path()).await.unwrap();
     let row = first_row("react.jsonl");
-    let roles: Vec<_> = row["messages"].as_array().unwrap().iter().map(|it| &it["role"]).collect();
+    let roles: Vec<_> =
+        row["messages"].as_array().unwrap().iter().map(|message| &message["role"]).collect();
     assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant"]);
     assert_eq!(row["messages"][2]["tool_calls"][0]["function"]["name"], "look_up");
     assert_eq!(row["tools"].as_array().unwrap().len(), 2);

@@ -5,14 +5,14 @@ use super::*;
 #[tokio::test]
 async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
     // Each step is right only once its instruction has what its own feedback asked for.
-    let is_right = |it: &Asked| match it.input.contains("clue:") {
-        true => it.system.contains("SOLVE-HINT") && it.input.contains("good"),
-        false => it.system.contains("FIND-HINT"),
+    let is_right = |asked: &Asked| match asked.input.contains("clue:") {
+        true => asked.system.contains("SOLVE-HINT") && asked.input.contains("good"),
+        false => asked.system.contains("FIND-HINT"),
     };
     let echo = |request: &Request| {
         let text = request.messages[1].text();
         assert!(!(text.contains("FIND-HINT") && text.contains("SOLVE-HINT")));
-        ["FIND-HINT", "SOLVE-HINT"].into_iter().filter(|it| text.contains(it)).collect()
+        ["FIND-HINT", "SOLVE-HINT"].into_iter().filter(|hint| text.contains(hint)).collect()
     };
     let metric = |example: &Ex, out: &QaOutput, trace: &Trace| {
         let found = trace.last("find").is_some_and(|call| call.output()["clue"] == "good");
@@ -20,9 +20,10 @@ async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
             .feedback_for("find", "FIND-HINT")
             .feedback_for("solve", "SOLVE-HINT")
     };
-    let (student, proposer) =
-        (model(is_right, |_| unreachable!()), model(|_| unreachable!(), echo));
-    let ((train, val), mut program) = (data(), TwoSteps::default());
+    let student = model(is_right, |_| unreachable!());
+    let proposer = model(|_| unreachable!(), echo);
+    let (train, val) = data();
+    let mut program = TwoSteps::default();
     let gepa = Gepa::new(metric).proposer_lm(proposer.lm());
     let run = gepa.compile(&student.context(), &mut program, &train, &val).await.unwrap();
     assert_eq!((run.baseline(), run.score()), (0.0, 1.0), "{run}");
@@ -34,20 +35,23 @@ async fn gepa_shows_each_predictor_its_own_feedback_and_keeps_lineage() {
 async fn gepa_looks_for_mistakes_and_builds_on_what_it_mended() {
     // Four kinds of question in ten go wrong, each until the instruction has that kind's rule.
     let rule = |kind| format!("RULE-{kind}");
-    let is_right =
-        move |it: &Asked| it.question % 10 > 3 || it.system.contains(&rule(it.question % 10));
+    let is_right = move |asked: &Asked| {
+        asked.question % 10 > 3 || asked.system.contains(&rule(asked.question % 10))
+    };
     let keep_rules = move |request: &Request| {
-        (0..4).map(rule).filter(|it| request.messages[1].text().contains(it)).collect()
+        (0..4).map(rule).filter(|rule| request.messages[1].text().contains(rule)).collect()
     };
     let metric = |example: &Ex, out: &QaOutput| match exact(example, out) {
         true => Score::new(1.0),
         false => Score::new(0.0)
             .feedback(rule(example.expected.answer[1..].parse::<u32>().unwrap() % 10)),
     };
-    let (cx, train, val) =
-        (model(is_right, keep_rules).context(), examples(0..50), examples(50..100));
+    let cx = model(is_right, keep_rules).context();
+    let train = examples(0..50);
+    let val = examples(50..100);
     for seed in 0..5 {
-        let (gepa, mut program) = (Gepa::new(metric).seed(seed), Predict::<Qa>::new());
+        let gepa = Gepa::new(metric).seed(seed);
+        let mut program = Predict::<Qa>::new();
         assert_eq!(gepa.compile(&cx, &mut program, &train, &val).await.unwrap().score(), 1.0);
     }
 }
@@ -67,7 +71,8 @@ async fn gepa_merges_branches() {
 #[tokio::test]
 async fn frozen_predictors_and_texts_stay() {
     const RULE: &str = "Never guess.";
-    let ((train, val), cx) = (data(), model(|it| it.system.contains("Tactic"), numbered).context());
+    let (train, val) = data();
+    let cx = model(|asked| asked.system.contains("Tactic"), numbered).context();
     let solve = Predict::new().instruction(format!("Solve it. {RULE}"));
     let mut program = TwoSteps { find: Predict::new(), solve };
     let before = program.state();
@@ -91,7 +96,7 @@ async fn blank_and_repeated_proposals_are_skipped() {
     ] {
         let name = optimizer.algorithm().name();
         for (text, score) in [(" ", 0.0), ("<b>Same</b>", 1.0)] {
-            let cx = model(|it| it.system.contains("Same"), move |_| text.into()).context();
+            let cx = model(|asked| asked.system.contains("Same"), move |_| text.into()).context();
             let run = compile(optimizer.clone(), &cx, &mut Predict::<Qa>::new()).await.unwrap();
             assert_eq!(run.score(), score, "{name}");
             let html = run.to_html();
@@ -120,8 +125,9 @@ async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
     let folder = tempfile::tempdir().unwrap();
     for optimizer in searches() {
         let name = optimizer.algorithm().name();
-        let picky = model(|it| it.system.contains("fits this schema"), numbered);
-        let (mut program, mut loaded) = (Predict::<Qa>::new(), Predict::<Qa>::new());
+        let picky = model(|asked| asked.system.contains("fits this schema"), numbered);
+        let mut program = Predict::<Qa>::new();
+        let mut loaded = Predict::<Qa>::new();
         assert_eq!(
             compile(optimizer.clone(), &cx(picky), &mut program).await.unwrap().score(),
             1.0,
@@ -131,7 +137,7 @@ async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
         loaded.load(folder.path().join("qa.json")).unwrap();
         assert_eq!(format(&loaded), SchemaFormat::JsonSchema);
 
-        let easy = model(|it| it.question % 3 > 0, numbered);
+        let easy = model(|asked| asked.question % 3 > 0, numbered);
         let run = compile(optimizer.clone(), &cx(easy), &mut loaded).await.unwrap();
         assert_eq!(format(&loaded), SchemaFormat::Hidden, "{run}");
         assert!(run.tokens_per_call_after < run.tokens_per_call_before);
@@ -141,9 +147,14 @@ async fn the_format_is_searched_saved_and_shortest_on_a_tie() {
 #[tokio::test]
 async fn feedback_for_a_misspelled_predictor_stops_the_run() {
     let metric = |_: &Ex, _: &QaOutput| Score::new(0.0).feedback_for("slove", "a hint");
-    let (student, (train, val)) = (model(|_| false, numbered), data());
-    let (gepa, mut program) = (Gepa::new(metric).concurrency(1), TwoSteps::default());
+    let student = model(|_| false, numbered);
+    let (train, val) = data();
+    let gepa = Gepa::new(metric).concurrency(1);
+    let mut program = TwoSteps::default();
     let error = gepa.compile(&student.context(), &mut program, &train, &val).await.unwrap_err();
     assert_eq!((error.kind(), student.calls()), (ErrorKind::Config, 2));
-    assert!(["`slove`", "find, solve"].iter().all(|it| error.to_string().contains(it)), "{error}");
+    assert!(
+        ["`slove`", "find, solve"].iter().all(|name| error.to_string().contains(name)),
+        "{error}"
+    );
 }

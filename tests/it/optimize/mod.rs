@@ -2,9 +2,9 @@
 
 mod checkpoint;
 mod demos;
-mod engine;
-mod faithful;
 mod instructions;
+mod reports;
+mod search;
 #[path = "../../../dspy/benches/task/mod.rs"]
 mod task;
 

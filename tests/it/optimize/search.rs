@@ -10,18 +10,26 @@ use super::*;
 async fn each_optimizer_gains_reports_truly_and_pays_once() {
     for optimizer in all_optimizers() {
         let name = optimizer.algorithm().name();
-        let (model, mut program) = (noisy(), Predict::<Qa>::new());
+        let model = noisy();
+        let mut program = Predict::<Qa>::new();
         let run = compile(optimizer.clone(), &model.context(), &mut program).await.unwrap();
         assert!(run.score() > run.baseline(), "{run}");
         assert_eq!((run.calls, run.examples.len()), (model.calls() as u64, 30), "{name}");
         let requests = model.requests();
         let distinct: HashSet<_> =
-            requests.iter().map(|it| serde_json::to_string(it).unwrap()).collect();
+            requests.iter().map(|request| serde_json::to_string(request).unwrap()).collect();
         assert_eq!(distinct.len(), requests.len(), "{name}");
-        assert!(requests.iter().filter_map(Asked::of).all(|it| !it.demos.contains(&it.question)));
+        assert!(
+            requests
+                .iter()
+                .filter_map(Asked::of)
+                .all(|asked| !asked.demos.contains(&asked.question))
+        );
         assert!(run.tokens_per_call_before.is_some() && run.tokens_per_call_after.is_some());
 
-        let (cx, val, evaluate) = (model.context(), data().1, Evaluate::new(exact));
+        let cx = model.context();
+        let val = data().1;
+        let evaluate = Evaluate::new(exact);
         assert_eq!(evaluate.run(&cx, &program, &val).await.unwrap().score(), run.score());
         let original = evaluate.run(&cx, &Predict::<Qa>::new(), &val).await.unwrap();
         assert_eq!(original.score(), run.baseline());
@@ -35,7 +43,8 @@ async fn a_seed_gives_one_result_at_any_concurrency_even_at_the_cap() {
         for cap in [Budget::calls(100_000), Budget::calls(90)] {
             let mut results = Vec::new();
             for concurrency in [1, 32] {
-                let (cx, mut program) = (noisy().context().with_budget(cap), TwoSteps::default());
+                let cx = noisy().context().with_budget(cap);
+                let mut program = TwoSteps::default();
                 let run =
                     compile(optimizer.clone().seed(3).concurrency(concurrency), &cx, &mut program)
                         .await;
@@ -50,8 +59,8 @@ async fn a_seed_gives_one_result_at_any_concurrency_even_at_the_cap() {
 async fn nothing_worse_is_returned() {
     for optimizer in all_optimizers() {
         let name = optimizer.algorithm().name();
-        let is_right = |it: &Asked| {
-            it.demos.is_empty() && !it.system.contains("Tactic") && it.question % 2 == 1
+        let is_right = |asked: &Asked| {
+            asked.demos.is_empty() && !asked.system.contains("Tactic") && asked.question % 2 == 1
         };
         let mut program = Predict::<Qa>::new();
         let run = compile(optimizer.clone(), &model(is_right, numbered).context(), &mut program)
@@ -64,14 +73,17 @@ async fn nothing_worse_is_returned() {
 
 #[tokio::test]
 async fn light_plans_stay_under_half_of_dspys_calls() {
-    let (train, val) = (examples(0..100), examples(100..200));
-    let (cx, program) = (noisy().context(), Predict::<Qa>::new());
+    let train = examples(0..100);
+    let val = examples(100..200);
+    let cx = noisy().context();
+    let program = Predict::<Qa>::new();
     let forecast = Mipro::new(exact).estimate(&cx, &program, &train, &val).unwrap();
     assert!(forecast.calls <= 274 && forecast.usage.total_tokens() > 0);
     assert!(Gepa::new(exact).estimate(&cx, &program, &train, &val).unwrap().calls <= 422);
     assert!(RandomSearch::new(exact).estimate(&cx, &program, &train, &val).unwrap().calls <= 992);
     for strategy in [Strategy::Bayesian, Strategy::Greedy, Strategy::Adaptive] {
-        let (mipro, mut program) = (Mipro::new(exact).strategy(strategy), program.clone());
+        let mipro = Mipro::new(exact).strategy(strategy);
+        let mut program = program.clone();
         let run = mipro.compile(&cx, &mut program, &train, &val).await.unwrap();
         assert!(run.calls <= forecast.calls && run.examples.len() >= 50, "{run}");
         assert!(run.gain.low > 0.0, "{run}");
@@ -88,7 +100,8 @@ async fn a_cap_holds_and_its_refusals_are_not_scores() {
     for optimizer in all_optimizers() {
         let name = optimizer.algorithm().name();
         for calls in [1, 2, 9, 40] {
-            let (model, mut program) = (model(|_| true, numbered), Predict::<Qa>::new());
+            let model = model(|_| true, numbered);
+            let mut program = Predict::<Qa>::new();
             let run = compile(
                 optimizer.clone().budget(Budget::calls(calls)),
                 &model.context(),
@@ -104,7 +117,8 @@ async fn a_cap_holds_and_its_refusals_are_not_scores() {
             }
         }
     }
-    let (model, mut program) = (noisy(), Predict::<Qa>::new());
+    let model = noisy();
+    let mut program = Predict::<Qa>::new();
     let cx = Context::new(model.builder("scripted").max_tokens(64).build().unwrap());
     let run =
         compile(Mipro::new(exact).budget(Budget::tokens(14_000)), &cx, &mut program).await.unwrap();
@@ -115,8 +129,8 @@ async fn a_cap_holds_and_its_refusals_are_not_scores() {
 #[tokio::test]
 async fn a_failed_example_scores_zero_and_a_bad_key_stops_at_once() {
     let refusing = Scripted::new().otherwise(|request| match Asked::of(request) {
-        Some(it) if it.question % 2 == 1 => {
-            Ok(Reply::new(format!(r#"{{"answer": "A{}"}}"#, it.question)))
+        Some(asked) if asked.question % 2 == 1 => {
+            Ok(Reply::new(format!(r#"{{"answer": "A{}"}}"#, asked.question)))
         }
         _ => Err(Error::new(ErrorKind::Refusal, "no")),
     });
@@ -187,7 +201,8 @@ async fn a_metric_is_paid_once_for_each_answer() {
         assert!(seen.lock().unwrap().insert((example.input.question.clone(), out.answer.clone())));
         exact(example, out)
     };
-    let ((train, val), mut program) = (data(), Predict::<Qa>::new());
+    let (train, val) = data();
+    let mut program = Predict::<Qa>::new();
     let run =
         Mipro::new(metric).compile(&noisy().context(), &mut program, &train, &val).await.unwrap();
     assert!(run.calls as usize > seen.lock().unwrap().len());
@@ -195,7 +210,8 @@ async fn a_metric_is_paid_once_for_each_answer() {
 
 #[tokio::test]
 async fn leaks_and_wrong_settings_are_refused_before_any_call() {
-    let ((train, val), model) = (data(), noisy());
+    let (train, val) = data();
+    let model = noisy();
     let refusal =
         async |mipro: Mipro<'_, _, _, _>, mut program: Predict<Qa>, train: &[Ex], val: &[Ex]| {
             let error =
@@ -245,14 +261,16 @@ impl Module for Mixed {
         if self.makes_its_own {
             Predict::<Solve>::new().call(cx, SolveInput::new(&input.question, "")).await?;
         }
-        let (refine, cx) = (Refine::new(self.solve.clone(), 2, |_, _| 0.0), cx.clone());
+        let refine = Refine::new(self.solve.clone(), 2, |_, _| 0.0);
+        let cx = cx.clone();
         tokio::spawn(async move { refine.forward(&cx, input).await }).await.unwrap()
     }
 }
 
 #[tokio::test]
 async fn only_a_predictor_made_in_forward_is_an_error() {
-    let (cx, (train, val)) = (model(|it| !it.demos.is_empty(), numbered).context(), data());
+    let cx = model(|asked| !asked.demos.is_empty(), numbered).context();
+    let (train, val) = data();
     let judge = Judge::new(
         Predict::<Find>::new(),
         |example: &Ex, _: &QaOutput| FindInput::new(&example.input.question),
@@ -278,7 +296,8 @@ async fn it_runs_in_a_task_chains_and_tells_of_each_step() {
         }
     });
     let runs = tokio::spawn(async move {
-        let ((train, val), mut program) = (data(), TwoSteps::default());
+        let (train, val) = data();
+        let mut program = TwoSteps::default();
         let metric = |example: &Ex, out: &QaOutput| example.expected.answer == out.answer;
         let first = Mipro::new(metric)
             .auto(Auto::Light)
@@ -301,7 +320,9 @@ async fn it_runs_in_a_task_chains_and_tells_of_each_step() {
 
 #[tokio::test]
 async fn tiny_sets_work() {
-    let (cx, train, val) = (noisy().context(), examples(0..1), examples(1..2));
+    let cx = noisy().context();
+    let train = examples(0..1);
+    let val = examples(1..2);
     let program = &mut TwoSteps::default();
     for run in [
         Mipro::new(exact).auto(Auto::Heavy).compile(&cx, program, &train, &val).await,
