@@ -219,7 +219,8 @@ async fn leaks_and_wrong_settings_are_refused_before_any_call() {
             assert_eq!((error.kind(), model.calls()), (ErrorKind::Config, 0));
             error.to_string()
         };
-    let (new, plain) = (|| Mipro::new(exact), Predict::<Qa>::new);
+    let new = || Mipro::new(exact);
+    let plain = Predict::<Qa>::new;
     let leaky = plain().demo(val[2].input.clone(), val[2].expected.clone());
     for (message, expected) in [
         (
