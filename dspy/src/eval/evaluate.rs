@@ -202,8 +202,8 @@ where
         let summary = &mut report.summary;
         summary.stopped = Some(cause.to_string());
         for row in unscored {
-            summary.spend = summary.spend + row.spend;
-            summary.judge_spend = summary.judge_spend + row.judge_spend;
+            summary.spend += row.spend;
+            summary.judge_spend += row.judge_spend;
         }
         Err(Partial { report, finished: std::mem::take(finished) }.into_error(cause.clone()))
     }

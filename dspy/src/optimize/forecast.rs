@@ -75,14 +75,14 @@ pub(super) fn forecast(
         let lm = &Models::first_of(predictor, cx);
         let most_demos = plan.demos.min(dataset.rows.len());
         // Candidates range from no demos to the most, whereas the teacher is shown them all.
-        total = total + spend(lm, row.call_usage(predictor, most_demos.div_ceil(2)), own_runs);
+        total += spend(lm, row.call_usage(predictor, most_demos.div_ceil(2)), own_runs);
         if let Some(teacher) = &options.teacher {
-            total = total + spend(teacher, row.call_usage(predictor, most_demos), teacher_runs);
+            total += spend(teacher, row.call_usage(predictor, most_demos), teacher_runs);
         }
     }
     // A search may make fewer proposals and use those runs for the program, so both are counted.
     let proposer = options.proposer.as_ref().unwrap_or(cx.lm());
-    total = total + spend(proposer, row.proposal_usage(), plan.proposals.unwrap_or(0).min(runs));
+    total += spend(proposer, row.proposal_usage(), plan.proposals.unwrap_or(0).min(runs));
 
     let calls = runs.saturating_mul(predictors.len());
     Ok(Forecast { runs: runs as u64, calls: calls as u64, usage: total.usage, cost: total.cost })
