@@ -5,7 +5,7 @@
 //!
 //! `curl 127.0.0.1:3000/reply --json '{"ticket": "My parcel is late."}'`, or `/reply/stream`
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -31,8 +31,12 @@ struct Reply {
     escalate: bool,
 }
 
-/// A stream borrows its module, so this one lives as long as any response can.
-static REPLY: LazyLock<Predict<Reply>> = LazyLock::new(Predict::new);
+#[derive(Clone)]
+struct App {
+    cx: Context,
+    reply: Arc<Predict<Reply>>,
+}
+
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 
 fn for_one_request(cx: &Context) -> Context {
@@ -40,16 +44,16 @@ fn for_one_request(cx: &Context) -> Context {
 }
 
 /// When the client leaves, axum drops this future, and that cancels the call.
-async fn reply(State(cx): State<Context>, Json(input): Json<ReplyInput>) -> Response {
-    match REPLY.call(&for_one_request(&cx), input).await {
+async fn reply(State(app): State<App>, Json(input): Json<ReplyInput>) -> Response {
+    match app.reply.call(&for_one_request(&app.cx), input).await {
         Ok(out) => Json(out.into_inner()).into_response(),
         Err(error) => (status(&error), Json(describe(&error))).into_response(),
     }
 }
 
 /// Only `done` holds a checked answer. On `restart`, the client discards the text so far.
-async fn stream(State(cx): State<Context>, Json(input): Json<ReplyInput>) -> Response {
-    let events = REPLY.stream(&for_one_request(&cx), input).filter_map(|update| {
+async fn stream(State(app): State<App>, Json(input): Json<ReplyInput>) -> Response {
+    let events = app.reply.stream_owned(&for_one_request(&app.cx), input).filter_map(|update| {
         let event = match update {
             Ok(Update::Text { field, text, .. }) => Some(("text", json!({ field: text }))),
             Ok(Update::Restart { .. }) => Some(("restart", json!({}))),
@@ -81,7 +85,8 @@ fn describe(error: &Error) -> Value {
 async fn serve(listener: TcpListener, lm: Lm, stop: impl Future<Output = ()> + Send) -> Result<()> {
     let routes = Router::new().route("/reply", post(reply)).route("/reply/stream", post(stream));
     let (drain, drained) = tokio::sync::oneshot::channel::<()>();
-    let server = axum::serve(listener, routes.with_state(Context::new(lm)))
+    let app = App { cx: Context::new(lm), reply: Arc::new(Predict::new()) };
+    let server = axum::serve(listener, routes.with_state(app))
         .with_graceful_shutdown(async { drained.await.unwrap_or_default() });
     // A client that never reads its response must not keep the process alive.
     let deadline = async {

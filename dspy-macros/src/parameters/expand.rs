@@ -14,7 +14,14 @@ pub fn parameters(item: &DeriveInput, program: &Program) -> TokenStream {
         methods(krate, &body(program, &quote!(visit)), &body(program, &quote!(visit_mut)));
     quote! {
         #[automatically_derived]
-        impl #impl_generics #krate::Parameters for #name #ty_generics #where_clause { #methods }
+        impl #impl_generics #krate::Parameters for #name #ty_generics #where_clause {
+            #methods
+
+            fn clone_if_possible(&self) -> ::core::option::Option<Self> {
+                use #krate::__private::TryClone as _;
+                (&&#krate::__private::CloneProbe(self)).try_clone()
+            }
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The [`Context`] that every call takes, and the one path by which a model is called.
 
+mod blocking;
 mod budget;
 mod cache;
 mod call;
@@ -37,6 +38,7 @@ pub(crate) use span::{Kind, Span};
 pub(crate) use spend::PaidRequest;
 pub use updates::Updates;
 
+use self::blocking::LazyRuntime;
 use self::ledger::Ledger;
 use self::scope::Scope;
 use self::subscribers::Subscriber;
@@ -75,6 +77,7 @@ pub(crate) struct Env {
     ledgers: Vec<Arc<Ledger>>,
     subscribers: Vec<Subscriber>,
     labels: span::Labels,
+    runtime: Arc<LazyRuntime>,
     sample: u32,
 }
 
@@ -92,6 +95,7 @@ impl Context {
             ledgers: Vec::new(),
             subscribers: Vec::new(),
             labels: span::Labels::default(),
+            runtime: Arc::default(),
             sample: 0,
         };
         Self {

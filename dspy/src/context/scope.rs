@@ -13,6 +13,8 @@ pub(super) struct Scope {
     module: Option<&'static str>,
     parent: Option<Arc<Scope>>,
     tally: Mutex<Tally>,
+    /// Every open scope lists every attempt under it, so deep recursion must not copy them.
+    attempts: Mutex<Vec<Arc<Attempt>>>,
 }
 
 /// What was done under a scope.
@@ -31,7 +33,12 @@ impl Context {
     }
 
     fn nested(&self, module: Option<&'static str>) -> Self {
-        let scope = Scope { module, parent: self.scope.clone(), tally: Mutex::default() };
+        let scope = Scope {
+            module,
+            parent: self.scope.clone(),
+            tally: Mutex::default(),
+            attempts: Mutex::default(),
+        };
         Self { scope: Some(Arc::new(scope)), ..self.clone() }
     }
 
@@ -53,10 +60,10 @@ impl Context {
 
     /// Ends the innermost scope.
     pub(crate) fn take_tally(&self) -> Tally {
-        self.scope
-            .as_ref()
-            .map(|scope| std::mem::take(&mut *lock(&scope.tally)))
-            .unwrap_or_default()
+        let Some(scope) = &self.scope else { return Tally::default() };
+        let mut tally = std::mem::take(&mut *lock(&scope.tally));
+        tally.attempts = lock(&scope.attempts).drain(..).map(Arc::unwrap_or_clone).collect();
+        tally
     }
 
     /// Adds to the trace of the module call in progress.
@@ -76,9 +83,10 @@ impl Context {
 
     pub(crate) fn count_attempt(&self, attempt: Attempt) {
         self.emit_with(|path| super::Event::Attempt { path, attempt: attempt.clone() });
-        let Some(innermost) = &self.scope else { return };
-        self.scopes().skip(1).for_each(|scope| lock(&scope.tally).attempts.push(attempt.clone()));
-        lock(&innermost.tally).attempts.push(attempt);
+        let attempt = Arc::new(attempt);
+        for scope in self.scopes() {
+            lock(&scope.attempts).push(Arc::clone(&attempt));
+        }
     }
 
     pub(super) fn count_cache_key(&self, key: Key) {

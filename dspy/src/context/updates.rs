@@ -46,7 +46,8 @@ impl<T> Stream for Updates<'_, T> {
             && let Some(call) = &mut self.call
             && let Poll::Ready(last) = call.as_mut().poll(cx)
         {
-            (self.call, self.last) = (None, Some(Box::new(last)));
+            self.call = None;
+            self.last = Some(Box::new(last));
             self.queue.close();
         }
         match self.queue.poll_recv(cx) {

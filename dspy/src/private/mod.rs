@@ -7,6 +7,7 @@ mod names;
 mod object;
 mod parts;
 mod range;
+mod try_clone;
 mod walk;
 
 pub use constraints::{length, pattern, unique};
@@ -17,6 +18,7 @@ pub use names::{Foreign, NamesOf};
 pub use object::{Payload, Required, list_labels, no_fields, no_type_name, type_name};
 pub use parts::part;
 pub use range::{Bound, Number, Range, range};
+pub use try_clone::{CloneProbe, TryClone};
 pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;

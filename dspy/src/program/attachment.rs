@@ -21,19 +21,22 @@ const MAX_BYTES: u64 = 32 << 20;
 type FileFormat = (MediaKind, &'static str, &'static [&'static str], fn(&[u8]) -> bool);
 
 const FORMATS: [FileFormat; 9] = [
-    (MediaKind::Image, "image/jpeg", &["jpg", "jpeg"], |it| it.starts_with(b"\xFF\xD8\xFF")),
-    (MediaKind::Image, "image/png", &["png"], |it| it.starts_with(b"\x89PNG")),
-    (MediaKind::Image, "image/gif", &["gif"], |it| it.starts_with(b"GIF8")),
-    (MediaKind::Image, "image/webp", &["webp"], |it| it.get(8..12) == Some(b"WEBP")),
-    (MediaKind::Document, "application/pdf", &["pdf"], |it| {
-        it.windows(5).take(1024).any(|it| it == b"%PDF-")
+    (MediaKind::Image, "image/jpeg", &["jpg", "jpeg"], |bytes| bytes.starts_with(b"\xFF\xD8\xFF")),
+    (MediaKind::Image, "image/png", &["png"], |bytes| bytes.starts_with(b"\x89PNG")),
+    (MediaKind::Image, "image/gif", &["gif"], |bytes| bytes.starts_with(b"GIF8")),
+    (MediaKind::Image, "image/webp", &["webp"], |bytes| bytes.get(8..12) == Some(b"WEBP")),
+    (MediaKind::Document, "application/pdf", &["pdf"], |bytes| {
+        bytes.windows(5).take(1024).any(|window| window == b"%PDF-")
     }),
-    (MediaKind::Audio, "audio/mpeg", &["mp3"], |it| {
-        matches!(it, [b'I', b'D', b'3', ..] | [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, ..])
+    (MediaKind::Audio, "audio/mpeg", &["mp3"], |bytes| {
+        matches!(
+            bytes,
+            [b'I', b'D', b'3', ..] | [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, ..]
+        )
     }),
-    (MediaKind::Audio, "audio/wav", &["wav"], |it| it.get(8..12) == Some(b"WAVE")),
-    (MediaKind::Audio, "audio/ogg", &["ogg"], |it| it.starts_with(b"OggS")),
-    (MediaKind::Audio, "audio/flac", &["flac"], |it| it.starts_with(b"fLaC")),
+    (MediaKind::Audio, "audio/wav", &["wav"], |bytes| bytes.get(8..12) == Some(b"WAVE")),
+    (MediaKind::Audio, "audio/ogg", &["ogg"], |bytes| bytes.starts_with(b"OggS")),
+    (MediaKind::Audio, "audio/flac", &["flac"], |bytes| bytes.starts_with(b"fLaC")),
 ];
 
 fn formats(kind: MediaKind) -> impl Iterator<Item = &'static FileFormat> {

@@ -18,6 +18,7 @@ mod prediction;
 mod predictor;
 pub(crate) mod rules;
 mod save;
+mod shared;
 mod signature;
 mod state;
 mod update;

@@ -5,8 +5,11 @@ use tokio::time::Instant;
 use super::hooks::{After, Around, Before};
 use super::{Batch, BoxModule, ByPredictor, Checked, Parameters, Pipeline, Prediction, Update};
 use crate::context::{Context, Event, Kind, Span, Tally, Updates, short_name};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::catch_panic;
+
+/// Each level of module calls takes stack, and an overflow would abort the whole process.
+const MAX_DEPTH: usize = 128;
 
 /// A program: Rust control flow around typed model calls.
 ///
@@ -71,9 +74,13 @@ pub trait Module: Parameters + Send + Sync {
     ) -> impl Future<Output = Result<Prediction<Self::Output>>> + Send {
         async move {
             let name = self.module_name();
+            let depth = cx.depth();
+            if depth >= MAX_DEPTH {
+                return Err(too_deep(name));
+            }
             let mut inner = cx.enter(name);
             // Predictors are named from the outermost module, as they are in its save.
-            if cx.depth() == 0 {
+            if depth == 0 {
                 let named = self.named_predictors().into_iter();
                 let names = named.map(|(name, predictor)| (predictor.key(), name)).collect();
                 inner = inner.with_predictor_names(ByPredictor(names));
@@ -111,10 +118,42 @@ pub trait Module: Parameters + Send + Sync {
     /// # Ok(()) }
     /// ```
     fn stream<'a>(&'a self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>> {
-        Updates::new(|send| {
-            let cx = cx.pausable().with_update_handler(move |update| send(update.for_output()));
-            async move { self.call(&cx, input).await.map(Update::Done) }
-        })
+        stream(self, cx, input)
+    }
+
+    /// Like [`stream`](Self::stream), but the updates own the module, so that a request handler
+    /// can return them. To share one module between requests, give each an `Arc` of it.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # use std::sync::Arc;
+    /// # sig!(Qa: question -> answer);
+    /// fn answer(qa: Arc<Predict<Qa>>, cx: &Context) -> dspy::Updates<'static, Update<QaOutput>> {
+    ///     qa.stream_owned(cx, QaInput::new("Capital of Norway?"))
+    /// }
+    /// ```
+    fn stream_owned<'a>(self, cx: &Context, input: Self::Input) -> Updates<'a, Update<Self::Output>>
+    where
+        Self: Sized + 'a,
+    {
+        stream(self, cx, input)
+    }
+
+    /// Like [`call`](Self::call), for code that is not async. See [`Context::block_on`].
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Qa: question -> answer);
+    /// # let cx = dspy::testing::Scripted::replies([r#"{"answer": "Oslo"}"#]).context();
+    /// let out = Predict::<Qa>::new().call_blocking(&cx, QaInput::new("Capital of Norway?"))?;
+    /// assert_eq!(out.answer, "Oslo");
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of the call.
+    fn call_blocking(&self, cx: &Context, input: Self::Input) -> Result<Prediction<Self::Output>> {
+        cx.block_on(self.call(cx, input))
     }
 
     /// Calls the module on many inputs, several at a time.
@@ -212,6 +251,27 @@ pub enum ModuleKind {
     Workflow,
     /// A model decides what happens next.
     Agent,
+}
+
+fn stream<'a, M: Module + 'a>(
+    module: M,
+    cx: &Context,
+    input: M::Input,
+) -> Updates<'a, Update<M::Output>> {
+    Updates::new(|send| {
+        let cx = cx.pausable()
+            .with_update_handler(move |update| send(update.for_output()));
+        async move { module.call(&cx, input).await.map(Update::Done) }
+    })
+}
+
+fn too_deep(module: &str) -> Error {
+    let message = format!(
+        "`{}` was called inside {MAX_DEPTH} other module calls, which is the limit; check that the \
+         recursion ends, or write it as a loop",
+        short_name(module)
+    );
+    Error::unspent(ErrorKind::TooLarge, message)
 }
 
 /// Closes a module call. Its tally goes to its error, or else is returned and its trace passed up.

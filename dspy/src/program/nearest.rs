@@ -65,7 +65,8 @@ impl Nearest {
             );
             return Err(Error::unspent(ErrorKind::Config, message));
         };
-        let (query, own_cx) = (attached.0.embed_query(cx, query).await?, cx.clone());
+        let query = attached.0.embed_query(cx, query).await?;
+        let own_cx = cx.clone();
         cx.without_pause(Box::pin(async move {
             let (embedder, vectors) = &*attached;
             let mut vectors = vectors.lock().await;

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,6 +24,15 @@ pub trait Parameters {
     /// Like [`visit`](Self::visit), to change the predictors.
     fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor));
 
+    /// A clone, if the type is known to have one. An `Arc` with other owners needs it to be tuned.
+    #[doc(hidden)]
+    fn clone_if_possible(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
     /// Each predictor with its name, in declaration order.
     fn named_predictors(&self) -> Vec<(String, &Predictor)> {
         let mut named = Vec::new();
@@ -47,8 +57,7 @@ pub trait Parameters {
         let named = self.named_predictors();
         check_names(&named, state)?;
         save::check_state(&named, state)?;
-        apply(self, state);
-        Ok(())
+        apply(self, state)
     }
 
     /// Writes the [`state`](Self::state), with each field's name and type, as versioned JSON.
@@ -88,8 +97,7 @@ pub trait Parameters {
         Self: Sized,
     {
         let state = save::load(self.named_predictors(), path.as_ref())?;
-        apply(self, &state);
-        Ok(())
+        apply(self, &state)
     }
 
     /// Gives an embedder to the predictors that choose their demos with it. A save has only its
@@ -98,6 +106,7 @@ pub trait Parameters {
     /// # Errors
     /// [`ErrorKind::Config`] if no predictor uses an embedder of this name.
     fn attach_embedder(&mut self, embedder: &Embedder) -> Result<()> {
+        check_writable(self)?;
         let mut is_used = false;
         self.visit_mut("", &mut |_, predictor| {
             let nearest = predictor.tuning().nearest.clone();
@@ -141,13 +150,15 @@ pub trait Parameters {
     }
 }
 
-fn apply(program: &mut (impl Parameters + ?Sized), state: &State) {
+fn apply(program: &mut (impl Parameters + ?Sized), state: &State) -> Result<()> {
+    check_writable(program)?;
     program.visit_mut("", &mut |name, predictor| {
         let tuning = predictor.tuning_mut();
         if let Some(new) = state.get(name) {
             tuning.clone_from(new);
         }
     });
+    Ok(())
 }
 
 fn check_names(named: &[(String, &Predictor)], state: &State) -> Result<()> {
@@ -159,6 +170,23 @@ fn check_names(named: &[(String, &Predictor)], state: &State) -> Result<()> {
     let names: Vec<_> = named.iter().map(|(name, _)| &name[..]).collect();
     let message = format!("the program has no predictor `{unknown}`; it has: {}", names.join(", "));
     Err(Error::new(ErrorKind::Load, message))
+}
+
+/// Refuses a program that only borrows or shares a predictor, as a change would not reach it.
+pub(crate) fn check_writable(program: &mut (impl Parameters + ?Sized)) -> Result<()> {
+    let mut writable = HashSet::new();
+    program.visit_mut("", &mut |name, _| {
+        writable.insert(name.to_owned());
+    });
+    let named = program.named_predictors();
+    let Some((name, _)) = named.iter().find(|(name, _)| !writable.contains(name)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "the predictor `{name}` cannot be changed, because it is behind a `&` or an `Arc` that has \
+         other owners; load or tune the module before you share it"
+    );
+    Err(Error::new(ErrorKind::Config, message))
 }
 
 /// The name of `field` in something named `path`.
@@ -179,6 +207,11 @@ macro_rules! delegate_parameters {
             fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut $crate::Predictor)) {
                 $(let path = &$crate::program::field_path(path, $name);)?
                 self.$field.visit_mut(path, visit);
+            }
+
+            fn clone_if_possible(&self) -> Option<Self> {
+                use $crate::__private::TryClone;
+                (&&$crate::__private::CloneProbe(self)).try_clone()
             }
         }
     };

@@ -67,8 +67,12 @@ pub struct Tuning {
 
 impl Tuning {
     pub(crate) fn without_demos(&self) -> Self {
-        let (instruction, descriptions) = (self.instruction.clone(), self.descriptions.clone());
-        Self { instruction, descriptions, format: self.format, ..Self::default() }
+        Self {
+            instruction: self.instruction.clone(),
+            descriptions: self.descriptions.clone(),
+            format: self.format,
+            ..Self::default()
+        }
     }
 }
 

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use super::{Parameters, Predictor};
 use crate::context::Budget;
-use crate::lm::{Embedder, Lm};
+use crate::embed::Embedder;
+use crate::lm::Lm;
 use crate::schema::Schema;
 
 pub(crate) type Visit<'v, 'a> = &'v mut dyn FnMut(&str, &'a Predictor);
@@ -27,58 +28,88 @@ impl Parameters for Predictor {
     fn visit_mut(&mut self, path: &str, visit: VisitMut<'_>) {
         visit(own_name(path), self);
     }
+
+    fn clone_if_possible(&self) -> Option<Self> {
+        Some(self.clone())
+    }
 }
 
-/// Implements the trait from a type's parts, each with the suffix of its name.
-macro_rules! container {
-    ([$($generics:tt)*] $type:ty, |$this:ident| $parts:expr, $parts_mut:expr) => {
+#[diagnostic::do_not_recommend]
+impl<T: Parameters> Parameters for Option<T> {
+    fn visit<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
+        if let Some(value) = self {
+            value.visit(path, visit);
+        }
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: VisitMut<'_>) {
+        if let Some(value) = self {
+            value.visit_mut(path, visit);
+        }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Parameters + ?Sized> Parameters for Box<T> {
+    fn visit<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
+        T::visit(self, path, visit);
+    }
+
+    fn visit_mut(&mut self, path: &str, visit: VisitMut<'_>) {
+        T::visit_mut(self, path, visit);
+    }
+}
+
+/// Implements the trait for a collection. `$named` gives each item the suffix of its name.
+macro_rules! collection {
+    ([$($generics:tt)*] $type:ty, $named:ident) => {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Parameters for $type {
             fn visit<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
-                let $this = self;
-                for (suffix, part) in $parts {
-                    Parameters::visit(part, &format!("{path}{suffix}"), visit);
+                for (suffix, item) in $named(self.iter()) {
+                    item.visit(&format!("{path}{suffix}"), visit);
                 }
             }
 
             fn visit_mut(&mut self, path: &str, visit: VisitMut<'_>) {
-                let $this = self;
-                for (suffix, part) in $parts_mut {
-                    Parameters::visit_mut(part, &format!("{path}{suffix}"), visit);
+                for (suffix, item) in $named(self.iter_mut()) {
+                    item.visit_mut(&format!("{path}{suffix}"), visit);
                 }
             }
         }
     };
 }
 
-fn indexed<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (String, T)> {
+fn by_index<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (String, T)> {
     items.enumerate().map(|(index, item)| (format!("[{index}]"), item))
 }
 
-/// Sorted, so that a `HashMap` gives the same order on every run.
-fn keyed<K: Display, T>(entries: impl Iterator<Item = (K, T)>) -> Vec<(String, T)> {
+/// The entries are sorted, so that a `HashMap` gives the same order on every run.
+fn by_key<K: Display, T>(entries: impl Iterator<Item = (K, T)>) -> Vec<(String, T)> {
     let mut entries: Vec<_> = entries.map(|(key, value)| (format!("['{key}']"), value)).collect();
     entries.sort_by(|a, b| a.0.cmp(&b.0));
     entries
 }
 
-container!([T: Parameters] Option<T>, |it| it.iter().map(|it| ("", it)), it.iter_mut().map(|it| ("", it)));
-container!([T: Parameters + ?Sized] Box<T>, |it| [("", &**it)], [("", &mut **it)]);
-container!([T: Parameters + Clone] Arc<T>, |it| [("", &**it)], [("", Arc::make_mut(it))]);
-container!([T: Parameters] [T], |it| indexed(it.iter()), indexed(it.iter_mut()));
-container!([T: Parameters, const N: usize] [T; N], |it| indexed(it.iter()), indexed(it.iter_mut()));
-container!([T: Parameters] Vec<T>, |it| indexed(it.iter()), indexed(it.iter_mut()));
-container!([T: Parameters] VecDeque<T>, |it| indexed(it.iter()), indexed(it.iter_mut()));
-container!([K: Display, T: Parameters] BTreeMap<K, T>, |it| keyed(it.iter()), keyed(it.iter_mut()));
-container!([K: Display, T: Parameters, S] HashMap<K, T, S>, |it| keyed(it.iter()), keyed(it.iter_mut()));
+collection!([T: Parameters] [T], by_index);
+collection!([T: Parameters, const N: usize] [T; N], by_index);
+collection!([T: Parameters] Vec<T>, by_index);
+collection!([T: Parameters] VecDeque<T>, by_index);
+collection!([K: Display, T: Parameters] BTreeMap<K, T>, by_key);
+collection!([K: Display, T: Parameters, S] HashMap<K, T, S>, by_key);
 
 macro_rules! tuple {
     ($($index:tt $type:ident),+) => {
-        container!(
-            [$($type: Parameters),+] ($($type,)+),
-            |it| indexed([$(&it.$index as &dyn Parameters),+].into_iter()),
-            indexed([$(&mut it.$index as &mut dyn Parameters),+].into_iter())
-        );
+        #[diagnostic::do_not_recommend]
+        impl<$($type: Parameters),+> Parameters for ($($type,)+) {
+            fn visit<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
+                $(self.$index.visit(&format!("{path}[{}]", $index), visit);)+
+            }
+
+            fn visit_mut(&mut self, path: &str, visit: VisitMut<'_>) {
+                $(self.$index.visit_mut(&format!("{path}[{}]", $index), visit);)+
+            }
+        }
     };
 }
 
@@ -102,7 +133,7 @@ macro_rules! hold_none {
 }
 
 hold_none!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
-hold_none!(bool, char, (), String, &str, Arc<str>, PathBuf, Duration, serde_json::Value);
+hold_none!(bool, char, (), String, str, Arc<str>, PathBuf, Duration, serde_json::Value);
 hold_none!(BTreeSet<String>, HashSet<String>, std::sync::atomic::AtomicUsize);
 hold_none!(Lm, Embedder, Budget, Schema);
 holds_none!([T: ?Sized] PhantomData<T>);

@@ -44,7 +44,7 @@ impl Passage {
 ///
 /// ```
 /// fn found(trace: &dspy::Trace, id: &str) -> bool {
-///     trace.retrievals().any(|it| it.passages.iter().any(|passage| passage.id == id))
+///     trace.retrievals().any(|retrieval| retrieval.passages.iter().any(|passage| passage.id == id))
 /// }
 /// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

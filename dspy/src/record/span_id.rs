@@ -65,7 +65,8 @@ mod tests {
     fn only_its_own_text_is_read() {
         let mut rng = fastrand::Rng::with_seed(0);
         for _ in 0..500 {
-            let (trace, span) = (rng.u128(1..) >> rng.u8(..100) | 1, rng.u64(1..));
+            let trace = rng.u128(1..) >> rng.u8(..100) | 1;
+            let span = rng.u64(1..);
             let id = SpanId { trace: trace.to_be_bytes(), span: span.to_be_bytes() };
             let mut text = id.to_string();
             assert_eq!(text.parse::<SpanId>().unwrap(), id);

@@ -29,7 +29,7 @@ pub struct Trace {
 #[derive(Debug, Clone, PartialEq)]
 pub struct TracedCall {
     pub(crate) predictor: String,
-    // JSON text, parsed only if someone looks.
+    // The two sides are kept as JSON text, because most traces are never read.
     pub(crate) input: String,
     pub(crate) output: String,
     pub(crate) reasoning: Option<String>,

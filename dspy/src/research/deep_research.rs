@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::findings::{Log, announce};
 use super::gather::{GAP, Gatherer, search_options};
 use super::roles::{check_sources, role_models};
-use super::section::Allowances;
+use super::section::SectionContexts;
 use super::{
     PlanReport, PlanReportInput, PlanReportOutput, ResearchReport, ResearchStep, ReviewSection,
     Section, Source, SummarizeReport, SummarizeReportInput, WriteSection,
@@ -112,7 +112,9 @@ impl DeepResearch {
     /// Researches in `source`, which may be any [`Retriever`](crate::Retriever).
     pub fn new(source: impl Source) -> Self {
         let writer = Predict::<WriteSection>::new().validate(|input, out| {
-            out.paragraphs.iter().try_for_each(|it| check_sources(&input.notes, &it.sources))
+            out.paragraphs
+                .iter()
+                .try_for_each(|paragraph| check_sources(&input.notes, &paragraph.sources))
         });
         Self {
             planner: Predict::new(),
@@ -178,7 +180,8 @@ impl DeepResearch {
         log: &mut Log,
     ) -> Result<String> {
         let describe = |section: &Section| {
-            let texts: Vec<_> = section.paragraphs.iter().map(|it| &*it.text).collect();
+            let texts: Vec<_> =
+                section.paragraphs.iter().map(|paragraph| &*paragraph.text).collect();
             format!("{} ({})\n{}", section.title, section.status, texts.join("\n"))
         };
         let sections = sections.iter().map(describe).collect();
@@ -198,7 +201,8 @@ impl Module for DeepResearch {
     }
 
     async fn forward(&self, cx: &Context, input: DeepResearchInput) -> Result<ResearchReport> {
-        let (brief, mut log) = (&input.brief, Log::default());
+        let brief = &input.brief;
+        let mut log = Log::default();
         self.search.check(brief)?;
         check_nonzero("max_attempts", self.max_attempts)?;
         check_nonzero("concurrency", self.concurrency)?;
@@ -206,9 +210,9 @@ impl Module for DeepResearch {
 
         let writing = cx.holding_back(SUMMARY_SHARE, 1);
         let searching = writing.holding_back(WRITING_SHARE, 2 * plan.sections.len() as u64);
-        let allowances = &Allowances { searching, writing };
+        let contexts = &SectionContexts { searching, writing };
         let job = |(index, planned)| async move {
-            self.section(allowances, brief, index, planned).await.map(|done| (index, done))
+            self.section(contexts, brief, index, planned).await.map(|done| (index, done))
         };
         let jobs: Vec<_> = plan.sections.into_iter().enumerate().map(job).map(Box::pin).collect();
         // Unordered, so that one section's error stops the others' spending at once.
@@ -216,7 +220,8 @@ impl Module for DeepResearch {
             stream::iter(jobs).buffer_unordered(self.concurrency).try_collect().await?;
         done.sort_by_key(|(index, _)| *index);
 
-        let (mut sections, mut citations) = (Vec::new(), Vec::new());
+        let mut sections = Vec::new();
+        let mut citations = Vec::new();
         for (_, (section, found)) in done {
             let ids = section.paragraphs.iter().flat_map(|paragraph| &paragraph.sources);
             let pages = ids.filter_map(|id| found.pages.iter().find(|page| page.id == *id));

@@ -107,7 +107,8 @@ impl Module for DeepSearch {
     async fn forward(&self, cx: &Context, input: DeepSearchInput) -> Result<DeepSearchOutput> {
         let question = input.question;
         self.search.check(&question)?;
-        let (mut found, searching) = (Findings::default(), cx.holding_back(WRITING_SHARE, 1));
+        let mut found = Findings::default();
+        let searching = cx.holding_back(WRITING_SHARE, 1);
         let is_enough = self.search.gather(&searching, &question, None, &mut found).await?;
         if !is_enough && !found.log.budget_exhausted {
             found

@@ -41,15 +41,19 @@ pub(super) struct Findings {
 impl Findings {
     /// The pages with these source numbers, once each.
     pub fn cited(&self, sources: &[usize]) -> impl Iterator<Item = &Passage> {
-        self.pages.iter().zip(1..).filter(|(_, number)| sources.contains(number)).map(|it| it.0)
+        let numbered = self.pages.iter().zip(1..);
+        numbered.filter(|(_, number)| sources.contains(number)).map(|(page, _)| page)
     }
 
     pub fn note(&self, text: &str, sources: &[usize]) -> Note {
-        Note { text: text.into(), sources: self.cited(sources).map(|it| it.id.clone()).collect() }
+        Note {
+            text: text.into(),
+            sources: self.cited(sources).map(|page| page.id.clone()).collect(),
+        }
     }
 
     pub fn all_notes(&self) -> Vec<Note> {
-        self.notes.iter().map(|it| self.note(&it.note, &[it.source])).collect()
+        self.notes.iter().map(|evidence| self.note(&evidence.note, &[evidence.source])).collect()
     }
 }
 
@@ -80,20 +84,20 @@ impl Log {
         self.warnings.push(reason);
     }
 
-    /// Goes on without a model's answer that may well come next time.
+    /// Turns a model's transient failure into a warning and `None`. Other errors are returned.
     pub fn tolerate<T>(
         &mut self,
         cx: &Context,
         what: &str,
         result: Result<T>,
     ) -> Result<Option<T>> {
-        let may_pass = |error: &Error| {
+        let is_transient = |error: &Error| {
             error.is_bad_answer()
                 || error.is_retryable()
                 || matches!(error.kind(), ErrorKind::Budget | ErrorKind::Quota)
         };
         match result {
-            Err(error) if !may_pass(&error) => Err(error),
+            Err(error) if !is_transient(&error) => Err(error),
             result => self.skip(cx, what, result),
         }
     }

@@ -126,7 +126,7 @@ impl Gatherer {
         for _ in 0..self.max_steps {
             if next == Next::SearchAgain || found.unread.is_empty() {
                 let had_query = self.search(cx, question, feedback, found).await?;
-                // Nothing has changed, so asking for another would cost the same and end alike.
+                // The notes have not changed, so the model would only write the same query again.
                 if !had_query && found.unread.is_empty() {
                     break;
                 }
@@ -278,9 +278,11 @@ struct Reading {
 
 /// The parts of `text` that best match the question, and then its first ones, in their order.
 async fn excerpts(cx: &Context, text: &str, question: &str, max_chars: usize) -> Result<String> {
-    let (count, gap) = ((max_chars / SHORTEST_EXCERPT).clamp(1, EXCERPTS), GAP.chars().count());
+    let count = (max_chars / SHORTEST_EXCERPT).clamp(1, EXCERPTS);
+    let gap = GAP.chars().count();
     let parts = Passage::split("", text, (max_chars - gap * (count - 1)) / count)?;
-    let numbered = parts.iter().enumerate().map(|(at, it)| Passage::new(at.to_string(), &it.text));
+    let numbered =
+        parts.iter().enumerate().map(|(at, part)| Passage::new(at.to_string(), &part.text));
     let best = Index::bm25(numbered)?.search(cx, question, count).await?;
     let mut chosen = BTreeSet::new();
     for place in best.iter().filter_map(|part| part.id.parse().ok()).chain(0..parts.len()) {

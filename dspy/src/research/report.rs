@@ -62,7 +62,12 @@ impl ResearchReport {
                 status => format!(" ({status})"),
             };
             blocks.push(format!("## {}{mark}", escaped(&section.title)));
-            blocks.extend(section.paragraphs.iter().map(|it| escaped(&it.text) + &self.marks(it)));
+            blocks.extend(
+                section
+                    .paragraphs
+                    .iter()
+                    .map(|paragraph| escaped(&paragraph.text) + &self.marks(paragraph)),
+            );
         }
         let footnote = |(page, number): (&Passage, usize)| {
             format!("[^{number}]: {}", escaped(page.source.as_ref().unwrap_or(&page.id)))

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::program::{Module, Update};
 
 /// The contexts for each kind of work. All sections share their budgets.
-pub(super) struct Allowances {
+pub(super) struct SectionContexts {
     pub searching: Context,
     pub writing: Context,
 }
@@ -18,15 +18,18 @@ pub(super) struct Allowances {
 impl DeepResearch {
     pub(super) async fn section(
         &self,
-        allowances: &Allowances,
+        contexts: &SectionContexts,
         brief: &str,
         index: usize,
         PlannedSection { title, question }: PlannedSection,
     ) -> Result<(Section, Findings)> {
-        let (searching, cx) =
-            (&labelled(&allowances.searching, index), &labelled(&allowances.writing, index));
-        let (mut found, mut feedback) = (Findings::default(), None);
-        let (mut draft, mut is_approved, mut attempts) = (Vec::new(), false, 0);
+        let searching = &labelled(&contexts.searching, index);
+        let cx = &labelled(&contexts.writing, index);
+        let mut found = Findings::default();
+        let mut feedback = None;
+        let mut draft = Vec::new();
+        let mut is_approved = false;
+        let mut attempts = 0;
         while !is_approved && !found.log.budget_exhausted && attempts < self.max_attempts {
             attempts += 1;
             announce(cx, || ResearchStep::SectionStarted {
@@ -37,7 +40,8 @@ impl DeepResearch {
             if found.notes.is_empty() {
                 break;
             }
-            let (question, notes) = (question.clone(), found.notes.clone());
+            let question = question.clone();
+            let notes = found.notes.clone();
             let input = WriteSectionInput {
                 brief: brief.into(),
                 question: question.clone(),
@@ -60,7 +64,10 @@ impl DeepResearch {
 
         let paragraphs: Vec<_> = match &draft[..] {
             [] => found.all_notes(),
-            draft => draft.iter().map(|it| found.note(&it.text, &it.sources)).collect(),
+            draft => draft
+                .iter()
+                .map(|paragraph| found.note(&paragraph.text, &paragraph.sources))
+                .collect(),
         };
         let status = match (is_approved, paragraphs.is_empty()) {
             (true, _) => SectionStatus::Complete,

@@ -7,3 +7,4 @@ mod load;
 mod overruns;
 mod readers;
 mod shared_calls;
+mod values;

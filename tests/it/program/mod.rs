@@ -7,3 +7,4 @@ mod dynamic;
 mod parameters;
 mod save;
 mod serving;
+mod sharing;
