@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -363,9 +364,10 @@ impl Error {
             )
     }
 
-    /// The error given to [`Error::other`], if it is an `E`.
+    /// The error given to [`Error::other`], or the first of its causes, that is an `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        self.0.wrapped.as_deref()?.downcast_ref()
+        let wrapped: &(dyn StdError + 'static) = self.0.wrapped.as_deref()?;
+        successors(Some(wrapped), |&cause| cause.source()).find_map(|cause| cause.downcast_ref())
     }
 }
 
@@ -410,6 +412,25 @@ impl StdError for Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::other(error)
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    /// Keeps every cause. If one is this crate's error, its kind and spending are kept too.
+    fn from(error: anyhow::Error) -> Self {
+        let own = error.chain().find_map(|cause| cause.downcast_ref::<Self>()).cloned();
+        match own {
+            Some(own) => {
+                let context = error.chain().take_while(|cause| !cause.is::<Self>());
+                context.collect::<Vec<_>>().into_iter().rfold(own, Self::context)
+            }
+            None => {
+                // The text has every cause, because logs and models often get only the text.
+                let message = format!("{error:#}");
+                let causes = error.reallocate_into_boxed_dyn_error_without_backtrace();
+                Self::other(causes).with_message(message)
+            }
+        }
     }
 }
 

@@ -70,7 +70,7 @@ pub struct Context {
 }
 
 #[derive(Clone)]
-pub(crate) struct Env {
+struct Env {
     lm: Lm,
     cache: Option<Cache>,
     /// Outermost first, which is also the order in which they are locked.
@@ -185,11 +185,12 @@ impl Context {
         self.env.cache.as_ref()
     }
 
-    pub(crate) fn env(&self) -> &Env {
-        &self.env
+    /// Spends from the budgets of `other`, in place of this context's.
+    pub(crate) fn with_budgets_of(&self, other: &Self) -> Self {
+        self.derive(|env| env.ledgers.clone_from(&other.env.ledgers))
     }
 
-    pub(crate) fn derive(&self, change: impl FnOnce(&mut Env)) -> Self {
+    fn derive(&self, change: impl FnOnce(&mut Env)) -> Self {
         let mut env = Env::clone(&self.env);
         change(&mut env);
         Self { env: Arc::new(env), ..self.clone() }

@@ -176,7 +176,7 @@ impl Embedder {
     pub(crate) async fn send(&self, texts: &[&str]) -> Result<(Vectors, Spend)> {
         let Model { name, backend, shaping, policy, pricing, limits, .. } = &*self.0;
         let answer = async {
-            limits.pause.check()?;
+            limits.pause.wait(&|_| false).await?;
             let (mut vectors, Spend { usage, cost: stated }) = match backend {
                 Backend::Http(api) => {
                     api.embed(texts, shaping).await.inspect_err(|error| limits.pause.note(error))?

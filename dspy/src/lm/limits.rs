@@ -103,7 +103,7 @@ impl Limits {
     }
 
     /// Like [`admit`](Self::admit), but does not sit out the server's pause if the caller
-    /// `has_alternative`. [`Pause::check`] then fails the try at once.
+    /// `has_alternative`. Sending then asks the pause again, and fails the try at once.
     pub async fn admit_or_skip_pause(
         &self,
         estimate: impl FnOnce() -> u64,
@@ -115,7 +115,7 @@ impl Limits {
             None => None,
         };
         let mut permit = Permit { _slot: slot, ..Permit::default() };
-        self.pause.wait(&has_alternative).await;
+        _ = self.pause.wait(&has_alternative).await;
         let Some(rate) = &self.rate else { return permit };
         let tokens = self.caps.tokens_per_minute.map_or(0, |_| estimate());
         if self.shared.is_none()
@@ -127,7 +127,7 @@ impl Limits {
         let _turn = rate.queue.lock().await;
         // The local count is kept beside a shared one, so that it is right when the store goes away.
         rate.room_for(tokens, self.caps).await;
-        self.pause.wait(&has_alternative).await;
+        _ = self.pause.wait(&has_alternative).await;
         if let Some(shared) = &self.shared {
             let fits = |share| rate.window().full_until(tokens, share).is_none();
             permit.shared = Some(shared.enter(tokens, self.caps, &fits).await);

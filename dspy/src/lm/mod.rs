@@ -33,10 +33,5 @@ pub use model::Lm;
 pub use price::Price;
 pub use provider::{Delta, Provider, Sink};
 pub use reply::{Finish, Reply};
-pub(crate) use request::Origin;
-pub use request::{Reasoning, Request, Settings, ToolChoice, ToolSpec};
+pub use request::{Caller, Reasoning, Request, Settings, ToolChoice, ToolSpec};
 pub(crate) use token_bound::{PromptSize, TokenBound};
-
-pub(crate) use crate::embed::{Embedder, Shaping};
-pub(crate) use crate::http::retry::delay as retry_delay;
-pub(crate) use crate::http::{Access, HttpOptions, Link, finish_client};

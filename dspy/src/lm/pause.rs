@@ -27,21 +27,17 @@ impl Pause {
         }
     }
 
-    /// Waits for the end, unless that is too far off or the caller `has_alternative`.
-    pub async fn wait(&self, has_alternative: &impl Fn(&Error) -> bool) {
-        while let Some((cause, left)) = self.remaining()
-            && left <= LONGEST_WAIT
-            && !has_alternative(&cause)
-        {
+    /// Waits for the end of the pause. If that is too far off, or the caller `has_alternative`, it
+    /// gives the server's refusal again without asking the server.
+    pub async fn wait(&self, has_alternative: &impl Fn(&Error) -> bool) -> Result<()> {
+        while let Some((cause, left)) = self.remaining() {
+            if left > LONGEST_WAIT || has_alternative(&cause) {
+                let cause = cause.context("not sent, as the server has asked for a pause");
+                return Err(cause.with_retry_after(left).with_usage(Usage::default()).with_cost(0.0));
+            }
             sleep(left).await;
         }
-    }
-
-    /// During the pause, gives the server's refusal again without asking it.
-    pub fn check(&self) -> Result<()> {
-        let Some((cause, left)) = self.remaining() else { return Ok(()) };
-        let cause = cause.context("not sent, as the server has asked for a pause");
-        Err(cause.with_retry_after(left).with_usage(Usage::default()).with_cost(0.0))
+        Ok(())
     }
 
     fn remaining(&self) -> Option<(Error, Duration)> {

@@ -34,23 +34,29 @@ pub struct Request {
     /// Tells repeats of one request apart in the cache. It is not sent to a server.
     pub sample: u32,
     #[serde(skip)]
-    pub(crate) origin: Option<Arc<Origin>>,
+    pub(crate) caller: Option<Arc<Caller>>,
 }
 
-/// The predictor call behind a request. It is never sent.
-pub(crate) struct Origin {
+/// The predictor call behind a [`Request`], by which a middleware or a provider can route it.
+/// It is never sent to a server, and is no part of a cache key.
+#[non_exhaustive]
+pub struct Caller {
+    /// The signature's type, unless it was made at run time.
     pub signature: Option<TypeId>,
+    /// The signature's name.
     pub signature_name: String,
+    /// The predictor's name in the program.
     pub predictor: String,
-    /// The input as JSON.
+    /// The program's own input as JSON, which no middleware has edited.
     pub input: String,
+    /// The schema that the reply has to fit.
     pub output: Schema,
 }
 
 // The input is left out: a middleware may have taken parts of it out of the messages.
-impl fmt::Debug for Origin {
+impl fmt::Debug for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Origin").field("predictor", &self.predictor).finish_non_exhaustive()
+        f.debug_struct("Caller").field("predictor", &self.predictor).finish_non_exhaustive()
     }
 }
 
@@ -58,6 +64,11 @@ impl Request {
     /// A request with no schema, tools or settings of its own.
     pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
         Self { messages: messages.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The predictor call that made this request, if a predictor did.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.caller.as_deref()
     }
 
     pub(crate) fn attachments(&self) -> impl Iterator<Item = &Media> {

@@ -65,7 +65,9 @@ impl Lm {
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         let model = &*self.0;
-        model.limits.pause.check().map_err(|error| self.report(error))?;
+        // A pause may have begun since this try was admitted.
+        let has_backup = |error: &Error| self.has_backup_for(error);
+        model.limits.pause.wait(&has_backup).await.map_err(|error| self.report(error))?;
         let watchdog = Watchdog::start();
         let key_filter = KeyFilter::new(&model.secrets, sink);
         let watched = |delta| {

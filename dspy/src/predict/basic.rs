@@ -96,6 +96,10 @@ impl<S: Signature> Parameters for Predict<S> {
     fn visit_mut(&mut self, path: &str, visit: &mut dyn FnMut(&str, &mut Predictor)) {
         self.asker.predictor.visit_mut(path, visit);
     }
+
+    fn clone_if_possible(&self) -> Option<Self> {
+        Some(self.clone())
+    }
 }
 
 impl<S: Signature> Default for Predict<S> {

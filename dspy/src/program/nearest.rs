@@ -8,9 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use crate::embed::{Embedder};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::Embedder;
 
 /// How each call chooses among a predictor's demos. [`KnnFewShot`](crate::KnnFewShot) sets it.
 ///

@@ -6,9 +6,10 @@ use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::http::{Access, HttpOptions, Link};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Access, HttpOptions, Link, retry_delay};
+use crate::lm::{retry_delay};
 use crate::util::options::check_nonzero;
 
 #[derive(Clone)]

@@ -8,14 +8,14 @@ use serde_json::{Map, Value};
 use super::stream_words;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::lm::{Lm, LmBuilder, Origin, Provider, Reply, Request, Sink};
+use crate::lm::{Lm, LmBuilder, Caller, Provider, Reply, Request, Sink};
 use crate::program::Signature;
 use crate::record::Usage;
 use crate::util::sync::lock;
 
 type Respond = Arc<dyn Fn(&Request) -> Result<Reply> + Send + Sync>;
 /// Gives nothing for a call that is not its own, or once it has run out.
-type Route = Arc<dyn Fn(&Origin) -> Option<Result<Reply>> + Send + Sync>;
+type Route = Arc<dyn Fn(&Caller) -> Option<Result<Reply>> + Send + Sync>;
 
 /// A model that gives the replies it was told to, and keeps the requests it got. Clones share both.
 ///
@@ -102,7 +102,7 @@ impl Scripted {
     ) -> Self {
         let name = name.into();
         self.queue_for(
-            move |origin| origin.predictor == name || origin.signature_name == name,
+            move |caller| caller.predictor == name || caller.signature_name == name,
             texts,
         )
     }
@@ -131,9 +131,9 @@ impl Scripted {
         self,
         answer: impl Fn(S::Input) -> S::Output + Send + Sync + 'static,
     ) -> Self {
-        self.route(move |origin| {
-            let reply = is_for::<S>(origin).then(|| stubbed::<S>(origin, &answer))?;
-            let name = &origin.signature_name;
+        self.route(move |caller| {
+            let reply = is_for::<S>(caller).then(|| stubbed::<S>(caller, &answer))?;
+            let name = &caller.signature_name;
             Some(
                 reply
                     .map_err(|error| Error::other(format!("the stub of `{name}` failed: {error}"))),
@@ -143,16 +143,16 @@ impl Scripted {
 
     fn queue_for(
         self,
-        applies: impl Fn(&Origin) -> bool + Send + Sync + 'static,
+        applies: impl Fn(&Caller) -> bool + Send + Sync + 'static,
         texts: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
         let queue = Mutex::new(texts.into_iter().map(Reply::new).collect::<VecDeque<_>>());
-        self.route(move |origin| applies(origin).then(|| lock(&queue).pop_front())?.map(Ok))
+        self.route(move |caller| applies(caller).then(|| lock(&queue).pop_front())?.map(Ok))
     }
 
     fn route(
         self,
-        route: impl Fn(&Origin) -> Option<Result<Reply>> + Send + Sync + 'static,
+        route: impl Fn(&Caller) -> Option<Result<Reply>> + Send + Sync + 'static,
     ) -> Self {
         Arc::make_mut(&mut lock(&self.0).routes).push(Arc::new(route));
         self
@@ -192,17 +192,17 @@ impl Scripted {
     }
 }
 
-fn is_for<S: Signature>(origin: &Origin) -> bool {
-    origin.signature == Some(TypeId::of::<S>())
+fn is_for<S: Signature>(caller: &Caller) -> bool {
+    caller.signature == Some(TypeId::of::<S>())
 }
 
 fn stubbed<S: Signature>(
-    origin: &Origin,
+    caller: &Caller,
     answer: impl Fn(S::Input) -> S::Output,
 ) -> serde_json::Result<Reply> {
-    let text = crate::util::canonical::to_string(&answer(serde_json::from_str(&origin.input)?))?;
+    let text = crate::util::canonical::to_string(&answer(serde_json::from_str(&caller.input)?))?;
     // A chain of thought asks for a field that the output type lacks.
-    if origin.output.graph().fields().first().is_some_and(|field| field.name == "reasoning")
+    if caller.output.graph().fields().first().is_some_and(|field| field.name == "reasoning")
         && !serde_json::from_str::<Map<String, Value>>(&text)?.contains_key("reasoning")
         && let Some(fields) = text.strip_prefix('{')
     {
@@ -228,14 +228,14 @@ impl Provider for Scripted {
             let mut script = lock(&self.0);
             (script.count(request), Arc::clone(&script.routes), script.otherwise.clone())
         };
-        let origin = request.origin.as_deref();
+        let caller = request.caller();
         let exhausted = || {
             let from =
-                origin.map(|origin| format!(", from `{}`", origin.predictor)).unwrap_or_default();
+                caller.map(|caller| format!(", from `{}`", caller.predictor)).unwrap_or_default();
             Err(Error::other(format!("the script has no reply for request {count}{from}")))
         };
-        let mut reply = origin
-            .and_then(|origin| routes.iter().find_map(|route| route(origin)))
+        let mut reply = caller
+            .and_then(|caller| routes.iter().find_map(|route| route(caller)))
             .or_else(|| lock(&self.0).queue.pop_front())
             .or_else(|| otherwise.map(|respond| respond(request)))
             .unwrap_or_else(exhausted)?;

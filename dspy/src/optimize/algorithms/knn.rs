@@ -1,7 +1,7 @@
 use std::mem::take;
 
+use crate::embed::{Embedder};
 use crate::error::Result;
-use crate::lm::Embedder;
 use crate::optimize::search::{ORIGINAL, Submission, TraceLimits};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};
 use crate::program::Nearest;

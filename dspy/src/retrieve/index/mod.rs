@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use self::bm25::Bm25;
 use self::vectors::Vectors;
+use crate::embed::{Embedder};
 use super::Retriever;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::Embedder;
 use crate::record::Passage;
 use crate::util::top_k::top_k;
 

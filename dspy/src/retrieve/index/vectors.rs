@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::embed::{Embedder};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::Embedder;
 use crate::record::Passage;
 
 /// One model's vectors for one text agree more closely than this, whatever its hardware.

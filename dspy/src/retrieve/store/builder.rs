@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::embed::{Embedder};
 use super::{Store, VectorStore, Vendor, chroma, colbert, marqo, pinecone, qdrant, weaviate};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::Embedder;
 use crate::retrieve::service::{Options, Service, service_options};
 
 /// Configures a [`VectorStore`], which has an example. Mistakes are reported by
