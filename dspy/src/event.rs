@@ -11,6 +11,7 @@ use crate::context::ScoreValue;
 use crate::error::Error;
 use crate::lm::{Reply, Request};
 use crate::record::{Attempt, Passage, SpanId, Step, Usage};
+#[cfg(feature = "research")]
 use crate::research::ResearchStep;
 
 /// Something that happened under a [`Context`](crate::Context).
@@ -161,6 +162,7 @@ pub enum Event {
         latency: Duration,
     },
     /// A deep search or deep research made progress.
+    #[cfg(feature = "research")]
     #[non_exhaustive]
     Research {
         /// Where.
@@ -236,12 +238,13 @@ impl Event {
             | Self::ToolEnd { path, .. }
             | Self::Embedding { path, .. }
             | Self::Retrieval { path, .. }
-            | Self::Research { path, .. }
             | Self::RedisDown { path, .. }
             | Self::RedisUp { path }
             | Self::Score { path, .. }
             | Self::OptimizerStep { path, .. }
             | Self::Custom { path, .. } => path,
+            #[cfg(feature = "research")]
+            Self::Research { path, .. } => path,
         }
     }
 }

@@ -21,58 +21,76 @@
 //! # Ok(()) }
 //! ```
 //!
-//! | To | Start at |
-//! |---|---|
-//! | Choose a model | [`Lm`] |
-//! | Set a budget, a cache or a subscriber | [`Context`] |
-//! | Put calls together | [`Module`] |
-//! | Let a model call your code | [`#[tool]`](macro@tool), [`ReAct`] |
-//! | Answer from your documents | [`Index`], [`DeepSearch`] |
-//! | Measure a program | [`data::load`], [`Evaluate`], [`Gate`] |
-//! | Improve its prompts | [`optimize`] |
-//! | Test with no model | [`testing`] |
+//! | To | Module | Start at |
+//! |---|---|---|
+//! | Choose a model, or add a provider | [`lm`] | [`Lm`], [`Provider`], [`Middleware`] |
+//! | Ask for a typed answer | [`predict`], [`adapter`] | [`Predict`], [`Adapter`] |
+//! | Set a budget, a cache or a subscriber | [`context`] | [`Context`] |
+//! | Put calls together, and save them | [`program`] | [`Module`] |
+//! | Let a model call your code | [`tool`](mod@tool), [`agent`] | [`#[tool]`](macro@tool), [`ReAct`] |
+//! | Answer from your documents | [`retrieve`], [`research`] | [`Index`], [`DeepSearch`] |
+//! | Measure a program | [`data`], [`eval`] | [`data::load`], [`Evaluate`], [`Gate`] |
+//! | Improve its prompts | [`optimize`] | [`Mipro`], [`Algorithm`] |
+//! | Test with no model | [`testing`] | [`Scripted`](testing::Scripted) |
 //!
-//! No feature is on by default. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with
-//! them. `local` adds the embedded model behind `Lm::new("local")`, and `parquet` adds that format to
-//! [`data::load`]. `chrono`, `indexmap`, `jiff`, `url` and `uuid` allow those crates' types as fields.
+//! The main types of each module can also be named from the root, as in `dspy::Index`.
+//!
+//! # Features
+//!
+//! `data`, `eval`, `optimize`, `research` and `stores` are on by default. A service that only calls
+//! models builds faster with `default-features = false`.
+//!
+//! The others are off. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with them.
+//! `local` adds the embedded model behind `Lm::new("local")`. `parquet` and `xlsx` add those formats
+//! to [`data::load`]. `jsonschema` checks every keyword of a schema that is given at run time.
+//! `chrono`, `indexmap`, `jiff`, `url` and `uuid` allow those crates' types as fields.
 //!
 //! The manual is the repository's `docs` folder.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// Some shared helpers serve only the default features. The default build still finds unused code.
+#![cfg_attr(
+    not(all(feature = "data", feature = "optimize", feature = "research", feature = "stores")),
+    allow(dead_code, unused_imports, unused_macros)
+)]
 
 // Lets the macros' `::dspy` paths resolve inside this crate.
 extern crate self as dspy;
 
-mod adapter;
-mod agent;
-mod context;
-mod embed;
 mod error;
 mod event;
 mod http;
 mod hub;
-mod lm;
 #[cfg(feature = "local")]
 mod local;
 mod macros;
-mod predict;
-mod program;
-mod record;
 #[cfg(feature = "redis")]
 mod redis;
-mod retrieve;
-mod schema;
-mod tool;
 mod util;
 
+pub mod adapter;
+pub mod agent;
+pub mod context;
+#[cfg(feature = "data")]
 pub mod data;
+pub mod embed;
+#[cfg(feature = "eval")]
 pub mod eval;
+pub mod lm;
 #[cfg(feature = "otel")]
 pub mod observe;
+#[cfg(feature = "optimize")]
 pub mod optimize;
+pub mod predict;
 pub mod prelude;
+pub mod program;
+pub mod record;
+#[cfg(feature = "research")]
 pub mod research;
+pub mod retrieve;
+pub mod schema;
 pub mod testing;
+pub mod tool;
 
 #[doc(hidden)]
 #[expect(unnameable_types, reason = "only generated code uses it")]
@@ -81,44 +99,84 @@ pub mod __private;
 
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
-pub use adapter::{Adapter, JsonAdapter, PromptSpec};
-pub use agent::ReAct;
-#[cfg(feature = "code")]
-pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
-pub use context::{
-    Budget, Cache, CacheClaim, CacheStore, CallLog, ChatUpdate, Context, Rating, Remaining,
-    ScoreValue, Updates,
-};
-pub use embed::{Embedder, EmbedderBuilder};
 pub use error::{Error, ErrorKind, Result};
-pub use eval::{Evaluate, Gate, Judge, Metric, Score, metrics};
 pub use event::{CustomEvent, Event};
-pub use http::secrets::Secrets;
-pub use lm::{
-    Delta, Finish, Lm, LmBuilder, Media, MediaKind, MediaSource, Message, Middleware, Next, Part,
-    Price, Provider, Reasoning, Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice,
-    ToolResult, ToolSpec,
-};
 pub use macros::{Parameters, sig, signature, tool, toolset};
-pub use optimize::{
-    Algorithm, Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, Optimizer,
-    RandomSearch, Simba,
+pub use {reqwest, schemars, serde, serde_json};
+
+#[doc(no_inline)]
+pub use adapter::Adapter;
+#[doc(no_inline)]
+pub use agent::ReAct;
+#[doc(no_inline)]
+pub use context::{Budget, Context};
+#[cfg(feature = "eval")]
+#[doc(no_inline)]
+pub use eval::Evaluate;
+#[doc(no_inline)]
+pub use lm::{Lm, Middleware, Provider};
+#[cfg(feature = "optimize")]
+#[doc(no_inline)]
+pub use optimize::{Algorithm, Optimizer};
+#[doc(no_inline)]
+pub use predict::{ChainOfThought, Predict};
+#[doc(no_inline)]
+pub use program::{Module, Prediction, Signature};
+#[doc(no_inline)]
+pub use tool::Tool;
+
+// These work from the root too, but are documented only in their modules.
+#[doc(hidden)]
+pub use adapter::{JsonAdapter, PromptSpec};
+#[cfg(feature = "code")]
+#[doc(hidden)]
+pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox};
+#[doc(hidden)]
+pub use context::{
+    Cache, CacheClaim, CacheStore, CallLog, ChatUpdate, Rating, Remaining, ScoreValue, Updates,
 };
-pub use predict::{BestOfN, ChainOfThought, Dynamic, Estimate, Majority, Predict, Refine};
+#[doc(hidden)]
+pub use embed::{Embedder, EmbedderBuilder};
+#[cfg(feature = "eval")]
+#[doc(hidden)]
+pub use eval::{Gate, Judge, Metric, Score, metrics};
+#[doc(hidden)]
+pub use lm::Secrets;
+#[doc(hidden)]
+pub use lm::{
+    Delta, Finish, LmBuilder, Media, MediaKind, MediaSource, Message, Next, Part, Price, Reasoning,
+    Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
+};
+#[cfg(feature = "optimize")]
+#[doc(hidden)]
+pub use optimize::{
+    Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
+};
+#[doc(hidden)]
+pub use predict::{BestOfN, Dynamic, Estimate, Majority, Refine};
+#[doc(hidden)]
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
-    DataFormat, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, Module,
-    ModuleKind, Nearest, Parameters, Pipeline, Prediction, Predictor, SchemaFormat, Signature,
-    State, Tuning, Update,
+    DataFormat, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, ModuleKind,
+    Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
+#[doc(hidden)]
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, Retrieval, SpanId, Step,
     Trace, TracedCall, Usage, VoteCount,
 };
+#[cfg(feature = "research")]
+#[doc(hidden)]
 pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
-pub use retrieve::{Exa, ExaBuilder, Index, Retrieve, Retriever, VectorStore, VectorStoreBuilder};
+#[cfg(feature = "stores")]
+#[doc(hidden)]
+pub use retrieve::{Exa, ExaBuilder, VectorStore, VectorStoreBuilder};
+#[doc(hidden)]
+pub use retrieve::{Index, Retrieve, Retriever};
+#[doc(hidden)]
 pub use schema::{Dialect, Schema};
-pub use tool::{IntoTools, TextToolset, Tool, ToolOutcome, ToolRunner, Tools, Toolset};
+#[doc(hidden)]
+pub use tool::{IntoTools, TextToolset, ToolOutcome, ToolRunner, Tools, Toolset};
 #[cfg(feature = "mcp")]
+#[doc(hidden)]
 pub use tool::{McpClient, McpServer};
-pub use {reqwest, schemars, serde, serde_json};

@@ -1,12 +1,27 @@
 //! The names that most programs need: `use dspy::prelude::*;`.
 
+#[doc(no_inline)]
+pub use crate::macros::{Parameters, sig, signature, tool, toolset};
+#[doc(no_inline)]
+pub use crate::program::Parameters;
+#[doc(no_inline)]
 pub use crate::{
-    Audio, Auto, BestOfN, Bootstrap, BoxModule, Budget, Cache, ChainOfThought, Context, Copro,
-    DeepResearch, DeepSearch, Document, Embedder, Error, ErrorKind, Evaluate, Event, Example,
-    ExampleOf, Gate, Gepa, History, Image, Index, Judge, KnnFewShot, LabeledFewShot, Lm, Majority,
-    Message, Metric, Mipro, Module, Parameters, Passage, Predict, Prediction, RandomSearch, ReAct,
-    Refine, Result, Retrieve, Retriever, Schema, SchemaFormat, Score, Signature, Simba, Tool,
-    Tools, Trace, Update, sig, signature, tool, tools, toolset,
+    Audio, BestOfN, BoxModule, Budget, Cache, ChainOfThought, Context, Document, Embedder, Error,
+    ErrorKind, Event, Example, ExampleOf, History, Image, Index, Lm, Majority, Message, Module,
+    Passage, Predict, Prediction, ReAct, Refine, Result, Retrieve, Retriever, Schema, SchemaFormat,
+    Signature, Tool, Tools, Trace, Update, tools,
+};
+#[cfg(feature = "optimize")]
+#[doc(no_inline)]
+pub use crate::{
+    Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
 };
 #[cfg(feature = "code")]
+#[doc(no_inline)]
 pub use crate::{CodeAct, ProgramOfThought};
+#[cfg(feature = "research")]
+#[doc(no_inline)]
+pub use crate::{DeepResearch, DeepSearch};
+#[cfg(feature = "eval")]
+#[doc(no_inline)]
+pub use crate::{Evaluate, Gate, Judge, Metric, Score};

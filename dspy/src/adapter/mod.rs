@@ -1,6 +1,6 @@
-//! Turns a signature, its tuning and an input into messages.
+//! Prompt formats: how a signature, its demos and an input become messages.
 //!
-//! An [`Adapter`] writes the text of each message, and [`Prompt`] puts them in order.
+//! [`JsonAdapter`] is the built-in format. Implement [`Adapter`] for one of your own.
 
 mod attachments;
 mod format;

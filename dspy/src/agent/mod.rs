@@ -1,4 +1,7 @@
 //! Modules in which a model decides what to do next.
+//!
+//! Start with [`ReAct`]. To write a loop of your own, run the model's calls with a
+//! [`ToolRunner`](crate::tool::ToolRunner).
 
 #[cfg(feature = "code")]
 mod code;

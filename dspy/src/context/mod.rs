@@ -1,4 +1,4 @@
-//! The [`Context`] that every call takes, and the one path by which a model is called.
+//! The [`Context`] that every call takes: its model, [`Budget`]s, [`Cache`], subscribers and values.
 
 mod blocking;
 mod budget;
@@ -10,7 +10,6 @@ mod embed;
 mod failures;
 mod hold_back;
 mod ledger;
-mod outage;
 mod own_task;
 mod rating;
 mod reservation;

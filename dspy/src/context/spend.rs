@@ -168,7 +168,7 @@ impl Context {
         {
             prompt.record(reported.usage.input_tokens);
         }
-        self.report_outages(|| permit.take_health_changes());
+        self.emit_pending(|path| permit.take_events(path));
         permit.settle(if report == Report::Complete { reported.usage } else { Usage::default() });
         sent.settle(reported, report);
         result.map(|(output, _)| output)

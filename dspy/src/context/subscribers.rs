@@ -41,6 +41,17 @@ impl Context {
         self.emit_with(|path| Event::Custom { path, value: CustomEvent::new(value) });
     }
 
+    /// Gives subscribers the events that `take` has been holding. With no subscriber they are not
+    /// taken, so that a context which has one can still report them.
+    pub(crate) fn emit_pending(&self, take: impl FnOnce(&str) -> Vec<Event>) {
+        if self.env.subscribers.is_empty() {
+            return;
+        }
+        for event in take(&self.module_path()) {
+            self.emit_with(|_| event);
+        }
+    }
+
     /// Gives subscribers the event that `event` makes from the module path. With no subscriber,
     /// it is not made.
     pub(crate) fn emit_with(&self, event: impl FnOnce(String) -> Event) {

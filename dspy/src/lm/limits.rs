@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use super::pause::Pause;
 use super::token_bound::PromptCounts;
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
 use crate::record::Usage;
 use crate::util::sync::lock;
 
@@ -44,8 +45,8 @@ pub(crate) trait SharedEntry: Send + Sync {
     /// Replaces the request's estimated tokens with those that it used.
     fn correct(&self, tokens: u64);
 
-    /// The starts (`Err`) and ends (`Ok`) of the store's outages that nobody has been told of.
-    fn take_health_changes(&self) -> Vec<Result<()>>;
+    /// The store's events that nobody has been told of, as if they had happened at `path`.
+    fn take_events(&self, path: &str) -> Vec<Event>;
 }
 
 /// Enforces [`Caps`]. Clones count together.
@@ -149,9 +150,9 @@ impl Permit {
         }
     }
 
-    /// As [`SharedEntry::take_health_changes`], where the limits are shared.
-    pub(crate) fn take_health_changes(&self) -> Vec<Result<()>> {
-        self.shared.as_ref().map(|entry| entry.take_health_changes()).unwrap_or_default()
+    /// As [`SharedEntry::take_events`], where the limits are shared.
+    pub(crate) fn take_events(&self, path: &str) -> Vec<Event> {
+        self.shared.as_ref().map(|entry| entry.take_events(path)).unwrap_or_default()
     }
 }
 

@@ -1,4 +1,7 @@
-//! Language models: messages, the [`Provider`] trait and its implementations.
+//! Language models and the messages that they exchange.
+//!
+//! [`Lm::new`] names a model, and [`LmBuilder`] has its settings and limits. Implement [`Provider`]
+//! to add a kind of server, or [`Middleware`] to edit or watch the requests to any model.
 
 mod boxed;
 pub(crate) mod builder;
@@ -24,6 +27,7 @@ mod verdict;
 pub(crate) mod watchdog;
 pub(crate) mod wire;
 
+pub use crate::http::secrets::Secrets;
 pub use builder::LmBuilder;
 pub(crate) use limits::Permit;
 pub use media::{Media, MediaKind, MediaSource};

@@ -184,10 +184,6 @@ impl Lm {
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.0.secrets
     }
-
-    pub(crate) fn is_http(&self) -> bool {
-        self.0.http.is_some()
-    }
 }
 
 impl fmt::Debug for Lm {

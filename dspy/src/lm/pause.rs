@@ -33,7 +33,10 @@ impl Pause {
         while let Some((cause, left)) = self.remaining() {
             if left > LONGEST_WAIT || has_alternative(&cause) {
                 let cause = cause.context("not sent, as the server has asked for a pause");
-                return Err(cause.with_retry_after(left).with_usage(Usage::default()).with_cost(0.0));
+                return Err(cause
+                    .with_retry_after(left)
+                    .with_usage(Usage::default())
+                    .with_cost(0.0));
             }
             sleep(left).await;
         }

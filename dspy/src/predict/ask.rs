@@ -13,7 +13,7 @@ use super::reasoning_alias::ReasoningAlias;
 use crate::adapter::Prompt;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::lm::{Lm, Caller, Reply, Request};
+use crate::lm::{Caller, Lm, Reply, Request};
 use crate::program::{Predictor, Shape, Tuning};
 use crate::record::Enforcement;
 use crate::schema::{Mode, Schema};
@@ -139,13 +139,13 @@ impl Asker {
         let mut request = prompt.request(input, cx.advice_for(name))?;
         cx.complete_request(lm, &mut request);
         self.limits.bound_reply(&mut request);
-            request.caller = Some(Arc::new(Caller {
-                signature: self.signature,
-                signature_name: self.predictor.signature_name().into(),
-                predictor: name.into(),
-                input: input.into(),
-                output: self.predictor.output_schema().clone(),
-            }));
+        request.caller = Some(Arc::new(Caller {
+            signature: self.signature,
+            signature_name: self.predictor.signature_name().into(),
+            predictor: name.into(),
+            input: input.into(),
+            output: self.predictor.output_schema().clone(),
+        }));
         Ok(request)
     }
 

@@ -1,4 +1,7 @@
 //! Typed model calls, and the modules that are built from them.
+//!
+//! [`Predict`] asks for a signature's outputs, and [`ChainOfThought`] asks for reasoning first.
+//! [`BestOfN`], [`Refine`] and [`Majority`] run any module several times for a better answer.
 
 pub(crate) mod ask;
 pub(crate) mod attempt;

@@ -1,4 +1,7 @@
-//! What programs are made of: signatures, modules and their results.
+//! What programs are made of.
+//!
+//! A [`Module`] is Rust code around model calls, and calling it gives a [`Prediction`]. Its
+//! [`Parameters`] are the [`State`] that optimizers tune and that a save holds.
 
 mod advice;
 mod attachment;

@@ -259,8 +259,7 @@ fn stream<'a, M: Module + 'a>(
     input: M::Input,
 ) -> Updates<'a, Update<M::Output>> {
     Updates::new(|send| {
-        let cx = cx.pausable()
-            .with_update_handler(move |update| send(update.for_output()));
+        let cx = cx.pausable().with_update_handler(move |update| send(update.for_output()));
         async move { module.call(&cx, input).await.map(Update::Done) }
     })
 }

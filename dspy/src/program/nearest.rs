@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use crate::embed::{Embedder};
 use crate::context::Context;
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How each call chooses among a predictor's demos. [`KnnFewShot`](crate::KnnFewShot) sets it.

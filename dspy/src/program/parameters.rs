@@ -2,9 +2,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::embed::{Embedder};
 use super::{Predictor, State, save};
 use crate::context::Context;
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Something that holds predictors, which can be listed, tuned and saved by name.

@@ -89,7 +89,7 @@ impl CacheStore for Store {
     }
 
     fn report(&self, cx: &Context) {
-        cx.report_outages(|| self.redis.take_health_changes());
+        cx.emit_pending(|path| self.redis.take_events(path));
     }
 }
 

@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
 use crate::http::secrets::Secrets;
 use crate::util::options::check_nonzero;
 use crate::util::sync::lock;
@@ -126,8 +127,13 @@ impl Redis {
         spawn(async move { this.run::<()>(&command).await.unwrap_or_default() });
     }
 
-    fn take_health_changes(&self) -> Vec<Result<()>> {
-        std::mem::take(&mut self.state().health_changes).into()
+    /// The starts and ends of outages that nobody has been told of.
+    fn take_events(&self, path: &str) -> Vec<Event> {
+        let to_event = |health| match health {
+            Ok(()) => Event::RedisUp { path: path.into() },
+            Err(error) => Event::RedisDown { path: path.into(), error },
+        };
+        self.state().health_changes.drain(..).map(to_event).collect()
     }
 
     fn state(&self) -> MutexGuard<'_, ConnectionState> {

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{Redis, eval, unique_name};
 use crate::embed::EmbedderBuilder;
-use crate::error::Result;
+use crate::event::Event;
 use crate::lm::LmBuilder;
 use crate::lm::limits::{Caps, SharedEntry, SharedLimit};
 use crate::util::sync::lock;
@@ -173,8 +173,8 @@ impl Seat {
 }
 
 impl SharedEntry for Entry {
-    fn take_health_changes(&self) -> Vec<Result<()>> {
-        self.quota.redis.take_health_changes()
+    fn take_events(&self, path: &str) -> Vec<Event> {
+        self.quota.redis.take_events(path)
     }
 
     fn correct(&self, tokens: u64) {

@@ -6,10 +6,10 @@ use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::http::{Access, HttpOptions, Link};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{retry_delay};
+use crate::http::retry;
+use crate::http::{Access, HttpOptions, Link};
 use crate::util::options::check_nonzero;
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ macro_rules! service_options {
 
         /// Uses your own HTTP client, with its redirects turned off.
         pub fn http_client(mut self, client: reqwest::ClientBuilder) -> Self {
-            self.options.http.own_client = Some($crate::lm::finish_client(client));
+            self.options.http.own_client = Some($crate::http::finish_client(client));
             self
         }
 
@@ -89,7 +89,7 @@ impl Service {
         url: &Url,
         body: Option<&Value>,
     ) -> Result<T> {
-        let delay = |error: &Error, retries| retry_delay(error, retries, self.max_retries);
+        let delay = |error: &Error, retries| retry::delay(error, retries, self.max_retries);
         cx.retrying(|_| self.try_once(url, body), delay).await
     }
 

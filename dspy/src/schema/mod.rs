@@ -46,6 +46,7 @@ pub(crate) use self::names::{fold, is_misspelling};
 use self::node::{Graph, Origin, Unmodelled};
 use self::read::{Raw, read_whole};
 use self::rule::Rule;
+#[doc(hidden)]
 pub use self::rule::attach_rule;
 use self::validator::Validator;
 use crate::error::{Error, ErrorKind, Result};
@@ -335,6 +336,11 @@ impl Schema {
     /// The reason why the dialect cannot express it.
     pub fn translate(&self, dialect: Dialect) -> Result<&Value, &str> {
         self.translation(dialect).map(|(value, _)| value)
+    }
+
+    /// Whether it asks anything of a value beyond its shape, such as a range or a whole number.
+    pub(crate) fn has_constraints(&self) -> bool {
+        dialect::has_constraints(&self.compiled.graph)
     }
 
     /// Like [`translate`](Self::translate), as JSON text.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::stream_words;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::lm::{Lm, LmBuilder, Caller, Provider, Reply, Request, Sink};
+use crate::lm::{Caller, Lm, LmBuilder, Provider, Reply, Request, Sink};
 use crate::program::Signature;
 use crate::record::Usage;
 use crate::util::sync::lock;

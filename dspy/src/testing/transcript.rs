@@ -20,7 +20,7 @@ pub(super) fn of(model: &str, request: &Request) -> String {
         tool_choice,
         settings,
         sample,
-        origin: _,
+        caller: _,
         wants_one_call: _,
     } = request;
     let mut text = format!("model: {}", json!(model));

@@ -1,4 +1,7 @@
 //! Functions that a model can call.
+//!
+//! [`#[tool]`](macro@crate::tool) makes a [`Tool`] of a function, and [`tools!`](crate::tools) lists
+//! them as [`Tools`] for an agent.
 
 mod collection;
 #[expect(unnameable_types, clippy::missing_errors_doc, reason = "only generated code uses it")]

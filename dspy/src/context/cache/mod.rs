@@ -22,10 +22,12 @@ use crate::embed::Embedder;
 use crate::error::Result;
 use crate::lm::{Lm, Reply, Request};
 use crate::record::Usage;
+use crate::schema::Schema;
 use crate::util::stored::sha256;
 
 /// Part of every key, so that entries in another format are never read.
 const FORMAT_VERSION: u32 = 1;
+const CONSTRAINED_VERSION: u32 = 2;
 const DEFAULT_MEMORY_BYTES: usize = 64 << 20;
 const DEFAULT_DISK_BYTES: u64 = 1 << 30;
 
@@ -170,7 +172,12 @@ pub(super) struct Key([u8; 32]);
 
 impl Key {
     pub fn of(lm: &Lm, request: &Request) -> Self {
-        Self::digest(&(FORMAT_VERSION, lm.identity(), request))
+        // Version 1 of the keys is from when servers were told to enforce a schema's constraints,
+        // which could bend a value to fit. Such replies must not be served again.
+        let tool_schemas = request.tools.iter().map(|tool| &tool.parameters);
+        let is_constrained = request.schema.iter().chain(tool_schemas).any(Schema::has_constraints);
+        let version = if is_constrained { CONSTRAINED_VERSION } else { FORMAT_VERSION };
+        Self::digest(&(version, lm.identity(), request))
     }
 
     pub fn of_text(embedder: &Embedder, text: &str) -> Self {

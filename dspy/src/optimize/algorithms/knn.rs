@@ -1,6 +1,6 @@
 use std::mem::take;
 
-use crate::embed::{Embedder};
+use crate::embed::Embedder;
 use crate::error::Result;
 use crate::optimize::search::{ORIGINAL, Submission, TraceLimits};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};

@@ -6,9 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::embed::{Embedder, Shaping};
 use super::vectors::{Vectors, dot};
 use super::{Index, Method, check};
+use crate::embed::{Embedder, Shaping};
 use crate::error::Result;
 use crate::record::Passage;
 use crate::util::stored::{Header, read_json, refusal};

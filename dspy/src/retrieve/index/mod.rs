@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use self::bm25::Bm25;
 use self::vectors::Vectors;
-use crate::embed::{Embedder};
 use super::Retriever;
 use crate::context::Context;
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Passage;
 use crate::util::top_k::top_k;

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::embed::{Embedder};
 use crate::context::Context;
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Passage;
 

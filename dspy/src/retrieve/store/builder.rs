@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::embed::{Embedder};
 use super::{Store, VectorStore, Vendor, chroma, colbert, marqo, pinecone, qdrant, weaviate};
+use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::retrieve::service::{Options, Service, service_options};
 

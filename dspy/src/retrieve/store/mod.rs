@@ -19,11 +19,11 @@ use serde_json::Value;
 
 use self::builder::Settings;
 pub use self::builder::VectorStoreBuilder;
-use crate::http::{Access};
 use super::Retriever;
 use super::service::{Service, without_nulls};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result};
+use crate::http::Access;
 use crate::record::Passage;
 
 /// A collection in Chroma, Qdrant, Weaviate, Pinecone, Marqo or a ColBERTv2 server. Cheap to clone.

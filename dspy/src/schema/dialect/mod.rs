@@ -53,6 +53,10 @@ impl Dialect {
     }
 }
 
+pub(super) fn has_constraints(graph: &Graph) -> bool {
+    graph.nodes.iter().any(|node| !constraints::in_words(&node.kind).is_empty())
+}
+
 /// The schema in `dialect`, or why it cannot be written in it. `described` says whether it carries
 /// the descriptions of its types and fields.
 pub(super) fn translate(graph: &Graph, dialect: Dialect, described: bool) -> Result<Value, String> {
