@@ -8,10 +8,28 @@ use crate::program::{Parameters, Visit, VisitMut, field_path};
     note = "if it holds no predictor, mark the field `#[parameters(skip)]`",
     note = "if it is a type of yours that holds some, give it `#[derive(Parameters)]`"
 )]
-pub trait Searchable: Parameters {}
+pub trait Searchable {
+    /// As [`Parameters::visit`].
+    fn search<'a>(&'a self, _path: &str, _visit: Visit<'_, 'a>) {}
+
+    /// As [`Parameters::visit_mut`].
+    fn search_mut(&mut self, _path: &str, _visit: VisitMut<'_>) {}
+}
 
 #[diagnostic::do_not_recommend]
-impl<T: Parameters + ?Sized> Searchable for T {}
+impl<T: Parameters + ?Sized> Searchable for T {
+    fn search<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
+        self.visit(path, visit);
+    }
+
+    fn search_mut(&mut self, path: &str, visit: VisitMut<'_>) {
+        self.visit_mut(path, visit);
+    }
+}
+
+// A counter can be a field. It is not `Parameters`, whose `load` would hide its own behind an `Arc`.
+#[diagnostic::do_not_recommend]
+impl Searchable for std::sync::atomic::AtomicUsize {}
 
 /// A field's name and its two walks. Both come from [`part`], so that rustc sees a field that has
 /// none fail in the same way twice, and reports it once.
@@ -24,7 +42,7 @@ pub struct Part<T: ?Sized> {
 
 /// The field `name`, of type `T`.
 pub fn part<T: Searchable + ?Sized>(name: &'static str) -> Part<T> {
-    Part { name, visit: T::visit, visit_mut: T::visit_mut }
+    Part { name, visit: T::search, visit_mut: T::search_mut }
 }
 
 impl<T: ?Sized> Part<T> {

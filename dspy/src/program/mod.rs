@@ -7,6 +7,7 @@ mod advice;
 mod attachment;
 mod batch;
 mod boxed;
+mod call;
 mod checked;
 mod example;
 mod history;

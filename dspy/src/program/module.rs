@@ -1,15 +1,12 @@
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use tokio::time::Instant;
 
+use super::call::OpenCall;
 use super::hooks::{After, Around, Before};
-use super::{Batch, BoxModule, ByPredictor, Checked, Parameters, Pipeline, Prediction, Update};
-use crate::context::{Context, Event, Kind, Span, Tally, Updates, short_name};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
+use crate::context::{Context, Updates, short_name};
+use crate::error::Result;
 use crate::util::sync::catch_panic;
-
-/// Each level of module calls takes stack, and an overflow would abort the whole process.
-const MAX_DEPTH: usize = 128;
 
 /// A program: Rust control flow around typed model calls.
 ///
@@ -74,27 +71,10 @@ pub trait Module: Parameters + Send + Sync {
     ) -> impl Future<Output = Result<Prediction<Self::Output>>> + Send {
         async move {
             let name = self.module_name();
-            let depth = cx.depth();
-            if depth >= MAX_DEPTH {
-                return Err(too_deep(name));
-            }
-            let mut inner = cx.enter(name);
-            // Predictors are named from the outermost module, as they are in its save.
-            if depth == 0 {
-                let named = self.named_predictors().into_iter();
-                let names = named.map(|(name, predictor)| (predictor.key(), name)).collect();
-                inner = inner.with_predictor_names(ByPredictor(names));
-            }
-            let kind = match self.module_kind() {
-                ModuleKind::Workflow => Kind::Module,
-                ModuleKind::Agent => Kind::Agent,
-            };
-            let (inner, span) = inner.open(kind, || short_name(name));
-            let started = Instant::now();
-            inner.emit_with(|path| Event::ModuleStart { path });
-            let forward = async { self.forward(&inner, input).await };
-            let mut result = span.over(catch_panic(|| short_name(name), forward)).await;
-            let tally = finish(cx, &inner, span, started, result.as_mut().err());
+            let call = OpenCall::start(cx, name, self.module_kind(), &|| self.named_predictors())?;
+            let forward = catch_panic(|| short_name(name), boxed_forward(self, &call.cx, input));
+            let mut result = call.span.over(forward).await;
+            let tally = call.finish(cx, result.as_mut().err());
             result.map(|output| Prediction { output, tally })
         }
     }
@@ -264,46 +244,12 @@ fn stream<'a, M: Module + 'a>(
     })
 }
 
-fn too_deep(module: &str) -> Error {
-    let message = format!(
-        "`{}` was called inside {MAX_DEPTH} other module calls, which is the limit; check that the \
-         recursion ends, or write it as a loop",
-        short_name(module)
-    );
-    Error::unspent(ErrorKind::TooLarge, message)
-}
-
-/// Closes a module call. Its tally goes to its error, or else is returned and its trace passed up.
-fn finish(
-    outer: &Context,
-    inner: &Context,
-    span: Span,
-    started: Instant,
-    mut error: Option<&mut Error>,
-) -> Tally {
-    let mut tally = inner.take_tally();
-    tally.span = span.id();
-    span.set_spending(tally.spend.usage, tally.spend.cost);
-    span.end(error.as_deref());
-    match &mut error {
-        Some(error) => {
-            // What the failed inner module did came after what this one had done.
-            tally.trace.extend(error.trace());
-            **error = error
-                .clone()
-                .with_usage(tally.spend.usage)
-                .with_cost(tally.spend.cost)
-                .with_span_id(tally.span)
-                .with_attempts(std::mem::take(&mut tally.attempts))
-                .with_trace(std::mem::take(&mut tally.trace));
-        }
-        None => outer.adopt(&tally.trace),
-    }
-    inner.emit_with(|path| Event::ModuleEnd {
-        path,
-        usage: tally.spend.usage,
-        latency: started.elapsed(),
-        error: error.cloned(),
-    });
-    tally
+/// The box keeps a module's future, and the stack that polls it, from growing with those under it.
+fn boxed_forward<'a, M: Module + ?Sized>(
+    module: &'a M,
+    cx: &'a Context,
+    input: M::Input,
+) -> BoxFuture<'a, Result<M::Output>> {
+    // The block delays the call until the first poll, where a panic is caught.
+    Box::pin(async move { module.forward(cx, input).await })
 }

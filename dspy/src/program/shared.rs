@@ -1,5 +1,6 @@
 //! A module behind a reference or an `Arc` is a module too.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Module, ModuleKind, Parameters, Prediction, Visit, VisitMut};
@@ -7,7 +8,7 @@ use crate::context::Context;
 use crate::error::Result;
 
 #[diagnostic::do_not_recommend]
-impl<T: Parameters + ?Sized> Parameters for &T {
+impl<T: Module + ?Sized> Parameters for &T {
     fn visit<'a>(&'a self, path: &str, visit: Visit<'_, 'a>) {
         T::visit(self, path, visit);
     }
@@ -32,6 +33,10 @@ impl<T: Parameters> Parameters for Arc<T> {
         if let Some(value) = Arc::get_mut(self) {
             value.visit_mut(path, visit);
         }
+    }
+
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        T::save(self, path)
     }
 }
 

@@ -133,7 +133,7 @@ macro_rules! hold_none {
 }
 
 hold_none!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
-hold_none!(bool, char, (), String, str, Arc<str>, PathBuf, Duration, serde_json::Value);
-hold_none!(BTreeSet<String>, HashSet<String>, std::sync::atomic::AtomicUsize);
+hold_none!(bool, char, (), String, &str, Arc<str>, PathBuf, Duration, serde_json::Value);
+hold_none!(BTreeSet<String>, HashSet<String>);
 hold_none!(Lm, Embedder, Budget, Schema);
 holds_none!([T: ?Sized] PhantomData<T>);

@@ -21,7 +21,6 @@ pub use store::{VectorStore, VectorStoreBuilder};
 
 #[cfg(feature = "stores")]
 crate::program::holds_none!([] Exa);
-crate::program::holds_none!([] Index);
 crate::program::holds_none!([] Retrieve);
 #[cfg(feature = "stores")]
 crate::program::holds_none!([] VectorStore);

@@ -1,6 +1,7 @@
 //! Modules behind references and `Arc`s, streams that own them, and calls from sync code.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dspy::Updates;
 use dspy::prelude::*;
@@ -79,6 +80,16 @@ fn a_shared_module_that_can_be_cloned_is_copied_when_it_changes() {
     check(Cloneable::default(), "qa");
     check(Predict::<Qa>::new(), "self");
     check(ChainOfThought::<Qa>::new(), "predict");
+}
+
+#[test]
+fn an_arc_does_not_hide_the_methods_of_what_it_holds() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("index.json");
+    let index = Arc::new(Index::bm25([Passage::new("tides", "High tide is at noon.")]).unwrap());
+    index.save(&path).unwrap();
+    Index::load(&path).unwrap();
+    assert_eq!(Arc::new(AtomicUsize::new(3)).load(Ordering::Relaxed), 3);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use super::vectors::{Vectors, dot};
 use super::{Index, Method, check};
 use crate::embed::{Embedder, Shaping};
 use crate::error::Result;
+use crate::program::{Parameters, Visit, VisitMut};
 use crate::record::Passage;
 use crate::util::stored::{Header, read_json, refusal};
 
@@ -36,6 +37,18 @@ struct StoredEmbedder {
 impl StoredEmbedder {
     fn of(embedder: &Embedder) -> Self {
         Self { model: embedder.model().into(), shaping: embedder.shaping().clone() }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Parameters for Index {
+    fn visit<'a>(&'a self, _: &str, _: Visit<'_, 'a>) {}
+
+    fn visit_mut(&mut self, _: &str, _: VisitMut<'_>) {}
+
+    // On an `Arc<Index>`, method lookup finds this trait's `save` before the index's own.
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Index::save(self, path)
     }
 }
 
