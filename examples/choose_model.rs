@@ -41,7 +41,9 @@ async fn main() -> Result<()> {
     }
     let models = names.iter().zip(0..).map(|(name, position)| {
         let made_up = 0.1 * 4_f64.powi(position);
-        Lm::builder(name).price(Price::new(made_up, 4.0 * made_up)).temperature(0.0).build()
+        dspy_examples::least_random(&Lm::new(name)?)
+            .price(Price::new(made_up, 4.0 * made_up))
+            .build()
     });
     let models = models.collect::<Result<Vec<_>>>()?;
 

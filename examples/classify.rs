@@ -18,7 +18,7 @@ async fn main() -> Result<()> {
     let mut rows: Vec<ExampleOf<ClassifyIntent>> = dspy::data::load(file)?;
     rows.truncate(limit);
 
-    let lm = dspy_examples::lm()?.to_builder().temperature(0.0).build()?;
+    let lm = dspy_examples::least_random(&dspy_examples::lm()?).build()?;
     let cx = Context::new(lm);
     let classify = Predict::<ClassifyIntent>::new();
     let (mut valid, mut right, mut usage) = (0, 0, dspy::Usage::default());

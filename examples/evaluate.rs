@@ -63,8 +63,8 @@ async fn main() -> Result<()> {
     };
 
     data.truncate(rows);
-    let cx =
-        Context::new(dspy_examples::lm()?.to_builder().temperature(0.0).max_tokens(64).build()?);
+    let lm = dspy_examples::least_random(&dspy_examples::lm()?).max_tokens(64).build()?;
+    let cx = Context::new(lm);
     let report = Evaluate::new(metric).concurrency(2).run(&cx, &program, &data).await?;
     report.save(PAGE)?;
     println!("{report}\n\nwrote {PAGE}");

@@ -3,6 +3,7 @@
 pub mod islands;
 pub mod snips;
 
+use dspy::lm::{LmBuilder, Sampling};
 use dspy::{Embedder, Lm, Prediction, Result};
 
 /// The model in `DSPY_MODEL`, or else the embedded one, which needs no key or server.
@@ -10,6 +11,14 @@ pub fn lm() -> Result<Lm> {
     match std::env::var_os("DSPY_MODEL") {
         Some(name) if !name.is_empty() => Lm::from_env(),
         _ => Lm::new("local"),
+    }
+}
+
+/// The model at temperature 0, where it takes a temperature.
+pub fn least_random(lm: &Lm) -> LmBuilder {
+    match lm.rules().sampling {
+        Sampling::Always => lm.to_builder().temperature(0.0),
+        _ => lm.to_builder(),
     }
 }
 

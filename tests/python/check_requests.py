@@ -39,7 +39,13 @@ def remove(fields, *names):
         fields.pop(name, None)
 
 
+def remove_template_fields(body):
+    # llama.cpp's additions, which are sent again without them to a server that refuses.
+    remove(body, "chat_template_kwargs", "thinking_budget_tokens")
+
+
 def check_chat(body):
+    remove_template_fields(body)
     # OpenRouter's additions, and reasoning that goes back to the server that sent it.
     remove(body, "provider", "reasoning")
     for message in body["messages"]:
@@ -50,10 +56,12 @@ def check_chat(body):
 
 
 def check_responses(body):
+    remove_template_fields(body)
     validate(body, responses_api.ResponseCreateParamsNonStreaming, responses_api.ResponseCreateParamsStreaming)
 
 
 def check_messages(body):
+    remove_template_fields(body)
     # The SDK dropped these, but models before 4.7 take them.
     remove(body, "temperature", "top_p")
     validate(body, messages_api.MessageCreateParamsNonStreaming, messages_api.MessageCreateParamsStreaming)

@@ -58,6 +58,7 @@ impl EmbedderBuilder {
         timeout(timeout: Duration);
         max_retries(retries: u32);
         price(price: Price);
+        price_list(list: crate::lm::PriceList);
         concurrency(requests: usize);
         requests_per_minute(requests: u32);
         tokens_per_minute(tokens: u64);

@@ -13,13 +13,14 @@ use super::limits::{Caps, Limits};
 use super::middleware::DynMiddleware;
 use super::model::Model;
 use super::price::{Listing, Pricing};
-use super::{Lm, Middleware, Price, Reasoning, Settings};
+use super::{Lm, Middleware, ModelRules, Price, PriceList, Reasoning, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{HttpOptions, finish_client, read_env};
 use crate::record::Enforcement;
 use crate::util::options::check_nonzero_if_set;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// As in the vendors' SDKs, since a model that thinks can take several minutes.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_RETRIES: u32 = 2;
 
 /// Configures an [`Lm`]. Mistakes are reported by [`build`](Self::build).
@@ -60,7 +61,9 @@ pub(crate) struct Policy {
     pub is_embedded: bool,
     /// The outermost comes first.
     pub middleware: Vec<Arc<dyn DynMiddleware>>,
+    pub rules: Option<ModelRules>,
     pub price: Option<Price>,
+    pub price_list: Option<PriceList>,
     pub caps: Caps,
 }
 
@@ -144,8 +147,8 @@ impl LmBuilder {
         self
     }
 
-    /// Sets whether long, repeated prefixes are marked for Anthropic's prompt cache. They are by
-    /// default. Other providers cache without being asked.
+    /// Sets whether long, repeated prefixes are marked for the prompt cache of Claude and of
+    /// GPT-5.6 and later. They are by default. Other models cache without being asked.
     pub fn prompt_caching(mut self, enabled: bool) -> Self {
         self.http.prompt_caching = enabled;
         self
@@ -200,8 +203,10 @@ impl LmBuilder {
         self
     }
 
-    /// Sets how long one try may take or, for a stream, make no progress. The default is five minutes,
+    /// Sets how long one try may take or, for a stream, make no progress. The default is ten minutes,
     /// and no limit for `local` models.
+    ///
+    /// A try that runs into a limit of five minutes or more is not retried, as it is probably billed.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.policy.timeout = Some(timeout);
         self
@@ -216,6 +221,18 @@ impl LmBuilder {
     /// Sets the price, in place of the listed one.
     pub fn price(mut self, price: Price) -> Self {
         self.policy.price = Some(price);
+        self
+    }
+
+    /// Sets a list of prices that is searched before the bundled one.
+    pub fn price_list(mut self, list: PriceList) -> Self {
+        self.policy.price_list = Some(list);
+        self
+    }
+
+    /// Sets what the model takes, in place of the rules that go with its name.
+    pub fn rules(mut self, rules: ModelRules) -> Self {
+        self.policy.rules = Some(rules);
         self
     }
 
@@ -263,13 +280,14 @@ impl LmBuilder {
         if provider.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
         }
+        let rules = policy.rules.unwrap_or_else(|| ModelRules::of(&name));
         let mut listing = None;
         let mut resolved_http = None;
         let provider = match (provider, embedded_name(&name)) {
             (Some(provider), _) => provider,
             (None, Some(local)) => embedded(local)?,
             (None, None) => {
-                let endpoint = Endpoint::new(&name, http, &read_env)?;
+                let endpoint = Endpoint::new(&name, http, &read_env)?.with_rules(rules);
                 listing = endpoint.listing();
                 resolved_http = Some(endpoint.link.options.clone());
                 Arc::new(endpoint)
@@ -291,6 +309,7 @@ impl LmBuilder {
 
         let mut identity = format!("{name}{}", folder_stamp(&name));
         identity.extend(provider.identity().map(|part| format!(" {part}")));
+        identity.extend(policy.rules.map(|rules| format!(" {rules:?}")));
         identity.extend(policy.middleware.iter().map(|layer| format!(" {:?}", layer.identity())));
         let model = Model {
             name,
@@ -298,6 +317,7 @@ impl LmBuilder {
             secrets: provider.secrets(),
             provider,
             http: resolved_http,
+            rules,
             pricing: policy.pricing(listing, quote),
             policy,
             limits,
@@ -362,6 +382,7 @@ pub(crate) fn missing_local_feature() -> Error {
 impl Policy {
     /// `quote` is the provider's own list price.
     pub fn pricing(&self, listing: Option<Listing>, quote: Option<Price>) -> Pricing {
+        let listing = listing.map(|listing| listing.with_own_list(self.price_list.clone()));
         let pricing = self.price.map(Pricing::Own).or(listing.map(Pricing::Listed));
         pricing.or(quote.map(Pricing::Quoted)).unwrap_or(Pricing::Unknown)
     }

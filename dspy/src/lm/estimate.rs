@@ -2,7 +2,7 @@
 //!
 //! It can be low on unusual text, so budgets use a [bound](super::token_bound) instead.
 
-use super::{Lm, Media, MediaKind, MediaSource, Message, Part, Request, Role, ToolSpec};
+use super::{Lm, Media, MediaKind, MediaSource, Message, Part, Reasoning, Request, Role, ToolSpec};
 use crate::schema::Schema;
 
 /// The role markers around a message, a tool or a tool call.
@@ -11,12 +11,9 @@ const FRAME_TOKENS: u64 = 5;
 const STOCK_PROMPT_TOKENS: u64 = 32;
 /// What a server says about how to call tools.
 const TOOL_GUIDE_TOKENS: u64 = 150;
-/// Claude's recorded replies state at least 671 input tokens with tools, and 309 with a schema.
-const CLAUDE_TOOL_GUIDE_TOKENS: u64 = 600;
-const CLAUDE_SCHEMA_GUIDE_TOKENS: u64 = 250;
 /// About the most that a provider charges for a small image.
 const SMALL_IMAGE_TOKENS: u64 = 1600;
-/// OpenAI charges about this much for a photo of twelve megapixels, which it takes at full size.
+/// OpenAI charges about this much for a photo of twelve megapixels that it is shown at full size.
 const PHOTO_TOKENS: u64 = 14_400;
 /// The reply length that a budget sets aside when `max_tokens` is unset. Asking for all that a
 /// large budget allows would be refused by the provider, and would let only one call run at a time.
@@ -57,51 +54,35 @@ impl Request {
 impl Lm {
     /// [`Request::estimate_tokens`], with what this model is known to add.
     pub(crate) fn estimate_tokens(&self, request: &Request) -> u64 {
-        let tokens = request.estimate_tokens();
-        if !is_claude(self.model()) {
-            return tokens;
-        }
-        for_claude(tokens).saturating_add(claude_guide_tokens(request))
+        let tokens = self.0.rules.scale_tokens(request.estimate_tokens());
+        tokens.saturating_add(self.guide_tokens(request))
     }
 
     /// What this model's server is known to add to `request`.
     pub(super) fn known_overhead(&self, request: &Request) -> u64 {
-        let guides = if is_claude(self.model()) { claude_guide_tokens(request) } else { 0 };
-        request.template_tokens() + guides
+        request.template_tokens() + self.guide_tokens(request)
+    }
+
+    /// What this model's server says about tools and schemas, beyond a usual chat template.
+    fn guide_tokens(&self, request: &Request) -> u64 {
+        let rules = &self.0.rules;
+        let tool_guide = if request.tools.is_empty() { 0 } else { rules.tool_guide_tokens };
+        let schema_guide = if request.schema.is_none() { 0 } else { rules.schema_guide_tokens };
+        u64::from(tool_guide) + u64::from(schema_guide)
     }
 
     /// The longest reply that `request` gets under a budget in tokens or dollars.
     pub(crate) fn reply_tokens(&self, request: &Request) -> u32 {
-        request.settings.max_tokens.unwrap_or_else(|| match request.settings.reasoning {
-            Some(reasoning) => DEFAULT_REPLY_TOKENS.saturating_add(reasoning.budget()),
-            None if thinks_by_default(self.model()) => THINKING_REPLY_TOKENS,
-            None => DEFAULT_REPLY_TOKENS,
+        let rules = &self.0.rules;
+        let settings = &request.settings;
+        settings.max_tokens.unwrap_or_else(|| {
+            let thinking = settings.reasoning.map_or(0, Reasoning::budget);
+            let tokens = DEFAULT_REPLY_TOKENS.saturating_add(thinking);
+            // Such a model takes an effort, which does not hold its thinking to a number of tokens.
+            let is_open_ended = rules.thinks_by_default && rules.thinks(settings);
+            if is_open_ended { tokens.max(THINKING_REPLY_TOKENS) } else { tokens }
         })
     }
-}
-
-/// The large vendors' current models do. Their older ones may refuse a limit as high as theirs.
-fn thinks_by_default(model: &str) -> bool {
-    const FAMILIES: [&str; 6] = ["gpt-", "claude-", "gemini-", "o1", "o3", "o4"];
-    const OLDER: [&str; 6] = ["gpt-3", "gpt-4", "gpt-oss", "claude-3", "gemini-1", "gemini-2.0"];
-    let name = model.rsplit('/').next().unwrap_or(model);
-    let starts_name = |prefix: &&str| name.starts_with(prefix);
-    FAMILIES.iter().any(starts_name) && !OLDER.iter().any(starts_name)
-}
-
-fn claude_guide_tokens(request: &Request) -> u64 {
-    let tool_guide = if request.tools.is_empty() { 0 } else { CLAUDE_TOOL_GUIDE_TOKENS };
-    let schema_guide = if request.schema.is_none() { 0 } else { CLAUDE_SCHEMA_GUIDE_TOKENS };
-    tool_guide + schema_guide
-}
-
-pub(super) fn is_claude(model: &str) -> bool {
-    model.starts_with("anthropic/") || model.contains("claude")
-}
-
-/// Claude's tokenizer is not public, so the weights were not fitted to it. It cuts text finer.
-pub(super) fn for_claude(tokens: u64) -> u64 {
-    tokens.saturating_add(tokens / 5 * 2)
 }
 
 pub(super) fn message_tokens(message: &Message) -> u64 {
@@ -148,7 +129,7 @@ pub(crate) fn text_tokens(text: &str) -> u64 {
     eighths.div_ceil(8).min(text.len() as u64)
 }
 
-fn schema_tokens(schema: &Schema) -> u64 {
+pub(super) fn schema_tokens(schema: &Schema) -> u64 {
     schema.tokens(|json| text_tokens(&json.to_string()))
 }
 

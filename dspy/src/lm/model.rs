@@ -9,7 +9,7 @@ use super::health::Health;
 use super::limits::Limits;
 use super::price::Pricing;
 use super::provider::enforcement_in;
-use super::{LmBuilder, Provider, Request, Settings};
+use super::{LmBuilder, ModelRules, Provider, Request, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::secrets::Secrets;
 use crate::http::{HttpOptions, read_env, retry};
@@ -37,6 +37,7 @@ pub(super) struct Model {
     pub http: Option<HttpOptions>,
     pub secrets: Secrets,
     pub policy: Policy,
+    pub rules: ModelRules,
     pub pricing: Pricing,
     pub limits: Limits,
     pub health: Health,
@@ -102,6 +103,11 @@ impl Lm {
     /// The settings of every request that has none of its own.
     pub fn settings(&self) -> &Settings {
         &self.0.policy.settings
+    }
+
+    /// What the model takes: the rules given to [`LmBuilder::rules`], or else those of its name.
+    pub fn rules(&self) -> ModelRules {
+        self.0.rules
     }
 
     /// What the provider does with this output schema.

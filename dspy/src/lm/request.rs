@@ -166,7 +166,7 @@ impl Settings {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reasoning {
-    /// No thinking.
+    /// No thinking, or the least there is on a model that always thinks.
     Off,
     /// A little.
     Low,
@@ -181,17 +181,6 @@ pub enum Reasoning {
 }
 
 impl Reasoning {
-    /// The nearest effort level. Which levels exist above `high` varies, so the caller names `max`.
-    pub(crate) fn effort(self, max: &'static str) -> &'static str {
-        match self {
-            Self::Off | Self::Budget(0) => "none",
-            Self::Low | Self::Budget(..=2048) => "low",
-            Self::Medium | Self::Budget(..=8192) => "medium",
-            Self::High | Self::Budget(_) => "high",
-            Self::Max => max,
-        }
-    }
-
     /// The nearest token budget, which is zero for no thinking.
     pub(crate) fn budget(self) -> u32 {
         match self {

@@ -9,6 +9,10 @@ use tokio::time::{Instant, timeout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
 
+/// A model that has been silent this long is more likely at work than stuck. The try is then billed,
+/// and another would be as slow.
+const SHORTEST_UNRETRIED_LIMIT: Duration = Duration::from_secs(300);
+
 /// Ends work that has shown no progress for too long.
 pub(crate) struct Watchdog {
     last_progress: Mutex<Instant>,
@@ -41,7 +45,8 @@ impl Watchdog {
             if self.idle() >= limit {
                 let message =
                     format!("no reply within {limit:?}; raise `timeout` for a slow model");
-                return Err(Error::new(ErrorKind::Timeout, message));
+                let error = Error::new(ErrorKind::Timeout, message);
+                return Err(error.with_retryable(limit < SHORTEST_UNRETRIED_LIMIT));
             }
         }
     }

@@ -25,8 +25,7 @@ pub(crate) struct ReasoningAlias {
 
 impl ReasoningAlias {
     pub fn is_needed_by(lm: &Lm) -> bool {
-        let model = lm.model().to_lowercase();
-        model.starts_with("anthropic/") || model.contains("claude")
+        lm.rules().refuses_reasoning_field
     }
 
     pub fn new(shape: &Shape) -> Self {

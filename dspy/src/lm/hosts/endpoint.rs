@@ -1,5 +1,7 @@
 //! A host and the user's options, resolved to a model's addresses.
 
+use std::sync::atomic::AtomicBool;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -8,10 +10,15 @@ use super::table::{self, HostSpec};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::secrets::names_credential;
 use crate::http::{Env, HttpOptions, Link, address, is_loopback};
+use crate::lm::ModelRules;
 use crate::lm::price::{Listing, Seller};
 use crate::lm::wire::Target;
 use crate::lm::wire::extra::several_replies;
 use crate::util::stored::sha256;
+
+/// The prefixes with which llama.cpp and its relatives are reached.
+const SELF_HOSTED_PREFIXES: [&str; 5] =
+    ["openai-compatible", "openai", "anthropic", "vllm", "lmstudio"];
 
 pub(crate) struct Endpoint {
     pub host: &'static HostSpec,
@@ -19,6 +26,8 @@ pub(crate) struct Endpoint {
     pub url: Url,
     pub(super) stream_url: Url,
     pub link: Link,
+    /// Whether the server has refused a request that it then took without its optional fields.
+    pub(super) refuses_optional_fields: AtomicBool,
 }
 
 impl Endpoint {
@@ -38,6 +47,8 @@ impl Endpoint {
         let [url, stream_url] =
             [false, true].map(|stream| link.url(&(host.api.path)(name, stream)));
         let domain = url.host_str().unwrap_or_default();
+        let is_openai = domain.ends_with(".openai.com") || domain.ends_with(".openai.azure.com");
+        let is_vendor = is_openai || domain.ends_with(".anthropic.com");
         let target = Target {
             model: name.into(),
             provider: host.prefix,
@@ -45,10 +56,24 @@ impl Endpoint {
             tool_dialect: host.tool_dialect,
             prompt_caching: link.options.prompt_caching,
             is_openrouter: host.prefix == table::OPENROUTER.prefix,
-            renames_max_tokens: domain.ends_with(".openai.com")
-                || domain.ends_with(".openai.azure.com"),
+            renames_max_tokens: is_openai,
+            rules: ModelRules::of(model),
+            may_be_self_hosted: SELF_HOSTED_PREFIXES.contains(&host.prefix) && !is_vendor,
+            sends_optional_fields: true,
         };
-        Ok(Self { host, target, url, stream_url, link })
+        Ok(Self {
+            host,
+            target,
+            url,
+            stream_url,
+            link,
+            refuses_optional_fields: AtomicBool::new(false),
+        })
+    }
+
+    pub fn with_rules(mut self, rules: ModelRules) -> Self {
+        self.target.rules = rules;
+        self
     }
 
     /// The model's name without the prefix.

@@ -1,6 +1,7 @@
 //! Hosts: where a [wire format](super::wire) is served, with which credentials and framing.
 
 mod endpoint;
+mod optional_fields;
 mod provider;
 pub(crate) mod table;
 mod transport;

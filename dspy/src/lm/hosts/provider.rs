@@ -5,7 +5,6 @@ use std::sync::Mutex;
 use super::{Endpoint, table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::secrets::Secrets;
-use crate::lm::estimate::is_claude;
 use crate::lm::provider::enforcement_in;
 use crate::lm::stop::{StopFilter, find_stop};
 use crate::lm::wire::WireRequest;
@@ -57,11 +56,8 @@ impl Provider for Endpoint {
         true
     }
 
-    /// Claude refuses to be forced while it thinks, and its newest models always do.
     fn forces_tools(&self) -> bool {
-        let is_claude =
-            self.host.prefix == table::ANTHROPIC.prefix || is_claude(&self.target.model);
-        self.host.api.format.forces_tools && !is_claude
+        self.host.api.format.forces_tools && self.target.rules.forces_tools
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<()> {
@@ -69,10 +65,11 @@ impl Provider for Endpoint {
             let message = "this API has no `seed`; leave it unset, and repeat a run with a `Cache`";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(())
+        self.target.rules.check_settings(settings)
     }
 
     fn check_request(&self, request: &Request) -> Result<()> {
+        self.target.rules.check_combination(&request.settings)?;
         self.host.api.format.check(&WireRequest { target: &self.target, request, stream: false })
     }
 

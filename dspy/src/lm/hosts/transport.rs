@@ -21,7 +21,7 @@ impl Endpoint {
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
         let call = WireRequest { target: &self.target, request, stream: sink.is_some() };
-        let response = self.post(&call).await?;
+        let response = self.post_as_accepted(&call).await?;
         let mut reader = (self.host.api.format.reader)();
         let mut state = StreamState { sink, ..StreamState::default() };
         let received = self.receive(response, &mut *reader, &mut state).await;
@@ -37,7 +37,7 @@ impl Endpoint {
         Ok(reply)
     }
 
-    async fn post(&self, call: &WireRequest<'_>) -> Result<Response> {
+    pub(super) async fn post(&self, call: &WireRequest<'_>) -> Result<Response> {
         let link = &self.link;
         let body = self.host.api.format.encode(call, &link.options.extra_body)?;
         let url = if call.stream { &self.stream_url } else { &self.url };

@@ -9,7 +9,7 @@ use super::parts::attachments;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::message::RawTurn;
 use crate::lm::{
-    Delta, Media, Message, Reply, Request, Role, Sink, ToolCall, ToolChoice, ToolSpec,
+    Delta, Media, Message, ModelRules, Reply, Request, Role, Sink, ToolCall, ToolChoice, ToolSpec,
 };
 use crate::schema::Dialect;
 
@@ -23,7 +23,7 @@ pub(in crate::lm) struct WireFormat {
     pub takes_seed: bool,
     pub takes_stop: bool,
     /// Why the API cannot take this attachment, if it cannot.
-    pub refuses: fn(&Media) -> Option<&'static str>,
+    pub refuses: fn(&Media, &ModelRules) -> Option<&'static str>,
     pub body: for<'a> fn(&WireRequest<'a>) -> Result<Json<'a>>,
     pub reader: fn() -> Box<dyn Reader>,
 }
@@ -43,7 +43,7 @@ impl WireFormat {
         }
         for message in &request.messages {
             let refusal = attachments(message).find_map(|media| match message.role {
-                Role::User | Role::Tool => (self.refuses)(media),
+                Role::User | Role::Tool => (self.refuses)(media, &call.target.rules),
                 Role::System | Role::Assistant => Some("media can only go in a user's message"),
             });
             if let Some(refusal) = refusal {
@@ -60,6 +60,7 @@ impl WireFormat {
 }
 
 /// What a format has to know about the model and its host.
+#[derive(Clone)]
 pub(in crate::lm) struct Target {
     /// The model's name without the prefix.
     pub model: String,
@@ -73,6 +74,11 @@ pub(in crate::lm) struct Target {
     /// Whether Chat Completions' limit is `max_completion_tokens`. OpenAI's reasoning models refuse
     /// the old name, and some other servers know no other.
     pub renames_max_tokens: bool,
+    pub rules: ModelRules,
+    /// Whether the server may be llama.cpp or a relative, which applies a chat template.
+    pub may_be_self_hosted: bool,
+    /// Whether to send the fields that some servers refuse, and that a request can do without.
+    pub sends_optional_fields: bool,
 }
 
 /// A request with what is needed to encode it and to decode its response.

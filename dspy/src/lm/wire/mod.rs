@@ -5,6 +5,7 @@
 
 pub(super) mod anthropic;
 pub(super) mod chat;
+mod chat_template;
 pub(crate) mod extra;
 mod format;
 pub(crate) mod gemini;

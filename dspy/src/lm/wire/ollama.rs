@@ -11,14 +11,18 @@ use super::parts::{
 };
 use crate::error::Result;
 use crate::http::status;
-use crate::lm::{Finish, Media, MediaKind, MediaSource, Message, Reasoning, Reply, ToolChoice};
+use crate::lm::{
+    Effort, Finish, Media, MediaKind, MediaSource, Message, Reasoning, Reply, Thinking, ToolChoice,
+};
 use crate::record::Usage;
 
 pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
     forces_tools: false,
     takes_seed: true,
     takes_stop: true,
-    refuses: |media| image(media).is_none().then_some("Ollama takes no media but images, as bytes"),
+    refuses: |media, _| {
+        image(media).is_none().then_some("Ollama takes no media but images, as bytes")
+    },
     body,
     reader: || Box::<Chat>::default(),
 };
@@ -43,7 +47,7 @@ fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         "messages": messages,
         "format": call.schema()?,
         "tools": tools.map(|tool| chat::function(call, tool)).collect::<Json>().or_unset(),
-        "think": settings.reasoning.map(|reasoning| think(&target.model, reasoning)),
+        "think": settings.reasoning.map(|reasoning| think(target.rules.thinking, reasoning)),
         "options": object! {
             "temperature": settings.temperature,
             "top_p": settings.top_p,
@@ -59,11 +63,12 @@ fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     })
 }
 
-/// gpt-oss takes only a level. Every other thinking model takes a switch.
-fn think(model: &str, reasoning: Reasoning) -> Json<'static> {
-    match (model.contains("gpt-oss"), reasoning.budget() > 0) {
-        (true, true) => reasoning.effort("high").into(),
-        (_, thinks) => thinks.into(),
+/// A model with efforts, such as gpt-oss, takes only a level. Every other takes a switch.
+fn think(thinking: Thinking, reasoning: Reasoning) -> Json<'static> {
+    match (thinking, thinking.effort(reasoning, Effort::High)) {
+        (_, None | Some(Effort::None)) => false.into(),
+        (Thinking::Efforts(_), Some(effort)) => effort.name().into(),
+        _ => true.into(),
     }
 }
 

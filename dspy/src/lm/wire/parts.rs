@@ -1,4 +1,4 @@
-//! What the encoders share: the parts of a message, and the version in a model's name.
+//! What the encoders share: the parts of a message.
 
 use std::borrow::Cow;
 
@@ -55,6 +55,13 @@ pub(super) fn arguments_object(call: &ToolCall) -> Value {
     Value::Object(serde_json::from_str(&call.arguments).unwrap_or_default())
 }
 
+/// A call's arguments, for APIs that take JSON text. Servers refuse any that is not an object.
+pub(super) fn arguments_text(call: &ToolCall) -> &str {
+    let is_object =
+        serde_json::from_str::<Value>(&call.arguments).is_ok_and(|json| json.is_object());
+    if is_object { &call.arguments } else { "{}" }
+}
+
 /// Adds to the last turn if it has the same role: the results of parallel calls must share one.
 pub(super) fn add_turn<'a>(
     turns: &mut Vec<(&'static str, Vec<Json<'a>>)>,
@@ -66,14 +73,6 @@ pub(super) fn add_turn<'a>(
         _ if parts.is_empty() => {}
         _ => turns.push((role, parts)),
     }
-}
-
-/// The major and minor version in a name such as `claude-opus-4-1-20250805` or `gemini-2.5-pro`.
-pub(super) fn generation(model: &str) -> Option<(u8, u8)> {
-    let words =
-        model.split(['-', '.', '@']).map(|word| word.parse().ok().filter(|_| word.len() <= 2));
-    let mut numbers = words.skip_while(Option::is_none);
-    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
 /// An attachment's URL, which is a `data:` URL for bytes.

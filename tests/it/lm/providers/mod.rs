@@ -4,9 +4,11 @@ mod errors;
 mod fixtures;
 mod limits;
 mod live;
+mod prices;
 mod recorded;
 mod replies;
 mod requests;
+mod rules;
 mod sdk_types;
 mod stop;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::fixtures::{any_api, attachment, city, follow_up, with_tool};
 use super::{MODELS, ask, hello, one_try};
 
-async fn sent(server: &MockServer, lm: LmBuilder, request: Request) -> Value {
+pub(super) async fn sent(server: &MockServer, lm: LmBuilder, request: Request) -> Value {
     ask(&one_try(lm), request, false).await.unwrap();
     server.requests().pop().unwrap().body
 }
@@ -73,14 +73,24 @@ async fn reasoning_takes_the_form_that_the_model_knows() {
     let server = any_api().await;
     let thinking = "/generationConfig/thinkingConfig";
     for (model, reasoning, field, expected) in [
-        ("openai/gpt-6-luna", Budget(5000), "/reasoning", json!({"effort": "medium"})),
+        (
+            "openai/gpt-6-luna",
+            Budget(5000),
+            "/reasoning",
+            json!({"effort": "medium", "summary": "auto"}),
+        ),
         ("openai-compatible/m", Off, "/reasoning_effort", json!("none")),
         ("openrouter/a/b", Budget(5000), "/reasoning", json!({"max_tokens": 5000})),
         ("anthropic/claude-sonnet-5-5", Max, "/output_config", json!({"effort": "max"})),
-        ("anthropic/claude-opus-4-7", Budget(2000), "/thinking", json!({"type": "adaptive"})),
+        (
+            "anthropic/claude-opus-4-7",
+            Budget(2000),
+            "/thinking",
+            json!({"type": "adaptive", "display": "summarized"}),
+        ),
         ("anthropic/claude-opus-4-20250514", Low, "/thinking/budget_tokens", json!(1024)),
         ("anthropic/claude-haiku-4-5", High, "/max_tokens", json!(24000)),
-        ("gemini/gemini-2.5-pro", Off, thinking, json!({"thinkingBudget": 0})),
+        ("gemini/gemini-2.5-flash", Off, thinking, json!({"thinkingBudget": 0})),
         (
             "gemini/gemini-3.8-flash",
             Budget(500),

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
+use dspy::lm::{ModelRules, Sampling};
 use dspy::{ErrorKind, LmBuilder, MediaKind, Message, Reasoning, Request, ToolChoice};
 use dspy_tests::MockServer;
 use serde_json::json;
@@ -11,7 +12,12 @@ use super::fixtures::{any_api, attachment, city, follow_up, with_tool};
 use super::recorded::recordings;
 use super::{MODELS, ask, hello, one_try, variable};
 
-const OTHER_FORMS: [&str; 4] = [
+const OTHER_FORMS: [&str; 9] = [
+    "openai/gpt-6.3-astra",
+    "openai/self-hosted",
+    "anthropic/claude-sonnet-5-5",
+    "anthropic/claude-opus-5-6",
+    "gemini/gemini-4-neon",
     "anthropic/claude-haiku-4-5",
     "gemini/gemini-2.5-pro",
     "ollama/gpt-oss",
@@ -65,7 +71,9 @@ async fn every_kind_of_request_fits_the_sdk_types() {
         for request in &requests {
             send(lm.clone(), request.clone(), false).await;
         }
-        let tuned = lm.temperature(0.2).top_p(0.9).max_tokens(4000);
+        let takes_sampling = ModelRules::of(model).sampling == Sampling::Always;
+        let tuned =
+            if takes_sampling { lm.temperature(0.2).top_p(0.9) } else { lm }.max_tokens(4000);
         let seeded = tuned.clone().seed(u64::MAX);
         let tuned = if seeded.clone().build().is_ok() { seeded } else { tuned };
         for reasoning in [Off, Low, Medium, High, Max, Budget(3000)] {

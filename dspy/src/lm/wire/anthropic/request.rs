@@ -1,20 +1,23 @@
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::wire::chat_template;
 use crate::lm::wire::format::WireRequest;
 use crate::lm::wire::json::{Json, object};
-use crate::lm::wire::parts::{add_turn, arguments_object, generation, role_name};
-use crate::lm::wire::prompt_cache;
-use crate::lm::{Media, MediaKind, MediaSource, Message, Part, Role, ToolChoice};
+use crate::lm::wire::parts::{add_turn, arguments_object, role_name};
+use crate::lm::wire::prompt_cache::{self, Marks};
+use crate::lm::{
+    Effort, Media, MediaKind, MediaSource, Message, ModelRules, Part, PromptCache, Role, ToolChoice,
+};
 
 /// The API demands a limit. Every current model takes this one.
 const DEFAULT_MAX_TOKENS: u32 = 16_000;
 /// What is left for the answer above a thinking budget, where the user set no limit.
 const ANSWER_TOKENS: u32 = 8000;
 const SMALLEST_BUDGET: u32 = 1024;
-const FIRST_ADAPTIVE: (u8, u8) = (4, 6);
+/// The limits on size are in bytes of base64.
 const LARGEST_IMAGE: usize = 10 << 20;
-const LARGEST_REQUEST: usize = 32 << 20;
+const LARGEST_REQUEST: usize = 128 << 20;
 
-pub(super) fn refuses(media: &Media) -> Option<&'static str> {
+pub(super) fn refuses(media: &Media, _: &ModelRules) -> Option<&'static str> {
     let images = ["image/jpeg", "image/png", "image/gif", "image/webp"];
     match (media.kind, &media.source) {
         (MediaKind::Audio, _) => Some("Anthropic takes no audio"),
@@ -22,25 +25,22 @@ pub(super) fn refuses(media: &Media) -> Option<&'static str> {
         (MediaKind::Image, _) if !images.contains(&media.media_type.as_str()) => {
             Some("Anthropic takes images only as JPEG, PNG, GIF or WebP")
         }
-        (MediaKind::Image, MediaSource::Base64(data)) => {
-            (data.len() / 4 * 3 > LARGEST_IMAGE).then_some("Anthropic takes images of up to 10 MB")
-        }
+        (MediaKind::Image, MediaSource::Base64(data)) => (data.len() > LARGEST_IMAGE)
+            .then_some("Anthropic takes images of up to 10 MB as base64, or 7.5 MB as a file"),
         (MediaKind::Document, MediaSource::Base64(data)) => {
-            (data.len() > LARGEST_REQUEST).then_some("Anthropic takes requests of up to 32 MB")
+            (data.len() > LARGEST_REQUEST).then_some("Anthropic takes requests of up to 128 MB")
         }
     }
 }
 
 pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     let WireRequest { target, request, stream } = *call;
-    let breakpoints = prompt_cache::breakpoints(call);
+    let marks = Marks::new(call, PromptCache::CacheControl);
     let mut system = Vec::new();
     let mut turns = Vec::new();
     for (index, message) in request.messages.iter().enumerate() {
         let mut blocks = blocks(call, message);
-        if breakpoints.contains(&index) {
-            prompt_cache::mark(&mut blocks);
-        }
+        prompt_cache::mark(&mut blocks, marks.on(index));
         match message.role {
             Role::System => system.extend(blocks),
             role => add_turn(&mut turns, role_name(role), blocks),
@@ -52,7 +52,7 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         object! { "name": &tool.name, "description": &tool.description, "input_schema": schema }
     });
     let format = call.schema()?.map(|schema| object! { "type": "json_schema", "schema": schema });
-    let Thinking { mode, effort, max_tokens } = thinking(call)?;
+    let ThinkingFields { mode, effort, max_tokens } = thinking(call)?;
     Ok(object! {
         "model": &target.model,
         "max_tokens": max_tokens,
@@ -62,6 +62,7 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         "tool_choice": (!request.tools.is_empty()).then(|| tool_choice(&request.tool_choice)),
         "output_config": object! { "format": format, "effort": effort }.or_unset(),
         "thinking": mode,
+        "chat_template_kwargs": chat_template::arguments(call),
         "temperature": request.settings.temperature,
         "top_p": request.settings.top_p,
         "stop_sequences": call.stop(),
@@ -69,34 +70,43 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     })
 }
 
-struct Thinking {
-    mode: Json<'static>,
-    effort: Option<&'static str>,
-    max_tokens: u32,
+pub(in crate::lm::wire) struct ThinkingFields {
+    pub mode: Json<'static>,
+    pub effort: Option<&'static str>,
+    pub max_tokens: u32,
 }
 
-/// Each generation of models refuses the other's form.
-fn thinking(call: &WireRequest<'_>) -> Result<Thinking> {
+/// Older models take a budget and newer ones an effort, and each refuses the other's form.
+pub(in crate::lm::wire) fn thinking(call: &WireRequest<'_>) -> Result<ThinkingFields> {
     let settings = &call.request.settings;
-    let budget = settings.reasoning.map_or(0, |reasoning| reasoning.budget());
-    let roomy = DEFAULT_MAX_TOKENS.max(budget.saturating_add(ANSWER_TOKENS));
+    let rules = &call.target.rules;
+    let wanted_tokens = settings.reasoning.map_or(0, |reasoning| reasoning.budget());
+    let roomy = DEFAULT_MAX_TOKENS.max(wanted_tokens.saturating_add(ANSWER_TOKENS));
     let max_tokens = settings.max_tokens.unwrap_or(roomy);
-    let adaptive = generation(&call.target.model).is_none_or(|model| model >= FIRST_ADAPTIVE);
-    let (mode, effort) = match settings.reasoning {
-        None => (Json::Unset, None),
-        Some(_) if budget == 0 => (object! { "type": "disabled" }, None),
-        Some(level) if adaptive => (object! { "type": "adaptive" }, Some(level.effort("max"))),
-        Some(_) if max_tokens <= SMALLEST_BUDGET => {
+    let budget = settings.reasoning.and_then(|reasoning| rules.thinking.budget(reasoning));
+    let effort =
+        settings.reasoning.and_then(|reasoning| rules.thinking.effort(reasoning, Effort::Max));
+    let (mode, effort) = match (effort, budget) {
+        (None, _) => (Json::Unset, None),
+        (Some(Effort::None), _) if rules.thinks_between_tools => {
+            (object! { "type": "between_tools" }, None)
+        }
+        (Some(Effort::None), _) => (object! { "type": "disabled" }, None),
+        // Without `display`, the newer models return their thinking as a signature with no text.
+        (Some(effort), None) => {
+            (object! { "type": "adaptive", "display": "summarized" }, Some(effort.name()))
+        }
+        (_, Some(_)) if max_tokens <= SMALLEST_BUDGET => {
             let message =
                 format!("`reasoning` needs `max_tokens` above {SMALLEST_BUDGET} on this model");
             return Err(Error::new(ErrorKind::Config, message));
         }
-        Some(_) => {
+        (_, Some(budget)) => {
             let fitting = if budget < max_tokens { budget } else { max_tokens / 2 };
             (object! { "type": "enabled", "budget_tokens": fitting.max(SMALLEST_BUDGET) }, None)
         }
     };
-    Ok(Thinking { mode, effort, max_tokens })
+    Ok(ThinkingFields { mode, effort, max_tokens })
 }
 
 fn tool_choice(choice: &ToolChoice) -> Json<'_> {

@@ -18,7 +18,7 @@ pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
     forces_tools: true,
     takes_seed: true,
     takes_stop: true,
-    refuses: |_| None,
+    refuses: |_, _| None,
     body: request::body,
     reader: || Box::<reply::Generation>::default(),
 };

@@ -1,12 +1,16 @@
 use crate::error::Result;
 use crate::lm::wire::format::{MADE_UP_ID, WireRequest};
 use crate::lm::wire::json::{Json, object};
-use crate::lm::wire::parts::{add_turn, arguments_object, generation};
-use crate::lm::{MediaSource, Message, Part, Reasoning, Role, ToolChoice};
+use crate::lm::wire::parts::{add_turn, arguments_object};
+use crate::lm::{Effort, MediaSource, Message, Part, Reasoning, Role, Thinking, ToolChoice};
 
 /// Stands in for the signature of a call that Gemini did not make. It is the base64 of
 /// `skip_thought_signature_validator`.
 const NO_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+/// Stands for the role of a turn of function responses. That is the user's too, but Gemini refuses
+/// a turn that has text beside them, so the two must not be joined.
+const RESULTS: &str = "results";
 
 pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     let WireRequest { target, request, .. } = *call;
@@ -17,10 +21,17 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         match message.role {
             Role::System => system.extend(parts(call, message)),
             Role::Assistant => add_turn(&mut turns, "model", parts(call, message)),
-            Role::User | Role::Tool => add_turn(&mut turns, "user", parts(call, message)),
+            Role::User | Role::Tool => {
+                let (results, rest): (Vec<_>, Vec<_>) =
+                    message.parts.iter().partition(|part| matches!(part, Part::ToolResult(_)));
+                add_turn(&mut turns, RESULTS, results.into_iter().filter_map(part).collect());
+                add_turn(&mut turns, "user", rest.into_iter().filter_map(part).collect());
+            }
         }
     }
-    let turns = turns.into_iter().map(|(role, parts)| object! { "role": role, "parts": parts });
+    let turns = turns.into_iter().map(|(role, parts)| {
+        object! { "role": if role == RESULTS { "user" } else { role }, "parts": parts }
+    });
     let functions = request.tools.iter().map(|tool| {
         let schema = call.parameters(tool).0;
         object! { "name": &tool.name, "description": &tool.description, "parametersJsonSchema": schema }
@@ -40,21 +51,22 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
             "maxOutputTokens": settings.max_tokens,
             "seed": call.seed(),
             "stopSequences": call.stop(),
-            "thinkingConfig": settings.reasoning.map(|reasoning| thinking(&target.model, reasoning)),
+            "thinkingConfig": settings.reasoning.map(|reasoning| thinking(target.rules.thinking, reasoning)),
         }
         .or_unset(),
     })
 }
 
 /// Models before Gemini 3 take only a budget, and those from 4 on only a level.
-fn thinking(model: &str, reasoning: Reasoning) -> Json<'static> {
-    let budget = reasoning.budget();
-    let takes_budget = generation(model).is_some_and(|(major, _)| major < 3);
-    let level = if budget == 0 { "minimal" } else { reasoning.effort("high") };
+fn thinking(thinking: Thinking, reasoning: Reasoning) -> Json<'static> {
+    let Some(effort) = thinking.effort(reasoning, Effort::High) else { return Json::Unset };
+    let budget = thinking.budget(reasoning);
+    // The API has no level for no thinking.
+    let level = effort.max(Effort::Minimal).name();
     object! {
-        "thinkingBudget": takes_budget.then_some(budget),
-        "thinkingLevel": (!takes_budget).then(|| level.to_ascii_uppercase()),
-        "includeThoughts": (budget > 0).then_some(true),
+        "thinkingBudget": budget,
+        "thinkingLevel": budget.is_none().then(|| level.to_ascii_uppercase()),
+        "includeThoughts": (reasoning.budget() > 0).then_some(true),
     }
 }
 

@@ -1,16 +1,16 @@
 //! What tokens cost.
 
-use std::sync::OnceLock;
+mod list;
+mod listing;
 
-use genai_prices::{Calculator, PriceRequest, UsageKey};
+pub use list::PriceList;
+pub(crate) use listing::{Listing, Seller};
 use serde::{Deserialize, Serialize};
 
 use super::{MediaKind, Request};
 use crate::record::Usage;
 
 const MILLION: f64 = 1e6;
-/// No listed model changes its rates for a prompt shorter than this.
-const FLAT_RATE_TOKENS: u64 = 16_000;
 
 /// A model's rates, in US dollars per million tokens.
 ///
@@ -119,85 +119,9 @@ impl Pricing {
     }
 }
 
-/// How to find a seller in the bundled price list.
-pub(crate) enum Seller {
-    Id(&'static str),
-    Url(String),
-}
-
-/// A model's entry in the bundled price list, which is slow to load and to search.
-pub(crate) struct Listing {
-    seller: Seller,
-    model: String,
-    flat_rates: OnceLock<Option<Price>>,
-}
-
-impl Listing {
-    pub fn new(seller: Seller, model: &str) -> Self {
-        Self { seller, model: model.into(), flat_rates: OnceLock::new() }
-    }
-
-    fn cost(&self, usage: Usage) -> Option<f64> {
-        let flat_rates = self.flat_rates.get_or_init(|| self.find_flat_rates()).as_ref()?;
-        let tiered = (usage.input_tokens > FLAT_RATE_TOKENS).then(|| self.look_up(usage));
-        Some(tiered.flatten().unwrap_or_else(|| flat_rates.cost(usage)))
-    }
-
-    fn find_flat_rates(&self) -> Option<Price> {
-        let price = Price::behind(|usage| self.look_up(usage))?;
-        // An entry with no token rates, or with a fee per request, does not reduce to four rates.
-        (price != Price::FREE && self.look_up(Usage::default())? == 0.0).then_some(price)
-    }
-
-    fn look_up(&self, usage: Usage) -> Option<f64> {
-        let list = Calculator::bundled();
-        let seller = match &self.seller {
-            Seller::Id(id) => id,
-            Seller::Url(url) => list.find_provider(None, Some(url)).ok()??.id(),
-        };
-        let usage = genai_prices::Usage::from([
-            (UsageKey::INPUT_TOKENS, usage.input_tokens as f64),
-            (UsageKey::OUTPUT_TOKENS, usage.output_tokens as f64),
-            (UsageKey::CACHE_READ_TOKENS, usage.cache_read_tokens as f64),
-            (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write_tokens as f64),
-        ]);
-        let request = PriceRequest::new(&self.model, &usage).with_provider_id(seller);
-        Some(list.calculate(&request).ok()?.total_price)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn remembered_rates_agree_with_the_list() {
-        let mut priced = 0;
-        for seller in ["openai", "anthropic", "google"] {
-            let entry = Calculator::bundled().find_provider(Some(seller), None).unwrap().unwrap();
-            for model in entry.models() {
-                let listing = Listing::new(Seller::Id(seller), model.id());
-                for input in [900, FLAT_RATE_TOKENS, 300_000] {
-                    let cached = Usage { cache_read_tokens: 500, ..Usage::new(input, 70) };
-                    let usage = Usage { cache_write_tokens: 100, ..cached };
-                    let Some(cost) = listing.cost(usage) else { continue };
-                    let listed = listing.look_up(usage).unwrap();
-                    assert!((cost - listed).abs() < 1e-9, "{}: {cost} {listed}", model.id());
-                    priced += 1;
-                }
-            }
-        }
-        assert!(priced > 300, "{priced}");
-    }
-
-    #[test]
-    fn a_compatible_server_is_priced_only_by_its_address() {
-        let cost = |url: &str| {
-            Listing::new(Seller::Url(url.into()), "gpt-6-luna").cost(Usage::new(1000, 0))
-        };
-        assert!(cost("https://api.openai.com/v1/chat/completions").is_some());
-        assert_eq!(cost("https://gateway.example/v1/chat/completions"), None);
-    }
 
     #[test]
     fn unreported_usage_has_no_cost_unless_the_model_is_free() {
