@@ -1,0 +1,83 @@
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+use crate::http::status;
+use crate::lm::wire::format::{Reader, StreamState, WireRequest, malformed, parse};
+use crate::lm::{Finish, Reply};
+use crate::record::Usage;
+
+/// A whole response or one line of a stream.
+#[derive(Deserialize)]
+struct Line {
+    message: Option<Piece>,
+    done: Option<bool>,
+    done_reason: Option<String>,
+    prompt_eval_count: Option<u64>,
+    eval_count: Option<u64>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Piece {
+    content: Option<String>,
+    thinking: Option<String>,
+    tool_calls: Option<Vec<Value>>,
+}
+
+#[derive(Default)]
+pub(super) struct Chat {
+    reply: Reply,
+    calls: Vec<Value>,
+}
+
+impl Reader for Chat {
+    fn whole(&mut self, body: &[u8]) -> Result<()> {
+        let mut stream = StreamState::default();
+        self.event(body, &mut stream)?;
+        if stream.closed { Ok(()) } else { Err(malformed("it is not marked as done")) }
+    }
+
+    fn event(&mut self, data: &[u8], stream: &mut StreamState<'_>) -> Result<()> {
+        let line: Line = parse(data)?;
+        if let Some(report) = line.error {
+            return Err(status::from_report(&report));
+        }
+        if let Some(piece) = line.message {
+            let thinking = piece.thinking.unwrap_or_default();
+            let content = piece.content.unwrap_or_default();
+            if piece.tool_calls.as_ref().is_some_and(|calls| !calls.is_empty()) {
+                stream.note_progress();
+            }
+            stream.reasoning(&thinking);
+            stream.text(&content);
+            self.reply.add_reasoning(&thinking);
+            self.reply.text.push_str(&content);
+            self.calls.extend(piece.tool_calls.into_iter().flatten());
+        }
+        if line.done == Some(true) {
+            stream.closed = true;
+            self.reply.usage =
+                Usage::new(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0));
+            if line.done_reason.as_deref() == Some("length") {
+                self.reply.finish = Finish::Length;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
+        let Self { reply: gathered, calls } = *self;
+        *reply = gathered;
+        calls.iter().for_each(|item| reply.add_function_call(call, item));
+        let thinking = reply.reasoning().map(|thinking| ("thinking", thinking.into()));
+        let calls = (!calls.is_empty()).then(|| ("tool_calls", calls.into()));
+        if thinking.is_some() || calls.is_some() {
+            let fields = [("role", "assistant".into()), ("content", reply.text().into())];
+            let fields = fields.into_iter().chain(thinking).chain(calls);
+            let turn: Map<_, _> = fields.map(|(name, value)| (name.into(), value)).collect();
+            reply.keep_raw(call, turn.into());
+        }
+        Ok(())
+    }
+}
