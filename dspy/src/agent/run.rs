@@ -174,8 +174,9 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         reply: Result<Reply>,
     ) -> Result<(K::Turn, Verdict)> {
         let reply = match reply {
-            // Some models say nothing once the tools have told them what they wanted.
-            Err(error) if error.kind() == ErrorKind::EmptyReply => {
+            // Some models say nothing once the tools have told them what they wanted, and some
+            // servers refuse a call that their model got wrong.
+            Err(error) if matches!(error.kind(), ErrorKind::EmptyReply | ErrorKind::Decode) => {
                 return Ok((K::remind(prompt, &error), Verdict::NoAction(error)));
             }
             reply => reply?,

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use sse_core::{SseDecoder, SseEvent};
 
+use super::status;
 use crate::error::Result;
 
 /// How a server separates the events of a stream.
@@ -17,7 +18,7 @@ pub(crate) enum Framer {
     /// Events were asked for, but a server may still answer with one JSON body.
     Undecided,
     Whole(Vec<u8>),
-    Events(Box<SseDecoder>),
+    Events(Box<Events>),
     /// Holds the unfinished line.
     Lines(Vec<u8>),
 }
@@ -44,18 +45,18 @@ impl Framer {
                 *self = match chunk.first() {
                     None => return Ok(()),
                     Some(b'{' | b'[' | b'<') => Self::Whole(Vec::new()),
-                    // The transport limits the size of the whole body.
-                    Some(_) => Self::Events(Box::new(SseDecoder::with_limit(NonZeroUsize::MAX))),
+                    Some(_) => Self::Events(Box::new(Events::new())),
                 };
                 return self.push(chunk, each);
             }
             Self::Whole(body) => body.extend_from_slice(chunk),
-            Self::Events(decoder) => {
-                while let Some(event) = decoder.next(&mut chunk) {
-                    if let Ok(SseEvent::Message(message)) = event {
-                        emit(message.data.as_bytes(), each)?;
-                    }
+            Self::Events(events) => {
+                while let Some(end) = memchr::memchr(b'\n', chunk) {
+                    events.push(&chunk[..=end], each)?;
+                    events.end_line(each)?;
+                    chunk = &chunk[end + 1..];
                 }
+                events.push(chunk, each)?;
             }
             Self::Lines(line) => {
                 while let Some(end) = memchr::memchr(b'\n', chunk) {
@@ -76,9 +77,49 @@ impl Framer {
     }
 }
 
+/// Server-sent events. A failing server may write a line that is not part of any event, which the
+/// standard says to ignore, so the lines are looked at too.
+pub(crate) struct Events {
+    decoder: SseDecoder,
+    /// The unfinished line.
+    line: Vec<u8>,
+}
+
+impl Events {
+    fn new() -> Self {
+        // The transport limits the size of the whole body.
+        Self { decoder: SseDecoder::with_limit(NonZeroUsize::MAX), line: Vec::new() }
+    }
+
+    /// Takes in more of the current line.
+    fn push(&mut self, mut piece: &[u8], each: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.line.extend_from_slice(piece);
+        while let Some(event) = self.decoder.next(&mut piece) {
+            let Ok(SseEvent::Message(message)) = event else { continue };
+            match &*message.event {
+                "error" => return Err(status::from_error_event(message.data.as_bytes())),
+                "ping" | "keepalive" | "keep-alive" | "heartbeat" => {}
+                _ => emit(message.data.as_bytes(), each)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn end_line(&mut self, each: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if let Some(report) = self.line.strip_prefix(b"error:") {
+            return Err(status::from_error_event(report));
+        }
+        if self.line.starts_with(b"{") {
+            emit(&self.line, each)?;
+        }
+        self.line.clear();
+        Ok(())
+    }
+}
+
 fn emit(data: &[u8], each: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     match data.trim_ascii() {
-        [] => Ok(()),
+        [] | b"null" => Ok(()),
         data => each(data),
     }
 }

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 use reqwest::{Response, Url};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Access, address};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Failure;
 
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
@@ -17,18 +18,65 @@ const OVERFLOW: &[&str] = &[
     "exceed context limit",
     "exceeds the maximum number of tokens allowed",
     "maximum context length",
+    "max context length",
+    "maximum context limit",
+    "maximum prompt length",
+    "maximum input length",
     "exceeds the context length",
     "exceeds the context window",
+    "exceeds the available context size",
+    "context length exceeded",
+    "context window exceeded",
+    "context window exceeds",
+    "context_window_exceeded",
+    "contextwindowexceeded",
+    "greater than the context length",
     "longer than the maximum model length",
+    "longer than the model's context length",
+    "reduce the length of the messages",
+    "input is too long",
+    "input too long",
+    "prompt too long",
+    "prompt exceeds max length",
+    "too many input tokens",
+    "input tokens exceed",
+    "exceeded model token limit",
+    "range of input length should be",
+    "`inputs` tokens + `max_new_tokens`",
 ];
 const QUOTA: &[&str] = &[
     "insufficient_quota",
-    "enforced_spend_limit_reached",
+    "exceeded_current_quota",
+    "spend_limit",
+    "spending limit",
+    "spending cap",
+    "usage_limit_exceeded",
+    "usage_limit_reached",
+    "api usage limits",
+    "budget_exceeded",
     "billing_error",
     "billing_hard_limit_reached",
+    "credit_balance_exhausted",
     "credit balance is too low",
+    "credits are depleted",
+    "insufficient credit",
+    "insufficient balance",
+    "insufficient_balance",
+    "balance is insufficient",
+    "arrearage",
+    "余额不足",
 ];
-const BLOCKED: &[&str] = &["content_filter", "policy_violation", "bio_policy", "was flagged"];
+const BLOCKED: &[&str] = &[
+    "content_filter",
+    "policy_violation",
+    "bio_policy",
+    "was flagged",
+    "data_inspection_failed",
+    "content exists risk",
+];
+/// The codes with which Groq refuses what its own model wrote.
+const REJECTED_OUTPUT: &[&str] =
+    &["tool_use_failed", "json_validate_failed", "output_parse_failed"];
 
 pub(crate) fn from_network(url: &Url, error: reqwest::Error) -> Error {
     let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Connection };
@@ -99,26 +147,113 @@ pub(super) fn from_response(access: Access, response: &Response, body: &[u8]) ->
         },
         _ => String::new(),
     };
-    let said = describe(&report_in(body));
-    error.with_message(format!("HTTP {status}: {}{advice}", said.trim_end_matches('.')))
+    let report = report_in(body);
+    let said = describe(&report);
+    let message = format!("HTTP {status}: {}{advice}", said.trim_end_matches('.'));
+    with_rejected_output(error.with_message(message), &report)
+}
+
+/// Where a server checks the model's output and refuses it, the fault is the model's and not the
+/// request's. The error then becomes one that is answered by asking again.
+fn with_rejected_output(error: Error, report: &Value) -> Error {
+    if !report["code"].as_str().is_some_and(|code| REJECTED_OUTPUT.contains(&code)) {
+        return error;
+    }
+    let found = format!("output that the server refused ({})", describe(report));
+    error
+        .with_kind(ErrorKind::Decode)
+        .with_retryable(false)
+        .with_failures(vec![Failure::new("output that fits its schema", found)])
+        .with_raw_reply(report["failed_generation"].as_str().unwrap_or_default())
+}
+
+/// Fails if the `error` field of a successful response reports anything. Servers also fill it with
+/// an empty value, or with a code for success.
+pub(crate) fn check_report(report: &Value) -> Result<()> {
+    let is_empty = match report {
+        Value::Object(fields) => {
+            fields.values().all(is_unset) || report.get("code").is_some_and(is_success_code)
+        }
+        report => is_unset(report),
+    };
+    if is_empty { Ok(()) } else { Err(from_report(report)) }
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || *value == false || *value == 0 || *value == "" || *value == json!([])
+}
+
+fn is_success_code(code: &Value) -> bool {
+    *code == 200 || *code == "200"
+}
+
+/// Fails if a successful response, or an event, reports an error in any of the forms that gateways
+/// use. A body that is not JSON passes.
+pub(crate) fn check_body(body: &[u8]) -> Result<()> {
+    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    let json = json.get(0).unwrap_or(&json);
+    check_report(&json["error"]).map_err(|_| from_error_event(body))?;
+    check_report(&json["errors"][0])?;
+    if !is_unset(&json["base_resp"]["status_code"]) {
+        return Err(from_minimax(&json["base_resp"]));
+    }
+    let is_marked = ["type", "object", "status"].iter().any(|field| json[field] == "error")
+        || json["success"] == false
+        || ["error_message", "error_type", "detail"].iter().any(|field| !is_unset(&json[field]));
+    let has_message = json["message"].is_string() || json["msg"].is_string();
+    let is_failure = match json.get("code").or(json.get("status_code")) {
+        Some(code) => !is_unset(code) && *code != "0" && !is_success_code(code),
+        // An event with a type of its own may carry a remark.
+        None => json["type"].is_null() && json["choices"].is_null(),
+    };
+    if is_marked || (has_message && is_failure) { Err(from_report(json)) } else { Ok(()) }
+}
+
+/// MiniMax answers every request with a 200, and gives the outcome as a code of its own.
+fn from_minimax(outcome: &Value) -> Error {
+    let status = match outcome["status_code"].as_u64() {
+        Some(1004 | 2049) => 401,
+        Some(1008) => 402,
+        Some(1002) => 429,
+        Some(1026 | 1027 | 2013) => 400,
+        _ => 500,
+    };
+    Error::new(classify(status, outcome), describe(outcome))
+}
+
+/// The error for an event that is marked as one, whatever its data.
+pub(crate) fn from_error_event(data: &[u8]) -> Error {
+    from_report(&report_in(data))
 }
 
 /// The error for a report inside a successful response or a stream.
 pub(crate) fn from_report(report: &Value) -> Error {
-    let code = report["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-    let named = ["code", "type"].iter().find_map(|field| status_of(report[field].as_str()?));
-    let status = code.filter(|code| (400..600).contains(code)).or(named).unwrap_or(500);
-    Error::new(classify(status, report), describe(report)).with_retry_after(body_delay(report))
+    let fields = ["code", "status", "status_code", "type", "error_type"].map(|name| &report[name]);
+    let numbered =
+        fields.iter().filter_map(|field| field.as_u64().or_else(|| field.as_str()?.parse().ok()));
+    let mut statuses = numbered.filter_map(|number| u16::try_from(number).ok());
+    let named = || fields.iter().find_map(|field| status_of(field.as_str()?));
+    let status = statuses.find(|status| (400..600).contains(status)).or_else(named).unwrap_or(500);
+    let error = Error::new(classify(status, report), describe(report));
+    with_rejected_output(error.with_retry_after(body_delay(report)), report)
 }
 
+/// The status that an error of this name would have come with.
 fn status_of(name: &str) -> Option<u16> {
-    match name {
-        "content_filter" => Some(400),
-        "authentication_error" | "invalid_api_key" | "permission_error" => Some(401),
-        "rate_limit_error" | "rate_limit_exceeded" | "too_many_requests" => Some(429),
-        "not_found_error" | "request_too_large" => Some(400),
-        _ => ["invalid", "image", "policy"].iter().any(|word| name.contains(word)).then_some(400),
-    }
+    const STATUSES: [(u16, &[&str]); 3] = [
+        (
+            401,
+            &["authentication", "unauthenticated", "unauthorized", "invalidapikey", "permission"],
+        ),
+        (429, &["ratelimit", "toomanyrequests", "resourceexhausted", "throttl"]),
+        (
+            400,
+            &["invalid", "badrequest", "notfound", "toolarge", "contentfilter", "image", "policy"],
+        ),
+    ];
+    let name = name.to_ascii_lowercase().replace('_', "");
+    let found = STATUSES.iter().find(|(_, words)| words.iter().any(|word| name.contains(word)));
+    found.map(|(status, _)| *status)
 }
 
 fn classify(status: u16, report: &Value) -> ErrorKind {
@@ -126,14 +261,14 @@ fn classify(status: u16, report: &Value) -> ErrorKind {
     let mentions = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
     match status {
         300..400 => ErrorKind::Config,
-        401 => ErrorKind::Auth,
         402 => ErrorKind::Quota,
         _ if mentions(QUOTA) => ErrorKind::Quota,
+        401 => ErrorKind::Auth,
         // Gemini names the exhausted quota, such as `GenerateRequestsPerDayPerProjectPerModel`.
-        429 if mentions(&["perday"]) => ErrorKind::Quota,
+        429 if mentions(&["perday", "per-day"]) => ErrorKind::Quota,
         429 => ErrorKind::RateLimited,
         _ if mentions(OVERFLOW) => ErrorKind::ContextOverflow,
-        400 if mentions(&["api_key_invalid"]) => ErrorKind::Auth,
+        400 if mentions(&["api_key_invalid", "incorrect api key"]) => ErrorKind::Auth,
         400 | 403 if mentions(BLOCKED) => ErrorKind::Blocked,
         403 | 407 => ErrorKind::Auth,
         408 => ErrorKind::Timeout,
@@ -144,8 +279,8 @@ fn classify(status: u16, report: &Value) -> ErrorKind {
 }
 
 fn describe(report: &Value) -> String {
-    let message =
-        [report, &report["message"], &report["detail"]].into_iter().find_map(Value::as_str);
+    let fields = ["message", "detail", "error_message", "msg", "status_msg"];
+    let message = report.as_str().or_else(|| fields.iter().find_map(|name| report[name].as_str()));
     // OpenRouter's own message is only "Provider returned error".
     match (message, report["metadata"]["raw"].as_str()) {
         (Some(message), Some(upstream)) => format!("{message}: {upstream}"),

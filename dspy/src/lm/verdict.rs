@@ -45,7 +45,7 @@ pub(super) fn accept(mut reply: Reply) -> Result<Reply> {
 }
 
 fn has_no_arguments(call: &ToolCall) -> bool {
-    call.arguments.trim().is_empty()
+    matches!(call.arguments.trim(), "" | "null")
 }
 
 // Gateways report a normal finish for such calls, so the text itself has to tell.

@@ -9,7 +9,7 @@ use super::judge::{Judge, Judged};
 use super::policy::Retry;
 use crate::adapter::Prompt;
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Reply};
 use crate::program::rules::Passable;
 
@@ -77,6 +77,8 @@ impl<T: Send> Dialogue for Question<'_, T> {
         let asker = self.call.asker;
         let reply = match reply {
             Ok(reply) => reply,
+            // Some servers check the answer themselves, and refuse it.
+            Err(error) if error.kind() == ErrorKind::Decode => return Verdict::Rejected(error),
             Err(error) => return Verdict::Failed(error),
         };
         let Judged { json, output, missed } = match asker.decode(&prompt, &reply, self.judge) {

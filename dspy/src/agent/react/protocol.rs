@@ -20,6 +20,7 @@ use crate::schema::Schema;
 use crate::schema::read::unfenced;
 
 const NATIVE_GUIDE: &str = "Use the tools as needed, then call `submit`.";
+const NATIVE_REMINDER: &str = "Call a tool, or call `submit` with the final answer.";
 const UNION_FORM: &str = r#"{"calls": [{"_type": the tool's name, ...its arguments}]}"#;
 
 /// What is the same in every turn of an agent, for one tuning and one model.
@@ -194,7 +195,11 @@ impl Protocol {
     /// What to tell a model whose reply had no calls.
     pub fn reminder(&self, error: &Error) -> String {
         match self.style {
-            CallStyle::Native => "Call a tool, or call `submit` with the final answer.".into(),
+            CallStyle::Native if error.status().is_some() => {
+                let failures = list_failures(error.failures());
+                format!("That call was rejected:\n{failures}{NATIVE_REMINDER}")
+            }
+            CallStyle::Native => NATIVE_REMINDER.into(),
             CallStyle::Union => {
                 let failures = list_failures(error.failures());
                 format!("That reply was rejected:\n{failures}Reply in JSON: {UNION_FORM}")

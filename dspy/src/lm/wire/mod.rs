@@ -7,13 +7,16 @@ pub(super) mod anthropic;
 pub(super) mod chat;
 mod chat_template;
 pub(crate) mod extra;
+mod finish;
 mod format;
 pub(crate) mod gemini;
 pub(crate) mod json;
 pub(super) mod ollama;
 mod parts;
 mod prompt_cache;
+mod reading;
 pub(super) mod responses;
+mod usage;
 
 pub(super) use format::{Reader, StreamState, Target, WireFormat, WireRequest};
 pub(crate) use format::{malformed, parse};

@@ -1,12 +1,15 @@
 //! Models and their HTTP APIs, through `Context::chat`.
 
+mod calls;
 mod errors;
 mod fixtures;
 mod limits;
 mod live;
 mod prices;
+mod oddities;
 mod recorded;
 mod replies;
+mod reported;
 mod requests;
 mod rules;
 mod sdk_types;

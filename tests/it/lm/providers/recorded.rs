@@ -11,7 +11,11 @@ use super::{ask, hello, one_try, variable};
 
 /// Each chat recording's index entry, with a model of its API and a response that plays it.
 pub fn recordings() -> Vec<(Value, &'static str, Response)> {
-    let folder = Path::new(&variable("DSPY_TEST_DATA")).join("provider-replies");
+    ["provider-replies", "provider-replies-more"].into_iter().flat_map(recordings_in).collect()
+}
+
+fn recordings_in(name: &str) -> Vec<(Value, &'static str, Response)> {
+    let folder = Path::new(&variable("DSPY_TEST_DATA")).join(name);
     let index = std::fs::read_to_string(folder.join("index.jsonl")).unwrap();
     let entries = index.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let load = |entry: Value| {
@@ -37,7 +41,7 @@ pub fn recordings() -> Vec<(Value, &'static str, Response)> {
 #[ignore = "needs DSPY_TEST_DATA"]
 async fn every_recording_is_read_as_its_index_says() {
     let recordings = recordings();
-    assert_eq!(recordings.len(), 39);
+    assert_eq!(recordings.len(), 59);
     for (entry, model, response) in recordings {
         println!("{}", entry["file"]);
         let stream = entry["stream"] == true;
@@ -113,7 +117,7 @@ fn expected_error(entry: &Value) -> Option<ErrorKind> {
         503 => ErrorKind::Server,
         400 if file.contains("bad-key") => ErrorKind::Auth,
         400 if file.contains("context") => ErrorKind::ContextOverflow,
-        400 => ErrorKind::BadRequest,
+        400 | 404 => ErrorKind::BadRequest,
         _ if expected["refusal"].is_string() => ErrorKind::Refusal,
         _ if cut || expected["tool_calls"][0]["arguments_raw"].is_string() => ErrorKind::Truncated,
         _ if expected["text"] == "" && expected["tool_calls"][0].is_null() => ErrorKind::EmptyReply,

@@ -36,7 +36,9 @@ async fn a_stream_that_stops_early_is_an_error_wherever_it_stops() {
             match ask(&one_try(server.lm_named(model)), hello(), true).await {
                 Err(error) => assert_eq!(error.kind(), ErrorKind::Connection, "{model}: {error}"),
                 Ok(reply) => {
-                    assert_eq!((reply.tool_calls().len(), reply.usage().output_tokens), (2, 20));
+                    assert_eq!((reply.text(), reply.tool_calls().len()), (TEXT, 2));
+                    // Chat Completions reports its usage only after the reply has ended.
+                    assert!(matches!(reply.usage().total_tokens(), 0 | 120), "{model}");
                     break;
                 }
             }

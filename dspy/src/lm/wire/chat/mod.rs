@@ -1,10 +1,11 @@
 //! Chat Completions: OpenRouter, llama.cpp, vLLM and gateways.
 
+mod calls;
+mod message;
 mod reply;
 mod request;
 
 use super::format::WireFormat;
-pub(super) use reply::TokenCounts;
 pub(super) use request::function;
 
 pub(in crate::lm) static FORMAT: WireFormat = WireFormat {

@@ -3,10 +3,27 @@ use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
-use crate::lm::wire::format::{Reader, StreamState, WireRequest, malformed, parse};
+use crate::lm::Reply;
+use crate::lm::wire::finish::Ending;
+use crate::lm::wire::format::{MADE_UP_ID, Reader, StreamState, WireRequest, unreadable};
 use crate::lm::wire::json::{append, text_of};
-use crate::lm::{Finish, Reply};
+use crate::lm::wire::reading::{DONE, answer_text, is_blank, no_reply, parse_body};
+use crate::lm::wire::usage::{self, count};
 use crate::record::Usage;
+
+/// The fields of a part that are read, or that are the server's own record and only go back.
+const PART_FIELDS: [&str; 10] = [
+    "text",
+    "thought",
+    "thoughtSignature",
+    "functionCall",
+    "executableCode",
+    "codeExecutionResult",
+    "toolCall",
+    "toolResponse",
+    "mediaResolution",
+    "mediaProcessing",
+];
 
 /// A whole response or one event of a stream.
 #[derive(Deserialize, Default)]
@@ -14,8 +31,8 @@ use crate::record::Usage;
 struct Body {
     candidates: Option<Vec<Candidate>>,
     prompt_feedback: Value,
-    usage_metadata: Option<Counts>,
-    error: Option<Value>,
+    usage_metadata: Value,
+    error: Value,
 }
 
 #[derive(Deserialize)]
@@ -23,6 +40,7 @@ struct Body {
 struct Candidate {
     index: Option<u64>,
     content: Option<Content>,
+    #[serde(alias = "finish_reason")]
     finish_reason: Option<String>,
 }
 
@@ -31,36 +49,63 @@ struct Content {
     parts: Option<Vec<Value>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Counts {
-    prompt_token_count: Option<u64>,
-    cached_content_token_count: Option<u64>,
-    candidates_token_count: Option<u64>,
-    thoughts_token_count: Option<u64>,
-}
-
-impl From<Counts> for Usage {
-    fn from(counts: Counts) -> Self {
-        let thoughts = counts.thoughts_token_count.unwrap_or(0);
-        Self {
-            input_tokens: counts.prompt_token_count.unwrap_or(0),
-            output_tokens: counts.candidates_token_count.unwrap_or(0).saturating_add(thoughts),
-            cache_read_tokens: counts.cached_content_token_count.unwrap_or(0),
-            cache_write_tokens: 0,
-            reasoning_tokens: thoughts,
-        }
+fn read_usage(counts: &Value) -> Usage {
+    let of_tools = count(&counts["toolUsePromptTokenCount"]);
+    let input = count(&counts["promptTokenCount"]).saturating_add(of_tools);
+    let answer = count(&counts["candidatesTokenCount"]);
+    let thoughts = count(&counts["thoughtsTokenCount"]);
+    // Some hosts count the thoughts among the answer's tokens too, which only the total shows.
+    let output = match count(&counts["totalTokenCount"]).checked_sub(input) {
+        Some(rest) if input > 0 && rest >= answer.max(thoughts) => rest,
+        _ => answer.saturating_add(thoughts),
+    };
+    Usage {
+        input_tokens: input,
+        output_tokens: output,
+        cache_read_tokens: count(&counts["cachedContentTokenCount"]),
+        cache_write_tokens: 0,
+        reasoning_tokens: thoughts,
     }
 }
 
 #[derive(Default)]
 pub(super) struct Generation {
     parts: Vec<Value>,
-    finish_reason: Option<String>,
+    /// The index of the candidate that the parts are from.
+    candidate: Option<u64>,
+    ending: Ending,
     usage: Usage,
 }
 
 impl Generation {
+    fn add_candidate(
+        &mut self,
+        index: u64,
+        candidate: Candidate,
+        stream: &mut StreamState<'_>,
+    ) -> Result<()> {
+        for part in candidate.content.and_then(|content| content.parts).unwrap_or_default() {
+            if *self.candidate.get_or_insert(index) != index {
+                return Err(unreadable("several candidates"));
+            }
+            if part["thought"] == true {
+                stream.reasoning(text_of(&part, "text"));
+            } else {
+                check_part(&part)?;
+                stream.text(answer_text(&part, "text")?);
+            }
+            if plain_text(&part).is_none() {
+                stream.note_progress();
+            }
+            // More of the answer after a finish reason needs a finish reason of its own.
+            stream.may_end &= is_blank(&part["text"]) && is_blank(&part["functionCall"]);
+            self.add(part);
+        }
+        let reason = candidate.finish_reason.as_deref();
+        stream.may_end |= self.ending.note(reason.filter(|reason| is_specified(reason)));
+        Ok(())
+    }
+
     fn add(&mut self, part: Value) {
         if let Some(text) = plain_text(&part) {
             if text.is_empty() {
@@ -84,92 +129,76 @@ fn plain_text(part: &Value) -> Option<&str> {
     part["text"].as_str().filter(|_| is_plain)
 }
 
+fn check_part(part: &Value) -> Result<()> {
+    let fields = part.as_object().ok_or_else(|| unreadable("a part that is not an object"))?;
+    let is_known = |name: &str| PART_FIELDS.contains(&name) || name.ends_with("Metadata");
+    if let Some((name, _)) = fields.iter().find(|(name, value)| !is_known(name) && !is_blank(value))
+    {
+        return Err(unreadable(format_args!("a part with `{name}`")));
+    }
+    let function = &part["functionCall"];
+    if function["willContinue"] == true || !is_blank(&function["partialArgs"]) {
+        return Err(unreadable("a tool call whose arguments come in pieces"));
+    }
+    Ok(())
+}
+
+/// Each of the API's enums has a member that stands for no value.
+fn is_specified(member: &str) -> bool {
+    !member.is_empty() && !member.ends_with("_UNSPECIFIED")
+}
+
 impl Reader for Generation {
     fn whole(&mut self, body: &[u8]) -> Result<()> {
-        self.event(body, &mut StreamState::default())?;
-        let is_blank =
-            self.parts.is_empty() && self.finish_reason.is_none() && self.usage.total_tokens() == 0;
-        if is_blank { Err(malformed("it has no candidates")) } else { Ok(()) }
+        let mut stream = StreamState::default();
+        self.event(body, &mut stream)?;
+        let is_empty = self.parts.is_empty() && !stream.may_end && self.usage.total_tokens() == 0;
+        if is_empty { Err(no_reply(body, "it has no candidates")) } else { Ok(()) }
     }
 
     fn event(&mut self, data: &[u8], stream: &mut StreamState<'_>) -> Result<()> {
-        let body: Body = parse(data)?;
-        self.usage = body
-            .usage_metadata
-            .map(Usage::from)
-            .filter(|usage| usage.total_tokens() > 0)
-            .unwrap_or(self.usage);
-        if let Some(report) = body.error {
-            return Err(status::from_report(&report));
+        if data == DONE {
+            return Ok(());
         }
-        if let Some(reason) = body.prompt_feedback["blockReason"].as_str() {
+        let body: Body = parse_body(data)?;
+        self.usage = usage::updated(self.usage, read_usage(&body.usage_metadata));
+        status::check_report(&body.error)?;
+        let reason = text_of(&body.prompt_feedback, "blockReason");
+        if is_specified(reason) {
             let message = format!("the provider's safety filter stopped the prompt ({reason})");
             return Err(Error::new(ErrorKind::Blocked, message));
         }
-        let mut candidates = body.candidates.into_iter().flatten();
-        let Some(candidate) = candidates.find(|candidate| candidate.index.unwrap_or(0) == 0) else {
-            return Ok(());
-        };
-        for part in candidate.content.and_then(|content| content.parts).unwrap_or_default() {
-            if part["thought"] == true {
-                stream.reasoning(text_of(&part, "text"));
-            } else {
-                stream.text(text_of(&part, "text"));
-            }
-            if plain_text(&part).is_none() {
-                stream.note_progress();
-            }
-            self.add(part);
+        let Some(candidates) = body.candidates else { return status::check_body(data) };
+        for (position, candidate) in (0..).zip(candidates) {
+            self.add_candidate(candidate.index.unwrap_or(position), candidate, stream)?;
         }
-        self.finish_reason = self
-            .finish_reason
-            .take()
-            .or(candidate.finish_reason.filter(|reason| !reason.is_empty()));
-        stream.may_end = self.finish_reason.is_some();
         Ok(())
     }
 
-    fn finish(self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
+    fn finish(mut self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
         reply.usage = self.usage;
         for part in &self.parts {
-            if let Some(function) = part.get("functionCall").filter(|call| call.is_object()) {
-                reply.add_call(
-                    call,
-                    text_of(function, "id"),
-                    text_of(function, "name"),
-                    &function["args"],
-                );
-            } else if part["thought"] == true {
+            if part["thought"] == true {
                 reply.add_reasoning(text_of(part, "text"));
             } else {
                 reply.text.push_str(text_of(part, "text"));
             }
+            if let Some(function) = part.get("functionCall").filter(|call| !call.is_null()) {
+                let name = text_of(function, "name");
+                reply.add_call(call, text_of(function, "id"), name, &function["args"]);
+            }
         }
-        reply.finish = stop(self.finish_reason.as_deref().unwrap_or_default())?;
+        reply.settle_calls(call)?;
+        let functions =
+            self.parts.iter_mut().filter_map(|part| part.get_mut("functionCall")?.as_object_mut());
+        for (function, tool_call) in functions.zip(&reply.tool_calls) {
+            // A result for a made-up id is sent with none, so its call must have none either.
+            if tool_call.id.starts_with(MADE_UP_ID) {
+                function.shift_remove("id");
+            }
+        }
+        reply.finish = self.ending.finish(call, reply)?;
         reply.keep_raw(call, self.parts.into());
         Ok(())
     }
-}
-
-fn stop(reason: &str) -> Result<Finish> {
-    let fault = match reason.trim_start_matches("IMAGE_") {
-        "MAX_TOKENS" | "CONTINUATION" => return Ok(Finish::Length),
-        "SAFETY"
-        | "RECITATION"
-        | "BLOCKLIST"
-        | "PROHIBITED_CONTENT"
-        | "SPII"
-        | "LANGUAGE"
-        | "MODEL_ARMOR"
-        | "ESCALATION"
-        | "PUP_LIMITED_DISABLED" => return Ok(Finish::Blocked),
-        "MALFORMED_FUNCTION_CALL"
-        | "MALFORMED_RESPONSE"
-        | "UNEXPECTED_TOOL_CALL"
-        | "TOO_MANY_TOOL_CALLS"
-        | "OTHER" => ErrorKind::Server,
-        "MISSING_THOUGHT_SIGNATURE" => ErrorKind::BadRequest,
-        _ => return Ok(Finish::Stop),
-    };
-    Err(Error::new(fault, format!("the server gave up on the reply ({reason})")))
 }

@@ -3,19 +3,25 @@ use serde_json::{Map, Value};
 
 use crate::error::Result;
 use crate::http::status;
-use crate::lm::wire::format::{Reader, StreamState, WireRequest, malformed, parse};
-use crate::lm::{Finish, Reply};
+use crate::lm::Reply;
+use crate::lm::wire::finish::Ending;
+use crate::lm::wire::format::{Reader, StreamState, WireRequest, unreadable};
+use crate::lm::wire::json::text_of;
+use crate::lm::wire::reading::{no_reply, parse_body};
+use crate::lm::wire::usage::count;
 use crate::record::Usage;
 
 /// A whole response or one line of a stream.
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
+#[serde(default)]
 struct Line {
     message: Option<Piece>,
     done: Option<bool>,
     done_reason: Option<String>,
-    prompt_eval_count: Option<u64>,
-    eval_count: Option<u64>,
-    error: Option<Value>,
+    prompt_eval_count: Value,
+    prompt_eval_cached_count: Value,
+    eval_count: Value,
+    error: Value,
 }
 
 #[derive(Deserialize)]
@@ -23,27 +29,33 @@ struct Piece {
     content: Option<String>,
     thinking: Option<String>,
     tool_calls: Option<Vec<Value>>,
+    images: Option<Vec<Value>>,
 }
 
 #[derive(Default)]
 pub(super) struct Chat {
     reply: Reply,
     calls: Vec<Value>,
+    ending: Ending,
 }
 
 impl Reader for Chat {
     fn whole(&mut self, body: &[u8]) -> Result<()> {
         let mut stream = StreamState::default();
         self.event(body, &mut stream)?;
-        if stream.closed { Ok(()) } else { Err(malformed("it is not marked as done")) }
+        if stream.closed { Ok(()) } else { Err(no_reply(body, "it is not marked as done")) }
     }
 
     fn event(&mut self, data: &[u8], stream: &mut StreamState<'_>) -> Result<()> {
-        let line: Line = parse(data)?;
-        if let Some(report) = line.error {
-            return Err(status::from_report(&report));
+        let line: Line = parse_body(data)?;
+        status::check_report(&line.error)?;
+        if line.message.is_none() {
+            status::check_body(data)?;
         }
         if let Some(piece) = line.message {
+            if piece.images.is_some_and(|images| !images.is_empty()) {
+                return Err(unreadable("images"));
+            }
             let thinking = piece.thinking.unwrap_or_default();
             let content = piece.content.unwrap_or_default();
             if piece.tool_calls.as_ref().is_some_and(|calls| !calls.is_empty()) {
@@ -57,19 +69,25 @@ impl Reader for Chat {
         }
         if line.done == Some(true) {
             stream.closed = true;
-            self.reply.usage =
-                Usage::new(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0));
-            if line.done_reason.as_deref() == Some("length") {
-                self.reply.finish = Finish::Length;
-            }
+            self.reply.usage = Usage {
+                cache_read_tokens: count(&line.prompt_eval_cached_count),
+                ..Usage::new(count(&line.prompt_eval_count), count(&line.eval_count))
+            };
+            self.ending.note(line.done_reason.as_deref());
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
-        let Self { reply: gathered, calls } = *self;
+        let Self { reply: gathered, calls, ending } = *self;
         *reply = gathered;
-        calls.iter().for_each(|item| reply.add_function_call(call, item));
+        for item in &calls {
+            let function = &item["function"];
+            let name = text_of(function, "name");
+            reply.add_call(call, text_of(item, "id"), name, &function["arguments"]);
+        }
+        reply.settle_calls(call)?;
+        reply.finish = ending.finish(call, reply)?;
         let thinking = reply.reasoning().map(|thinking| ("thinking", thinking.into()));
         let calls = (!calls.is_empty()).then(|| ("tool_calls", calls.into()));
         if thinking.is_some() || calls.is_some() {
