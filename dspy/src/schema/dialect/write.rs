@@ -11,6 +11,11 @@ use crate::schema::node::{Choice, Choices, Field, Graph, Id, Kind, List, Map, Ob
 pub(super) fn write(graph: &Graph, dialect: Dialect, described: bool) -> Value {
     let writer = Writer { graph, dialect, described, shared: graph.shared() };
     let mut schema = writer.body(graph.root);
+    if dialect == Dialect::Tool && matches!(graph[graph.root].kind, Kind::Map(_) | Kind::Any) {
+        // OpenAI, Azure and LM Studio refuse parameters that have no `properties`.
+        schema["type"] = "object".into();
+        schema["properties"] = json!({});
+    }
     let definitions: Keywords<_, _> =
         writer.shared.iter().map(|(id, name)| (name.clone(), writer.body(*id))).collect();
     if !definitions.is_empty() {
