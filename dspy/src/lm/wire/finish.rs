@@ -1,7 +1,8 @@
 //! Why a model stopped, in the words of any API. Gateways pass one API's words on in another's
 //! format, so all the formats share one table.
 
-use super::format::{WireRequest, unreadable};
+use super::format::WireRequest;
+use super::reading::unreadable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Finish, Reply};
 use crate::record::Failure;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::Json;
+use super::json::{Json, text_of};
 use super::parts::attachments;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::message::RawTurn;
@@ -205,6 +205,12 @@ impl Reply {
         self.tool_calls.push(ToolCall { id, name: name.into(), arguments });
     }
 
+    /// Adds a tool call in the form that Chat Completions and Ollama share.
+    pub(super) fn add_function_call(&mut self, call: &WireRequest<'_>, item: &Value) {
+        let function = &item["function"];
+        self.add_call(call, text_of(item, "id"), text_of(function, "name"), &function["arguments"]);
+    }
+
     pub(super) fn keep_raw(&mut self, call: &WireRequest<'_>, json: Value) {
         self.raw = Some(RawTurn { api: call.target.provider.into(), json });
     }
@@ -216,11 +222,5 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
 
 pub(crate) fn malformed(fault: &str) -> Error {
     let message = format!("the response is not in this API's format ({fault}); check `base_url`");
-    Error::new(ErrorKind::Protocol, message)
-}
-
-/// The error for a response with something in it that could only be dropped or guessed at.
-pub(super) fn unreadable(what: impl std::fmt::Display) -> Error {
-    let message = format!("the response has {what}, so it cannot be read as a whole reply");
     Error::new(ErrorKind::Protocol, message)
 }

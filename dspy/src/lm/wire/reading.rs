@@ -1,13 +1,14 @@
 //! What the readers share, so that no part of a response is passed over in silence.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::format::{MADE_UP_ID, WireRequest, malformed, parse, unreadable};
-use crate::error::{Error, Result};
+use super::format::{MADE_UP_ID, WireRequest, malformed, parse};
+use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
 use crate::lm::{Reply, ToolCall};
 
@@ -22,6 +23,12 @@ pub(super) fn parse_body<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
 /// The error for a response that holds no reply: its own report if it has one, else `fault`.
 pub(super) fn no_reply(json: &[u8], fault: &str) -> Error {
     status::check_body(json).err().unwrap_or_else(|| malformed(fault))
+}
+
+/// The error for a response with something in it that could only be dropped or guessed at.
+pub(super) fn unreadable(what: impl Display) -> Error {
+    let message = format!("the response has {what}, so it cannot be read as a whole reply");
+    Error::new(ErrorKind::Protocol, message)
 }
 
 pub(super) fn is_blank(value: &Value) -> bool {

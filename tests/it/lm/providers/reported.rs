@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use dspy::prelude::*;
 use dspy::{Reply, Tools, Update};
 use dspy_tests::{MockServer, Response};
-use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::{ask, hello, one_try};

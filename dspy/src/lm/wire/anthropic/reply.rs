@@ -6,9 +6,11 @@ use serde_json::{Map, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
 use crate::lm::wire::finish::Ending;
-use crate::lm::wire::format::{Reader, StreamState, WireRequest, unreadable};
+use crate::lm::wire::format::{Reader, StreamState, WireRequest};
 use crate::lm::wire::json::{append, items_of, text_of};
-use crate::lm::wire::reading::{DONE, answer_text, check_unknown_part, no_reply, parse_body};
+use crate::lm::wire::reading::{
+    DONE, answer_text, check_unknown_part, no_reply, parse_body, unreadable,
+};
 use crate::lm::wire::usage::{self, count};
 use crate::lm::{Finish, Reply};
 use crate::record::Usage;

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::message::{Object, merge};
 use crate::error::Result;
-use crate::lm::wire::format::unreadable;
 use crate::lm::wire::json::text_of;
+use crate::lm::wire::reading::unreadable;
 
 /// A tool call, or a piece of one.
 #[derive(Default)]

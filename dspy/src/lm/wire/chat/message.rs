@@ -9,9 +9,11 @@ use serde_json::{Map, Value, json};
 use super::calls::Calls;
 use crate::error::Result;
 use crate::lm::Reply;
-use crate::lm::wire::format::{StreamState, WireRequest, unreadable};
+use crate::lm::wire::format::{StreamState, WireRequest};
 use crate::lm::wire::json::{append, items_of, text_of};
-use crate::lm::wire::reading::{answer_text, check_unknown_part, is_blank, replayable_arguments};
+use crate::lm::wire::reading::{
+    answer_text, check_unknown_part, is_blank, replayable_arguments, unreadable,
+};
 
 pub(super) type Object = Map<String, Value>;
 

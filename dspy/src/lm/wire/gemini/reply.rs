@@ -5,9 +5,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
 use crate::lm::Reply;
 use crate::lm::wire::finish::Ending;
-use crate::lm::wire::format::{MADE_UP_ID, Reader, StreamState, WireRequest, unreadable};
+use crate::lm::wire::format::{MADE_UP_ID, Reader, StreamState, WireRequest};
 use crate::lm::wire::json::{append, text_of};
-use crate::lm::wire::reading::{DONE, answer_text, is_blank, no_reply, parse_body};
+use crate::lm::wire::reading::{DONE, answer_text, is_blank, no_reply, parse_body, unreadable};
 use crate::lm::wire::usage::{self, count};
 use crate::record::Usage;
 

@@ -5,9 +5,8 @@ use crate::error::Result;
 use crate::http::status;
 use crate::lm::Reply;
 use crate::lm::wire::finish::Ending;
-use crate::lm::wire::format::{Reader, StreamState, WireRequest, unreadable};
-use crate::lm::wire::json::text_of;
-use crate::lm::wire::reading::{no_reply, parse_body};
+use crate::lm::wire::format::{Reader, StreamState, WireRequest};
+use crate::lm::wire::reading::{no_reply, parse_body, unreadable};
 use crate::lm::wire::usage::count;
 use crate::record::Usage;
 
@@ -81,11 +80,7 @@ impl Reader for Chat {
     fn finish(self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
         let Self { reply: gathered, calls, ending } = *self;
         *reply = gathered;
-        for item in &calls {
-            let function = &item["function"];
-            let name = text_of(function, "name");
-            reply.add_call(call, text_of(item, "id"), name, &function["arguments"]);
-        }
+        calls.iter().for_each(|item| reply.add_function_call(call, item));
         reply.settle_calls(call)?;
         reply.finish = ending.finish(call, reply)?;
         let thinking = reply.reasoning().map(|thinking| ("thinking", thinking.into()));

@@ -5,7 +5,9 @@ use crate::lm::wire::json::{Json, object};
 use crate::lm::wire::parts::{
     arguments_object, attachments, has_content, result_text, role_name, tool_calls, tool_results,
 };
-use crate::lm::{Effort, Media, MediaKind, MediaSource, Message, ModelRules, Reasoning, Thinking, ToolChoice};
+use crate::lm::{
+    Effort, Media, MediaKind, MediaSource, Message, ModelRules, Reasoning, Thinking, ToolChoice,
+};
 
 pub(super) fn refuses(media: &Media, _: &ModelRules) -> Option<&'static str> {
     image(media).is_none().then_some("Ollama takes no media but images, as bytes")

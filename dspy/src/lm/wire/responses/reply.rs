@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
-use crate::lm::wire::format::{Reader, StreamState, WireRequest, unreadable};
+use crate::lm::wire::format::{Reader, StreamState, WireRequest};
 use crate::lm::wire::json::{append, items_of, text_of};
 use crate::lm::wire::reading::{
     DONE, answer_text, check_unknown_part, is_blank, no_reply, parse_body, replayable_arguments,
+    unreadable,
 };
 use crate::lm::wire::usage;
 use crate::lm::{Finish, Reply};
