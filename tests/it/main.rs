@@ -27,3 +27,4 @@ mod seams;
 mod testing;
 mod tool;
 mod ui;
+mod vendors;

@@ -9,3 +9,4 @@ pub use response::Response;
 pub use server::{MockServer, Received};
 
 pub mod strict;
+pub mod vendors;
