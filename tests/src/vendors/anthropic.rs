@@ -21,40 +21,21 @@ pub struct Messages;
 
 impl Api for Messages {
     fn check(&self, request: &Received) -> Checked {
-        let body = &request.body;
-        // Source: the SDK's `MessageCreateParams`.
-        only_fields(
-            body,
-            "model max_tokens messages system tools tool_choice thinking output_config stream \
-             temperature top_p top_k stop_sequences metadata service_tier cache_control",
-        )?;
-        require(request.headers.contains_key("anthropic-version"), "a version is required")?;
-        require(body["max_tokens"].is_u64(), "max_tokens: Field required")?;
-        for tool in items(&body["tools"]) {
-            require(is_identifier(&tool["name"]), "a tool's name is not valid")?;
-            require(tool["input_schema"]["type"] == "object", "input_schema must be an object")?;
-        }
-        // Source: the prompt caching guide.
-        let breakpoints = body.to_string().matches("\"cache_control\"").count();
-        require(breakpoints <= 4, "a maximum of 4 blocks with cache_control may be provided")?;
-        schema::check_anthropic(self.schema(body))?;
-        // The API answers with a refusal and not a 400. Source: the refusals guide, "Keep reasoning
-        // in thinking blocks".
-        let asks_for_reasoning = self.schema(body)["properties"].get("reasoning").is_some();
-        require(!asks_for_reasoning, "a `reasoning` field invites a refusal")?;
-        check_thinking(body)?;
-        check_messages(body)
+        let has_version = request.headers.contains_key("anthropic-version")
+            || request.body["anthropic_version"].is_string();
+        require(has_version, "a version is required")?;
+        let names_model = request.body.get("model").is_some();
+        require(names_model != is_on_vertex(request), "only Vertex has the model in the path")?;
+        check_body(&with_model(request))
     }
 
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value {
-        &body["output_config"]["format"]["schema"]
+    fn schema(&self, body: &Value) -> Value {
+        body["output_config"]["format"]["schema"].clone()
     }
 
     fn reply(&self, request: &Received, text: &str, calls: &[Call], _: usize) -> Value {
-        let body = &request.body;
-        let signature = signature(body, items(&body["messages"]).len());
         let mut content = Vec::new();
-        if thinks(body) {
+        if let Some(signature) = next_signature(&with_model(request)) {
             content.push(json!({"type": "thinking", "thinking": "Hm.", "signature": signature}));
         }
         content.extend((!text.is_empty()).then(|| json!({"type": "text", "text": text})));
@@ -73,6 +54,49 @@ impl Api for Messages {
     fn overflow(&self) -> &'static str {
         "prompt is too long: 200001 tokens > 200000 maximum"
     }
+}
+
+fn is_on_vertex(request: &Received) -> bool {
+    request.path.contains("/publishers/")
+}
+
+/// The body as the Claude API would have got it. Source: the SDK's Vertex client.
+fn with_model(request: &Received) -> Value {
+    let mut body = request.body.clone();
+    if is_on_vertex(request) {
+        body.as_object_mut().unwrap().remove("anthropic_version");
+        body["model"] = request.path.as_str().into();
+    }
+    body
+}
+
+pub fn check_body(body: &Value) -> Checked {
+    // Source: the SDK's `MessageCreateParams`.
+    only_fields(
+        body,
+        "model max_tokens messages system tools tool_choice thinking output_config stream \
+             temperature top_p top_k stop_sequences metadata service_tier cache_control",
+    )?;
+    require(body["max_tokens"].is_u64(), "max_tokens: Field required")?;
+    for tool in items(&body["tools"]) {
+        require(is_identifier(&tool["name"]), "a tool's name is not valid")?;
+        require(tool["input_schema"]["type"] == "object", "input_schema must be an object")?;
+    }
+    // Source: the prompt caching guide.
+    let breakpoints = body.to_string().matches("\"cache_control\"").count();
+    require(breakpoints <= 4, "a maximum of 4 blocks with cache_control may be provided")?;
+    schema::check_anthropic(&Messages.schema(body))?;
+    // The API answers with a refusal and not a 400. Source: the refusals guide, "Keep reasoning
+    // in thinking blocks".
+    let asks_for_reasoning = Messages.schema(body)["properties"].get("reasoning").is_some();
+    require(!asks_for_reasoning, "a `reasoning` field invites a refusal")?;
+    check_thinking(body)?;
+    check_messages(body)
+}
+
+/// The signature of the thinking in the reply to this request, if the model thinks.
+pub fn next_signature(body: &Value) -> Option<String> {
+    thinks(body).then(|| signature(body, items(&body["messages"]).len()))
 }
 
 fn thinks(body: &Value) -> bool {

@@ -17,7 +17,7 @@ impl Api for ChatCompletions {
         let is_about_tools = body.get("tool_choice").or(body.get("parallel_tool_calls")).is_some();
         require(self.has_tools(body) || !is_about_tools, "a setting for tools needs `tools`")?;
         if !self.schema(body).is_null() {
-            schema::check_openai_strict(self.schema(body))?;
+            schema::check_openai_strict(&self.schema(body))?;
         }
         for tool in items(&body["tools"]) {
             require(is_identifier(&tool["function"]["name"]), "a tool's name is not valid")?;
@@ -31,8 +31,8 @@ impl Api for ChatCompletions {
         }
     }
 
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value {
-        &body["response_format"]["json_schema"]["schema"]
+    fn schema(&self, body: &Value) -> Value {
+        body["response_format"]["json_schema"]["schema"].clone()
     }
 
     fn reply(&self, request: &Received, text: &str, calls: &[Call], _: usize) -> Value {

@@ -28,7 +28,7 @@ impl Api for Gemini {
             "responseMimeType responseJsonSchema temperature topP maxOutputTokens seed \
              stopSequences thinkingConfig responseLogprobs logprobs",
         )?;
-        schema::check_gemini(self.schema(body))?;
+        schema::check_gemini(&self.schema(body))?;
         let is_typed = self.schema(body).is_null() || config["responseMimeType"].is_string();
         require(is_typed, "responseJsonSchema needs responseMimeType")?;
         for function in items(&body["tools"][0]["functionDeclarations"]) {
@@ -39,8 +39,8 @@ impl Api for Gemini {
         check_contents(items(&body["contents"]))
     }
 
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value {
-        &body["generationConfig"]["responseJsonSchema"]
+    fn schema(&self, body: &Value) -> Value {
+        body["generationConfig"]["responseJsonSchema"].clone()
     }
 
     fn reply(&self, _: &Received, text: &str, calls: &[Call], _: usize) -> Value {

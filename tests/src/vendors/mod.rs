@@ -6,6 +6,7 @@
 
 mod anthropic;
 mod chat;
+mod converse;
 mod gemini;
 mod ollama;
 mod responses;
@@ -43,7 +44,8 @@ pub enum Answer {
 trait Api {
     /// Gives the vendor's complaint, if it has one.
     fn check(&self, request: &Received) -> Checked;
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value;
+    /// The schema that the reply is held to, or null.
+    fn schema(&self, body: &Value) -> Value;
     /// A reply with signed reasoning where the API has it. `serial` differs for each reply.
     fn reply(&self, request: &Received, text: &str, calls: &[Call], serial: usize) -> Value;
     /// The body of a 400.
@@ -66,7 +68,7 @@ struct Call {
 }
 
 /// A server that is each vendor in turn, by the path of the request. It answers a request for a
-/// stream with one whole body.
+/// stream with one whole body, and so does not serve Bedrock's binary streams.
 pub struct VendorMock {
     /// The server, for its models and the requests that it has had.
     pub server: MockServer,
@@ -89,7 +91,7 @@ impl VendorMock {
                 }
                 let question = Question {
                     text: request.body.to_string(),
-                    schema: api.schema(&request.body).clone(),
+                    schema: api.schema(&request.body),
                     has_tools: api.has_tools(&request.body),
                 };
                 serial += 1;
@@ -116,8 +118,9 @@ impl VendorMock {
 fn api_of(path: &str) -> &'static dyn Api {
     match path.split('?').next().unwrap().rsplit(['/', ':']).next().unwrap() {
         "responses" => &responses::Responses,
-        "messages" => &anthropic::Messages,
+        "messages" | "rawPredict" | "streamRawPredict" => &anthropic::Messages,
         "generateContent" | "streamGenerateContent" => &gemini::Gemini,
+        "converse" => &converse::Converse,
         "completions" => &chat::ChatCompletions,
         "chat" => &ollama::Ollama,
         other => panic!("no mock serves `{other}`"),

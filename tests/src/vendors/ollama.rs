@@ -23,8 +23,8 @@ impl Api for Ollama {
         Ok(())
     }
 
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value {
-        &body["format"]
+    fn schema(&self, body: &Value) -> Value {
+        body["format"].clone()
     }
 
     fn reply(&self, _: &Received, text: &str, calls: &[Call], _: usize) -> Value {

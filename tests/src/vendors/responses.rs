@@ -26,7 +26,7 @@ impl Api for Responses {
         let limit = body["max_output_tokens"].as_u64();
         require(limit.is_none_or(|limit| limit >= 16), "max_output_tokens is below 16")?;
         if !self.schema(body).is_null() {
-            schema::check_openai_strict(self.schema(body))?;
+            schema::check_openai_strict(&self.schema(body))?;
         }
         let tools = items(&body["tools"]);
         for tool in tools {
@@ -43,8 +43,8 @@ impl Api for Responses {
         check_input(items(&body["input"]))
     }
 
-    fn schema<'a>(&self, body: &'a Value) -> &'a Value {
-        &body["text"]["format"]["schema"]
+    fn schema(&self, body: &Value) -> Value {
+        body["text"]["format"]["schema"].clone()
     }
 
     fn reply(&self, request: &Received, text: &str, calls: &[Call], serial: usize) -> Value {

@@ -38,7 +38,7 @@ impl<'de> Deserialize<'de> for Piece {
                 Value::Object(object) => name == "content" && !object.contains_key("type"),
                 _ => false,
             };
-            let is_text = name == "content" || REASONING_FIELDS.contains(&name.as_str());
+            let is_text = matches!(name.as_str(), "content" | "reasoning_content" | "reasoning");
             fields.insert(name, if is_text && was_parsed { json.get().into() } else { value });
         }
         Ok(Self(fields))
@@ -194,7 +194,10 @@ impl Draft {
         // A turn of plain text is rebuilt exactly, so it needs no second copy.
         if !turn.is_empty() {
             turn.insert("role".into(), "assistant".into());
-            turn.insert("content".into(), reply.text().into());
+            // A gateway to Claude would pass an empty text on, and Claude refuses one.
+            if !reply.text.is_empty() {
+                turn.insert("content".into(), reply.text().into());
+            }
             reply.keep_raw(call, turn.into());
         }
         Ok(is_refusal)
