@@ -1,7 +1,10 @@
 //! The modules, each with an image in its input and in its demos where it takes one.
 
 use dspy::prelude::*;
-use dspy::{BestOfN, DeepResearch, DeepSearch, Demo, Image, Majority, Refine};
+use dspy::{
+    BestOfN, DeepResearch, DeepSearch, Demo, Example, Image, Majority, Metric, Refine, Trace,
+    metrics,
+};
 use serde_json::json;
 
 use super::Move::{self, *};
@@ -109,4 +112,26 @@ async fn the_agents_that_write_code_are_accepted() {
     run_everywhere(agent.max_iters(4).demos(demos()), input(), STEPS).await;
     let program = dspy::ProgramOfThought::<Count>::new().demos(demos());
     run_everywhere(program, input(), &[&[Misfit, Work], &[Work, Work, Overflow]]).await;
+}
+
+/// Scores a fixed answer with both of the built-in judges.
+#[derive(Parameters)]
+struct Judges {}
+
+impl Module for Judges {
+    type Input = ();
+    type Output = ();
+
+    async fn forward(&self, cx: &Context, (): ()) -> Result<()> {
+        let example = Example::new((), ());
+        let meaning = metrics::same_meaning(|_, _| ["How many?", "12", "12"].map(String::from));
+        meaning.score(cx, &example, &(), &Trace::default()).await?;
+        let support = metrics::faithfulness(|_, _| ["12 mugs", "12"].map(String::from));
+        support.score(cx, &example, &(), &Trace::default()).await.map(drop)
+    }
+}
+
+#[tokio::test]
+async fn the_judges_are_accepted() {
+    run_everywhere(Judges {}, (), &[&[Misfit]]).await;
 }
