@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::endpoint::EmbeddingEndpoint;
 use super::{Backend, CANNOT_TRUNCATE, Embedder, Function, Model, Shaping};
 use crate::error::{Error, ErrorKind, Result};
+use crate::http::Credentials;
 use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
 use crate::lm::{LmBuilder, Price};
 use crate::util::options::check_nonzero_if_set;
@@ -51,6 +52,7 @@ impl EmbedderBuilder {
     shared_options! {
         base_url(url: impl Into<String>);
         api_key(key: impl Into<String>);
+        credentials(credentials: Credentials);
         header(name: impl Into<String>, value: impl Into<String>);
         extra_body(field: impl Into<String>, value: impl Into<Value>);
         http_client(client: reqwest::ClientBuilder);

@@ -7,7 +7,7 @@ use crate::embed::{CANNOT_TRUNCATE, Shaping};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{HttpOptions, read_env, status};
 use crate::lm::hosts::Endpoint;
-use crate::lm::hosts::table::{ANTHROPIC, GEMINI, OLLAMA};
+use crate::lm::hosts::table::{self, GEMINI, OLLAMA};
 use crate::lm::wire::json::{Json, object};
 use crate::lm::wire::{gemini, malformed, parse};
 use crate::record::{Spend, Usage};
@@ -49,10 +49,11 @@ enum Entry {
 impl EmbeddingEndpoint {
     pub fn new(model: &str, options: HttpOptions, shaping: &Shaping) -> Result<Self> {
         let unsupported = |cause| Error::new(ErrorKind::Config, format!("{model}: {cause}"));
-        if model.split('/').next() == Some(ANTHROPIC.prefix) {
-            return Err(unsupported(
-                "Anthropic has no embeddings; use another provider, or `local`",
-            ));
+        let (host, _) = table::find(model)?;
+        if !host.has_embeddings {
+            let cause =
+                "there are no embeddings under this prefix; use another provider, or `local`";
+            return Err(unsupported(cause));
         }
         let mut endpoint = Endpoint::new(model, options, &read_env)?;
         let (format, path) = match endpoint.host.prefix {
@@ -81,10 +82,7 @@ impl EmbeddingEndpoint {
 
     pub async fn embed(&self, texts: &[&str], shaping: &Shaping) -> Result<(Vec<Vec<f32>>, Spend)> {
         let Endpoint { link, url, .. } = &self.endpoint;
-        let body = self
-            .body(texts, shaping)
-            .encode(&link.options.extra_body, None)
-            .map_err(Error::other)?;
+        let body = self.endpoint.encode(self.body(texts, shaping), None)?;
         let answer: Answer = parse(&link.fetch(url, Some(body)).await?)?;
         let entries = match (answer.data, answer.error) {
             (_, Some(report)) => return Err(status::from_report(&report)),

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use sse_core::{SseDecoder, SseEvent};
 
+use super::event_stream::EventStream;
 use super::status;
 use crate::error::Result;
 
@@ -12,6 +13,7 @@ use crate::error::Result;
 pub(crate) enum Framing {
     ServerSentEvents,
     JsonLines,
+    AwsEventStream,
 }
 
 pub(crate) enum Framer {
@@ -21,6 +23,7 @@ pub(crate) enum Framer {
     Events(Box<Events>),
     /// Holds the unfinished line.
     Lines(Vec<u8>),
+    Frames(EventStream),
 }
 
 impl Framer {
@@ -30,6 +33,7 @@ impl Framer {
             None => Self::Whole(Vec::new()),
             Some(Framing::ServerSentEvents) => Self::Undecided,
             Some(Framing::JsonLines) => Self::Lines(Vec::new()),
+            Some(Framing::AwsEventStream) => Self::Frames(EventStream::default()),
         }
     }
 
@@ -58,6 +62,7 @@ impl Framer {
                 }
                 events.push(chunk, each)?;
             }
+            Self::Frames(stream) => stream.push(chunk, each)?,
             Self::Lines(line) => {
                 while let Some(end) = memchr::memchr(b'\n', chunk) {
                     line.extend_from_slice(&chunk[..end]);

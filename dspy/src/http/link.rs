@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Response, Url};
 
-use super::auth::{self, Auth, secret_value};
+use super::auth::{Auth, SentToken, secret_value};
 use super::secrets::Secrets;
 use super::url::{join, take_basic_auth, url_secrets};
 use super::{Access, Env, HttpClient, HttpOptions, read_env, status};
@@ -20,7 +20,7 @@ pub(crate) struct Link {
     base: Url,
     client: HttpClient,
     headers: HeaderMap,
-    auth: Option<Arc<dyn Auth>>,
+    auth: Auth,
     /// The user name and password that the base URL held.
     basic_auth: Option<HeaderValue>,
     pub options: HttpOptions,
@@ -41,7 +41,7 @@ impl Link {
         options.extra_body.iter().for_each(|(name, value)| secrets.add_body_field(name, value));
         let basic_auth = take_basic_auth(&mut base).and_then(|value| secret_value(&value));
         let auth =
-            auth::api_key(access, &options, env, &secrets).map_err(|fix| misconfigured(&fix))?;
+            Auth::choose(access, &mut options, env, &secrets).map_err(|fix| misconfigured(&fix))?;
         let headers = headers(access, &options, &secrets).map_err(|fix| misconfigured(&fix))?;
         let client = match (&options.own_client, &options.default_client) {
             (Some(client), _) => client.clone()?,
@@ -83,22 +83,24 @@ impl Link {
     }
 
     /// Adds the credentials to a request that is otherwise final.
-    pub async fn authorize(&self, mut request: Request) -> Result<Request> {
-        if let Some(auth) = &self.auth {
-            auth.authorize(&mut request).await?;
-        }
+    pub async fn authorize(&self, request: &mut Request) -> Result<Option<SentToken>> {
+        let token = self.auth.apply(request, &self.secrets).await;
+        // Nothing has been sent, so the try has cost nothing.
+        let token = token.map_err(|error| error.with_cost(0.0))?;
         if let Some(value) = self.basic_auth.clone() {
             request.headers_mut().entry(AUTHORIZATION).or_insert(value);
         }
-        Ok(request)
+        Ok(token)
     }
 
     /// Authorizes and sends the request, and gives its response if that is a success.
-    pub async fn open(&self, request: Request) -> Result<Response> {
-        let request = self.authorize(request).await?;
+    pub async fn open(&self, mut request: Request) -> Result<Response> {
+        let token = self.authorize(&mut request).await?;
         let mut response = self.client.send(request).await?;
         if response.status().is_success() {
             self.check_size(response.content_length().unwrap_or(0))?;
+            // The token has to stay masked for as long as the server can echo it.
+            response.extensions_mut().insert(token.map(Arc::new));
             return Ok(response);
         }
         let mut body = Vec::new();
@@ -107,7 +109,11 @@ impl Link {
         {
             body.extend_from_slice(&chunk);
         }
-        Err(status::from_response(self.access, &response, &body))
+        let error = status::from_response(self.access, &response, &body);
+        Err(match token {
+            Some(token) => token.after_error(error),
+            None => error,
+        })
     }
 
     /// More of the body. `size` counts what has come so far.

@@ -2,6 +2,8 @@
 
 mod auth;
 mod client;
+mod credentials;
+mod event_stream;
 pub(crate) mod framing;
 mod link;
 mod options;
@@ -12,7 +14,8 @@ pub(crate) mod status;
 mod url;
 
 pub(crate) use self::client::{HttpClient, finish_client};
+pub use self::credentials::{Credentials, Token};
 pub(crate) use self::link::Link;
-pub(crate) use self::options::{Access, Env, HttpOptions, read_env};
+pub(crate) use self::options::{Access, DefaultCredentials, Env, HttpOptions, read_env};
 pub(crate) use self::status::causes;
 pub(crate) use self::url::{address, is_loopback, take_basic_auth};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::HttpClient;
+use super::{Credentials, HttpClient};
 use crate::error::Result;
 
 const MOST_REPLY_BYTES: usize = 64 << 20;
@@ -11,7 +11,14 @@ const MOST_REPLY_BYTES: usize = 64 << 20;
 #[derive(Clone)]
 pub(crate) struct HttpOptions {
     pub base_url: Option<String>,
+    /// Whether `base_url` is the host's own, so that a variant in another region needs a new one.
+    pub is_default_base_url: bool,
+    pub region: Option<String>,
+    pub project: Option<String>,
     pub api_key: Option<String>,
+    pub credentials: Option<Credentials>,
+    /// The service's own way to find credentials, for when there is no key either.
+    pub default_credentials: Option<DefaultCredentials>,
     pub headers: Vec<(String, String)>,
     pub extra_body: Vec<(String, Value)>,
     pub own_client: Option<Result<HttpClient>>,
@@ -25,7 +32,12 @@ impl Default for HttpOptions {
     fn default() -> Self {
         Self {
             base_url: None,
+            is_default_base_url: false,
+            region: None,
+            project: None,
             api_key: None,
+            credentials: None,
+            default_credentials: None,
             headers: Vec::new(),
             extra_body: Vec::new(),
             own_client: None,
@@ -42,6 +54,9 @@ impl HttpOptions {
         let options = [
             ("base_url", self.base_url.is_some()),
             ("api_key", self.api_key.is_some()),
+            ("credentials", self.credentials.is_some()),
+            ("region", self.region.is_some()),
+            ("project", self.project.is_some()),
             ("header", !self.headers.is_empty()),
             ("extra_body", !self.extra_body.is_empty()),
             ("http_client", self.own_client.is_some()),
@@ -62,6 +77,9 @@ pub(crate) struct Access {
     pub key_header: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
 }
+
+/// Gives a cloud's default credentials, or says what the user has to do instead.
+pub(crate) type DefaultCredentials = fn() -> Result<Credentials, &'static str>;
 
 /// Reads an environment variable.
 pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

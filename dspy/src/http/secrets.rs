@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -19,6 +20,8 @@ const MASK: &str = "[redacted]";
 const DISTINCT_LEN: usize = 8;
 /// No word, date or group of a UUID has this many letters and digits in a row.
 const RANDOM_RUN_LEN: usize = 20;
+/// How many tokens stay masked after their last request. Each one adds to the work of masking.
+const MOST_IDLE_TOKENS: usize = 32;
 
 /// The credentials of a [`Provider`](crate::Provider), which are shown as `[redacted]`.
 ///
@@ -38,17 +41,58 @@ struct Lists {
     all: Vec<String>,
     /// Those that no honest answer holds, so that they can be masked in answers too.
     keys: Vec<String>,
+    /// The tokens that rotate, each with the number of requests that carry it. The one that has
+    /// been idle the longest comes first.
+    tokens: IndexMap<String, usize>,
+}
+
+/// Keeps a token masked while a request carries it.
+pub(super) struct TokenMask {
+    secrets: Secrets,
+    token: String,
+}
+
+impl Drop for TokenMask {
+    fn drop(&mut self) {
+        let mut lists = self.secrets.write();
+        let requests = lists.tokens.shift_remove(&self.token).unwrap_or(1);
+        lists.tokens.insert(std::mem::take(&mut self.token), requests - 1);
+
+        let mut idle = lists.tokens.iter().rev().filter(|(_, requests)| **requests == 0);
+        let Some(oldest) = idle.nth(MOST_IDLE_TOKENS).map(|(token, _)| token.clone()) else {
+            return;
+        };
+        lists.tokens.shift_remove(&oldest);
+        let outdated = spellings(&oldest);
+        lists.all.retain(|secret| !outdated.contains(secret));
+        lists.keys.retain(|secret| !outdated.contains(secret));
+    }
+}
+
+impl Lists {
+    fn add(&mut self, secret: &str) {
+        add_spellings(&mut self.all, secret);
+        if looks_like_key(secret) {
+            add_spellings(&mut self.keys, secret);
+        }
+    }
 }
 
 impl Secrets {
     /// Adds a credential. One that could be an ordinary word, such as `not-needed`, is masked in
     /// errors but never in a model's answer.
     pub fn add(&self, secret: &str) {
+        self.write().add(secret);
+    }
+
+    /// Adds a token that rotates. It is forgotten once enough others have been used after it.
+    pub(super) fn add_token(&self, token: &str) -> TokenMask {
         let mut lists = self.write();
-        add_spellings(&mut lists.all, secret);
-        if looks_like_key(secret) {
-            add_spellings(&mut lists.keys, secret);
+        if !lists.tokens.contains_key(token) {
+            lists.add(token);
         }
+        *lists.tokens.entry(token.into()).or_default() += 1;
+        TokenMask { secrets: self.clone(), token: token.into() }
     }
 
     /// Adds the value of a header or query parameter. Any long value may be a key.
@@ -171,13 +215,16 @@ fn is_mixed(text: &str) -> bool {
     text.contains(char::is_numeric) && text.contains(char::is_alphabetic)
 }
 
-/// Adds the spellings in which a server may echo a secret.
-fn add_spellings(list: &mut Vec<String>, secret: &str) {
+/// The spellings in which a server may echo a secret.
+fn spellings(secret: &str) -> [String; 3] {
     let quoted = Value::from(secret).to_string();
     let json = &quoted[1..quoted.len() - 1];
     let in_url = utf8_percent_encode(secret, RESERVED).to_string();
-    let spellings = [secret.to_owned(), json.to_owned(), in_url];
-    for spelling in spellings {
+    [secret.to_owned(), json.to_owned(), in_url]
+}
+
+fn add_spellings(list: &mut Vec<String>, secret: &str) {
+    for spelling in spellings(secret) {
         if !spelling.is_empty() && !list.contains(&spelling) {
             list.push(spelling);
         }
@@ -227,6 +274,19 @@ mod tests {
         assert!(
             !["x-portkey-provider", "x-design", "api-version"].into_iter().any(names_credential)
         );
+    }
+
+    #[test]
+    fn old_tokens_are_forgotten_unless_a_request_still_carries_them() {
+        let secrets = Secrets::default();
+        let _in_use = secrets.add_token("slow-token-1");
+        for number in 1000..2000 {
+            secrets.add_token(&format!("token-{number}"));
+        }
+        let mut text = "slow-token-1 token-1000 token-1999".to_owned();
+        secrets.mask_keys(&mut text);
+        assert_eq!(text, "[redacted] token-1000 [redacted]");
+        assert_eq!(secrets.read().all.len(), MOST_IDLE_TOKENS + 1);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use super::model::Model;
 use super::price::{Listing, Pricing};
 use super::{Lm, Middleware, ModelRules, Price, PriceList, Reasoning, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::{HttpOptions, finish_client, read_env};
+use crate::http::{Credentials, HttpOptions, finish_client, read_env};
 use crate::record::Enforcement;
 use crate::util::options::check_nonzero_if_set;
 
@@ -107,6 +107,7 @@ impl LmBuilder {
     /// Sets the server's address, with the version segment where the API has one (`/v1`).
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.http.base_url = Some(url.into());
+        self.http.is_default_base_url = false;
         self.http.default_client = None;
         self.limits.pause = Arc::default();
         self
@@ -115,6 +116,32 @@ impl LmBuilder {
     /// Sets the key, in place of the provider's environment variable.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.http.api_key = Some(key.into());
+        self.http.credentials = None;
+        self.limits.pause = Arc::default();
+        self
+    }
+
+    /// Authorizes requests with tokens that rotate, in place of a key.
+    pub fn credentials(mut self, credentials: Credentials) -> Self {
+        self.http.credentials = Some(credentials);
+        self.http.api_key = None;
+        self.limits.pause = Arc::default();
+        self
+    }
+
+    /// Sets the region on `bedrock`, or the location on `vertex`, in place of the environment's.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.http.region = Some(region.into());
+        if self.http.is_default_base_url {
+            self.http.base_url = None;
+        }
+        self.limits.pause = Arc::default();
+        self
+    }
+
+    /// Sets the Google Cloud project on `vertex`, in place of the environment's.
+    pub fn project(mut self, project: impl Into<String>) -> Self {
+        self.http.project = Some(project.into());
         self.limits.pause = Arc::default();
         self
     }
@@ -172,7 +199,7 @@ impl LmBuilder {
         self
     }
 
-    /// Sets the sampling seed. `openai`, `azure` and `anthropic` have none, and refuse it.
+    /// Sets the sampling seed. An API that has none, such as OpenAI's or Anthropic's, refuses it.
     pub fn seed(mut self, seed: u64) -> Self {
         self.policy.settings.seed = Some(seed);
         self

@@ -147,6 +147,7 @@ impl Message {
                 Value::Array(items) => items.iter().any(is_signed),
                 Value::Object(fields) => {
                     fields.contains_key("signature")
+                        || fields.contains_key("redactedContent")
                         || json["type"] == "redacted_thinking"
                         || fields.values().any(is_signed)
                 }

@@ -29,6 +29,7 @@ pub(crate) mod watchdog;
 pub(crate) mod wire;
 
 pub use crate::http::secrets::Secrets;
+pub use crate::http::{Credentials, Token};
 pub use builder::LmBuilder;
 pub(crate) use limits::Permit;
 pub use media::{Media, MediaKind, MediaSource};

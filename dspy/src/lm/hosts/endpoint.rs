@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::table::{self, HostSpec};
+use super::spec::{HostSpec, Place};
+use super::table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::secrets::names_credential;
 use crate::http::{Env, HttpOptions, Link, address, is_loopback};
@@ -14,11 +15,8 @@ use crate::lm::ModelRules;
 use crate::lm::price::{Listing, Seller};
 use crate::lm::wire::Target;
 use crate::lm::wire::extra::several_replies;
+use crate::lm::wire::json::Json;
 use crate::util::stored::sha256;
-
-/// The prefixes with which llama.cpp and its relatives are reached.
-const SELF_HOSTED_PREFIXES: [&str; 5] =
-    ["openai-compatible", "openai", "anthropic", "vllm", "lmstudio"];
 
 pub(crate) struct Endpoint {
     pub host: &'static HostSpec,
@@ -40,25 +38,30 @@ impl Endpoint {
                  `BestOfN` or `Majority`"
             )));
         }
-        let base = options.base_url.clone().map_or_else(|| (host.base_url)(env), Ok);
-        let base = base.map_err(misconfigured)?;
-        options.base_url = Some(base);
+        resolve_place(host, &mut options, env).map_err(|fix| misconfigured(&fix))?;
+        let region = options.region.as_deref();
+        let place = Place { model: name, region, project: options.project.as_deref(), env };
+        let paths = [false, true].map(|stream| (host.api.path)(&place, stream));
+        if options.base_url.is_none() {
+            options.base_url = Some((host.base_url)(&place).map_err(misconfigured)?);
+            options.is_default_base_url = true;
+        }
+        options.default_credentials = host.default_credentials;
         let link = Link::new(model, host.access(), options, env)?;
-        let [url, stream_url] =
-            [false, true].map(|stream| link.url(&(host.api.path)(name, stream)));
+        let [url, stream_url] = paths.map(|path| link.url(&path));
         let domain = url.host_str().unwrap_or_default();
         let is_openai = domain.ends_with(".openai.com") || domain.ends_with(".openai.azure.com");
         let is_vendor = is_openai || domain.ends_with(".anthropic.com");
         let target = Target {
             model: name.into(),
-            provider: host.prefix,
+            provider: host.turn_format.unwrap_or(host.prefix),
             dialect: host.dialect,
             tool_dialect: host.tool_dialect,
             prompt_caching: link.options.prompt_caching,
             is_openrouter: host.prefix == table::OPENROUTER.prefix,
             renames_max_tokens: is_openai,
             rules: ModelRules::of(model),
-            may_be_self_hosted: SELF_HOSTED_PREFIXES.contains(&host.prefix) && !is_vendor,
+            may_be_self_hosted: host.may_be_self_hosted && !is_vendor,
             sends_optional_fields: true,
         };
         Ok(Self {
@@ -79,6 +82,17 @@ impl Endpoint {
     /// The model's name without the prefix.
     pub fn model(&self) -> &str {
         &self.target.model
+    }
+
+    /// The bytes of a body, after the host's edits and with the user's extra fields.
+    pub fn encode(&self, body: Json<'_>, reply_limit: Option<u32>) -> Result<Vec<u8>> {
+        let extra = &self.link.options.extra_body;
+        if self.host.edits.is_empty() {
+            return Ok(body.encode(extra, reply_limit)?);
+        }
+        let mut body = serde_json::to_value(body)?;
+        self.host.edits.iter().for_each(|edit| edit.apply(&mut body));
+        Ok(Json::from(body).encode(extra, reply_limit)?)
     }
 
     /// What decides the answers besides the model's name.
@@ -102,10 +116,16 @@ impl Endpoint {
         // The list has only the standard tier's rates, and is searched by the model's own name.
         let changes_price = |(field, value): &(String, Value)| match &field[..] {
             "service_tier" => value != "default",
+            "serviceTier" => value["type"] != "default",
+            "performanceConfig" => value["latency"] != "standard",
             "model" | "models" => !value.is_null(),
             _ => false,
         };
-        if self.link.options.extra_body.iter().any(changes_price) {
+        let HttpOptions { extra_body, region, .. } = &self.link.options;
+        let is_other_region = |listed| region.as_deref() != Some(listed);
+        if extra_body.iter().any(changes_price)
+            || self.host.listed_region.is_some_and(is_other_region)
+        {
             return None;
         }
         let seller = match self.host.seller {
@@ -114,5 +134,35 @@ impl Endpoint {
             None => Seller::Url(self.address()),
         };
         Some(Listing::new(seller, self.model()))
+    }
+}
+
+/// Fills in the region and the project from the environment. The error says what to change.
+fn resolve_place(host: &HostSpec, options: &mut HttpOptions, env: Env<'_>) -> Result<(), String> {
+    for (option, value, variables) in [
+        ("region", &mut options.region, host.region),
+        ("project", &mut options.project, host.project),
+    ] {
+        match variables {
+            Some(variables) => *value = value.take().or_else(|| variables.read(env)),
+            None if value.is_some() => {
+                return Err(format!("this host has no `{option}`; leave it unset"));
+            }
+            None => {}
+        }
+    }
+    // The region becomes a part of the host's name, so it must not be able to name another host.
+    let is_name = |region: &str| {
+        !region.is_empty()
+            && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    };
+    if !options.region.as_deref().is_none_or(is_name) {
+        return Err("a region's name has only letters, digits and hyphens".into());
+    }
+    match host.project {
+        Some(variables) if options.project.as_deref().is_none_or(str::is_empty) => {
+            Err(format!("set {}, or call `project`", variables.names.join(" or ")))
+        }
+        _ => Ok(()),
     }
 }

@@ -1,8 +1,12 @@
 //! Hosts: where a [wire format](super::wire) is served, with which credentials and framing.
 
+mod clouds;
 mod endpoint;
+mod named;
 mod optional_fields;
 mod provider;
+mod quirks;
+mod spec;
 pub(crate) mod table;
 mod transport;
 

@@ -23,9 +23,10 @@ impl Endpoint {
         }
         let target = Target { sends_optional_fields: false, ..call.target.clone() };
         let plain = WireRequest { target: &target, ..*call };
-        let format = self.host.api.format;
+        let encode =
+            |call| (self.host.api.format.body)(call).and_then(|body| self.encode(body, None));
         if let Some(error) = refusal
-            && format.encode(&plain, &[])? == format.encode(call, &[])?
+            && encode(&plain)? == encode(call)?
         {
             return Err(error);
         }

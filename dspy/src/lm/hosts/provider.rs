@@ -1,5 +1,6 @@
 //! An HTTP endpoint as a [`Provider`].
 
+use std::borrow::Cow;
 use std::sync::Mutex;
 
 use super::{Endpoint, table};
@@ -49,6 +50,10 @@ impl Provider for Endpoint {
         if on_ollama_cloud {
             return Enforcement::Prompt { reason: "Ollama's cloud enforces no schemas".into() };
         }
+        if !self.host.takes_schema.includes(self.model()) {
+            let reason = format!("`{}` takes no schema for this model", self.host.prefix);
+            return Enforcement::Prompt { reason };
+        }
         enforcement_in(self.host.dialect, schema, &self.host.enforcement)
     }
 
@@ -57,7 +62,9 @@ impl Provider for Endpoint {
     }
 
     fn forces_tools(&self) -> bool {
-        self.host.api.format.forces_tools && self.target.rules.forces_tools
+        self.host.api.format.forces_tools
+            && self.host.forces_tools.includes(self.model())
+            && self.target.rules.forces_tools
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<()> {
@@ -85,7 +92,17 @@ impl Provider for Endpoint {
 impl Endpoint {
     /// The stop sequences that have to be applied here, because the API has no field for them.
     fn local_stop_sequences<'a>(&self, request: &'a Request) -> &'a [String] {
-        if self.host.api.format.takes_stop { &[] } else { &request.settings.stop }
+        let takes_stop = self.host.api.format.takes_stop && self.host.takes_stop;
+        if takes_stop { &[] } else { &request.settings.stop }
+    }
+
+    /// The request without the stop sequences that are applied here.
+    pub(super) fn without_local_stop<'a>(&self, request: &'a Request) -> Cow<'a, Request> {
+        let mut request = Cow::Borrowed(request);
+        if !self.local_stop_sequences(&request).is_empty() {
+            request.to_mut().settings.stop.clear();
+        }
+        request
     }
 }
 

@@ -1,20 +1,13 @@
 //! What each model prefix stands for.
 
+use super::quirks::ModelFilter;
+use super::spec::{Api, HostSpec};
+use super::{clouds, named};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::framing::Framing;
-use crate::http::{Access, Env};
-use crate::lm::wire::{WireFormat, anthropic, chat, gemini, ollama, responses};
+use crate::lm::wire::{anthropic, chat, gemini, ollama, responses};
 use crate::record::Enforcement;
 use crate::schema::Dialect;
-
-/// A wire format as a host serves it. Another host may serve the same format under another path
-/// and framing.
-pub(super) struct Api {
-    pub format: &'static WireFormat,
-    /// What follows the base URL, given the model and whether the reply is streamed.
-    pub path: fn(&str, bool) -> String,
-    pub framing: Framing,
-}
 
 static CHAT: Api = Api {
     format: &chat::FORMAT,
@@ -39,52 +32,36 @@ static OLLAMA_CHAT: Api =
 
 static GENERATE_CONTENT: Api = Api {
     format: &gemini::FORMAT,
-    path: |model, stream| {
-        let method = if stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        format!("{}:{method}", gemini::resource(model))
-    },
+    path: |place, stream| format!("{}:{}", gemini::resource(place.model), gemini::method(stream)),
     framing: Framing::ServerSentEvents,
 };
 
-/// One row of the table of hosts.
-pub(crate) struct HostSpec {
-    pub prefix: &'static str,
-    pub(super) api: &'static Api,
-    /// The base URL where the user gives none, or what they have to set.
-    pub base_url: fn(Env<'_>) -> Result<String, &'static str>,
-    pub key_variables: &'static [&'static str],
-    pub needs_key: bool,
-    /// The header that carries the key. `authorization` takes it as a bearer token.
-    pub key_header: &'static str,
-    pub headers: &'static [(&'static str, &'static str)],
-    pub dialect: Dialect,
-    pub tool_dialect: Dialect,
-    pub enforcement: Enforcement,
-    /// Its id in the price list.
-    pub seller: Option<&'static str>,
-}
-
-impl HostSpec {
-    pub fn access(&self) -> Access {
-        let Self { key_variables, needs_key, key_header, headers, .. } = *self;
-        Access { subject: "the model's name", key_variables, needs_key, key_header, headers }
-    }
-}
-
-const COMPATIBLE: HostSpec = HostSpec {
+pub(super) const COMPATIBLE: HostSpec = HostSpec {
     prefix: "openai-compatible",
+    models: ModelFilter::All,
+    turn_format: None,
     api: &CHAT,
     base_url: |_| {
         Err("set `base_url` (DSPY_BASE_URL for `Lm::from_env`), such as `http://127.0.0.1:8080/v1`")
     },
+    region: None,
+    project: None,
     key_variables: &[],
     needs_key: false,
     key_header: "authorization",
+    default_credentials: None,
     headers: &[],
     dialect: Dialect::Compatible,
     tool_dialect: Dialect::Compatible,
     enforcement: Enforcement::Grammar,
+    takes_schema: ModelFilter::All,
+    forces_tools: ModelFilter::All,
+    takes_stop: true,
+    may_be_self_hosted: true,
+    edits: &[],
+    has_embeddings: true,
     seller: None,
+    listed_region: None,
 };
 
 pub(crate) const OPENROUTER: HostSpec = HostSpec {
@@ -93,6 +70,7 @@ pub(crate) const OPENROUTER: HostSpec = HostSpec {
     base_url: |_| Ok("https://openrouter.ai/api/v1".into()),
     key_variables: &["OPENROUTER_API_KEY"],
     tool_dialect: Dialect::Tool,
+    may_be_self_hosted: false,
     seller: Some("openrouter"),
     ..OPENAI
 };
@@ -100,20 +78,19 @@ pub(crate) const OPENROUTER: HostSpec = HostSpec {
 const OPENAI: HostSpec = HostSpec {
     prefix: "openai",
     api: &RESPONSES,
-    base_url: |env| Ok(env("OPENAI_BASE_URL").unwrap_or("https://api.openai.com/v1".into())),
+    base_url: |place| Ok(place.variable_or("OPENAI_BASE_URL", "https://api.openai.com/v1")),
     key_variables: &["OPENAI_API_KEY"],
     needs_key: true,
-    key_header: "authorization",
-    headers: &[],
     dialect: Dialect::OpenAi,
     tool_dialect: Dialect::OpenAi,
     enforcement: Enforcement::Native,
     seller: Some("openai"),
+    ..COMPATIBLE
 };
 
 const AZURE: HostSpec = HostSpec {
     prefix: "azure",
-    base_url: |env| match env("AZURE_OPENAI_ENDPOINT") {
+    base_url: |place| match (place.env)("AZURE_OPENAI_ENDPOINT") {
         Some(endpoint) => Ok(ending_in(&endpoint, "/openai/v1")),
         None => Err(
             "set AZURE_OPENAI_ENDPOINT, or `base_url` to `https://<resource>.openai.azure.com/openai/v1`",
@@ -121,6 +98,7 @@ const AZURE: HostSpec = HostSpec {
     },
     key_variables: &["AZURE_OPENAI_API_KEY"],
     key_header: "api-key",
+    may_be_self_hosted: false,
     seller: Some("azure"),
     ..OPENAI
 };
@@ -128,9 +106,8 @@ const AZURE: HostSpec = HostSpec {
 pub(crate) const ANTHROPIC: HostSpec = HostSpec {
     prefix: "anthropic",
     api: &MESSAGES,
-    base_url: |env| {
-        let root = env("ANTHROPIC_BASE_URL");
-        Ok(ending_in(root.as_deref().unwrap_or("https://api.anthropic.com"), "/v1"))
+    base_url: |place| {
+        Ok(ending_in(&place.variable_or("ANTHROPIC_BASE_URL", "https://api.anthropic.com"), "/v1"))
     },
     key_variables: &["ANTHROPIC_API_KEY"],
     key_header: "x-api-key",
@@ -138,6 +115,7 @@ pub(crate) const ANTHROPIC: HostSpec = HostSpec {
     dialect: Dialect::Anthropic,
     // Strict tools share one small allowance of optional and union fields with the output schema.
     tool_dialect: Dialect::Tool,
+    has_embeddings: false,
     seller: Some("anthropic"),
     ..OPENAI
 };
@@ -145,15 +123,15 @@ pub(crate) const ANTHROPIC: HostSpec = HostSpec {
 pub(crate) const GEMINI: HostSpec = HostSpec {
     prefix: "gemini",
     api: &GENERATE_CONTENT,
-    base_url: |env| {
-        let root = env("GOOGLE_GEMINI_BASE_URL");
-        let root = root.as_deref().unwrap_or("https://generativelanguage.googleapis.com");
-        Ok(ending_in(root, "/v1beta"))
+    base_url: |place| {
+        let google = "https://generativelanguage.googleapis.com";
+        Ok(ending_in(&place.variable_or("GOOGLE_GEMINI_BASE_URL", google), "/v1beta"))
     },
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     key_header: "x-goog-api-key",
     dialect: Dialect::Gemini,
     tool_dialect: Dialect::Gemini,
+    may_be_self_hosted: false,
     seller: Some("google"),
     ..OPENAI
 };
@@ -161,13 +139,35 @@ pub(crate) const GEMINI: HostSpec = HostSpec {
 pub(crate) const OLLAMA: HostSpec = HostSpec {
     prefix: "ollama",
     api: &OLLAMA_CHAT,
-    base_url: |env| Ok(ollama_url(&env("OLLAMA_HOST").unwrap_or_default())),
+    base_url: |place| Ok(ollama_url(&place.variable_or("OLLAMA_HOST", ""))),
     key_variables: &["OLLAMA_API_KEY"],
+    may_be_self_hosted: false,
     tool_dialect: Dialect::Tool,
     ..COMPATIBLE
 };
 
-static HOSTS: &[HostSpec] = &[OPENAI, AZURE, ANTHROPIC, GEMINI, OPENROUTER, OLLAMA, COMPATIBLE];
+static HOSTS: &[HostSpec] = &[
+    OPENAI,
+    AZURE,
+    ANTHROPIC,
+    GEMINI,
+    clouds::BEDROCK_CLAUDE,
+    clouds::BEDROCK,
+    clouds::VERTEX_CLAUDE,
+    clouds::VERTEX_GEMINI,
+    OPENROUTER,
+    named::GROQ,
+    named::DEEPSEEK,
+    named::MISTRAL,
+    named::XAI,
+    named::TOGETHER,
+    named::FIREWORKS,
+    named::CEREBRAS,
+    OLLAMA,
+    named::LM_STUDIO,
+    named::VLLM,
+    COMPATIBLE,
+];
 
 fn ending_in(root: &str, version: &str) -> String {
     format!("{}{version}", root.trim_end_matches('/').trim_end_matches(version))
@@ -185,14 +185,16 @@ fn ollama_url(host: &str) -> String {
 }
 
 /// The host of `prefix/name`, and the name.
-pub(super) fn find(model: &str) -> Result<(&'static HostSpec, &str)> {
+pub(crate) fn find(model: &str) -> Result<(&'static HostSpec, &str)> {
     let (prefix, name) = model.split_once('/').unwrap_or((model, ""));
-    let fault = match HOSTS.iter().find(|host| host.prefix == prefix) {
+    let fault = match HOSTS.iter().find(|host| host.prefix == prefix && host.models.includes(name))
+    {
         Some(host) if !name.trim().is_empty() => return Ok((host, name)),
         Some(_) => "names no model",
         None => "has no known prefix",
     };
-    let prefixes: Vec<_> = HOSTS.iter().map(|host| host.prefix).collect();
+    let mut prefixes: Vec<_> = HOSTS.iter().map(|host| host.prefix).collect();
+    prefixes.dedup();
     let prefixes = prefixes.join(", ");
     let message = format!("`{model}` {fault}; write `prefix/name` with one of {prefixes} or local");
     Err(Error::new(ErrorKind::Config, message))
@@ -216,8 +218,9 @@ mod tests {
     }
 
     fn sent_headers(endpoint: &Endpoint) -> reqwest::header::HeaderMap {
-        let request = endpoint.link.request(&endpoint.url, None);
-        endpoint.link.authorize(request).now_or_never().unwrap().unwrap().headers().clone()
+        let mut request = endpoint.link.request(&endpoint.url, None);
+        endpoint.link.authorize(&mut request).now_or_never().unwrap().unwrap();
+        request.headers().clone()
     }
 
     fn at(url: &str) -> HttpOptions {
@@ -259,6 +262,46 @@ mod tests {
     }
 
     #[test]
+    fn each_named_host_has_its_address_and_its_own_key() {
+        for (prefix, base, variable) in [
+            ("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+            ("deepseek", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+            ("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+            ("xai", "https://api.x.ai/v1", "XAI_API_KEY"),
+            ("together", "https://api.together.ai/v1", "TOGETHER_API_KEY"),
+            ("fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
+            ("cerebras", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
+            ("lmstudio", "http://127.0.0.1:1234/v1", "LM_STUDIO_API_KEY"),
+            ("vllm", "http://127.0.0.1:8000/v1", "VLLM_API_KEY"),
+        ] {
+            let variables = [KEYS, &[(variable, "own")]].concat();
+            let model = format!("{prefix}/m");
+            let endpoint = endpoint(&model, HttpOptions::default(), &variables).unwrap();
+            assert_eq!(endpoint.url.as_str(), format!("{base}/chat/completions"));
+            assert_eq!(sent_headers(&endpoint)["authorization"], "Bearer own");
+        }
+    }
+
+    #[test]
+    fn a_clouds_address_follows_its_region() {
+        let url = |model: &str, region: Option<&str>| {
+            let variables = [("AWS_REGION", "us-east-1"), ("GOOGLE_CLOUD_PROJECT", "p")];
+            let region = region.map(String::from);
+            let options = HttpOptions { api_key: Some("k".into()), region, ..Default::default() };
+            endpoint(model, options, &variables).unwrap().url.to_string()
+        };
+        for (model, region, start) in [
+            ("bedrock/m", None, "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/"),
+            ("bedrock/m", Some("eu-west-3"), "https://bedrock-runtime.eu-west-3.amazonaws.com/"),
+            ("vertex/m", None, "https://aiplatform.googleapis.com/v1beta1/projects/p/"),
+            ("vertex/m", Some("eu"), "https://aiplatform.eu.rep.googleapis.com/v1beta1/"),
+            ("vertex/claude", Some("us-east5"), "https://us-east5-aiplatform.googleapis.com/v1/"),
+        ] {
+            assert!(url(model, region).starts_with(start), "{}", url(model, region));
+        }
+    }
+
+    #[test]
     fn a_compatible_server_gets_no_vendors_key() {
         let endpoint = endpoint("openai-compatible/m", at("http://127.0.0.1:1/v1"), KEYS).unwrap();
         assert!(!sent_headers(&endpoint).contains_key("authorization"));
@@ -273,6 +316,9 @@ mod tests {
             ("gemini/m", "GOOGLE_API_KEY or GEMINI_API_KEY"),
             ("openrouter/m", "OPENROUTER_API_KEY"),
             ("openai-compatible/m", "base_url"),
+            ("bedrock/m", "AWS_REGION"),
+            ("vertex/m", "GOOGLE_CLOUD_PROJECT"),
+            ("groq/m", "GROQ_API_KEY"),
             ("openai/", "names no model"),
             ("gpt-6-luna", "openai, azure, anthropic"),
         ] {

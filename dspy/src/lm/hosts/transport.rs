@@ -20,6 +20,7 @@ impl Endpoint {
         request: &Request,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
+        let request = &*self.without_local_stop(request);
         let call = WireRequest { target: &self.target, request, stream: sink.is_some() };
         let response = self.post_as_accepted(&call).await?;
         let mut reader = (self.host.api.format.reader)();
@@ -39,7 +40,8 @@ impl Endpoint {
 
     pub(super) async fn post(&self, call: &WireRequest<'_>) -> Result<Response> {
         let link = &self.link;
-        let body = self.host.api.format.encode(call, &link.options.extra_body)?;
+        let body = (self.host.api.format.body)(call)?;
+        let body = self.encode(body, call.request.settings.max_tokens)?;
         let url = if call.stream { &self.stream_url } else { &self.url };
         let mut request = link.request(url, Some(body));
         if call.stream && url.scheme() == "http" {

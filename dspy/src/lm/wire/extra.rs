@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use super::json::patch;
 
 /// Where servers take the limit on a reply: a field of the body, or of one object in it.
-const REPLY_LIMITS: [&str; 9] = [
+const REPLY_LIMITS: [&str; 10] = [
     "/max_tokens",
     "/max_completion_tokens",
     "/max_output_tokens",
     "/max_new_tokens",
     "/n_predict",
+    "/inferenceConfig/maxTokens",
     "/options/num_predict",
     "/generationConfig/maxOutputTokens",
     "/generationConfig/max_output_tokens",

@@ -52,11 +52,6 @@ impl WireFormat {
         }
         Ok(())
     }
-
-    /// The request's body, with the `extra` fields merged in.
-    pub fn encode(&self, call: &WireRequest<'_>, extra: &[(String, Value)]) -> Result<Vec<u8>> {
-        Ok((self.body)(call)?.encode(extra, call.request.settings.max_tokens)?)
-    }
 }
 
 /// What a format has to know about the model and its host.

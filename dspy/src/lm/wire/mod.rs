@@ -6,6 +6,7 @@
 pub(super) mod anthropic;
 pub(super) mod chat;
 mod chat_template;
+pub(super) mod converse;
 pub(crate) mod extra;
 mod finish;
 mod format;

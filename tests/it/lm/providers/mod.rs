@@ -3,6 +3,7 @@
 mod calls;
 mod errors;
 mod fixtures;
+mod hosts;
 mod limits;
 mod live;
 mod oddities;

@@ -4,6 +4,7 @@ mod reply;
 mod request;
 
 use super::format::WireFormat;
+pub(super) use request::{ThinkingFields, thinking};
 
 pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
     forces_tools: true,

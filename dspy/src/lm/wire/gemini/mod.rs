@@ -14,6 +14,11 @@ pub(crate) fn resource(model: &str) -> String {
     format!("models/{}", utf8_percent_encode(name, RESERVED))
 }
 
+/// What follows the model and a colon in the URL.
+pub(in crate::lm) fn method(stream: bool) -> &'static str {
+    if stream { "streamGenerateContent?alt=sse" } else { "generateContent" }
+}
+
 pub(in crate::lm) static FORMAT: WireFormat = WireFormat {
     forces_tools: true,
     takes_seed: true,
