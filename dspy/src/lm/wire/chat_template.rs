@@ -14,7 +14,12 @@ pub(super) fn arguments(call: &WireRequest<'_>) -> Json<'static> {
             let effort = thinking.effort(reasoning, Effort::High);
             object! { "reasoning_effort": effort.map(Effort::name) }
         }
-        _ => object! { "enable_thinking": reasoning.budget() > 0 },
+        _ => {
+            // The templates of Qwen and SmolLM3 read the first name, and those of Granite and
+            // DeepSeek the second. A template ignores a name that it does not know.
+            let is_on = reasoning.budget() > 0;
+            object! { "enable_thinking": is_on, "thinking": is_on }
+        }
     }
 }
 

@@ -170,7 +170,7 @@ async fn the_users_rules_replace_the_tables_in_variants_too() {
 #[tokio::test]
 async fn a_self_hosted_models_template_is_told_how_to_think() {
     let server = any_api().await;
-    let switch = |is_on| json!({ "enable_thinking": is_on });
+    let switch = |is_on: bool| json!({ "enable_thinking": is_on, "thinking": is_on });
     for (model, reasoning, arguments, budget) in [
         ("openai-compatible/qwen3", Reasoning::Off, switch(false), json!(0)),
         ("openai-compatible/qwen3", Reasoning::Low, switch(true), json!(1024)),
