@@ -41,7 +41,7 @@ def remove(fields, *names):
 
 def remove_template_fields(body):
     # llama.cpp's additions, which are sent again without them to a server that refuses.
-    remove(body, "chat_template_kwargs", "thinking_budget_tokens")
+    remove(body, "chat_template_kwargs", "thinking_budget_tokens", "reasoning_budget_message")
 
 
 def check_chat(body):

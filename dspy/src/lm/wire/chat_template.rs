@@ -31,6 +31,13 @@ pub(super) fn budget(call: &WireRequest<'_>) -> Option<u32> {
     (!has_levels && reasoning != Reasoning::Max).then(|| reasoning.budget())
 }
 
+/// llama.cpp's `reasoning_budget_message` field, with which it closes the thinking when the budget
+/// is spent. A model that is cut off without it often goes on thinking in its answer.
+pub(super) fn budget_message(call: &WireRequest<'_>) -> Option<&'static str> {
+    let message = "\n\nMy time to think is up, so I give my answer now.\n";
+    budget(call).is_some_and(|tokens| tokens > 0).then_some(message)
+}
+
 fn setting(call: &WireRequest<'_>) -> Option<Reasoning> {
     let target = call.target;
     let reaches_template = target.may_be_self_hosted && target.rules.uses_chat_template;

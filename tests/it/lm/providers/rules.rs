@@ -189,6 +189,7 @@ async fn a_self_hosted_models_template_is_told_how_to_think() {
         let body = sent(&server, server.lm_named(model).reasoning(reasoning), hello()).await;
         assert_eq!(body["chat_template_kwargs"], arguments, "{model}");
         assert_eq!(body["thinking_budget_tokens"], budget, "{model}");
+        assert_eq!(body["reasoning_budget_message"].is_string(), budget == 1024, "{model}");
     }
 }
 

@@ -57,6 +57,7 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         "reasoning": settings.reasoning.filter(|_| routed).map(|reasoning| routed_reasoning(target, reasoning)),
         "chat_template_kwargs": chat_template::arguments(call),
         "thinking_budget_tokens": chat_template::budget(call),
+        "reasoning_budget_message": chat_template::budget_message(call),
         "prompt_cache_options": marks.options(),
         // Otherwise OpenRouter may pick a host that drops what it cannot honour.
         "provider": (routed && asks_for_more).then(|| object! { "require_parameters": true }),

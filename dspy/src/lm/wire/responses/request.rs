@@ -53,6 +53,7 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         "reasoning": settings.reasoning.map(|reasoning| thinking(target, reasoning)),
         "chat_template_kwargs": chat_template::arguments(call),
         "thinking_budget_tokens": chat_template::budget(call),
+        "reasoning_budget_message": chat_template::budget_message(call),
         "stream": stream.then_some(true),
     })
 }
