@@ -13,6 +13,7 @@ pub(super) enum Family {
     Gemini,
     Gpt,
     Grok,
+    Mistral,
     /// OpenAI's o1, o3 and o4.
     OSeries,
     /// Open models with no rules of their own. Their fine-tunes are often named after the hosted
@@ -32,7 +33,7 @@ const FAMILY_WORDS: [(&str, Family); 13] = [
     ("glm", Family::Open),
     ("granite", Family::Open),
     ("llama", Family::Open),
-    ("mistral", Family::Open),
+    ("mistral", Family::Mistral),
     ("qwen", Family::Open),
 ];
 
@@ -44,6 +45,8 @@ pub(super) struct ModelName {
     pub words: Vec<String>,
     /// Whether the name starts with the host or the maker `anthropic/`.
     pub is_under_anthropic: bool,
+    /// Whether it starts with the host `mistral/`.
+    pub is_on_mistral: bool,
 }
 
 impl ModelName {
@@ -60,7 +63,14 @@ impl ModelName {
         };
         let words: Vec<String> =
             attached_version.into_iter().chain(all_words).map(String::from).collect();
-        Self { family: Some(family), version: version_in(&words), words, is_under_anthropic }
+        let is_on_mistral = owners == "mistral";
+        Self {
+            family: Some(family),
+            version: version_in(&words),
+            words,
+            is_under_anthropic,
+            is_on_mistral,
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 //! They were read in January 2027 from these sources, and not tried on the live services:
 //!
 //! - Efforts, budgets and sampling: the model profiles of pydantic-ai 2.85 (`profiles/anthropic.py`,
-//!   `openai.py`, `google.py`, `grok.py` and `providers/deepseek.py`), and the names of the fields
-//!   from the SDKs `anthropic` 2.25, `openai` 3.77 and `google-genai` 3.12.
+//!   `openai.py`, `google.py`, `grok.py`, `providers/deepseek.py` and `providers/mistral.py`), and
+//!   the names of the fields from the SDKs `anthropic` 2.25, `openai` 3.77 and `google-genai` 3.12.
 //! - Breakpoints, image sizes and audio: OpenAI's guides "Prompt caching" and "Images and vision",
 //!   and pydantic-ai's `providers/openai.py`.
 //! - The `reasoning` field: Anthropic's guide to refusals.
@@ -39,7 +39,9 @@ pub(super) fn look_up(name: &ModelName) -> ModelRules {
         Some(Family::Gpt) => GPT_ROWS,
         Some(Family::Grok) => GROK_ROWS,
         Some(Family::OSeries) => O_SERIES_ROWS,
-        Some(Family::Open) | None => &[],
+        // Elsewhere these are open models, which a chat template tells how to think.
+        Some(Family::Mistral) if name.is_on_mistral => MISTRAL_ROWS,
+        Some(Family::Mistral | Family::Open) | None => &[],
     };
     let fits = |row: &&Row| {
         let has_word = name.words.iter().any(|word| row.words.contains(&word.as_str()));
@@ -220,6 +222,11 @@ const GROK_ROWS: &[Row] = &[
     row((4, 20), &[], UNKNOWN),
     row((4, 5), &[], HOSTED_WITH_SAMPLING),
     row((4, 3), &[], HOSTED_WITH_SAMPLING.with_efforts(NONE_UP_TO_HIGH)),
+];
+
+const MISTRAL_ROWS: &[Row] = &[
+    row((4, 0), &["large"], HOSTED_WITH_SAMPLING),
+    row((3, 0), &["small", "medium"], UNKNOWN.with_efforts(&[Effort::None, High])),
 ];
 
 /// It thinks unless it is told not to, and refuses a forced tool call while it does.

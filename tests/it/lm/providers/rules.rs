@@ -115,6 +115,8 @@ async fn off_and_max_are_the_least_and_the_most_that_the_model_takes() {
         ("gemini/gemini-2.5-flash", budget, json!(0), json!(24_000)),
         ("gemini/gemini-2.5-pro", budget, json!(128), json!(24_000)),
         ("ollama/gpt-oss:20b", "/think", json!("low"), json!("high")),
+        ("mistral/mistral-large-latest", "/reasoning_effort", json!("low"), json!("high")),
+        ("ollama/mistral-small", "/think", json!(false), json!(true)),
         ("ollama/qwen3", "/think", json!(false), json!(true)),
     ] {
         for (reasoning, expected) in [(Reasoning::Off, least), (Reasoning::Max, most)] {
@@ -122,6 +124,13 @@ async fn off_and_max_are_the_least_and_the_most_that_the_model_takes() {
             assert_eq!(body.pointer(field), Some(&expected), "{model}: {body}");
         }
     }
+}
+
+#[tokio::test]
+async fn an_effort_that_the_model_lacks_becomes_its_next_one() {
+    let server = any_api().await;
+    let lm = server.lm_named("mistral/mistral-small-latest").reasoning(Reasoning::Low);
+    assert_eq!(sent(&server, lm, hello()).await["reasoning_effort"], "high");
 }
 
 #[tokio::test]
