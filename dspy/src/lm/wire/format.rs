@@ -97,11 +97,12 @@ impl<'a> WireRequest<'a> {
     /// A tool's parameters, and whether they are in the dialect that the host enforces.
     pub fn parameters(&self, tool: &'a ToolSpec) -> (Json<'a>, bool) {
         let schema = &tool.parameters;
-        match schema.translate_to_text(self.target.tool_dialect) {
-            Ok(translated) => (translated.into(), true),
-            Err(_) => {
-                (schema.translate(Dialect::Tool).unwrap_or(schema.json_schema()).into(), false)
-            }
+        let dialect = self.target.tool_dialect;
+        // A strict dialect writes a map as a list of entries, but parameters must be an object.
+        let is_object = schema.translate(dialect).is_ok_and(|json| json["type"] == "object");
+        match schema.translate_to_text(dialect) {
+            Ok(translated) if is_object => (translated.into(), true),
+            _ => (schema.translate(Dialect::Tool).unwrap_or(schema.json_schema()).into(), false),
         }
     }
 
