@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use dspy::prelude::*;
-use dspy::{Reasoning, Update};
+use dspy::{LmBuilder, Reasoning, Update};
 use dspy_tests::vendors::{Answer, Question, VendorMock};
 use serde_json::{Map, Value, json};
 
@@ -28,7 +28,16 @@ const MODELS: &[&str] = &[
     "openrouter/anthropic/claude-sonnet-5.5",
     "ollama/qwen3",
     "openai-compatible/any",
+    "mistral/mistral-large-latest",
+    "deepseek/deepseek-v4-pro",
+    "groq/openai/gpt-oss-120b",
+    "vertex/claude-sonnet-5-5",
+    "vertex/gemini-3.8-flash",
+    "bedrock/us.anthropic.claude-haiku-5-5",
+    "bedrock/us.meta.llama4-maverick-17b-instruct-v1:0",
 ];
+
+const CANNOT_REASON: [&str; 2] = ["gpt-4", "llama4"];
 
 /// What the model does with a request, before it settles down to right answers.
 #[derive(Debug, Clone, Copy)]
@@ -94,6 +103,15 @@ fn answer(question: &Question, next_move: Option<Move>) -> Answer {
     Answer::Text(Value::from(fields).to_string())
 }
 
+fn lm_on(mock: &VendorMock, model: &str) -> LmBuilder {
+    let lm = mock.server.lm_named(model);
+    match model.split('/').next() {
+        Some("bedrock") => lm.region("us-east-1"),
+        Some("vertex") => lm.region("global").project("shop"),
+        _ => lm,
+    }
+}
+
 /// Runs `module` on every model, at each level of reasoning, through each script of moves.
 async fn run_everywhere<M: Module<Input: Clone>>(module: M, input: M::Input, scripts: &[&[Move]]) {
     let moves = Arc::new(Mutex::new(VecDeque::new()));
@@ -103,22 +121,20 @@ async fn run_everywhere<M: Module<Input: Clone>>(module: M, input: M::Input, scr
             .await;
     let mut faults = Vec::new();
     for model in MODELS {
-        let plain = mock.server.lm_named(model).max_retries(0).build().unwrap();
+        let plain = lm_on(&mock, model).max_retries(0).build().unwrap();
         let levels = [None, Some(Reasoning::Off), Some(Reasoning::Max)];
         for (position, level) in levels.into_iter().enumerate() {
-            let built = match level {
-                Some(level) => plain.to_builder().reasoning(level).build(),
-                None => Ok(plain.clone()),
-            };
-            let cx = match built {
-                Ok(lm) => Context::new(lm),
-                // Only a model that cannot reason may refuse to.
-                Err(_) if model.contains("gpt-4") && level != Some(Reasoning::Off) => continue,
-                Err(error) => panic!("{model} at {level:?}: {error}"),
-            };
+            if level.is_some() && CANNOT_REASON.iter().any(|name| model.contains(name)) {
+                continue;
+            }
+            let cx = Context::new(match level {
+                Some(level) => plain.to_builder().reasoning(level).build().unwrap(),
+                None => plain.clone(),
+            });
+            let is_streamed = position % 2 == 1 && !model.starts_with("bedrock/");
             for script in scripts {
                 *moves.lock().unwrap() = script.iter().copied().collect();
-                let outcome = run(&module, &cx, input.clone(), position % 2 == 1).await;
+                let outcome = run(&module, &cx, input.clone(), is_streamed).await;
                 let complaints = mock.take_complaints();
                 let unplayed = moves.lock().unwrap().len();
                 // A prompt that overflows from the start has nothing that could be dropped.

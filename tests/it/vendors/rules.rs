@@ -4,6 +4,8 @@ use dspy::{Context, ErrorKind, Message};
 use dspy_tests::vendors::{Answer, VendorMock};
 use serde_json::json;
 
+use super::lm_on;
+
 #[tokio::test]
 async fn each_mock_refuses_a_request_that_breaks_a_rule() {
     let claude = "anthropic/claude-opus-5-6";
@@ -50,11 +52,14 @@ async fn each_mock_refuses_a_request_that_breaks_a_rule() {
             json!({"type": "json_schema"}),
             "unavailable",
         ),
+        ("bedrock/claude-opus-5-6", "toolConfig", json!({"toolChoice": {"any": {}}}), "forced"),
+        ("bedrock/llama4", "messages", json!([{"role": "assistant"}]), "alternate"),
+        ("vertex/claude-opus-5-6", "model", json!("claude"), "in the path"),
         ("ollama/qwen3", "think", json!("always"), "think"),
     ];
     let mock = VendorMock::start(|_| Answer::Text("Hello".into())).await;
     for (model, field, value, complaint) in cases {
-        let lm = mock.server.lm_named(model).extra_body(field, value).build().unwrap();
+        let lm = lm_on(&mock, model).extra_body(field, value).build().unwrap();
         let error = Context::new(lm).chat([Message::user("Hi")]).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::BadRequest, "{model} {field}");
         assert!(mock.take_complaints()[0].contains(complaint), "{model} {field}: {error}");

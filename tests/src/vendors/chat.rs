@@ -1,4 +1,4 @@
-//! Chat Completions, by OpenAI's rules. A host's own rules apply to the models that it makes.
+//! Chat Completions, by OpenAI's rules. A host's own rules apply to the models that it is known by.
 
 use serde_json::{Value, json};
 
@@ -27,6 +27,7 @@ impl Api for ChatCompletions {
         match text(&body["model"]) {
             model if model.starts_with("mistral-") => check_mistral(body),
             model if model.starts_with("deepseek-") => check_deepseek(body),
+            model if model.starts_with("openai/gpt-oss") => check_groq(body),
             _ => Ok(()),
         }
     }
@@ -100,6 +101,12 @@ fn check_mistral(body: &Value) -> Checked {
         let is_valid = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         require(is_valid, "a call's id must be nine letters and digits")
     })
+}
+
+/// Source: the description of `reasoning_effort` in Groq's SDK.
+fn check_groq(body: &Value) -> Checked {
+    let is_known = ["", "low", "medium", "high"].contains(&text(&body["reasoning_effort"]));
+    require(is_known, "`reasoning_effort` must be one of `low`, `medium`, or `high`")
 }
 
 fn is_thinking_deepseek(body: &Value) -> bool {
