@@ -43,6 +43,7 @@
 //! The others are off. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with them.
 //! `local` adds the embedded model behind `Lm::new("local")`. `parquet` and `xlsx` add those formats
 //! to [`data::load`]. `jsonschema` checks every keyword of a schema that is given at run time.
+//! `aws`, `gcp` and `entra` add each cloud's own way to find credentials.
 //! `chrono`, `indexmap`, `jiff`, `url` and `uuid` allow those crates' types as fields.
 //!
 //! The manual is the repository's `docs` folder.

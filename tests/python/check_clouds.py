@@ -149,8 +149,65 @@ def check_vertex(requests):
     return len(requests)
 
 
-CHECKS = {"converse": check_converse, "stream": check_stream, "vertex": check_vertex}
+def check_signatures(signed):
+    """botocore signs each request again, with the time that the request states."""
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
+    signer = SigV4Auth(Credentials(signed["key_id"], signed["secret"]), "bedrock", "us-east-1")
+    for request in signed["requests"]:
+        headers = request["headers"]
+        ours = headers.pop("authorization")
+        # The HTTP client adds these after the request is signed.
+        for name in ["accept", "content-length"]:
+            del headers[name]
+        url = f"http://{headers['host']}{request['path']}"
+        theirs = AWSRequest("POST", url, headers, request["body"].encode())
+        theirs.context["timestamp"] = headers["x-amz-date"]
+        text = signer.string_to_sign(theirs, signer.canonical_request(theirs))
+        signer._inject_signature_to_request(theirs, signer.signature(text, theirs))
+        expect_equal(ours, theirs.headers["Authorization"])
+    return len(signed["requests"])
+
+
+def new_private_key():
+    from cryptography.hazmat.primitives.asymmetric import rsa
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+
+def check_assertion(exchange):
+    """google-auth verifies the signature with which a service account asks for its token."""
+    from urllib.parse import parse_qsl
+
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
+    from google.auth import jwt
+
+    account = exchange["account"]
+    form = dict(parse_qsl(exchange["form"]))
+    public_key = load_pem_private_key(account["private_key"].encode(), None).public_key()
+    public_pem = public_key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    claims = jwt.decode(form["assertion"], certs=public_pem, audience=account["token_uri"])
+    expect_equal(form["grant_type"], "urn:ietf:params:oauth:grant-type:jwt-bearer")
+    expect_equal(claims["iss"], account["client_email"])
+    expect_equal(claims["scope"], "https://www.googleapis.com/auth/cloud-platform")
+    return 1
+
+
+CHECKS = {
+    "assertion": check_assertion,
+    "converse": check_converse,
+    "signatures": check_signatures,
+    "stream": check_stream,
+    "vertex": check_vertex,
+}
 
 if __name__ == "__main__":
-    with open(sys.argv[2], encoding="utf-8") as file:
-        print(CHECKS[sys.argv[1]](json.load(file)), "agree")
+    if sys.argv[1] == "new-key":
+        print(json.dumps(new_private_key()))
+    else:
+        with open(sys.argv[2], encoding="utf-8") as file:
+            print(CHECKS[sys.argv[1]](json.load(file)), "agree")

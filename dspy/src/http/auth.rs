@@ -75,6 +75,7 @@ impl Auth {
     pub async fn apply(
         &self,
         request: &mut Request,
+        #[cfg_attr(not(feature = "aws"), expect(unused_variables))] region: Option<&str>,
         secrets: &Secrets,
     ) -> Result<Option<SentToken>> {
         match self {
@@ -88,6 +89,15 @@ impl Auth {
                 let issued = credentials.issue().await?;
                 let sent_secrets = match &issued.token.proof {
                     Proof::Bearer(token) => add_bearer(request, token)?,
+                    #[cfg(feature = "aws")]
+                    Proof::AwsKeys(keys) => super::cloud::aws::sign(request, keys, region).await?,
+                    #[cfg(feature = "gcp")]
+                    Proof::Google { token, quota_project } => {
+                        if let Some(project) = quota_project.as_deref().and_then(secret_value) {
+                            request.headers_mut().entry("x-goog-user-project").or_insert(project);
+                        }
+                        add_bearer(request, token)?
+                    }
                 };
                 let masks = sent_secrets.iter().map(|secret| secrets.add_token(secret)).collect();
                 Ok(Some(SentToken { credentials: credentials.clone(), issued, _masks: masks }))

@@ -26,6 +26,14 @@ pub struct Token {
 #[derive(Clone)]
 pub(super) enum Proof {
     Bearer(String),
+    #[cfg(feature = "aws")]
+    AwsKeys(reqsign_aws_v4::Credential),
+    /// A bearer token, and the project whose quota a person's own login uses.
+    #[cfg(feature = "gcp")]
+    Google {
+        token: String,
+        quota_project: Option<String>,
+    },
 }
 
 impl Token {

@@ -84,7 +84,7 @@ impl Link {
 
     /// Adds the credentials to a request that is otherwise final.
     pub async fn authorize(&self, request: &mut Request) -> Result<Option<SentToken>> {
-        let token = self.auth.apply(request, &self.secrets).await;
+        let token = self.auth.apply(request, self.options.region.as_deref(), &self.secrets).await;
         // Nothing has been sent, so the try has cost nothing.
         let token = token.map_err(|error| error.with_cost(0.0))?;
         if let Some(value) = self.basic_auth.clone() {

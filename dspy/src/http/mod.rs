@@ -2,6 +2,8 @@
 
 mod auth;
 mod client;
+#[cfg(feature = "__cloud")]
+pub(crate) mod cloud;
 mod credentials;
 mod event_stream;
 pub(crate) mod framing;

@@ -29,8 +29,12 @@ pub(super) const BEDROCK_CLAUDE: HostSpec = HostSpec {
     region: Some(Variables { names: &["AWS_REGION", "AWS_DEFAULT_REGION"], default: None }),
     key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
     key_header: "authorization",
+    #[cfg(feature = "aws")]
+    default_credentials: Some(|| Ok(crate::http::cloud::aws::default_credentials())),
+    #[cfg(not(feature = "aws"))]
     default_credentials: Some(|| {
-        Err("no key was given; set AWS_BEARER_TOKEN_BEDROCK, or call `api_key` or `credentials`")
+        Err("no key was given; set AWS_BEARER_TOKEN_BEDROCK, or add the crate's `aws` feature to \
+             use AWS's default credentials")
     }),
     headers: &[],
     // These lists of models are those of pydantic-ai 2.85.
@@ -103,7 +107,13 @@ pub(super) const VERTEX_GEMINI: HostSpec = HostSpec {
     region: Some(Variables { names: &["GOOGLE_CLOUD_LOCATION"], default: Some(GLOBAL) }),
     project: Some(Variables { names: &["GOOGLE_CLOUD_PROJECT"], default: None }),
     key_variables: &[],
-    default_credentials: Some(|| Err("no credentials were given; call `credentials`")),
+    #[cfg(feature = "gcp")]
+    default_credentials: Some(|| Ok(crate::http::cloud::gcp::default_credentials())),
+    #[cfg(not(feature = "gcp"))]
+    default_credentials: Some(|| {
+        Err("no credentials were given; call `credentials`, or add the crate's `gcp` feature to \
+             use Google's default credentials")
+    }),
     has_embeddings: false,
     // A fixed region costs a tenth more for most models, which the price list does not say.
     listed_region: Some(GLOBAL),

@@ -1,6 +1,8 @@
 //! The named hosts and the clouds.
 
 mod bedrock;
+#[cfg(feature = "clouds")]
+mod chains;
 mod converse_server;
 mod credentials;
 mod named;
