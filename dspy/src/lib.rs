@@ -71,6 +71,7 @@ mod util;
 
 pub mod adapter;
 pub mod agent;
+pub mod check;
 pub mod context;
 #[cfg(feature = "data")]
 pub mod data;
@@ -109,6 +110,8 @@ pub use {reqwest, schemars, serde, serde_json};
 pub use adapter::Adapter;
 #[doc(no_inline)]
 pub use agent::ReAct;
+#[doc(no_inline)]
+pub use check::check_model;
 #[doc(no_inline)]
 pub use context::{Budget, Context};
 #[cfg(feature = "eval")]

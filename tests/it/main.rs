@@ -2,6 +2,7 @@
 
 mod adapter;
 mod agent;
+mod check;
 mod common;
 mod context;
 mod data;

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::program::rules::list_failures;
 use crate::program::{DataFormat, SchemaFormat};
 use crate::record::{Enforcement, Failure};
+use crate::schema::notes::Detail;
 use crate::schema::{Dialect, Schema};
 
 /// The default [`Adapter`]: inputs as `name: value` lines, and replies in JSON.
@@ -29,7 +30,7 @@ impl Adapter for JsonAdapter {
         let is_native = spec.enforcement == Enforcement::Native;
         let mut lines = vec![spec.instruction.clone()];
         if format != SchemaFormat::Hidden {
-            lines.extend(spec.input.notes(false));
+            lines.extend(spec.input.notes(Detail::Descriptions));
         }
         match format {
             SchemaFormat::Compact => {
@@ -43,9 +44,13 @@ impl Adapter for JsonAdapter {
             _ if is_native => {}
             _ => lines.push("Reply in JSON.".into()),
         }
-        if format == SchemaFormat::Notes {
-            lines.extend(spec.output.notes(!is_native));
-        }
+        let detail = match (format, is_native) {
+            (SchemaFormat::Auto, false) => Some(Detail::Labels),
+            (SchemaFormat::Notes, false) => Some(Detail::Constraints),
+            (SchemaFormat::Notes, true) => Some(Detail::Descriptions),
+            _ => None,
+        };
+        lines.extend(detail.into_iter().flat_map(|detail| spec.output.notes(detail)));
         Ok(lines.join("\n"))
     }
 
@@ -98,8 +103,6 @@ fn schema_format(spec: &PromptSpec) -> SchemaFormat {
     use SchemaFormat::{Auto, Compact, Hidden, Notes};
     match (spec.format.schema, &spec.enforcement) {
         (Auto | Hidden | Notes, Enforcement::Prompt { .. }) => Compact,
-        (Auto, Enforcement::Native) => Auto,
-        (Auto, _) => Notes,
         (format, _) => format,
     }
 }

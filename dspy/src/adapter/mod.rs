@@ -3,6 +3,7 @@
 //! [`JsonAdapter`] is the built-in format. Implement [`Adapter`] for one of your own.
 
 mod attachments;
+mod demos;
 mod format;
 mod input;
 mod json;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::demos::check_demos;
 use super::input::invalid;
 use crate::context::Context;
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub(crate) async fn with_embedded_demos(
     let Some(nearest) = tuning.nearest.as_ref().filter(|nearest| nearest.embedder.is_some()) else {
         return Ok(None);
     };
+    check_demos(&predictor.shape, &tuning.demos)?;
     // An embedder refuses blank text.
     let text =
         |fields: &_| Some(input_text(fields)).filter(|text| !text.is_empty()).unwrap_or("-".into());

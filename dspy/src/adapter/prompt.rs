@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::demos::check_demos;
 use super::input::invalid;
 use super::nearest::{TfIdf, most_similar};
 use super::{DEFAULT_ADAPTER, PromptSpec, SharedAdapter, attachments, template};
@@ -18,6 +19,7 @@ use crate::program::{Demo, History, Shape, Tuning};
 use crate::record::{Enforcement, Failure};
 use crate::schema::Schema;
 use crate::schema::node::Kind;
+use crate::schema::notes::Detail;
 
 /// How much of a rejected reply is shown back to the model.
 const LONGEST_QUOTE: usize = 16_000;
@@ -75,7 +77,7 @@ impl Prompt {
         let mut prompt = Self::empty(shape, tuning, &DEFAULT_ADAPTER, enforcement);
         prompt.write_answer = Some(write_answer);
         let mut lines = vec![prompt.spec.instruction.clone()];
-        lines.extend(prompt.spec.input.notes(false));
+        lines.extend(prompt.spec.input.notes(Detail::Descriptions));
         lines.push(guide);
         prompt.with_prefix(lines.join("\n"))
     }
@@ -107,6 +109,7 @@ impl Prompt {
     }
 
     fn with_prefix(self, system: String) -> Result<Self> {
+        check_demos(&self.shape, &self.tuning.demos)?;
         let mut prefix = vec![Message::system(system)];
         if self.tuning.nearest.is_some() {
             return Ok(Self { prefix, demo_index: TfIdf::new(&self.tuning.demos), ..self });
@@ -141,11 +144,7 @@ impl Prompt {
         let mut request = Request::default();
         request.messages.extend_from_slice(&self.prefix);
         self.push_demos(&self.nearest_demos(&fields)?, &mut request.messages)?;
-        for name in self.history_fields() {
-            let history = fields.shift_remove(name).unwrap_or_default();
-            let history: Option<History> = serde_json::from_value(history).map_err(invalid)?;
-            self.push_history(&history.unwrap_or_default().turns, &mut request.messages)?;
-        }
+        self.push_histories(&mut fields, &mut request.messages)?;
         let mut message = self.user_message(fields)?;
         advice.for_each(|advice| append(&mut message, advice));
         request.messages.push(message);
@@ -214,18 +213,32 @@ impl Prompt {
         Demo { input, output: own_fields(&self.shape.output, &turn.output) }
     }
 
-    /// A demo with none of this signature's inputs, or none of its outputs, teaches nothing.
     fn push_demos(&self, demos: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
         for demo in demos {
             let Demo { input, output } = self.known_fields(demo);
-            if input.is_empty() || output.is_empty() {
-                continue;
+            // A demo's history is left out for brevity, unless it is all of the demo's input.
+            if input.is_empty() {
+                self.push_histories(&mut demo.input.clone(), messages)?;
             }
             messages.push(self.user_message(input)?);
             match &self.write_answer {
                 Some(write_answer) => write_answer(demo, output, true, messages),
                 None => messages.push(self.assistant_message(&output)?),
             }
+        }
+        Ok(())
+    }
+
+    /// Takes each history out of an input's fields, and writes its turns.
+    fn push_histories(
+        &self,
+        fields: &mut Map<String, Value>,
+        messages: &mut Vec<Message>,
+    ) -> Result<()> {
+        for name in self.history_fields() {
+            let history = fields.shift_remove(name).unwrap_or_default();
+            let history: Option<History> = serde_json::from_value(history).map_err(invalid)?;
+            self.push_history(&history.unwrap_or_default().turns, messages)?;
         }
         Ok(())
     }

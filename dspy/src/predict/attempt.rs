@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use super::ask::Asker;
+use super::cut_number;
 use super::policy::ModelPolicy;
 use super::preview::FieldPreview;
 use crate::context::Context;
@@ -181,7 +182,7 @@ impl<'a> PredictorCall<'a> {
         let lm = policy.model();
         let started = Instant::now();
         let (cx, span) = self.limited.open_attempt(self.name, &self.input);
-        let reply = span.over(self.send(&cx, lm, request, streaming)).await;
+        let reply = span.over(self.send(&cx, lm, Arc::clone(&request), streaming)).await;
         let latency = started.elapsed();
         let (usage, cost, cached) = match &reply {
             Ok(reply) => {
@@ -190,6 +191,7 @@ impl<'a> PredictorCall<'a> {
             }
             Err(error) => (error.usage(), error.cost(), false),
         };
+        let reply = reply.and_then(|reply| cut_number::check(lm, &request, reply));
         let verdict = dialogue.read(prompt, reply).await.redacted(lm);
         let error = verdict.error();
         let attempt = Attempt {

@@ -8,6 +8,7 @@ pub(crate) mod attempt;
 mod basic;
 mod best_of;
 mod chain_of_thought;
+pub(crate) mod cut_number;
 mod dynamic;
 pub(crate) mod judge;
 mod limits;

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::cut_number::{CutNumber, without_grammar};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind};
 use crate::lm::{Lm, Reply};
@@ -47,6 +48,8 @@ pub(crate) struct ModelPolicy {
     retries: Retries,
     /// Whether `current` is being asked without the schema that it has just rejected.
     is_without_schema: bool,
+    /// Whether `current` is being asked without the grammar that may have cut a number short.
+    has_left_grammar: bool,
 }
 
 /// What is left to try after a bad answer.
@@ -66,7 +69,13 @@ impl ModelPolicy {
                 (&models[0], Retries::Escalation { models: Arc::clone(models), next: 1 })
             }
         };
-        Self { chosen: chosen.clone(), current: chosen.clone(), retries, is_without_schema: false }
+        Self {
+            chosen: chosen.clone(),
+            current: chosen.clone(),
+            retries,
+            is_without_schema: false,
+            has_left_grammar: false,
+        }
     }
 
     /// The model of the next attempt.
@@ -78,6 +87,7 @@ impl ModelPolicy {
     pub fn begin_request(&mut self) {
         self.current = self.chosen.first_available();
         self.is_without_schema = false;
+        self.has_left_grammar = false;
     }
 
     pub fn note_answer(&self, reply: &Reply) {
@@ -90,7 +100,11 @@ impl ModelPolicy {
         if let Some(backup) = self.current.fail_over(error) {
             self.current = backup;
             self.is_without_schema = false;
+            self.has_left_grammar = false;
             return true;
+        }
+        if error.downcast_ref::<CutNumber>().is_some() {
+            return self.leave_grammar();
         }
         if self.is_without_schema {
             if error.kind() == ErrorKind::BadRequest {
@@ -104,6 +118,15 @@ impl ModelPolicy {
             self.is_without_schema = true;
         }
         self.is_without_schema
+    }
+
+    /// Sends the request in progress without a grammar, and tells whether that can be done.
+    fn leave_grammar(&mut self) -> bool {
+        // A middleware could insist on the grammar, so this is tried only once.
+        if std::mem::replace(&mut self.has_left_grammar, true) {
+            return false;
+        }
+        without_grammar(&self.current).map(|lm| self.current = lm).is_ok()
     }
 
     /// How to ask again for an answer that missed its contract, or `None` to give up.

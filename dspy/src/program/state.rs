@@ -127,7 +127,8 @@ pub struct Format {
 #[non_exhaustive]
 pub enum SchemaFormat {
     /// Whatever the provider leaves out: nothing where it shows the model the schema,
-    /// [`Notes`](Self::Notes) where it only enforces it, and otherwise [`Compact`](Self::Compact).
+    /// [`Notes`](Self::Notes) and the variants of enums where it only enforces it, and otherwise
+    /// [`Compact`](Self::Compact).
     #[default]
     Auto,
     /// Nothing, where the provider enforces the schema.

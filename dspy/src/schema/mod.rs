@@ -15,7 +15,7 @@ mod format;
 mod identity;
 mod names;
 pub(crate) mod node;
-mod notes;
+pub(crate) mod notes;
 mod number;
 mod pattern;
 pub(crate) mod read;
@@ -319,9 +319,9 @@ impl Schema {
         &self.compiled.graph
     }
 
-    /// The descriptions, a line each, and the constraints too if asked for.
-    pub(crate) fn notes(&self, with_constraints: bool) -> Vec<String> {
-        let mut lines = notes::notes(self.graph(), with_constraints);
+    /// The descriptions, a line each, and as much more as is asked for.
+    pub(crate) fn notes(&self, detail: notes::Detail) -> Vec<String> {
+        let mut lines = notes::notes(self.graph(), detail);
         lines.extend_from_slice(&self.compiled.unmodelled);
         lines
     }

@@ -8,6 +8,7 @@ use super::recording::{Call, HEADER, Model, Outcome, Recording};
 use super::transcript;
 use crate::error::Result;
 use crate::lm::{Lm, Middleware, Next, Reply, Request};
+use crate::predict::cut_number;
 use crate::record::Enforcement;
 use crate::schema::Schema;
 use crate::util::files::io_error;
@@ -143,7 +144,10 @@ impl Middleware for Listener {
     }
 
     fn enforcement(&self, schema: &Schema, offered: Enforcement) -> Enforcement {
-        lock(&self.tape).models[self.model].note(schema, &offered);
+        // This fallback holds for one request, and a replay comes to it by itself.
+        if offered != cut_number::fallback_enforcement() {
+            lock(&self.tape).models[self.model].note(schema, &offered);
+        }
         offered
     }
 }

@@ -44,8 +44,11 @@ fn by_default_the_prompt_shows_what_the_provider_does_not() {
     let grammar = render(Enforcement::Grammar, SchemaFormat::Auto);
     let notes =
         "sentiment = \"negative\": Mixed feelings too.\nconfidence: How sure the answer is. (0-1)";
-    assert_eq!(texts(&grammar)[0], format!("{start}\nReply in JSON.\n{notes}"));
+    let labels = "sentiment: one of positive, negative";
+    assert_eq!(texts(&grammar)[0], format!("{start}\nReply in JSON.\n{labels}\n{notes}"));
     assert!(grammar.schema.is_some());
+    let without_labels = render(Enforcement::Grammar, SchemaFormat::Notes);
+    assert_eq!(texts(&without_labels)[0], format!("{start}\nReply in JSON.\n{notes}"));
 
     let neither = render(Enforcement::Prompt { reason: String::new() }, SchemaFormat::Auto);
     assert_eq!(
@@ -53,6 +56,40 @@ fn by_default_the_prompt_shows_what_the_provider_does_not() {
         format!("{start}\nReply in JSON:\n{}", Schema::of::<ClassifyOutput>().compact())
     );
     assert!(neither.schema.is_none());
+}
+
+#[test]
+fn under_a_grammar_the_labels_are_shown_at_any_depth_and_once() {
+    #[signature]
+    enum City {
+        Oslo,
+        #[serde(rename = "New York")]
+        NewYork,
+    }
+    #[signature]
+    enum Ride {
+        Walk { minutes: u32 },
+        Drive { from: City, to: Option<City> },
+    }
+    #[signature]
+    #[derive(PartialOrd, Ord)]
+    enum Meal {
+        Lunch,
+        Dinner,
+    }
+    sig!(Plan: text -> rides: Vec<Ride>, costs: std::collections::BTreeMap<Meal, f64>);
+    let lm = Scripted::new().builder("model").enforcement(Enforcement::Grammar).build().unwrap();
+    let request = Predict::<Plan>::new().render(&Context::new(lm), &PlanInput::new("")).unwrap();
+    let system = &texts(&request)[0];
+    assert_eq!(
+        system.lines().skip(2).collect::<Vec<_>>(),
+        [
+            "rides[]: one of Walk, Drive",
+            r#"rides[](Drive).from: one of "oslo", "New York""#,
+            "rides[](Drive).to: the same type as rides[](Drive).from",
+            "costs key: one of lunch, dinner",
+        ]
+    );
 }
 
 #[test]

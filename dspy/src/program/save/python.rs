@@ -106,6 +106,8 @@ impl Saved {
         }
         for (at, flat) in self.demos.iter().enumerate() {
             match split(predictor, flat) {
+                // Python saves such a demo for the steps of a pipeline, and never shows it.
+                Ok(demo) if demo.input.is_empty() || demo.output.is_empty() => {}
                 Ok(demo) => tuning.demos.push(demo),
                 Err(found) => failures.extend(under(&format!("demos[{at}]"), found)),
             }
