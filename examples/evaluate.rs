@@ -84,7 +84,8 @@ fn schema_of(labels: Vec<&Value>) -> Value {
 }
 
 fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Schema> {
-    let fields: Map<_, _> = fields.into_iter().map(|(name, it)| (name.to_owned(), it)).collect();
+    let fields: Map<_, _> =
+        fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     let names: Vec<_> = fields.keys().collect();
     Schema::from_json(json!({"type": "object", "properties": fields, "required": names}))
 }

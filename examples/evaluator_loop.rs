@@ -44,7 +44,7 @@ struct Revision {
 
 impl Revision {
     fn is_approved(&self) -> bool {
-        self.verdict.as_ref().is_some_and(|it| it.approved && it.score >= PASS_SCORE)
+        self.verdict.as_ref().is_some_and(|verdict| verdict.approved && verdict.score >= PASS_SCORE)
     }
 }
 
@@ -62,8 +62,9 @@ impl PitchLoop {
         revisions: &mut Vec<Revision>,
     ) -> Result<()> {
         let last = revisions.last();
-        let draft = last.map(|it| it.pitch.clone());
-        let feedback = last.and_then(|it| it.verdict.as_ref()).map(|it| it.feedback.clone());
+        let draft = last.map(|last| last.pitch.clone());
+        let feedback =
+            last.and_then(|last| last.verdict.as_ref()).map(|verdict| verdict.feedback.clone());
         let pitch = self
             .write
             .call(cx, WriteInput::new(product, draft, feedback))
@@ -97,7 +98,7 @@ impl Module for PitchLoop {
 #[tokio::main]
 async fn main() -> Result<()> {
     let budget = std::env::var("DSPY_TOKEN_BUDGET")
-        .map_or(Ok(10_000), |it| it.parse())
+        .map_or(Ok(10_000), |text| text.parse())
         .map_err(Error::other)?;
     let cx = Context::new(dspy_examples::lm()?).with_budget(Budget::tokens(budget));
     let evaluator = dspy_examples::lm_from("DSPY_STRONG_MODEL")?;

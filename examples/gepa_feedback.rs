@@ -51,7 +51,8 @@ impl Module for Shopper {
 /// Half a point for each step, and a word to the one that went wrong.
 fn metric(example: &Ex, out: &Label) -> Score {
     let Label { item, aisle } = &example.expected;
-    let (found, placed) = (out.item.eq_ignore_ascii_case(item), out.aisle == *aisle);
+    let found = out.item.eq_ignore_ascii_case(item);
+    let placed = out.aisle == *aisle;
     let mut score = Score::new(f64::from(found).midpoint(f64::from(placed)));
     if !found {
         score = score.feedback_for("find", format!("Give only the food's name: \"{item}\"."));
@@ -91,7 +92,9 @@ async fn main() -> Result<()> {
     let run = gepa.compile(&cx, &mut Shopper::default(), &train, &val).await?;
     println!("{run}");
     for (number, trial) in run.trials.iter().enumerate() {
-        let (score, examples, parents) = (trial.score.mean, trial.examples, &trial.parents);
+        let score = trial.score.mean;
+        let examples = trial.examples;
+        let parents = &trial.parents;
         println!("trial {number}, from {parents:?}: {score:.2} on {examples} examples");
     }
     Ok(())

@@ -48,7 +48,11 @@ impl GitHub {
     ) -> Result<Vec<Value>> {
         // GitHub lists pull requests among the issues.
         let issues = self.list(&repo, "issues", state).await?;
-        Ok(issues.iter().filter(|it| it.get("pull_request").is_none()).map(headline).collect())
+        Ok(issues
+            .iter()
+            .filter(|issue| issue.get("pull_request").is_none())
+            .map(headline)
+            .collect())
     }
 
     /// List a repository's newest pull requests, 30 at most.
@@ -102,7 +106,8 @@ impl GitHub {
             request = request.bearer_auth(token);
         }
         let response = request.send().await.map_err(Error::other)?;
-        let (status, body) = (response.status(), response.text().await.map_err(Error::other)?);
+        let status = response.status();
+        let body = response.text().await.map_err(Error::other)?;
         match status.as_u16() {
             200..300 => serde_json::from_str(&body).map_err(Error::other),
             401 => Err(Error::new(ErrorKind::Auth, "GitHub needs a valid GITHUB_TOKEN for this")),
@@ -112,8 +117,8 @@ impl GitHub {
 
     fn new(api: &str, token: Option<String>) -> Result<Self> {
         let client = Client::builder().user_agent("dspy-example").timeout(Duration::from_secs(20));
-        let (client, api) =
-            (client.build().map_err(Error::other)?, api.parse().map_err(Error::other)?);
+        let client = client.build().map_err(Error::other)?;
+        let api = api.parse().map_err(Error::other)?;
         Ok(Self { client, api, token })
     }
 
@@ -139,7 +144,8 @@ fn headline(item: &Value) -> Value {
 #[tokio::main]
 async fn main() -> Result<()> {
     let api = std::env::var("GITHUB_API_URL").unwrap_or("https://api.github.com".into());
-    let github = GitHub::new(&api, std::env::var("GITHUB_TOKEN").ok().filter(|it| !it.is_empty()))?;
+    let github =
+        GitHub::new(&api, std::env::var("GITHUB_TOKEN").ok().filter(|token| !token.is_empty()))?;
     let agent = ReAct::<Ask>::new(github)?.max_iters(3).max_tokens(1000);
 
     let question = argument_or("Which issues are open in stanfordnlp/dspy?");

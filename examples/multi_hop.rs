@@ -51,7 +51,7 @@ struct Label {
 /// Half for the answer and half for the hops. A hop that misses gets feedback of its own.
 fn metric(example: &Example<String, Label>, out: &AnswerOutput, trace: &Trace) -> Score {
     let hops = example.expected.evidence.iter().enumerate().map(|(hop, id)| {
-        let mut found = trace.retrievals().take(hop + 1).flat_map(|it| &it.passages);
+        let mut found = trace.retrievals().take(hop + 1).flat_map(|retrieval| &retrieval.passages);
         let score = if found.any(|passage| passage.id == *id) {
             Score::new(1.0)
         } else {
@@ -89,7 +89,10 @@ async fn main() -> Result<()> {
     });
     let cx = Context::new(dspy_examples::lm()?).with_subscriber(|event: &Event| {
         if let Event::Retrieval { query, result: Ok(passages), .. } = event {
-            println!("{query} -> {:?}", passages.iter().map(|it| &it.id).collect::<Vec<_>>());
+            println!(
+                "{query} -> {:?}",
+                passages.iter().map(|passage| &passage.id).collect::<Vec<_>>()
+            );
         }
     });
     let program = MultiHop {

@@ -24,7 +24,9 @@ fn first(rows: usize, path: &str) -> Result<Vec<Ex>> {
 async fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [train, val, test, rest @ ..] = &arguments[..] else { return Err(Error::other(USAGE)) };
-    let (train, val, test) = (&first(70, train)?, &first(70, val)?, &first(140, test)?);
+    let train = &first(70, train)?;
+    let val = &first(70, val)?;
+    let test = &first(140, test)?;
     let cx = &Context::new(dspy_examples::lm()?);
     let program = &mut Predict::<ClassifyIntent>::new();
     let evaluate = Evaluate::new(correct);

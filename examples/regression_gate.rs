@@ -25,7 +25,8 @@ const CASES: [(&str, &str); 4] = [
 #[tokio::main]
 async fn main() -> Result<()> {
     let folder = PathBuf::from(dspy_examples::argument_or("target/regression_gate"));
-    let (recording, history) = (folder.join("recording.json"), folder.join("history.jsonl"));
+    let recording = folder.join("recording.json");
+    let history = folder.join("history.jsonl");
     let gate = |mode| {
         let metric = |case: &Example<CapitalInput, &str>, out: &CapitalOutput| {
             dspy::metrics::contains(case.expected, &out.city)

@@ -63,7 +63,8 @@ async fn main() -> Result<()> {
     let input = SummarizeInput::new(dspy_examples::argument_or(ARTICLE));
     let result = summarize.call(&Context::new(cheap), input).await;
     for attempt in result.as_ref().map_or_else(Error::attempts, Prediction::attempts) {
-        let (tokens, latency) = (attempt.usage.total_tokens(), attempt.latency);
+        let tokens = attempt.usage.total_tokens();
+        let latency = attempt.latency;
         println!("{}: {:?}, {tokens} tokens, {latency:.1?}", attempt.model, attempt.status);
         attempt.failures.iter().for_each(|failure| println!("  {failure}"));
     }

@@ -44,14 +44,14 @@ fn main() -> Result<()> {
 
 fn write(path: &Path, rows: usize) -> std::io::Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
-    let is_csv = path.extension().is_some_and(|it| it == "csv");
+    let is_csv = path.extension().is_some_and(|extension| extension == "csv");
     if is_csv {
         writeln!(file, "id,text,intent,weight")?;
     }
     for id in 0..rows {
         let text = format!("I ordered card {id} two weeks ago, and it has still not arrived.");
-        let (intent, weight) =
-            (["card_arrival", "exchange_rate"][id % 2], (id % 100) as f64 / 100.0);
+        let intent = ["card_arrival", "exchange_rate"][id % 2];
+        let weight = (id % 100) as f64 / 100.0;
         if is_csv {
             writeln!(file, "{id},\"{text}\",{intent},{weight}")?;
         } else {

@@ -33,8 +33,10 @@ async fn main() -> Result<()> {
     // `cargo test --all-targets` runs this too, without the flag.
     let is_bench = std::env::args().any(|argument| argument == "--bench");
     let sizes: &[usize] = if is_bench { &[10_000, 100_000] } else { &[20] };
-    let (cx, embedder) = (dspy::testing::Scripted::new().context(), embedder()?);
-    let (mut random, folder) = (fastrand::Rng::with_seed(0), tempfile::tempdir()?);
+    let cx = dspy::testing::Scripted::new().context();
+    let embedder = embedder()?;
+    let mut random = fastrand::Rng::with_seed(0);
+    let folder = tempfile::tempdir()?;
     let path = folder.path().join("index.json");
     for &size in sizes {
         let passage =
@@ -42,25 +44,30 @@ async fn main() -> Result<()> {
         let passages: Vec<_> = (0..size).map(passage).collect();
         let queries: Vec<_> = (0..QUERIES).map(|_| text(&mut random, QUERY_WORDS)).collect();
         for method in ["bm25", "cosine", "fused"] {
-            let (passages, started) = (passages.clone(), Instant::now());
+            let passages = passages.clone();
+            let started = Instant::now();
             let index = match method {
                 "bm25" => Index::bm25(passages)?,
                 "cosine" => Index::cosine(&cx, &embedder, passages).await?,
                 _ => Index::fused(&cx, &embedder, passages).await?,
             };
-            let (indexing, started) = (started.elapsed(), Instant::now());
+            let indexing = started.elapsed();
+            let started = Instant::now();
             for query in &queries {
                 std::hint::black_box(index.retrieve(&cx, query, 5).await?);
             }
-            let (query, started) = (started.elapsed() / QUERIES, Instant::now());
+            let query = started.elapsed() / QUERIES;
+            let started = Instant::now();
             index.save(&path)?;
-            let (save, started) = (started.elapsed(), Instant::now());
+            let save = started.elapsed();
+            let started = Instant::now();
             let _loaded = if method == "bm25" {
                 Index::load(&path)?
             } else {
                 Index::load_with(&path, &embedder)?
             };
-            let (load, megabytes) = (started.elapsed(), path.metadata()?.len() / 1_000_000);
+            let load = started.elapsed();
+            let megabytes = path.metadata()?.len() / 1_000_000;
             println!(
                 "{size:>6} {method:<6} index {indexing:.2?}, query {query:.2?}, save {save:.2?}, \
                  load {load:.2?}, {megabytes} MB"

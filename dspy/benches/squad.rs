@@ -33,7 +33,7 @@ fn rows<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Some(folder) =
-        std::env::args().skip(1).find(|it| Path::new(it).join("test.jsonl").exists())
+        std::env::args().skip(1).find(|argument| Path::new(argument).join("test.jsonl").exists())
     else {
         println!("skipped: give the folder that has test.jsonl");
         return Ok(());
@@ -41,7 +41,8 @@ async fn main() -> Result<()> {
     let passages: Vec<Passage> = rows(&Path::new(&folder).join("passages.jsonl"))?;
     let questions: Vec<Row> = rows(&Path::new(&folder).join("test.jsonl"))?;
     let cx = dspy::testing::Scripted::new().context().with_cache(Cache::memory());
-    let (embedder, started) = (Embedder::new("local")?, Instant::now());
+    let embedder = Embedder::new("local")?;
+    let started = Instant::now();
     let fused = Index::fused(&cx, &embedder, passages.clone()).await?;
     println!("embedded {} passages in {:.1?}", passages.len(), started.elapsed());
     let cosine = Index::cosine(&cx, &embedder, passages.clone()).await?;

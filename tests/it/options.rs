@@ -35,7 +35,8 @@ fn a_builder_refuses_a_zero() {
 #[tokio::test]
 async fn a_module_refuses_a_zero_or_nan_before_any_call() {
     let model = Scripted::new();
-    let (cx, qa) = (model.context(), Predict::<Qa>::new);
+    let cx = model.context();
+    let qa = Predict::<Qa>::new;
     let agent = || ReAct::<Qa>::new(tools![dspy::TextToolset]).unwrap();
     let reward = |_: &_, _: &QaOutput| 0.0;
     let modules = [

@@ -20,7 +20,8 @@ static MEMORY_MIB: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let numbers: Vec<usize> = arguments.iter().filter_map(|it| it.parse().ok()).collect();
+    let numbers: Vec<usize> =
+        arguments.iter().filter_map(|argument| argument.parse().ok()).collect();
     let number = |index: usize, default| numbers.get(index).copied().unwrap_or(default);
     let plan = Plan {
         calls: number(0, 1_000_000),
@@ -38,7 +39,8 @@ async fn main() -> std::io::Result<()> {
 
     let mut server = Command::new(std::env::current_exe()?);
     server.args(&arguments).arg(SERVE).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let (mut server, mut origin) = (server.spawn()?, String::new());
+    let mut server = server.spawn()?;
+    let mut origin = String::new();
     BufReader::new(server.stdout.take().unwrap()).read_line(&mut origin)?;
     let started = Instant::now();
     let totals = run::run(plan, origin.trim(), sample_memory).await;
@@ -57,7 +59,8 @@ async fn main() -> std::io::Result<()> {
 fn sample_memory(plan: Plan, number: usize) {
     if (number + 1).is_multiple_of(plan.calls.div_ceil(10)) {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let resident = status.split_once("VmRSS:").and_then(|it| it.1.split_whitespace().next());
+        let resident =
+            status.split_once("VmRSS:").and_then(|rest| rest.1.split_whitespace().next());
         let kib = resident.and_then(|kib| kib.parse::<u64>().ok());
         let (Some(kib), Ok(files)) = (kib, std::fs::read_dir("/proc/self/fd")) else { return };
         println!("{} calls: {} MiB, {} open files", number + 1, kib >> 10, files.count());

@@ -112,7 +112,8 @@ impl Mock {
 }
 
 async fn read_request(socket: &mut BufReader<TcpStream>) -> io::Result<String> {
-    let (mut line, mut length) = (String::new(), 0);
+    let mut line = String::new();
+    let mut length = 0;
     while line != "\r\n" {
         line.clear();
         if socket.read_line(&mut line).await? == 0 {

@@ -159,8 +159,8 @@ impl Context {
             *error = error.clone().with_cost(0.0);
         }
         let (reported, report) = match &result {
-            Ok((_, spend)) => (*spend, Report::of_reply(*spend)),
-            Err(error) => (Spend::new(error.usage(), error.cost()), Report::of_error(error)),
+            Ok((_, spend)) => (*spend, UsageReport::of_reply(*spend)),
+            Err(error) => (Spend::new(error.usage(), error.cost()), UsageReport::of_error(error)),
         };
         // This comes before the settlement, which wakes the requests that wait to learn from it.
         if let Some(prompt) = prompt
@@ -169,7 +169,11 @@ impl Context {
             prompt.record(reported.usage.input_tokens);
         }
         self.emit_pending(|path| permit.take_events(path));
-        permit.settle(if report == Report::Complete { reported.usage } else { Usage::default() });
+        permit.settle(if report == UsageReport::Complete {
+            reported.usage
+        } else {
+            Usage::default()
+        });
         sent.settle(reported, report);
         result.map(|(output, _)| output)
     }
@@ -177,7 +181,7 @@ impl Context {
 
 /// How much of its spending a try has reported.
 #[derive(Clone, Copy, PartialEq)]
-enum Report {
+enum UsageReport {
     Complete,
     /// It stated its cost, but no tokens.
     CostOnly(f64),
@@ -185,7 +189,7 @@ enum Report {
     Incomplete,
 }
 
-impl Report {
+impl UsageReport {
     fn of_reply(spend: Spend) -> Self {
         match spend.cost {
             _ if spend.usage.total_tokens() > 0 => Self::Complete,
@@ -219,16 +223,16 @@ struct SentRequest<'a, R: PaidRequest> {
 
 impl<R: PaidRequest> SentRequest<'_, R> {
     /// Charges the budgets, and tells the module calls in progress and the subscribers.
-    fn settle(&mut self, reported: Spend, report: Report) {
+    fn settle(&mut self, reported: Spend, report: UsageReport) {
         let Some(reservation) = self.reservation.take() else { return };
         let allowance = reservation.allowance;
         let reserved = allowance.amount;
         let tokens = reported.usage.total_tokens();
         let usd = reported.cost.unwrap_or(reserved.usd);
         let charge = match report {
-            Report::Complete => Amount { tokens, usd },
-            Report::CostOnly(usd) => Amount { tokens: reserved.tokens, usd },
-            Report::Incomplete => {
+            UsageReport::Complete => Amount { tokens, usd },
+            UsageReport::CostOnly(usd) => Amount { tokens: reserved.tokens, usd },
+            UsageReport::Incomplete => {
                 Amount { tokens: tokens.max(reserved.tokens), usd: usd.max(reserved.usd) }
             }
         };
@@ -263,7 +267,7 @@ impl<R: PaidRequest> Drop for SentRequest<'_, R> {
         if self.reservation.is_none() {
             return;
         }
-        self.settle(Spend::new(Usage::default(), None), Report::Incomplete);
+        self.settle(Spend::new(Usage::default(), None), UsageReport::Incomplete);
         // Nothing was set aside without a budget, but the provider may still bill the prompt.
         if !self.cx.is_metered() {
             let usage = Usage::new(self.request.estimated_tokens(), 0);

@@ -17,12 +17,12 @@ use crate::schema::node::Graph;
 use crate::schema::read::{Entry, Raw};
 
 /// Takes the JSON of an input and its label, or says which of the two serde refused.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), (usize, Error)>;
+pub(super) type RowHandler<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), (usize, Error)>;
 
 pub(super) struct Rows<'a> {
     pub loader: &'a Loader,
     pub sides: [Side<'a>; 2],
-    sink: Sink<'a>,
+    sink: RowHandler<'a>,
     count: usize,
     /// For each side, the fields that some row had a column for. `None` stands for the whole side.
     filled: [HashSet<Option<String>>; 2],
@@ -43,7 +43,7 @@ struct Layout {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(loader: &'a Loader, sides: [Side<'a>; 2], sink: Sink<'a>) -> Self {
+    pub fn new(loader: &'a Loader, sides: [Side<'a>; 2], sink: RowHandler<'a>) -> Self {
         Self {
             loader,
             sides,

@@ -26,7 +26,7 @@ pub(crate) struct EmbeddingEndpoint {
 
 /// The fields of all three formats' responses.
 #[derive(Deserialize)]
-struct Answer {
+struct EmbeddingResponse {
     #[serde(alias = "embeddings")]
     data: Option<Vec<Entry>>,
     #[serde(default, alias = "usageMetadata")]

@@ -54,7 +54,7 @@ struct Measurements {
 
 /// The size of a message, a tool, a schema or a text to embed.
 #[derive(Default)]
-struct Section {
+struct PromptSection {
     hasher: DefaultHasher,
     fewest_tokens: u64,
     most_tokens: u64,
@@ -64,7 +64,7 @@ struct Section {
 pub(crate) struct PromptSize {
     counts: PromptCounts,
     kind: PromptKind,
-    sections: Vec<Section>,
+    sections: Vec<PromptSection>,
     /// What this server is known to add, before it has answered.
     known_overhead: u64,
     /// How often the server adds its overhead: once, or once for each text to embed.
@@ -86,7 +86,7 @@ impl Lm {
     /// Measures a request for a budget in tokens or dollars.
     pub(crate) fn prompt_size(&self, request: &Request) -> Result<PromptSize> {
         request.check_attachments_have_tokens()?;
-        let mut preamble = Section::default();
+        let mut preamble = PromptSection::default();
         let known_overhead = self.known_overhead(request);
         known_overhead.hash(&mut preamble.hasher);
         for tool in &request.tools {
@@ -99,7 +99,7 @@ impl Lm {
             preamble.add_schema(schema);
         }
         let mut sections = vec![preamble];
-        sections.extend(request.messages.iter().map(Section::of_message));
+        sections.extend(request.messages.iter().map(PromptSection::of_message));
         let kind = PromptKind {
             model: hash_of(self.identity()),
             has_tools: !request.tools.is_empty(),
@@ -126,7 +126,7 @@ impl Request {
 impl PromptSize {
     /// Measures a request to embed `texts` with the model of this identity.
     pub fn of_texts(counts: &PromptCounts, identity: &str, texts: &[&str]) -> Self {
-        let mut section = Section::default();
+        let mut section = PromptSection::default();
         for text in texts {
             section.add_tokens(TEXT_FRAME_TOKENS);
             section.add_text(text);
@@ -194,7 +194,7 @@ impl PromptSize {
     }
 }
 
-impl Section {
+impl PromptSection {
     fn of_message(message: &Message) -> Self {
         let mut section = Self::default();
         message.role.hash(&mut section.hasher);
@@ -270,7 +270,7 @@ impl Section {
     }
 }
 
-fn most_tokens(sections: &[Section]) -> u64 {
+fn most_tokens(sections: &[PromptSection]) -> u64 {
     sections.iter().map(|section| section.most_tokens).fold(0, u64::saturating_add)
 }
 

@@ -25,7 +25,7 @@ pub(super) struct Positions {
 }
 
 /// The work on one sequence of the query heads that share keys and values.
-struct Task<'a> {
+struct AttentionTask<'a> {
     /// A row for each new token: all of its queries, keys and values.
     projected: &'a [f32],
     rotations: &'a [Rotation],
@@ -65,7 +65,7 @@ pub(super) fn attend<'a>(
         let first = tasks.len();
         rest = &rest[projected.len()..];
         for (kv_head, cache) in heads.iter_mut().enumerate() {
-            tasks.push(Task { projected, rotations, kv_head, cache, outputs: Vec::new() });
+            tasks.push(AttentionTask { projected, rotations, kv_head, cache, outputs: Vec::new() });
         }
         for (index, output) in outputs.by_ref().take(count * config.kv_heads).enumerate() {
             tasks[first + index % config.kv_heads].outputs.push(output);
@@ -85,7 +85,7 @@ pub(super) fn attend<'a>(
     Tensor::from_vec(result, (tokens, config.heads * config.head_width), &Device::Cpu)
 }
 
-impl Task<'_> {
+impl AttentionTask<'_> {
     fn run(self, config: &Config) -> Result<(), ShapeError> {
         let Config { heads, kv_heads, head_width: width, .. } = *config;
         let Self { projected, rotations, kv_head, cache, outputs } = self;

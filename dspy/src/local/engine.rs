@@ -14,7 +14,7 @@ use super::llama::{Llama, MAX_READ};
 use super::template::Template;
 use super::vocabulary::Vocabulary;
 use super::weights::Weights;
-use super::worker::{Call, Caller, Model, catching_panics, side_by_side};
+use super::worker::{Call, Model, ReplySender, catching_panics, side_by_side};
 use super::writer::Writer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Reply, Request};
@@ -34,7 +34,7 @@ pub(super) struct Engine {
 /// A call that is being answered, or is next.
 struct Job {
     writer: Writer,
-    caller: Caller<Reply>,
+    caller: ReplySender<Reply>,
 }
 
 impl Model for Engine {

@@ -43,7 +43,7 @@ pub(crate) struct Local {
     schema_checks: SchemaChecks,
 }
 
-enum Source {
+enum ModelSource {
     Folder(PathBuf),
     Hub(String),
 }
@@ -51,8 +51,8 @@ enum Source {
 impl Local {
     /// A model from a folder or a hub id. An empty name or `default` is the default model.
     pub(crate) fn new(name: &str) -> Result<Self> {
-        let source = Source::new(name, DEFAULT_MODEL)?;
-        if let Source::Folder(folder) = &source {
+        let source = ModelSource::new(name, DEFAULT_MODEL)?;
+        if let ModelSource::Folder(folder) = &source {
             Config::read(folder)?;
         }
         let worker =
@@ -61,7 +61,7 @@ impl Local {
     }
 }
 
-impl Source {
+impl ModelSource {
     fn or_default<'a>(name: &'a str, default: &'a str) -> &'a str {
         if matches!(name, "" | "default") { default } else { name }
     }

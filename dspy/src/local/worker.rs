@@ -21,11 +21,11 @@ pub(super) trait Model: Sized + 'static {
 
 pub(super) struct Call<M: Model> {
     pub question: M::Question,
-    pub caller: Caller<M::Answer>,
+    pub caller: ReplySender<M::Answer>,
 }
 
 /// The worker's line to a call.
-pub(super) struct Caller<A>(UnboundedSender<WorkerMessage<A>>);
+pub(super) struct ReplySender<A>(UnboundedSender<WorkerMessage<A>>);
 
 enum WorkerMessage<A> {
     Text(String),
@@ -48,7 +48,7 @@ impl<M: Model> Worker<M> {
     pub async fn ask(&self, question: M::Question, on_text: impl Fn(String)) -> Result<M::Answer> {
         let (sender, mut receiver) = unbounded_channel();
         // A call that cannot be sent is dropped, which closes `receiver`.
-        let _ = self.0.send(Call { question, caller: Caller(sender) });
+        let _ = self.0.send(Call { question, caller: ReplySender(sender) });
         loop {
             match receiver.recv().await {
                 Some(WorkerMessage::Text(text)) => on_text(text),
@@ -78,7 +78,7 @@ fn work<M: Model>(load: impl Fn() -> Result<M>, queue: &Receiver<Call<M>>) {
 }
 
 // A send fails only once the caller has gone, and then nobody wants it.
-impl<A> Caller<A> {
+impl<A> ReplySender<A> {
     pub fn stream(&self, text: &str) {
         if !text.is_empty() {
             let _ = self.0.send(WorkerMessage::Text(text.into()));

@@ -6,7 +6,7 @@ use super::kv_cache::KvCache;
 use super::llama::{MAX_READ, SequenceInput};
 use super::sampler::Sampler;
 use super::vocabulary::Vocabulary;
-use super::worker::Caller;
+use super::worker::ReplySender;
 use crate::error::Result;
 use crate::lm::stop::StopFilter;
 use crate::lm::{Finish, Reply, Request};
@@ -93,7 +93,7 @@ impl Writer {
         &mut self,
         mut scores: Option<Vec<f32>>,
         vocabulary: &Vocabulary,
-        caller: &Caller<Reply>,
+        caller: &ReplySender<Reply>,
     ) -> Result<Option<Reply>> {
         loop {
             let mut tokens = Vec::new();
@@ -132,7 +132,7 @@ impl Writer {
         &mut self,
         token: u32,
         vocabulary: &Vocabulary,
-        caller: &Caller<Reply>,
+        caller: &ReplySender<Reply>,
     ) -> Result<Option<Finish>> {
         let is_first = self.tokens.len() == self.prompt_tokens;
         self.tokens.push(token);
@@ -155,12 +155,12 @@ impl Writer {
         Ok(finish.or((self.tokens.len() >= self.most_tokens).then_some(Finish::Length)))
     }
 
-    fn show(&mut self, piece: &str, caller: &Caller<Reply>) {
+    fn show(&mut self, piece: &str, caller: &ReplySender<Reply>) {
         self.shown.push_str(piece);
         caller.stream(piece);
     }
 
-    fn reply(&mut self, finish: Finish, caller: &Caller<Reply>) -> Reply {
+    fn reply(&mut self, finish: Finish, caller: &ReplySender<Reply>) -> Reply {
         let rest = self.stop.push(self.text.end()) + &self.stop.finish();
         self.show(&rest, caller);
         let written = self.tokens.len() - self.prompt_tokens;

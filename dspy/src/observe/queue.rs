@@ -70,13 +70,13 @@ pub(super) struct Queue<T> {
     /// What it holds, for warnings.
     noun: &'static str,
     capacity: usize,
-    state: Mutex<State<T>>,
+    state: Mutex<QueueState<T>>,
     /// Tells the one pump that there is something to do.
     wake: Notify,
     progressed: Notify,
 }
 
-struct State<T> {
+struct QueueState<T> {
     items: VecDeque<(T, usize)>,
     bytes: usize,
     count: Count,
@@ -86,7 +86,7 @@ struct State<T> {
     is_closed: bool,
 }
 
-impl<T> State<T> {
+impl<T> QueueState<T> {
     fn lose(&mut self, items: u64, reason: &str) {
         if items > 0 {
             self.count.dropped += items;
@@ -116,7 +116,7 @@ impl<T> Queue<T> {
     pub fn new(noun: &'static str, capacity: usize) -> Self {
         let items = VecDeque::new();
         let count = Count::default();
-        let state = State { items, bytes: 0, count, admitted: 0, urgent: 0, is_closed: false };
+        let state = QueueState { items, bytes: 0, count, admitted: 0, urgent: 0, is_closed: false };
         Self { noun, capacity, state: state.into(), wake: Notify::new(), progressed: Notify::new() }
     }
 
@@ -148,7 +148,7 @@ impl<T> Queue<T> {
         self.wake.notify_one();
     }
 
-    fn is_due(&self, state: &State<T>) -> bool {
+    fn is_due(&self, state: &QueueState<T>) -> bool {
         state.items.len() >= BATCH_ITEMS.min(self.capacity / 2)
             || state.bytes >= BATCH_BYTES
             || state.urgent > state.finished()

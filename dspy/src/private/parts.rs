@@ -34,18 +34,18 @@ impl Searchable for std::sync::atomic::AtomicUsize {}
 /// A field's name and its two walks. Both come from [`part`], so that rustc sees a field that has
 /// none fail in the same way twice, and reports it once.
 #[derive(Debug)]
-pub struct Part<T: ?Sized> {
+pub struct SearchableField<T: ?Sized> {
     name: &'static str,
     visit: for<'a> fn(&'a T, &str, Visit<'_, 'a>),
     visit_mut: fn(&mut T, &str, VisitMut<'_>),
 }
 
 /// The field `name`, of type `T`.
-pub fn part<T: Searchable + ?Sized>(name: &'static str) -> Part<T> {
-    Part { name, visit: T::search, visit_mut: T::search_mut }
+pub fn part<T: Searchable + ?Sized>(name: &'static str) -> SearchableField<T> {
+    SearchableField { name, visit: T::search, visit_mut: T::search_mut }
 }
 
-impl<T: ?Sized> Part<T> {
+impl<T: ?Sized> SearchableField<T> {
     /// Visits the field's predictors, below `parent`.
     pub fn visit<'a>(self, field: &'a T, parent: &str, visit: Visit<'_, 'a>) {
         (self.visit)(field, &field_path(parent, self.name), visit);

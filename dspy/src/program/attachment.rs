@@ -18,9 +18,9 @@ use crate::schema::MEDIA_KEYWORD;
 const MAX_BYTES: u64 = 32 << 20;
 
 /// The formats that providers take: kind, MIME type, file extensions, and how a file starts.
-type FileFormat = (MediaKind, &'static str, &'static [&'static str], fn(&[u8]) -> bool);
+type MediaFormat = (MediaKind, &'static str, &'static [&'static str], fn(&[u8]) -> bool);
 
-const FORMATS: [FileFormat; 9] = [
+const FORMATS: [MediaFormat; 9] = [
     (MediaKind::Image, "image/jpeg", &["jpg", "jpeg"], |bytes| bytes.starts_with(b"\xFF\xD8\xFF")),
     (MediaKind::Image, "image/png", &["png"], |bytes| bytes.starts_with(b"\x89PNG")),
     (MediaKind::Image, "image/gif", &["gif"], |bytes| bytes.starts_with(b"GIF8")),
@@ -39,7 +39,7 @@ const FORMATS: [FileFormat; 9] = [
     (MediaKind::Audio, "audio/flac", &["flac"], |bytes| bytes.starts_with(b"fLaC")),
 ];
 
-fn formats(kind: MediaKind) -> impl Iterator<Item = &'static FileFormat> {
+fn formats(kind: MediaKind) -> impl Iterator<Item = &'static MediaFormat> {
     FORMATS.iter().filter(move |format| format.0 == kind)
 }
 

@@ -62,8 +62,11 @@ impl<I: Send + 'static, O: Send + 'static> Pipeline<I, O> {
         N: Module<Output: Serialize> + 'static,
     {
         self.steps.push(
-            Step { module: next, convert: Box::new(move |value| restore(value).map(&convert)) }
-                .boxed(),
+            PipelineStep {
+                module: next,
+                convert: Box::new(move |value| restore(value).map(&convert)),
+            }
+            .boxed(),
         );
         Pipeline { steps: self.steps, types: PhantomData }
     }
@@ -102,14 +105,14 @@ impl<I: Send + 'static, O: Send + 'static> Module for Pipeline<I, O> {
     }
 }
 
-struct Step<M: Module> {
+struct PipelineStep<M: Module> {
     module: M,
     convert: Box<dyn Fn(Erased) -> Result<M::Input> + Send + Sync>,
 }
 
-delegate_parameters!([M: Module] Step<M>, module);
+delegate_parameters!([M: Module] PipelineStep<M>, module);
 
-impl<M: Module<Output: Serialize>> Module for Step<M> {
+impl<M: Module<Output: Serialize>> Module for PipelineStep<M> {
     type Input = Erased;
     type Output = (Erased, Value);
 

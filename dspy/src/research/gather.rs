@@ -205,7 +205,7 @@ impl Gatherer {
             found.unread.drain(..count).map(|page| self.read(quiet, question, page)).collect();
         for (page, reading) in InOrder::new(jobs.into_iter()).concurrency(count).all().await {
             let what = format!("{} was not read", page.id);
-            let Some(Reading { notes, is_cut }) = found.log.skip(cx, &what, reading)? else {
+            let Some(PageNotes { notes, is_cut }) = found.log.skip(cx, &what, reading)? else {
                 continue;
             };
             let Some(mut notes) = found.log.tolerate(cx, &what, notes)? else { continue };
@@ -232,7 +232,7 @@ impl Gatherer {
         cx: &Context,
         question: &str,
         mut page: Passage,
-    ) -> (Passage, Result<Reading>) {
+    ) -> (Passage, Result<PageNotes>) {
         let text = match self.in_time(self.source.text_of(cx, &page)).await {
             Ok(text) => text,
             Err(error) => return (page, Err(error)),
@@ -252,7 +252,7 @@ impl Gatherer {
             Ok(out.into_inner().notes)
         }
         .await;
-        (page, Ok(Reading { notes, is_cut }))
+        (page, Ok(PageNotes { notes, is_cut }))
     }
 
     async fn choose_next(
@@ -271,7 +271,7 @@ impl Gatherer {
     }
 }
 
-struct Reading {
+struct PageNotes {
     notes: Result<Vec<String>>,
     is_cut: bool,
 }

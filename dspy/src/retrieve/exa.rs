@@ -49,7 +49,7 @@ pub struct ExaBuilder {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     results: Vec<Page>,
     #[serde(default, rename = "costDollars")]
     cost: Value,
@@ -112,7 +112,7 @@ impl Exa {
         let contents = json!({"text": {"maxCharacters": self.max_page_chars}});
         let body = json!({"query": query, "numResults": k, "contents": contents});
         let most_usd = USD_PER_SEARCH + USD_PER_RESULT * k as f64;
-        let pages = cx.in_time(cx.send_paid(&Search { service, body, most_usd })).await?;
+        let pages = cx.in_time(cx.send_paid(&SearchRequest { service, body, most_usd })).await?;
         // A page that Exa could not fetch has nothing to read or cite.
         let passage = |(Page { url, text }, rank): (Page, u32)| {
             let text = text.filter(|text| !text.trim().is_empty())?;
@@ -122,13 +122,13 @@ impl Exa {
     }
 }
 
-struct Search<'a> {
+struct SearchRequest<'a> {
     service: &'a Service,
     body: Value,
     most_usd: f64,
 }
 
-impl PaidRequest for Search<'_> {
+impl PaidRequest for SearchRequest<'_> {
     type Output = Vec<Page>;
 
     fn name(&self) -> &str {
@@ -141,7 +141,8 @@ impl PaidRequest for Search<'_> {
 
     async fn send(&self, _: Option<u32>) -> Result<(Vec<Page>, Spend)> {
         let url = self.service.link.url("search");
-        let Answer { results, cost } = self.service.try_once(&url, Some(&self.body)).await?;
+        let SearchResponse { results, cost } =
+            self.service.try_once(&url, Some(&self.body)).await?;
         let usd = cost["total"].as_f64().filter(|usd| *usd >= 0.0);
         Ok((results, Spend::new(Usage::default(), usd)))
     }

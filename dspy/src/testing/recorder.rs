@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::recording::{Call, HEADER, Model, Outcome, Recording};
+use super::recording::{Call, HEADER, Model, RecordedOutcome, Recording};
 use super::transcript;
 use crate::error::Result;
 use crate::lm::{Lm, Middleware, Next, Reply, Request};
@@ -34,17 +34,17 @@ use crate::util::sync::lock;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Recorder(Arc<Mutex<Tape>>);
+pub struct Recorder(Arc<Mutex<RecorderState>>);
 
-struct Tape {
+struct RecorderState {
     path: PathBuf,
     models: Vec<Model>,
-    calls: BTreeMap<(String, Option<String>), Vec<Outcome>>,
+    calls: BTreeMap<(String, Option<String>), Vec<RecordedOutcome>>,
     unsaved: bool,
 }
 
 struct Listener {
-    tape: Arc<Mutex<Tape>>,
+    tape: Arc<Mutex<RecorderState>>,
     /// The model's place on the tape.
     model: usize,
     real: Lm,
@@ -53,7 +53,7 @@ struct Listener {
 impl Recorder {
     /// An empty recording, which will replace any file at `path`.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self(Arc::new(Mutex::new(Tape {
+        Self(Arc::new(Mutex::new(RecorderState {
             path: path.as_ref().into(),
             models: Vec::new(),
             calls: BTreeMap::new(),
@@ -103,7 +103,7 @@ impl Recorder {
     }
 }
 
-impl Tape {
+impl RecorderState {
     fn save(&mut self) -> Result<()> {
         if let Some(folder) = self.path.parent() {
             std::fs::create_dir_all(folder).map_err(|cause| io_error("create", folder, cause))?;
@@ -120,7 +120,7 @@ impl Tape {
     }
 }
 
-impl Drop for Tape {
+impl Drop for RecorderState {
     fn drop(&mut self) {
         if self.unsaved
             && let Err(error) = self.save()
@@ -160,7 +160,7 @@ impl Listener {
         lm.mask_keys(&mut masked);
         let unmasked = (masked != sent).then(|| digest(&sent));
         let answered = outcome.is_ok();
-        let outcome = Outcome::of(lm, outcome);
+        let outcome = RecordedOutcome::of(lm, outcome);
         let mut tape = lock(&self.tape);
         tape.calls.entry((masked, unmasked)).or_default().push(outcome);
         // A run that got no answer, as with a bad key, must not replace a good file unasked.

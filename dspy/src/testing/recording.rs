@@ -88,12 +88,12 @@ pub(super) struct Call {
     /// The digest of the request as it was sent, where a key in it has been masked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unmasked: Option<String>,
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<RecordedOutcome>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Outcome {
+pub(super) struct RecordedOutcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Fault>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,7 +115,7 @@ struct Fault {
     retryable: bool,
 }
 
-impl Outcome {
+impl RecordedOutcome {
     /// The model has already masked its keys, so a replay gives exactly what the live call gave.
     pub fn of(lm: &Lm, outcome: &Result<Reply>) -> Self {
         match outcome.clone() {

@@ -30,12 +30,12 @@ use crate::util::stored::{digest, read_json, refusal};
 /// ```
 #[derive(Clone)]
 pub struct Replay {
-    tape: Arc<Tape>,
+    tape: Arc<ReplayState>,
     /// Never empty.
     lms: Vec<Lm>,
 }
 
-struct Tape {
+struct ReplayState {
     path: PathBuf,
     /// Each call, with the number of times that it has been asked for.
     calls: Vec<(Call, AtomicUsize)>,
@@ -44,7 +44,7 @@ struct Tape {
 }
 
 struct StandIn {
-    tape: Arc<Tape>,
+    tape: Arc<ReplayState>,
     model: Model,
 }
 
@@ -66,8 +66,12 @@ impl Replay {
             return Err(refusal(path, "it lists a request twice; record it again"));
         }
         let calls = calls.into_iter().map(|call| (call, AtomicUsize::new(0))).collect();
-        let tape =
-            Arc::new(Tape { path: path.into(), calls, by_digest, first_miss: OnceLock::new() });
+        let tape = Arc::new(ReplayState {
+            path: path.into(),
+            calls,
+            by_digest,
+            first_miss: OnceLock::new(),
+        });
         let stand_in = |model: &Model| {
             let provider = StandIn { tape: Arc::clone(&tape), model: model.clone() };
             let builder = Lm::custom(&model.name, provider)
@@ -109,7 +113,7 @@ impl Replay {
     }
 }
 
-impl Tape {
+impl ReplayState {
     fn answer(&self, sent: &str) -> Result<Reply> {
         let Some(&at) = self.by_digest.get(&digest(sent)) else {
             let recorded = self.calls.iter().map(|(call, _)| &call.request);

@@ -161,14 +161,15 @@ fn toon_matches_the_specifications_fixtures() {
     let folder =
         std::path::Path::new(&std::env::var("DSPY_TEST_DATA").unwrap()).join("toon/encode");
     let predict = Predict::<dspy::Dynamic>::new().data_format(dspy::DataFormat::Toon);
-    let (mut checked, mut wrong) = (0, Vec::new());
+    let mut checked = 0;
+    let mut wrong = Vec::new();
     for file in std::fs::read_dir(folder).unwrap() {
         let fixture: serde_json::Value =
             serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
         // An input is an object with fields, and is always written with the default options.
         let applies = |case: &&serde_json::Value| {
             case.get("options").is_none()
-                && case["input"].as_object().is_some_and(|it| !it.is_empty())
+                && case["input"].as_object().is_some_and(|object| !object.is_empty())
         };
         for case in fixture["tests"].as_array().unwrap().iter().filter(applies) {
             let text = texts(&predict.render(&Scripted::new().context(), &case["input"]).unwrap())

@@ -69,7 +69,7 @@ async fn an_escalation_keeps_the_steps_across_styles() {
         assert_eq!((&out.answer[..], out.trajectory().len()), ("12", 1));
         let request = &script.requests()[0];
         let has_native_call =
-            |it: &Message| it.parts.iter().any(|it| matches!(it, Part::ToolCall(_)));
+            |message: &Message| message.parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
         assert_eq!(request.messages.iter().any(has_native_call), strong == Style::Native);
         assert!(
             shown(request).contains("returned: 12") && shown(request).contains("say something")
@@ -103,7 +103,7 @@ async fn a_wrapper_can_sample_and_advise_an_agent() {
     let (script, cx) = Style::Native.play(&turns);
     let checked = agent().checked().require("give a number", |_, out| out.answer == "12");
     let out = checked.call(&cx, question()).await.unwrap();
-    assert_eq!(Vec::from_iter(out.trajectory().iter().map(|it| &it.observation[..])), ["12"]);
+    assert_eq!(Vec::from_iter(out.trajectory().iter().map(|step| &step.observation[..])), ["12"]);
     assert!(shown(&script.requests()[2]).contains("give a number"));
     assert_eq!(agent().render(&cx.with_sample(3), &question()).unwrap().sample, 3);
 }

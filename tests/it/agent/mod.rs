@@ -62,10 +62,15 @@ const STYLES: [Style; 2] = [Style::Native, Style::Union];
 impl Style {
     fn reply(self, calls: &[Call]) -> Reply {
         if self == Self::Native {
-            return calls.iter().enumerate().fold(Reply::new("Hm."), |reply, (at, (name, it))| {
-                let (id, name, arguments) = (format!("id{at}"), (*name).into(), it.to_string());
-                reply.with_tool_call(ToolCall { id, name, arguments })
-            });
+            return calls.iter().enumerate().fold(
+                Reply::new("Hm."),
+                |reply, (at, (name, arguments))| {
+                    let id = format!("id{at}");
+                    let name = (*name).into();
+                    let arguments = arguments.to_string();
+                    reply.with_tool_call(ToolCall { id, name, arguments })
+                },
+            );
         }
         let calls = calls.iter().map(|(name, arguments)| {
             let mut call = arguments.clone();
@@ -85,7 +90,8 @@ impl Style {
 
     /// A model that makes these calls, a list for each turn.
     fn play(self, turns: &[&[Call]]) -> (Scripted, Context) {
-        let script = turns.iter().fold(Scripted::new(), |it, calls| it.then(Ok(self.reply(calls))));
+        let script =
+            turns.iter().fold(Scripted::new(), |script, calls| script.then(Ok(self.reply(calls))));
         let cx = self.context(&script);
         (script, cx)
     }

@@ -11,7 +11,8 @@ const MAX_ITERS: usize = 4;
 /// Each question with the calls of each turn.
 fn episodes() -> Vec<(&'static str, Vec<Vec<Call>>)> {
     let one_by_one = |calls: &[Call]| calls.iter().map(|call| vec![call.clone()]).collect();
-    let (mug, plate) = (stock("mug"), stock("plate"));
+    let mug = stock("mug");
+    let plate = stock("plate");
     vec![
         ("No tool: what is a mug?", one_by_one(&[submit("A cup.")])),
         ("One call: how many mugs?", one_by_one(&[mug.clone(), submit("12")])),
@@ -73,9 +74,11 @@ async fn spent(client: &Client, server: &MockServer, question: &str) -> (usize, 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs DSPY_TEST_PYTHON and DSPY_TEST_SERVER"]
 async fn fewer_tokens_and_no_more_calls_than_python() {
-    let (ours, theirs) = (playing_episodes().await, playing_episodes().await);
+    let ours = playing_episodes().await;
+    let theirs = playing_episodes().await;
     let questions: Vec<_> = episodes().into_iter().map(|(question, _)| question).collect();
-    let (agent, cx) = (agent().max_iters(MAX_ITERS), Context::new(ours.lm().build().unwrap()));
+    let agent = agent().max_iters(MAX_ITERS);
+    let cx = Context::new(ours.lm().build().unwrap());
     let mut answers = Vec::new();
     for question in &questions {
         answers.push(agent.call(&cx, QaInput::new(*question)).await.unwrap().into_inner().answer);

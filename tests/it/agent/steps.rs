@@ -118,7 +118,8 @@ async fn a_result_cannot_pose_as_another() {
 
 #[tokio::test]
 async fn cut_off_arguments_are_never_run() {
-    let (id, name) = ("id".into(), "check_stock".into());
+    let id = "id".into();
+    let name = "check_stock".into();
     let cut = ToolCall { id, name, arguments: r#"{"item": "mug"#.into() };
     let replies = [
         (Style::Native, Reply::new("").with_tool_call(cut)),
@@ -200,7 +201,8 @@ async fn a_stream_tells_of_thoughts_steps_and_the_answer() {
             Event::ToolEnd { step, .. } => log.lock().unwrap().push(step.observation.clone()),
             _ => {}
         });
-        let (agent, mut told) = (agent(), Vec::new());
+        let agent = agent();
+        let mut told = Vec::new();
         let mut updates = agent.stream(&cx, question());
         while let Some(update) = updates.next().await {
             match update.unwrap() {

@@ -103,6 +103,9 @@ async fn a_tools_predictors_are_tuned_and_saved_with_the_agent() {
         let cx = if is_overlaid { agent.overlay(&cx, &state).unwrap() } else { cx };
         let out = agent.call(&cx, question()).await.unwrap();
         assert_eq!(shown(&script.requests()[1]).starts_with("Count twice."), is_changed);
-        assert_eq!(Vec::from_iter(out.trace().calls().map(|it| it.predictor())), [INNER, "react"]);
+        assert_eq!(
+            Vec::from_iter(out.trace().calls().map(|call| call.predictor())),
+            [INNER, "react"]
+        );
     }
 }

@@ -41,7 +41,7 @@ async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
     ];
     for (model, is_forced, is_signed) in models {
         let server =
-            MockServer::start([stock("mug"), submit("12")].map(|it| calling(model, it))).await;
+            MockServer::start([stock("mug"), submit("12")].map(|call| calling(model, call))).await;
         let cx = Context::new(server.lm_named(model).build().unwrap());
         let out = agent().max_iters(1).call(&cx, question()).await.unwrap();
         assert_eq!((&out.answer[..], out.trajectory().len()), ("12", 1), "{model}");
@@ -57,7 +57,7 @@ async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
 
 #[tokio::test]
 async fn a_server_with_a_grammar_is_forced_only_when_needed_and_to_one_call() {
-    let [first, second] = [stock("mug"), submit("12")].map(|it| calling("chat", it));
+    let [first, second] = [stock("mug"), submit("12")].map(|call| calling("chat", call));
     let server =
         MockServer::start([Response::chat("Let me see."), first.clone(), first, second]).await;
     let cx = Context::new(server.lm().build().unwrap());
@@ -71,11 +71,12 @@ async fn a_server_with_a_grammar_is_forced_only_when_needed_and_to_one_call() {
 #[tokio::test]
 async fn a_server_that_cannot_force_a_call_is_asked_without() {
     let refusal = Response::error(400, "this model does not support this tool_choice");
-    let [first, second] = [stock("mug"), submit("12")].map(|it| calling("chat", it));
+    let [first, second] = [stock("mug"), submit("12")].map(|call| calling("chat", call));
     let server = MockServer::start([refusal, first, second]).await;
     let cx = Context::new(server.lm_named("openrouter/any/model").build().unwrap());
     assert_eq!(agent().call(&cx, question()).await.unwrap().answer, "12");
-    let forced = server.requests().into_iter().map(|it| it.body.get("tool_choice").is_some());
+    let forced =
+        server.requests().into_iter().map(|request| request.body.get("tool_choice").is_some());
     assert_eq!(Vec::from_iter(forced), [true, false, false]);
 }
 
@@ -99,7 +100,7 @@ async fn the_union_holds_each_tools_own_types() {
     }
 
     let last =
-        Tool::new("is_last", "Look ahead.", |_, it: Node| async move { Ok(it.next.is_none()) });
+        Tool::new("is_last", "Look ahead.", |_, node: Node| async move { Ok(node.next.is_none()) });
     let reply = r#"{"calls": [{"_type": "width", "tree": {"children": [{"children": []}]}},
         {"_type": "is_last", "next": {"next": null}}]}"#;
     let server =
@@ -108,7 +109,7 @@ async fn the_union_holds_each_tools_own_types() {
     let agent = ReAct::<Qa>::new(tools![width, ..last]).unwrap().max_iters(1);
     let out = agent.call(&cx, question()).await.unwrap();
     assert_eq!(
-        Vec::from_iter(out.trajectory().iter().map(|it| &it.observation[..])),
+        Vec::from_iter(out.trajectory().iter().map(|step| &step.observation[..])),
         ["1", "false"]
     );
 

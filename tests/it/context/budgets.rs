@@ -49,7 +49,7 @@ async fn fifty_tasks_share_five_calls() {
     assert!(
         results
             .iter()
-            .filter_map(|it| it.as_ref().err())
+            .filter_map(|result| result.as_ref().err())
             .all(|error| error.kind() == ErrorKind::Budget)
     );
 }
@@ -60,7 +60,7 @@ async fn concurrent_calls_never_pass_a_limit_on_tokens_or_cost() {
         .await
         .iter()
         .flatten()
-        .map(|it| it.usage().total_tokens())
+        .map(|prediction| prediction.usage().total_tokens())
         .sum();
     assert!((1900..=2000).contains(&tokens), "{tokens}");
     let usd: f64 = spawn_calls(&greedy().with_budget(Budget::usd(0.01)), 50)
@@ -118,7 +118,8 @@ async fn budgets_nest() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_call_is_charged_what_was_set_aside() {
-    let (cx, qa) = (greedy().with_budget(Budget::tokens(1000)), Predict::<Qa>::new());
+    let cx = greedy().with_budget(Budget::tokens(1000));
+    let qa = Predict::<Qa>::new();
     let estimate = qa.estimate(&cx, &question()).unwrap();
     assert!(
         tokio::time::timeout(Duration::from_millis(10), qa.call(&cx, question())).await.is_err()
@@ -140,8 +141,8 @@ async fn a_request_that_never_arrived_is_not_charged() {
 
 #[tokio::test(start_paused = true)]
 async fn a_time_budget_cancels_the_call_in_flight() {
-    let (cx, qa) =
-        (greedy().with_budget(Budget::time(Duration::from_millis(1500))), Predict::<Qa>::new());
+    let cx = greedy().with_budget(Budget::time(Duration::from_millis(1500)));
+    let qa = Predict::<Qa>::new();
     qa.call(&cx, question()).await.unwrap();
     assert_eq!(cx.remaining().time, Some(Duration::from_millis(500)));
     assert_eq!(qa.call(&cx, question()).await.unwrap_err().kind(), ErrorKind::Budget);
@@ -235,7 +236,8 @@ async fn a_call_made_between_a_batchs_results_does_not_wait_on_the_batch() {
     ] {
         let numbered = |number: usize| crate::common::QaInput::new(number.to_string());
         let work = async {
-            let (mut batch, mut count) = (qa.batch(&cx, (0..20).map(numbered)), 0);
+            let mut batch = qa.batch(&cx, (0..20).map(numbered));
+            let mut count = 0;
             while let Some(result) = batch.next().await {
                 result.unwrap();
                 count += 1;

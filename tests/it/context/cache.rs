@@ -30,10 +30,8 @@ fn files(folder: &Path) -> Vec<Vec<u8>> {
 #[tokio::test]
 async fn a_hit_is_marked_and_free() {
     let model = Scripted::always(answer("Oslo"));
-    let (cx, qa) = (
-        model.context().with_cache(Cache::memory()).with_budget(Budget::calls(1)),
-        Predict::<Qa>::new(),
-    );
+    let cx = model.context().with_cache(Cache::memory()).with_budget(Budget::calls(1));
+    let qa = Predict::<Qa>::new();
     qa.call(&cx, question()).await.unwrap();
     let hit = qa.call(&cx, question()).await.unwrap();
     assert_eq!(
@@ -97,7 +95,8 @@ async fn a_waiter_takes_over_from_a_cancelled_call() {
 #[tokio::test]
 async fn replies_that_failed_their_contract_are_not_replayed() {
     let model = Scripted::replies(["no".into(), "no".into(), answer("Oslo")]);
-    let (cx, qa) = (model.context().with_cache(Cache::memory()), Predict::<Qa>::new());
+    let cx = model.context().with_cache(Cache::memory());
+    let qa = Predict::<Qa>::new();
     qa.call(&cx, question()).await.unwrap_err();
     assert_eq!(qa.call(&cx, question()).await.unwrap().answer, "Oslo");
 
@@ -131,7 +130,8 @@ async fn both_stores_are_bounded() {
 async fn a_damaged_entry_is_a_miss() {
     let folder = tempfile::tempdir().unwrap();
     let reopen = || echo().with_cache(Cache::disk(folder.path()).unwrap());
-    let damages: [fn(&mut Vec<u8>); 3] = [|it| it[20] = b'b', |it| it.truncate(40), Vec::clear];
+    let damages: [fn(&mut Vec<u8>); 3] =
+        [|bytes| bytes[20] = b'b', |bytes| bytes.truncate(40), Vec::clear];
     assert!(!is_hit(&reopen(), "a").await);
     for damage in damages {
         assert!(is_hit(&reopen(), "a").await);

@@ -85,7 +85,8 @@ fn a_label_may_be_any_type() {
     struct JustIntent {
         intent: Intent,
     }
-    let (plain, named) = (Loader::new, || Loader::new().label("Intent"));
+    let plain = Loader::new;
+    let named = || Loader::new().label("Intent");
     assert_eq!(labels::<JustIntent>(plain(), ROW).unwrap()[0].intent, Intent::RateBook);
     assert_eq!(labels::<Intent>(named(), ROW).unwrap(), [Intent::RateBook]);
     assert_eq!(labels::<()>(plain(), ROW).unwrap().len(), 1);

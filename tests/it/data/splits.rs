@@ -24,7 +24,8 @@ fn a_seed_gives_the_same_parts_in_every_release() {
 fn parts_keep_every_example_once_and_every_class_share() {
     let mut random = fastrand::Rng::with_seed(3);
     for seed in 0..100 {
-        let (total, classes) = (random.usize(40..200), random.usize(1..80));
+        let total = random.usize(40..200);
+        let classes = random.usize(1..80);
         let examples: Vec<_> = (0..total).map(|id| (id, random.usize(..classes))).collect();
         let shares = [(); 4].map(|()| f64::from(random.u8(1..10)));
         let parts = split_stratified(examples.clone(), shares, seed, |example| example.1).unwrap();

@@ -7,7 +7,8 @@ use super::context;
 async fn the_embedded_model_gives_the_reference_vectors() {
     let reference: Vec<(String, Vec<f32>)> =
         serde_json::from_str(include_str!("../../fixtures/minilm_vectors.json")).unwrap();
-    let (cx, texts) = (context(), reference.iter().map(|(text, _)| text));
+    let cx = context();
+    let texts = reference.iter().map(|(text, _)| text);
     let cutting = Embedder::builder("local").truncate(true).build().unwrap();
     assert_eq!(cutting.model(), "local/sentence-transformers/all-MiniLM-L6-v2");
     let cut = cutting.embed(&cx, texts.clone()).await.unwrap();

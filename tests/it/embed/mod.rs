@@ -29,7 +29,8 @@ fn on(server: &MockServer, model: &str) -> EmbedderBuilder {
 fn numbered(request: &Received) -> Response {
     let vector = |text: &Value| json!([text.as_str().unwrap().parse::<f32>().unwrap(), 1]);
     if let Some(requests) = request.body["requests"].as_array() {
-        let wrap = |it: &Value| json!({"values": vector(&it["content"]["parts"][0]["text"])});
+        let wrap =
+            |request: &Value| json!({"values": vector(&request["content"]["parts"][0]["text"])});
         return Response::json(json!({"embeddings": requests.iter().map(wrap).collect::<Value>()}));
     }
     let texts = request.body["input"].as_array().unwrap();
@@ -55,7 +56,8 @@ async fn each_api_is_batched_and_keeps_the_order() {
         ("ollama/m", "/v1/api/embed", 3),
     ] {
         let server = MockServer::answering(numbered).await;
-        let (cx, embedder) = (context(), on(&server, model).build().unwrap());
+        let cx = context();
+        let embedder = on(&server, model).build().unwrap();
         let texts = (0..600).map(|number| number.to_string());
         let call = tokio::spawn(async move { embedder.embed(&cx, texts).await });
         assert_eq!(numbers(call.await.unwrap().unwrap()), Vec::from_iter(0..600), "{model}");
@@ -118,7 +120,8 @@ async fn only_new_texts_are_sent_and_paid_for() {
 async fn a_budget_stops_the_batches_and_what_was_paid_for_is_kept() {
     let server = MockServer::answering(numbered).await;
     let embedder = on(&server, "openai/m").batch_size(1).build().unwrap();
-    let (cx, texts) = (context().with_cache(Cache::memory()), ["1", "2", "3"]);
+    let cx = context().with_cache(Cache::memory());
+    let texts = ["1", "2", "3"];
     let error = embedder.embed(&cx.with_budget(Budget::calls(2)), texts).await.unwrap_err();
     assert_eq!((error.kind(), error.usage().input_tokens), (ErrorKind::Budget, 2));
     for budget in [Budget::tokens(1), Budget::usd(1.0), Budget::time(Duration::ZERO)] {
@@ -196,7 +199,7 @@ async fn a_recorded_gemini_reply_is_read() {
     let vectors = embedder.embed(&context(), ["a", "b", "c"]).await.unwrap();
     assert_eq!(vectors.len(), 3);
     for vector in vectors {
-        assert!((vector.iter().map(|it| it * it).sum::<f32>() - 1.0).abs() < 1e-5);
+        assert!((vector.iter().map(|number| number * number).sum::<f32>() - 1.0).abs() < 1e-5);
     }
 }
 

@@ -36,7 +36,8 @@ async fn check(gate: ParityGate, wrong: &'static [usize]) -> Result<(bool, Vec<S
 #[tokio::test]
 async fn the_first_run_records_and_a_regression_fails_until_accepted() {
     let folder = tempdir().unwrap();
-    let (gate, file) = (|| gate(folder.path(), CASES), folder.path().join("new/parity.json"));
+    let gate = || gate(folder.path(), CASES);
+    let file = folder.path().join("new/parity.json");
     assert_eq!(check(gate(), &[2]).await.unwrap(), (true, vec![]));
     assert_eq!(fs::read_to_string(&file).unwrap(), FROZEN);
     assert_eq!(check(gate(), &[]).await.unwrap(), (false, vec!["two".into()]));
@@ -103,8 +104,10 @@ async fn limits_hold_and_a_failing_run_records_nothing() {
 
 #[tokio::test]
 async fn a_bad_gate_or_baseline_costs_no_call_and_is_left_alone() {
-    let (folder, script) = (tempdir().unwrap(), model(answer));
-    let (folder, cx) = (folder.path(), script.context());
+    let folder = tempdir().unwrap();
+    let script = model(answer);
+    let folder = folder.path();
+    let cx = script.context();
     let misused = [
         empty(folder),
         gate(folder, &[("same", 0), ("same", 1)]),
@@ -153,7 +156,8 @@ async fn the_environment_sets_the_mode() {
 #[tokio::test]
 async fn a_replayed_gate_runs_offline_and_a_stale_recording_fails_it() {
     let folder = tempdir().unwrap();
-    let (path, gate) = (folder.path().join("tape.json"), gate(folder.path(), CASES).max_cost(0.3));
+    let path = folder.path().join("tape.json");
+    let gate = gate(folder.path(), CASES).max_cost(0.3);
     let recorder = Recorder::new(&path);
     let live = recorder.lm(&priced(&wrong_on(&[2]), "m", 0.1)).unwrap();
     gate.check(&Context::new(live), &program()).await.unwrap();

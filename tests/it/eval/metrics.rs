@@ -40,7 +40,8 @@ fn text_measures_give_a_score_for_any_text() {
     let mut text =
         || (0..random.usize(..8)).map(|_| *random.choice(&alphabet).unwrap()).collect::<String>();
     for _ in 0..1000 {
-        let (a, b) = (text(), text());
+        let a = text();
+        let b = text();
         for measure in
             [token_f1, normalized_match, contains, |a: &str, b: &str| similarity(a, b).unwrap()]
         {
@@ -92,7 +93,9 @@ fn partial_match_looks_only_at_what_is_labelled() {
 
 #[tokio::test]
 async fn combinations_keep_each_verdict_and_spare_the_judge() {
-    let (grader, cx, test) = (model(|_| verdict(true)), wrong_on(&[0]).context(), examples(4));
+    let grader = model(|_| verdict(true));
+    let cx = wrong_on(&[0]).context();
+    let test = examples(4);
     let both = Evaluate::new(all_of(is_right).and(judge().lm(grader.lm())));
     assert_eq!(both.run(&cx, &program(), &test).await.unwrap().score(), 0.75);
     assert_eq!(grader.requests().len(), 3);
@@ -107,7 +110,8 @@ async fn combinations_keep_each_verdict_and_spare_the_judge() {
 
 #[tokio::test]
 async fn the_ready_made_judges_score_and_explain() {
-    let (example, trace) = (example(0), Trace::default());
+    let example = example(0);
+    let trace = Trace::default();
     let meaning = same_meaning(|_: &Ex, _: &ClassifyOutput| ["q", "r", "a"].map(String::from));
     let cx = Scripted::always(r#"{"reasoning": "half", "recall": 0.5, "precision": 1}"#).context();
     let score = meaning.score(&cx, &example, &example.expected, &trace).await.unwrap();

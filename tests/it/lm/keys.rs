@@ -22,7 +22,8 @@ async fn an_echoed_key_reaches_no_value_event_or_cache() {
     let message = json!({"content": answer(KEY), "reasoning_content": KEY, "tool_calls": [call]});
     let body = json!({"choices": [{"message": message, "finish_reason": "stop"}]});
     let (_server, cx) = context(KEY, Response::json(body)).await;
-    let (folder, seen) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(String::new())));
+    let folder = tempfile::tempdir().unwrap();
+    let seen = Arc::new(Mutex::new(String::new()));
     let log = Arc::clone(&seen);
     let cx = cx
         .with_cache(Cache::disk(folder.path()).unwrap())
@@ -40,7 +41,8 @@ async fn an_echoed_key_reaches_no_value_event_or_cache() {
 async fn a_key_that_is_split_across_a_stream_is_masked_too() {
     let pieces = ["Yes", ", sk-te", "st-4f9", "a27c1 is", " sk"];
     let (_server, cx) = context(KEY, Response::chat_stream(pieces)).await;
-    let (mut updates, mut streamed) = (cx.chat_stream([Message::user("Hi")]), String::new());
+    let mut updates = cx.chat_stream([Message::user("Hi")]);
+    let mut streamed = String::new();
     while let Some(update) = updates.next().await {
         match update.unwrap() {
             dspy::ChatUpdate::Text(text) => streamed += &text,

@@ -114,7 +114,8 @@ async fn a_reader_who_calls_the_model_does_not_wait_on_its_own_batch_or_stream()
 
     sig!(Judge: text -> verdict: bool);
     let folder = Tiny::default().write();
-    let (cx, judge) = (open(&folder).unwrap(), Predict::<Judge>::new());
+    let cx = open(&folder).unwrap();
+    let judge = Predict::<Judge>::new();
     let input = |number: usize| JudgeInput::new("a".repeat(number));
     let own_call = async || timeout(PATIENCE, judge.call(&cx, input(0))).await.unwrap().unwrap();
     // More than the model has places for.

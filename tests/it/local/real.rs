@@ -26,7 +26,8 @@ fn sentiment(sentence: &str) -> dspy::Request {
 #[tokio::test]
 #[ignore = "needs the network, and llama.cpp serving SmolLM2-360M at DSPY_TEST_SERVER"]
 async fn greedy_text_is_that_of_llama_cpp() {
-    let (ours, theirs) = (Context::new(MODEL.clone()), served());
+    let ours = Context::new(MODEL.clone());
+    let theirs = served();
     let long =
         format!("The password is tulip-47. {}What is the password?", "It rains. ".repeat(35));
     let gold = "What is the chemical symbol for gold?";

@@ -148,7 +148,8 @@ impl Tiny {
 
     fn save_tensors(self, path: &Path, tensors: &[Tensor]) {
         let dtype = self.dtype.unwrap_or("F32");
-        let (mut header, mut data) = (Map::new(), Vec::new());
+        let mut header = Map::new();
+        let mut data = Vec::new();
         for Tensor { name, shape, values } in tensors {
             let start = data.len();
             for bits in values.iter().map(|value| value.to_bits()) {

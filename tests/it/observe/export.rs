@@ -17,14 +17,16 @@ async fn chat(times: usize) {
 
 #[tokio::test]
 async fn each_receiver_gets_the_spans_and_only_its_own_key() {
-    let (collector, project) = (receiver().await, receiver().await);
+    let collector = receiver().await;
+    let project = receiver().await;
     let both = langfuse(&project).otlp(collector.base_url() + "/traces").header("x-key", "k-3");
     assert!(!format!("{both:?}").contains("k-3"));
     let (telemetry, _guard) = install(both.service_name("triage"));
     chat(1).await;
     assert_eq!(telemetry.flush(PATIENCE).await.spans.sent, 2);
 
-    let (collector, project) = (&collector.requests()[0], &project.requests()[0]);
+    let collector = &collector.requests()[0];
+    let project = &project.requests()[0];
     assert_eq!(collector.headers["x-key"], "k-3");
     assert_eq!(collector.headers["content-type"], "application/x-protobuf");
     assert!(String::from_utf8_lossy(&collector.bytes).contains("triage"));

@@ -55,7 +55,9 @@ fn requests_to(receiver: &MockServer, path: &str) -> Vec<Received> {
 fn spans(receiver: &MockServer) -> Vec<Span> {
     let requests = requests_to(receiver, "/v1/traces").into_iter();
     let mut spans: Vec<_> = requests
-        .flat_map(|it| ExportTraceServiceRequest::decode(&it.bytes[..]).unwrap().resource_spans)
+        .flat_map(|request| {
+            ExportTraceServiceRequest::decode(&request.bytes[..]).unwrap().resource_spans
+        })
         .flat_map(|resource| resource.scope_spans)
         .flat_map(|scope| scope.spans)
         .collect();

@@ -30,8 +30,10 @@ async fn score_a_call(receiver: &MockServer) -> dspy::observe::Delivery {
 async fn scores_of_each_type_carry_the_exported_ids() {
     let receiver = receiver().await;
     assert_eq!(score_a_call(&receiver).await.scores.sent, 3);
-    let (scores, root) = (scores(&receiver), &spans(&receiver)[0]);
-    let shown = scores.iter().map(|it| json!([it["name"], it["value"], it["dataType"]]));
+    let scores = scores(&receiver);
+    let root = &spans(&receiver)[0];
+    let shown =
+        scores.iter().map(|score| json!([score["name"], score["value"], score["dataType"]]));
     let expected = json!([
         ["length", 4.0, "NUMERIC"],
         ["helpful", 1, "BOOLEAN"],
@@ -72,7 +74,7 @@ async fn a_server_that_takes_no_lists_gets_single_scores() {
     let receiver = project(move |body| Response::json(json!({})).status(status(body))).await;
     assert_eq!(score_a_call(&receiver).await.scores.sent, 3);
     assert_eq!(
-        requests_to(&receiver, "/scores").iter().filter(|it| it.body.is_object()).count(),
+        requests_to(&receiver, "/scores").iter().filter(|request| request.body.is_object()).count(),
         3
     );
 }
@@ -110,21 +112,25 @@ async fn each_example_of_an_evaluation_is_a_trace_with_its_own_score() {
     let metric = |example: &Example<QaInput, &str>, out: &QaOutput| {
         Score::from(example.expected == out.answer).feedback("PRIVATE")
     };
-    let (cx, qa) = (Context::new(model.lm().build().unwrap()), Predict::<Qa>::new());
+    let cx = Context::new(model.lm().build().unwrap());
+    let qa = Predict::<Qa>::new();
     let report = Evaluate::new(metric).run(&cx, &qa, &examples).await.unwrap();
     telemetry.shutdown(PATIENCE).await;
 
-    let (spans, scores) = (spans(&receiver), scores(&receiver));
+    let spans = spans(&receiver);
+    let scores = scores(&receiver);
     assert!(!format!("{spans:?} {scores:?}").contains("PRIVATE"));
     let evaluation = named(&spans, "evaluate Predict<Qa>")[0];
     assert_eq!((attribute(evaluation, "dspy.score"), scores.len()), (json!(0.5), 4));
     for (row, value) in report.rows().iter().zip([1.0, 0.0, 0.0, 1.0]) {
         let trace = row.span_id.unwrap().trace_id();
-        let own: Vec<_> = spans.iter().filter(|it| hex(&it.trace_id) == trace).cloned().collect();
+        let own: Vec<_> =
+            spans.iter().filter(|span| hex(&span.trace_id) == trace).cloned().collect();
         assert_eq!(tree(&own)[..2], ["example", "  Predict<Qa>"]);
         assert_eq!(named(&own, "metric").len(), usize::from(row.error.is_none()));
         assert_eq!(own[0].links[0].span_id, evaluation.span_id);
-        let given = scores.iter().filter(|it| it["traceId"] == trace).map(|it| &it["value"]);
+        let given =
+            scores.iter().filter(|score| score["traceId"] == trace).map(|score| &score["value"]);
         assert_eq!(given.collect::<Vec<_>>(), [&json!(value)]);
     }
 }
@@ -141,7 +147,7 @@ async fn scores_and_attributes_fit_the_langfuse_sdk() {
 
     let spans = spans(&receiver);
     let attributes = spans.iter().flat_map(|span| {
-        span.attributes.iter().map(move |it| json!([it.key, attribute(span, &it.key)]))
+        span.attributes.iter().map(move |pair| json!([pair.key, attribute(span, &pair.key)]))
     });
     let sent = json!({"scores": scores(&receiver), "attributes": attributes.collect::<Value>()});
     let file = tempfile::NamedTempFile::new().unwrap();

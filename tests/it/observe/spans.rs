@@ -16,7 +16,8 @@ impl Module for Spawner {
     type Output = QaOutput;
 
     async fn forward(&self, cx: &Context, input: QaInput) -> Result<QaOutput> {
-        let (cx, qa) = (cx.clone(), self.qa.clone());
+        let cx = cx.clone();
+        let qa = self.qa.clone();
         let task = tokio::spawn(async move { qa.call(&cx, input).await });
         Ok(task.await.unwrap()?.into_inner())
     }
@@ -29,7 +30,8 @@ async fn spans_nest_across_spawned_tasks_and_under_the_applications_own() {
     let cx = Scripted::always(answer("Oslo")).context();
     let program = Spawner { qa: Predict::new() };
     let request = |user| {
-        let (cx, program) = (cx.with_user(user).with_session("s-1"), &program);
+        let cx = cx.with_user(user).with_session("s-1");
+        let program = &program;
         async move { program.call(&cx, question()).await.unwrap() }
             .instrument(tracing::info_span!("request"))
     };
@@ -64,7 +66,8 @@ async fn a_model_call_has_the_genai_attributes_and_its_retries() {
     telemetry.shutdown(PATIENCE).await;
 
     let spans = spans(&receiver);
-    let (chats, module) = (named(&spans, "chat mock"), named(&spans, "Predict<Qa>")[0]);
+    let chats = named(&spans, "chat mock");
+    let module = named(&spans, "Predict<Qa>")[0];
     for (span, key, value) in [
         (chats[0], "gen_ai.operation.name", json!("chat")),
         (chats[0], "gen_ai.provider.name", json!("openai-compatible")),
@@ -82,10 +85,10 @@ async fn a_model_call_has_the_genai_attributes_and_its_retries() {
     ] {
         assert_eq!(attribute(span, key), value, "{key}");
     }
-    assert_eq!(chats[0].events.iter().map(|it| &it.name[..]).collect::<Vec<_>>(), ["retry"]);
+    assert_eq!(chats[0].events.iter().map(|event| &event.name[..]).collect::<Vec<_>>(), ["retry"]);
     let attempts: Vec<_> = spans.iter().filter(|span| span.name.starts_with("attempt")).collect();
     let verdict =
-        |it: &Span| (attribute(it, "dspy.attempt.status"), it.status.clone().unwrap().code);
+        |span: &Span| (attribute(span, "dspy.attempt.status"), span.status.clone().unwrap().code);
     assert_eq!(verdict(attempts[0]), (json!("Undecodable"), 2));
     assert_eq!(verdict(attempts[1]), (json!("Ok"), 0));
 }
@@ -175,11 +178,13 @@ async fn a_cancelled_call_ends_its_spans() {
     let receiver = receiver().await;
     let (telemetry, _guard) = install(otlp(&receiver));
     let model = MockServer::start([Response::chat("").delay(PATIENCE)]).await;
-    let (cx, qa) = (Context::new(model.lm().build().unwrap()), Predict::<Qa>::new());
+    let cx = Context::new(model.lm().build().unwrap());
+    let qa = Predict::<Qa>::new();
     let call = tokio::time::timeout(Duration::from_millis(50), qa.call(&cx, question()));
     assert!(call.await.is_err());
     telemetry.shutdown(PATIENCE).await;
-    let marks: Vec<_> = spans(&receiver).iter().map(|it| attribute(it, "dspy.cancelled")).collect();
+    let marks: Vec<_> =
+        spans(&receiver).iter().map(|span| attribute(span, "dspy.cancelled")).collect();
     assert_eq!(marks, [true; 3]);
 }
 
@@ -213,7 +218,8 @@ async fn an_optimizer_has_steps_to_which_its_examples_link() {
     let example =
         |n| Example::new(QaInput::new(format!("Q{n}")), QaOutput { answer: "Oslo".into() });
     let examples: Vec<_> = (0..16).map(example).collect();
-    let optimizer = Bootstrap::new(|it: &ExampleOf<Qa>, out: &QaOutput| it.expected == *out);
+    let optimizer =
+        Bootstrap::new(|example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out);
     let (mut qa, (train, val)) = (Predict::<Qa>::new(), examples.split_at(8));
     let run = optimizer.compile(&cx, &mut qa, train, val).await.unwrap();
     telemetry.shutdown(PATIENCE).await;
@@ -221,7 +227,8 @@ async fn an_optimizer_has_steps_to_which_its_examples_link() {
     let spans = spans(&receiver);
     assert_eq!(tree(&spans)[..2], ["optimize Bootstrap", "  step"]);
     assert_eq!(attribute(&spans[0], "dspy.score"), run.score());
-    let (steps, examples) = (named(&spans, "step"), named(&spans, "example"));
+    let steps = named(&spans, "step");
+    let examples = named(&spans, "example");
     assert!(examples.len() >= 8);
     for example in examples {
         assert!(steps.iter().any(|step| step.span_id == example.links[0].span_id));

@@ -128,10 +128,10 @@ async fn escalation_makes_one_attempt_a_model_and_passes_on_the_feedback() {
     let reply = |text| Reply::new(answer(text)).with_usage(Usage::new(1000, 0));
     let scripts =
         [reply("x").with_finish(Finish::Length), reply("Bergen"), reply("Oslo"), reply("unused")]
-            .map(|it| Scripted::new().then(Ok(it)));
+            .map(|reply| Scripted::new().then(Ok(reply)));
     let lm = |at: usize| scripts[at].builder(format!("model-{at}")).price(Price::new(1000.0, 0.0));
-    let models =
-        [lm(0), lm(1), lm(2).reasoning(Reasoning::High), lm(3)].map(|it| it.build().unwrap());
+    let models = [lm(0), lm(1), lm(2).reasoning(Reasoning::High), lm(3)]
+        .map(|builder| builder.build().unwrap());
     let qa = Predict::<Qa>::new()
         .require("it is the capital", |_, out| out.answer == "Oslo")
         .escalate(models);
@@ -154,8 +154,8 @@ async fn escalation_makes_one_attempt_a_model_and_passes_on_the_feedback() {
 
 #[tokio::test]
 async fn a_bad_key_does_not_escalate() {
-    let (first, second) =
-        (Scripted::new().then(Err(Error::new(ErrorKind::Auth, "no"))), Scripted::new());
+    let first = Scripted::new().then(Err(Error::new(ErrorKind::Auth, "no")));
+    let second = Scripted::new();
     let qa = Predict::<Qa>::new().escalate([first.lm(), second.lm()]);
     assert_eq!(qa.call(&first.context(), question()).await.unwrap_err().kind(), ErrorKind::Auth);
     assert!(second.requests().is_empty());

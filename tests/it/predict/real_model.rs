@@ -27,9 +27,11 @@ async fn the_server_enforces_awkward_types() {
 #[tokio::test]
 #[ignore = "needs a llama.cpp server at DSPY_TEST_SERVER"]
 async fn a_streamed_answer_is_the_text_that_was_streamed() {
-    let (cx, qa) = (served(), Predict::<crate::common::Qa>::new());
+    let cx = served();
+    let qa = Predict::<crate::common::Qa>::new();
     let mut updates = qa.stream(&cx, crate::common::question());
-    let (mut streamed, mut answer) = (String::new(), None);
+    let mut streamed = String::new();
+    let mut answer = None;
     while let Some(update) = updates.next().await {
         match update.unwrap() {
             Update::Text { text, .. } => streamed += &text,

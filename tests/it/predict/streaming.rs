@@ -28,7 +28,9 @@ fn text_by_field<T>(updates: &[Update<T>]) -> BTreeMap<String, String> {
 fn partials<T>(updates: &[Update<T>]) -> Vec<&Value> {
     updates
         .iter()
-        .filter_map(|it| if let Update::Partial { value, .. } = it { Some(value) } else { None })
+        .filter_map(
+            |update| if let Update::Partial { value, .. } = update { Some(value) } else { None },
+        )
         .collect()
 }
 
@@ -56,7 +58,9 @@ async fn any_split_of_a_reply_gives_the_same_text() {
             expected.map(|(field, text)| (field.into(), text.into())).into()
         );
         let partials = partials(&updates);
-        assert!(partials.iter().all(|it| it.get("score").is_none_or(|score| score == 12)));
+        assert!(
+            partials.iter().all(|partial| partial.get("score").is_none_or(|score| score == 12))
+        );
         assert_eq!(
             **partials.last().unwrap(),
             json!({"title": "Café \"🚀\"\n", "score": 12, "points": ["é", "b"]})
@@ -76,9 +80,9 @@ async fn a_reask_is_announced() {
         question(),
     )
     .await;
-    let at = updates.iter().position(|it| matches!(it, Update::Restart { failures, .. } if failures[0].expected == "it is Oslo")).unwrap();
+    let at = updates.iter().position(|update| matches!(update, Update::Restart { failures, .. } if failures[0].expected == "it is Oslo")).unwrap();
     assert_eq!(
-        [&updates[..at], &updates[at..]].map(|it| text_by_field(it)["self:answer"].clone()),
+        [&updates[..at], &updates[at..]].map(|part| text_by_field(part)["self:answer"].clone()),
         ["Bergen", "Oslo"]
     );
 }
@@ -107,7 +111,7 @@ async fn the_snapshots_of_a_long_reply_stay_linear() {
         updates(&Predict::<Qa>::new(), &Scripted::always(answer(&text)).context(), question())
             .await;
     let copied: usize =
-        partials(&updates).iter().map(|it| it["answer"].as_str().unwrap().len()).sum();
+        partials(&updates).iter().map(|partial| partial["answer"].as_str().unwrap().len()).sum();
     assert!(copied < 15 * text.len(), "{copied}");
     assert_eq!(text_by_field(&updates)["self:answer"], text);
 }
@@ -117,7 +121,8 @@ async fn a_stream_that_stops_early_is_an_error_and_is_not_replayed() {
     let server =
         MockServer::answering(|_| Response::chat_stream([&answer("Oslo")[..]]).first_chunks(1))
             .await;
-    let (cx, qa) = (Context::new(server.lm().build().unwrap()), Predict::<Qa>::new());
+    let cx = Context::new(server.lm().build().unwrap());
+    let qa = Predict::<Qa>::new();
     let last = qa.stream(&cx, question()).collect::<Vec<_>>().await.pop().unwrap();
     assert_eq!((last.unwrap_err().kind(), server.requests().len()), (ErrorKind::Connection, 1));
 }
@@ -128,7 +133,8 @@ async fn dropping_the_updates_cancels_the_request() {
         .first_chunks(1)
         .then_stall()])
     .await;
-    let (cx, qa) = (Context::new(server.lm().build().unwrap()), Predict::<Qa>::new());
+    let cx = Context::new(server.lm().build().unwrap());
+    let qa = Predict::<Qa>::new();
     let mut updates = qa.stream(&cx, question());
     assert!(matches!(updates.next().await, Some(Ok(Update::Text { .. }))));
     drop(updates);

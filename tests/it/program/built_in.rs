@@ -55,7 +55,7 @@ async fn best_of_n_takes_fresh_samples_and_keeps_the_winners_trace() {
     let settings: Vec<_> = model
         .requests()
         .into_iter()
-        .map(|it| (it.settings.temperature, it.settings.seed))
+        .map(|request| (request.settings.temperature, request.settings.seed))
         .collect();
     assert_eq!(settings[..3], [(Some(0.0), Some(5)), (Some(1.0), Some(4)), (Some(1.0), Some(7))]);
 }
@@ -87,7 +87,9 @@ async fn refine_passes_advice_to_the_next_try() {
 
     let asked: Vec<_> = model.requests().iter().map(|request| texts(request).remove(1)).collect();
     assert!(
-        ["short answers", "Answer briefly.", "long", "0.25"].iter().all(|it| asked[1].contains(it)),
+        ["short answers", "Answer briefly.", "long", "0.25"]
+            .iter()
+            .all(|word| asked[1].contains(word)),
         "{}",
         asked[1]
     );

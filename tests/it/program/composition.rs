@@ -22,7 +22,8 @@ impl Module for Twice {
 
     async fn forward(&self, cx: &Context, input: QaInput) -> Result<QaOutput> {
         let next = QaInput::new(&self.first.call(cx, input).await?.answer);
-        let (cx, second) = (cx.clone(), self.second.clone());
+        let cx = cx.clone();
+        let second = self.second.clone();
         let task = tokio::spawn(async move { second.call(&cx, next).await });
         Ok(task.await.map_err(Error::other)??.into_inner())
     }
@@ -95,7 +96,8 @@ async fn an_error_holds_what_came_before_it() {
 
 #[tokio::test]
 async fn candidates_run_at_once_as_overlays() {
-    let (program, cx) = (Twice::default(), parrot());
+    let program = Twice::default();
+    let cx = parrot();
     let with = async |instruction: &str| {
         let mut state = program.state();
         state.get_mut("second").unwrap().instruction = instruction.into();
@@ -206,7 +208,7 @@ async fn a_batch_keeps_order_and_bounds_concurrency() {
     let cx = Context::new(server.lm().build().unwrap());
     let task = tokio::spawn(async move {
         Predict::<Qa>::new()
-            .batch(&cx, (0..20).map(|it| QaInput::new(it.to_string())))
+            .batch(&cx, (0..20).map(|number| QaInput::new(number.to_string())))
             .concurrency(4)
             .progress(true)
             .await
@@ -215,9 +217,12 @@ async fn a_batch_keeps_order_and_bounds_concurrency() {
         .await
         .unwrap()
         .into_iter()
-        .map(|it| it.ok().map(|out| out.into_inner().answer))
+        .map(|result| result.ok().map(|out| out.into_inner().answer))
         .collect();
-    assert_eq!(answers, (0..20).map(|it| (it != 3).then(|| it.to_string())).collect::<Vec<_>>());
+    assert_eq!(
+        answers,
+        (0..20).map(|number| (number != 3).then(|| number.to_string())).collect::<Vec<_>>()
+    );
     assert!((2..=4).contains(&server.peak_in_flight()));
 }
 
@@ -225,13 +230,14 @@ async fn a_batch_keeps_order_and_bounds_concurrency() {
 async fn a_batch_with_no_concurrency_refuses_each_input() {
     let results =
         Predict::<Qa>::new().batch(&parrot(), [question(), question()]).concurrency(0).await;
-    let kinds: Vec<_> = results.into_iter().map(|it| it.unwrap_err().kind()).collect();
+    let kinds: Vec<_> = results.into_iter().map(|result| result.unwrap_err().kind()).collect();
     assert_eq!(kinds, [ErrorKind::Config; 2]);
 }
 
 #[tokio::test]
 async fn a_batch_reads_its_inputs_only_as_results_are_taken() {
-    let (read, qa) = (AtomicUsize::new(0), Predict::<Qa>::new());
+    let read = AtomicUsize::new(0);
+    let qa = Predict::<Qa>::new();
     let endless =
         std::iter::repeat_with(question).inspect(|_| _ = read.fetch_add(1, Ordering::Relaxed));
     let mut batch = qa.batch(&parrot(), endless).concurrency(2);

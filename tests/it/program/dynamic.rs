@@ -45,7 +45,7 @@ fn any_text_parses_or_is_refused() {
     assert!(
         results
             .iter()
-            .filter_map(|it| it.as_ref().err())
+            .filter_map(|result| result.as_ref().err())
             .all(|error| error.kind() == ErrorKind::Schema)
     );
 }

@@ -6,7 +6,8 @@ sig!(Qa: question -> answer);
 
 /// The paths, which both walks must agree on.
 fn paths(mut program: impl Parameters) -> Vec<String> {
-    let (mut read, mut written) = (Vec::new(), Vec::new());
+    let mut read = Vec::new();
+    let mut written = Vec::new();
     program.visit("", &mut |path, _| read.push(path.to_owned()));
     program.visit_mut("", &mut |path, _| written.push(path.to_owned()));
     assert_eq!(read, written);

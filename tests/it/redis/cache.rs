@@ -8,7 +8,8 @@ fn replica(model: &MockServer, redis: &Redis) -> Context {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_REDIS_SERVER"]
 async fn a_call_that_outlasts_its_lease_is_still_paid_for_once() {
-    let (server, model) = (Server::start(), model(Duration::from_millis(3500)).await);
+    let server = Server::start();
+    let model = model(Duration::from_millis(3500)).await;
     let [a, b] = [(); 2].map(|()| replica(&model, &server.connect()));
     let (first, second) = tokio::join!(ask(&a, "Hello"), ask(&b, "Hello"));
     assert!(first != second && model.requests().len() == 1);
@@ -18,7 +19,8 @@ async fn a_call_that_outlasts_its_lease_is_still_paid_for_once() {
 #[ignore = "needs DSPY_TEST_REDIS_SERVER"]
 async fn a_cancelled_call_hands_over_at_once() {
     let script = [Response::chat("Hi").delay(Duration::from_secs(60)), Response::chat("Hi")];
-    let (server, model) = (Server::start(), MockServer::start(script).await);
+    let server = Server::start();
+    let model = MockServer::start(script).await;
     let [a, b] = [(); 2].map(|()| replica(&model, &server.connect()));
     let stalled = tokio::spawn(async move { ask(&a, "Hello").await });
     until(|| model.requests().len() == 1).await;
@@ -30,8 +32,10 @@ async fn a_cancelled_call_hands_over_at_once() {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_REDIS_SERVER"]
 async fn entries_expire_keep_to_their_prefix_and_go_if_they_were_bad() {
-    let (server, model) = (Server::start(), model(Duration::ZERO).await);
-    let (cx, redis) = (replica(&model, &server.connect()), server.connect());
+    let server = Server::start();
+    let model = model(Duration::ZERO).await;
+    let cx = replica(&model, &server.connect());
+    let redis = server.connect();
     assert!(!ask(&cx, "Hello").await && ask(&replica(&model, &redis), "Hello").await);
     assert!(!ask(&replica(&model, &redis.clone().prefix("other")), "Hello").await);
 
@@ -50,7 +54,8 @@ async fn entries_expire_keep_to_their_prefix_and_go_if_they_were_bad() {
 #[tokio::test]
 #[ignore = "needs DSPY_TEST_REDIS_SERVER"]
 async fn an_outage_and_its_end_are_each_told_once() {
-    let (mut server, model) = (Server::start(), model(Duration::ZERO).await);
+    let mut server = Server::start();
+    let model = model(Duration::ZERO).await;
     let (cx, heard) = listen(&replica(&model, &server.connect()));
     ask(&cx, "Hello").await;
     // A closed connection to a server that is there is no outage.
@@ -76,19 +81,23 @@ async fn an_outage_and_its_end_are_each_told_once() {
 #[ignore = "needs DSPY_TEST_REDIS_SERVER"]
 async fn parallel_optimizer_runs_with_checkpoints_pay_once() {
     let reply = Response::chat(&answer("Oslo")).delay(Duration::from_millis(100));
-    let (server, model) = (Server::start(), MockServer::start([reply]).await);
+    let server = Server::start();
+    let model = MockServer::start([reply]).await;
     let example =
         |n| Example::new(QaInput::new(format!("Q{n}")), QaOutput { answer: "Oslo".into() });
-    let (examples, folder) =
-        ((0..16).map(example).collect::<Vec<_>>(), tempfile::tempdir().unwrap());
+    let examples = (0..16).map(example).collect::<Vec<_>>();
+    let folder = tempfile::tempdir().unwrap();
     let run = async |name| {
-        let optimizer = Bootstrap::new(|it: &ExampleOf<Qa>, out: &QaOutput| it.expected == *out);
+        let optimizer =
+            Bootstrap::new(|example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out);
         let optimizer = optimizer.checkpoint(folder.path().join(name));
-        let (cx, mut qa) = (replica(&model, &server.connect()), Predict::<Qa>::new());
+        let cx = replica(&model, &server.connect());
+        let mut qa = Predict::<Qa>::new();
         optimizer.compile(&cx, &mut qa, &examples[..8], &examples[8..]).await.unwrap();
     };
     tokio::join!(run("a"), run("b"));
     let requests = model.requests();
-    let distinct: std::collections::HashSet<_> = requests.iter().map(|it| &it.bytes[..]).collect();
+    let distinct: std::collections::HashSet<_> =
+        requests.iter().map(|request| &request.bytes[..]).collect();
     assert!(requests.len() >= 8 && distinct.len() == requests.len());
 }

@@ -53,7 +53,8 @@ async fn two_processes_pay_once_share_a_quota_and_outlive_redis() {
         ask(&cx.with_lm(roomier), &format!("after {name}")).await;
         return assert_eq!(heard.lock().unwrap().len(), 1);
     }
-    let (mut server, model) = (Server::start(), model(Duration::from_millis(300)).await);
+    let mut server = Server::start();
+    let model = model(Duration::from_millis(300)).await;
     let test = "two_processes_pay_once_share_a_quota_and_outlive_redis";
     let replicas = ["a", "b"].map(|name| start_replica(test, name, &server, &model));
     until(|| model.requests().len() >= QUOTA).await;
@@ -63,7 +64,8 @@ async fn two_processes_pay_once_share_a_quota_and_outlive_redis() {
     server.kill();
     assert_eq!(join_all(replicas.map(succeeds)).await, [true, true]);
     let requests = model.requests();
-    let count = |word| requests.iter().filter(|it| it.body.to_string().contains(word)).count();
+    let count =
+        |word| requests.iter().filter(|request| request.body.to_string().contains(word)).count();
     assert_eq!((count("common"), count("after")), (4, 2));
 }
 
@@ -74,7 +76,8 @@ async fn a_killed_process_soon_loses_its_lease() {
         return assert!(!ask(&cx, "Hello").await);
     }
     let script = [Response::chat("Hi").delay(Duration::from_secs(60)), Response::chat("Hi")];
-    let (server, model) = (Server::start(), MockServer::start(script).await);
+    let server = Server::start();
+    let model = MockServer::start(script).await;
     let test = "a_killed_process_soon_loses_its_lease";
     let doomed = start_replica(test, "a", &server, &model);
     until(|| model.requests().len() == 1).await;

@@ -38,8 +38,8 @@ async fn tokens_are_counted_together_as_they_were_used() {
 async fn small_requests_leave_room_for_a_large_one_that_came_first() {
     let server = Server::start();
     ask(&replica(using(500, 500), &server, "q"), "Hello").await;
-    let (large, small) =
-        (replica(using(1, 800), &server, "q"), replica(using(1, 50), &server, "q"));
+    let large = replica(using(1, 800), &server, "q");
+    let small = replica(using(1, 50), &server, "q");
     let waiting = tokio::spawn(async move { ask(&large, "Hello").await });
     tokio::time::sleep(Duration::from_millis(300)).await;
     assert!(has_to_wait(ask(&small, "Hello")).await);

@@ -25,12 +25,13 @@ fn library() -> Index {
 fn searching(model: Scripted) -> Scripted {
     model
         .stub_with::<WriteQuery>(|input| {
-            let last_word = input.notes.last().and_then(|it| it.note.rsplit(' ').next());
+            let last_word =
+                input.notes.last().and_then(|evidence| evidence.note.rsplit(' ').next());
             WriteQueryOutput { query: last_word.unwrap_or(&input.question).into() }
         })
         .stub_with::<ReadPage>(|input| ReadPageOutput { notes: vec![input.page] })
         .stub_with::<ChooseNext>(|input| {
-            let knows = input.notes.iter().any(|it| it.note.contains("exports"));
+            let knows = input.notes.iter().any(|evidence| evidence.note.contains("exports"));
             ChooseNextOutput { next: if knows { Next::Answer } else { Next::SearchAgain } }
         })
 }
@@ -65,7 +66,7 @@ fn the_providers_can_enforce_every_role() {
     for model in ["openai/m", "anthropic/m", "gemini/m"] {
         let lm = Lm::builder(model).base_url("http://127.0.0.1:1").api_key("k").build().unwrap();
         assert!(
-            schemas.iter().all(|it| lm.enforcement(it) == dspy::Enforcement::Native),
+            schemas.iter().all(|schema| lm.enforcement(schema) == dspy::Enforcement::Native),
             "{model}"
         );
     }

@@ -10,12 +10,16 @@ use super::{ids, library, searching, with_steps};
 
 /// Completes `model` with writers that plan these sections, copy the notes, and never approve wool.
 fn writing(model: Scripted, questions: &[&str]) -> Scripted {
-    let section = |&it: &&str| PlannedSection { title: format!("On {it}"), question: it.into() };
+    let section =
+        |&topic: &&str| PlannedSection { title: format!("On {topic}"), question: topic.into() };
     let sections = questions.iter().map(section).collect();
     searching(model)
         .stub::<PlanReport>(PlanReportOutput { title: "Islands".into(), sections })
         .stub_with::<WriteSection>(|input| {
-            let copy = |it: Evidence| Paragraph { text: it.note, sources: vec![it.source] };
+            let copy = |evidence: Evidence| Paragraph {
+                text: evidence.note,
+                sources: vec![evidence.source],
+            };
             WriteSectionOutput { paragraphs: input.notes.into_iter().map(copy).collect() }
         })
         .stub_with::<ReviewSection>(|input| ReviewSectionOutput {
@@ -58,8 +62,8 @@ async fn sections_run_at_once_up_to_the_depth() {
     };
     let cx = writing(Scripted::new(), &["Varn", "Oster", "mackerel", "exports"]).context();
     for (concurrency, seconds) in [(1, 3), (3, 1)] {
-        let (research, started) =
-            (DeepResearch::new(slow).concurrency(concurrency), tokio::time::Instant::now());
+        let research = DeepResearch::new(slow).concurrency(concurrency);
+        let started = tokio::time::Instant::now();
         let report = research.call(&cx, "The islands".into()).await.unwrap();
         assert_eq!((report.sections.len(), started.elapsed().as_secs()), (3, seconds));
         assert!(report.warnings[0].contains("On exports"));
@@ -68,7 +72,8 @@ async fn sections_run_at_once_up_to_the_depth() {
 
 #[tokio::test]
 async fn any_budget_leaves_a_sound_report() {
-    let (research, mut outcomes) = (DeepResearch::new(library()), BTreeSet::new());
+    let research = DeepResearch::new(library());
+    let mut outcomes = BTreeSet::new();
     for calls in 1..=20 {
         let model = writing(Scripted::new(), &["Petrel", "Oster"]);
         let cx = model.context().with_budget(Budget::calls(calls));
@@ -85,7 +90,7 @@ async fn any_budget_leaves_a_sound_report() {
                 section.paragraphs.is_empty(),
                 section.status == SectionStatus::LackingEvidence
             );
-            let mut sources = section.paragraphs.iter().flat_map(|it| &it.sources);
+            let mut sources = section.paragraphs.iter().flat_map(|paragraph| &paragraph.sources);
             assert!(sources.all(|id| ids(&report.citations).contains(&&**id)));
             outcomes.insert(section.status.to_string());
         }
@@ -135,7 +140,9 @@ async fn each_role_has_its_own_model_and_tuning() {
         .writer_lm(lm("writer"))
         .reviewer_lm(lm("reviewer"))
         .editor_lm(lm("editor"));
-    research.visit_mut("", &mut |name, it| it.tuning_mut().instruction = format!("Tuned {name}."));
+    research.visit_mut("", &mut |name, predictor| {
+        predictor.tuning_mut().instruction = format!("Tuned {name}.")
+    });
     let report = research.call(&Scripted::new().context(), "Oster".into()).await.unwrap();
     assert_eq!(report.attempts().len(), 7);
     for (attempt, request) in report.attempts().iter().zip(model.requests()) {
@@ -148,7 +155,8 @@ async fn each_role_has_its_own_model_and_tuning() {
 async fn a_stream_tells_the_sections_apart() {
     let cx = writing(Scripted::new(), &["mackerel", "Oster"]).context();
     let research = DeepResearch::new(library());
-    let (mut updates, mut written) = (research.stream(&cx, "The islands".into()), BTreeSet::new());
+    let mut updates = research.stream(&cx, "The islands".into());
+    let mut written = BTreeSet::new();
     while let Some(update) = updates.next().await {
         if let Update::Text { predictor, text, .. } = update.unwrap() {
             written.insert(format!("{predictor}: {text}"));

@@ -38,7 +38,11 @@ pub async fn compare_retriever(variable: &str, name: &str, path: &str) {
     let server = serving(name).await;
     let ours = retriever(name, &server).call(&context(), QUERY.into()).await.unwrap();
     let theirs = call_as(variable, name, &(origin(&server) + path), QUERY).await;
-    assert_eq!(ours.iter().map(|it| json!([it.id, it.text])).collect::<Value>(), theirs, "{name}");
+    assert_eq!(
+        ours.iter().map(|passage| json!([passage.id, passage.text])).collect::<Value>(),
+        theirs,
+        "{name}"
+    );
     assert_alike(name, &server);
 }
 

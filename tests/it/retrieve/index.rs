@@ -139,7 +139,9 @@ async fn bm25_finds_the_passages_of_squad() {
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>()
     };
     let passages = rows("passages").into_iter().map(|row| serde_json::from_value(row).unwrap());
-    let (index, cx, mut found) = (Index::bm25(passages).unwrap(), context(), 0);
+    let index = Index::bm25(passages).unwrap();
+    let cx = context();
+    let mut found = 0;
     for row in rows("test") {
         let top = index.retrieve(&cx, row["question"].as_str().unwrap(), 5).await.unwrap();
         found += usize::from(top.iter().any(|passage| row["passage_id"] == passage.id));

@@ -45,7 +45,8 @@ async fn every_form_of_closure_is_a_retriever() {
     async fn function(_: Context, _: String, _: usize) -> Result<Vec<Passage>> {
         Ok(harbour())
     }
-    let (shared, owned) = (Arc::new(harbour()), harbour());
+    let shared = Arc::new(harbour());
+    let owned = harbour();
     let lending = async move |_: Context, _: String, _: usize| Ok(shared.to_vec());
     let plain = move |_: Context, _: String, _: usize| async move { Ok(owned) };
     for step in
@@ -87,7 +88,8 @@ async fn a_retrieval_reaches_the_trace_and_the_events_from_a_step_or_a_tool() {
         Both { tool: Retrieve::new(index.clone(), 1).into_tool("search", "Search."), index };
     let out = program.call(&cx, ()).await.unwrap();
     assert_eq!(out[0]["source"], "tides.txt");
-    let found: Vec<_> = out.trace().retrievals().flat_map(|it| ids(&it.passages)).collect();
+    let found: Vec<_> =
+        out.trace().retrievals().flat_map(|retrieval| ids(&retrieval.passages)).collect();
     assert_eq!(found, ["ferry", "tide"]);
     assert_eq!(*seen.lock().unwrap(), ["Both bm25 ferry", "Both bm25 tide"]);
     assert!(program.named_predictors().is_empty());
@@ -110,8 +112,11 @@ fn splitting_keeps_every_character_within_the_limit() {
             (0..random.usize(..80)).map(|_| random.choice(pieces).unwrap()).collect();
         let limit = random.usize(1..30);
         let passages = Passage::split("doc", &text, limit).unwrap();
-        assert!(passages.iter().all(|it| (1..=limit).contains(&it.text.chars().count())));
-        assert_eq!(passages.iter().map(|it| bare(&it.text)).collect::<String>(), bare(&text));
+        assert!(passages.iter().all(|passage| (1..=limit).contains(&passage.text.chars().count())));
+        assert_eq!(
+            passages.iter().map(|passage| bare(&passage.text)).collect::<String>(),
+            bare(&text)
+        );
         Index::bm25(passages).unwrap();
     }
     assert_eq!(Passage::split("doc", "a", 0).unwrap_err().kind(), ErrorKind::Config);

@@ -52,7 +52,8 @@ pub fn retriever(name: &str, server: &MockServer) -> Retrieve {
 
 /// A server that gives the passages 7 and 8, in the vendor's format.
 pub async fn serving(name: &str) -> MockServer {
-    let (one, two) = (json!({"text": "One", "source": "a.txt"}), json!({"text": "Two"}));
+    let one = json!({"text": "One", "source": "a.txt"});
+    let two = json!({"text": "Two"});
     let body = match name {
         "chroma" => json!({
             "id": "uuid", "ids": [["7", "8"]], "documents": [["One", "Two"]],
@@ -269,7 +270,8 @@ async fn weaviate_says_why_it_refuses() {
 #[tokio::test]
 async fn what_exa_charges_counts_against_the_budget() {
     let server = serving("exa").await;
-    let (exa, cx) = (retriever("exa", &server), context().with_budget(Budget::usd(0.02)));
+    let exa = retriever("exa", &server);
+    let cx = context().with_budget(Budget::usd(0.02));
     let found = exa.call(&cx, QUERY.into()).await.unwrap();
     assert_eq!(found[1], Passage::new("8", "Two").with_source("8").with_score(0.5));
     assert_eq!((found.cost(), cx.remaining().usd), (Some(0.007), Some(0.02 - 0.007)));

@@ -33,7 +33,8 @@ async fn send(method: Method, url: &str, body: Value) -> dspy::reqwest::Result<V
 async fn fill(collections: &str, passages: &[Passage]) {
     let made = send(Method::POST, collections, json!({"name": "harbour"})).await.unwrap();
     let texts: Vec<_> = passages.iter().map(|passage| &passage.text).collect();
-    let metadata = |it: &Passage| it.source.as_ref().map(|source| json!({"source": source}));
+    let metadata =
+        |passage: &Passage| passage.source.as_ref().map(|source| json!({"source": source}));
     let records = json!({
         "ids": ids(passages),
         "embeddings": embedder().embed(&context(), &texts).await.unwrap(),
@@ -66,7 +67,8 @@ async fn a_real_chroma_server_answers() {
     }
     let collections =
         format!("{url}/api/v2/tenants/default_tenant/databases/default_database/collections");
-    let (cx, builder) = (context(), VectorStore::chroma(&url, "harbour", &embedder()));
+    let cx = context();
+    let builder = VectorStore::chroma(&url, "harbour", &embedder());
     let store = builder.clone().build().unwrap();
     let missing = store.retrieve(&cx, QUERY, 5).await.unwrap_err();
     assert!(missing.to_string().contains("does not exist"), "{missing}");

@@ -56,7 +56,8 @@ async fn a_stub_goes_by_type_and_meets_the_rules() {
     mod other {
         dspy::sig!(pub Count: text -> letters: usize);
     }
-    let model = Scripted::new().stub_with::<Count>(|it| CountOutput { letters: it.text.len() });
+    let model =
+        Scripted::new().stub_with::<Count>(|input| CountOutput { letters: input.text.len() });
     let cx = model.context();
     let count = ChainOfThought::<Count>::new().require("is even", |_, out| out.letters % 2 == 0);
     assert_eq!(count.call(&cx, CountInput::new("four")).await.unwrap().letters, 4);
@@ -75,7 +76,8 @@ async fn only_the_latest_requests_are_kept() {
         for text in ["a", "b", "c"] {
             model.context().chat([Message::user(text)]).await.unwrap();
         }
-        let texts: String = model.requests().iter().map(|it| it.messages[0].text()).collect();
+        let texts: String =
+            model.requests().iter().map(|request| request.messages[0].text()).collect();
         assert_eq!((model.calls(), &texts[..]), (3, &"abc"[3 - kept..]));
     }
 }

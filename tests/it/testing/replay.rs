@@ -56,9 +56,9 @@ async fn a_replay_has_the_same_prompts_retries_usage_and_cost() {
 async fn a_schema_that_the_provider_cannot_enforce_is_remembered() {
     let lm =
         Lm::builder("anthropic/claude-haiku-5-5").base_url("http://127.0.0.1:9/v1").api_key("k");
-    let programs = ["a -> b", "a -> b: Any"].map(|it| Predict::parse(it).unwrap());
+    let programs = ["a -> b", "a -> b: Any"].map(|text| Predict::parse(text).unwrap());
     let (live, replayed, _) = both(&lm.build().unwrap(), async |cx| {
-        programs.each_ref().map(|it| json!(it.render(&cx, &json!({"a": ""})).unwrap()))
+        programs.each_ref().map(|program| json!(program.render(&cx, &json!({"a": ""})).unwrap()))
     })
     .await;
     assert_eq!(live.each_ref().map(|request| request["schema"].is_null()), [false, true]);
@@ -69,7 +69,8 @@ async fn a_schema_that_the_provider_cannot_enforce_is_remembered() {
 async fn converse(cx: Context) -> (Vec<ToolCall>, String, String, Option<String>, Usage) {
     let mut request =
         Request::new([Message::system("Be brief.\nUse tools."), Message::user("Rain?")]);
-    let (name, description) = ("weather".into(), "The forecast.".into());
+    let name = "weather".into();
+    let description = "The forecast.".into();
     request.tools.push(ToolSpec { name, description, parameters: Schema::of::<QaInput>() });
     let first = cx.chat(request.clone()).await.unwrap();
     request.messages.extend([first.message(), Message::tool_result(&first.tool_calls()[0], "dry")]);
@@ -109,7 +110,7 @@ async fn tools_streams_and_failures_replay_from_the_frozen_recording() {
 async fn repeats_come_in_order_and_then_run_out() {
     let hello = async |cx: &Context| cx.chat([Message::user("Hello")]).await;
     let (_, replayed, file) = both(&Scripted::replies(["one", "two"]).lm(), async |cx| {
-        [hello(&cx).await, hello(&cx).await].map(|it| it.unwrap().text().to_owned())
+        [hello(&cx).await, hello(&cx).await].map(|reply| reply.unwrap().text().to_owned())
     })
     .await;
     assert_eq!(replayed, ["one", "two"]);
@@ -172,15 +173,19 @@ async fn no_key_or_address_is_recorded() {
 
 #[tokio::test]
 async fn an_escalation_is_recorded_past_a_warm_cache_and_saved_on_drop() {
-    let (folder, cache) = (tempfile::tempdir().unwrap(), Cache::memory());
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::memory();
     let path = folder.path().join("new/escalation.json");
     let run = async |lms: Vec<Lm>| {
         let cx = Scripted::new().context().with_cache(cache.clone());
         let out = Predict::<Qa>::new().escalate(lms).call(&cx, QaInput::new("?")).await.unwrap();
-        out.attempts().iter().map(|it| (it.model.clone(), it.usage)).collect::<Vec<_>>()
+        out.attempts()
+            .iter()
+            .map(|attempt| (attempt.model.clone(), attempt.usage))
+            .collect::<Vec<_>>()
     };
     let real = [Scripted::always("{").builder("small"), echo().builder("large")];
-    let real = real.map(|it| it.build().unwrap());
+    let real = real.map(|builder| builder.build().unwrap());
     let plain = run(real.to_vec()).await;
     let recorder = Recorder::new(&path);
     run(real.iter().map(|lm| recorder.lm(lm).unwrap()).collect()).await;

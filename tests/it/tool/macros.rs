@@ -67,7 +67,7 @@ async fn a_function_describes_itself_and_stays_a_function() {
 async fn bad_arguments_are_all_reported_and_never_run() {
     let tool = check_stock::tool();
     let error = call(&tool, r#"{"item": "", "boxes": 11}"#).await.unwrap_err();
-    let paths: Vec<_> = error.failures().iter().map(|it| &it.path[..]).collect();
+    let paths: Vec<_> = error.failures().iter().map(|failure| &failure.path[..]).collect();
     assert_eq!((error.kind(), paths), (ErrorKind::Input, vec!["item", "boxes"]));
     for arguments in [r#"{"item": "mu"#, r#"{"item": "mug", "boxs": 2}"#, "[]"] {
         assert_eq!(call(&tool, arguments).await.unwrap_err().kind(), ErrorKind::Input);

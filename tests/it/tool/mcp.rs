@@ -29,7 +29,9 @@ fn divide(
 fn echo() -> Tool {
     let schema = json!({ "type": "object", "properties": { "value": {} }, "required": ["value"] });
     let schema = Schema::from_json(schema).unwrap();
-    Tool::from_schema("echo", "Repeat.", schema, |_, it| async move { Ok(it["value"].clone()) })
+    Tool::from_schema("echo", "Repeat.", schema, |_, arguments| async move {
+        Ok(arguments["value"].clone())
+    })
 }
 
 async fn connect(server: McpServer) -> (McpClient, JoinHandle<Result<()>>) {

@@ -27,7 +27,8 @@ async fn a_run_time_schema_checks_arguments_and_fills_in_defaults() {
         "properties": {"n": {"type": "integer", "maximum": 9}, "unit": {"type": "string", "default": "kg"}},
         "required": ["n"],
     }));
-    let echo = Tool::from_schema("echo", "Echo.", schema.unwrap(), |_, it| async { Ok(it) });
+    let echo =
+        Tool::from_schema("echo", "Echo.", schema.unwrap(), |_, arguments| async { Ok(arguments) });
     assert_eq!(call(&echo, "{n: '3', unit: null}").await.unwrap(), json!({"n": 3, "unit": "kg"}));
     let error = call(&echo, r#"{"n": 10}"#).await.unwrap_err();
     assert_eq!((error.kind(), &error.failures()[0].path[..]), (ErrorKind::Input, "n"));
@@ -71,7 +72,7 @@ async fn no_text_makes_a_tool_run_on_arguments_outside_its_schema() {
         #[field(min = 1, max = 9)]
         count: u8,
     }
-    let tool = Tool::new("order", "Order.", |_, it: Order| async move { Ok(it.count) });
+    let tool = Tool::new("order", "Order.", |_, order: Order| async move { Ok(order.count) });
     let pieces = ["{", "}", "\"count\"", "count", ":", ",", "0", "5", "77", "null", "[", "\"", "é"];
     let mut rng = fastrand::Rng::with_seed(5);
     let mut ran = 0;
@@ -94,7 +95,7 @@ async fn an_argument_that_the_tool_lacks_is_refused() {
     struct Delete {
         path: String,
     }
-    let delete = Tool::new("delete", "Delete.", |_, it: Delete| async { Ok(it.path) });
+    let delete = Tool::new("delete", "Delete.", |_, delete: Delete| async { Ok(delete.path) });
     for tool in [delete, named("idle")] {
         let error = call(&tool, r#"{"dry_run": true, "path": "a"}"#).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Input);

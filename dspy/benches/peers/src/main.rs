@@ -85,7 +85,8 @@ async fn compare<T: Task>(calls: usize) {
 }
 
 async fn cpu_per_call<T: Task>(client: &Client<T>, calls: usize) -> f64 {
-    let (input, started) = (T::input(), cpu_time::ThreadTime::now());
+    let input = T::input();
+    let started = cpu_time::ThreadTime::now();
     stream::iter(0..calls).map(|_| client(input.clone())).buffer_unordered(IN_FLIGHT).count().await;
     started.elapsed().as_secs_f64() * 1e6 / calls as f64
 }
@@ -98,8 +99,8 @@ fn median(mut samples: Vec<f64>) -> f64 {
 /// The text of the messages, and the compact JSON of any `response_format`.
 fn prompt_tokens(request: &Value) -> usize {
     let texts =
-        request["messages"].as_array().unwrap().iter().map(|it| {
-            it["content"].as_str().or(it["content"][0]["text"].as_str()).unwrap().to_owned()
+        request["messages"].as_array().unwrap().iter().map(|message| {
+            message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap().to_owned()
         });
     texts
         .chain(request.get("response_format").map(Value::to_string))

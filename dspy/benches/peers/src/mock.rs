@@ -60,7 +60,9 @@ async fn serve(
     last_body: Arc<Mutex<Vec<u8>>>,
 ) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
-    let (mut stream, mut line, mut length) = (BufReader::new(stream), String::new(), 0);
+    let mut stream = BufReader::new(stream);
+    let mut line = String::new();
+    let mut length = 0;
     while stream.read_line(&mut line).await? > 0 {
         if let Some(value) = line.to_lowercase().strip_prefix("content-length:") {
             length = value.trim().parse().unwrap();

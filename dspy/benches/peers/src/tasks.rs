@@ -110,8 +110,8 @@ impl Signature for Large {
 
 impl Task for Large {
     fn input() -> String {
-        let line = |it: Item| {
-            format!("{} x {} ({}) at {}.", it.quantity, it.description, it.sku, it.unit_price)
+        let line = |item: Item| {
+            format!("{} x {} ({}) at {}.", item.quantity, item.description, item.sku, item.unit_price)
         };
         let mut text = Self::answer().items.into_iter().map(line).collect::<Vec<_>>().join(" ");
         text.truncate(4096);

@@ -20,9 +20,9 @@ const BLOCK_BYTES: u64 = 4096;
 /// About what a file's name takes in its folder.
 const NAME_BYTES: u64 = 128;
 
-pub(super) struct Disk(Arc<Folder>);
+pub(super) struct Disk(Arc<CacheFolder>);
 
-struct Folder {
+struct CacheFolder {
     path: PathBuf,
     max_bytes: u64,
     /// How much this process may write before it measures the folder again.
@@ -36,13 +36,13 @@ impl Disk {
             .and_then(|()| tempfile::tempfile_in(path))
             .and_then(|_| path.canonicalize());
         let path = probe.map_err(|cause| io_error("keep a cache in", path, cause))?;
-        Ok(Self(Arc::new(Folder { path, max_bytes, allowance: Mutex::new(0) })))
+        Ok(Self(Arc::new(CacheFolder { path, max_bytes, allowance: Mutex::new(0) })))
     }
 
     async fn with_file<T: Send + 'static>(
         &self,
         key: &str,
-        work: impl FnOnce(&Folder, &Path) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&CacheFolder, &Path) -> io::Result<T> + Send + 'static,
     ) -> Option<T> {
         let folder = Arc::clone(&self.0);
         let file = folder.path.join(format!("{key}{SUFFIX}"));
@@ -52,7 +52,7 @@ impl Disk {
 
 impl CacheStore for Disk {
     async fn get(&self, key: &str) -> Option<Vec<u8>> {
-        let read = |_: &Folder, path: &Path| {
+        let read = |_: &CacheFolder, path: &Path| {
             let mut file = File::open(path)?;
             let mut entry = Vec::new();
             file.read_to_end(&mut entry)?;
@@ -72,7 +72,7 @@ impl CacheStore for Disk {
     }
 }
 
-impl Folder {
+impl CacheFolder {
     fn write(&self, path: &Path, entry: &[u8]) -> io::Result<()> {
         let size = space_taken(entry.len() as u64);
         if size > self.max_bytes {

@@ -40,11 +40,11 @@ pub(super) struct Flights(Mutex<HashMap<Key, Weak<Flight>>>);
 struct Flight {
     key: Key,
     first_lm: Lm,
-    outcome: tokio::sync::Mutex<Option<Outcome>>,
+    outcome: tokio::sync::Mutex<Option<FlightResult>>,
     flights: Arc<Flights>,
 }
 
-enum Outcome {
+enum FlightResult {
     Reply(Reply),
     /// This holds only for the callers of the same model.
     Failure {
@@ -73,17 +73,19 @@ impl Flights {
             }
         };
         match &*outcome {
-            Some(Outcome::Reply(reply)) => return Ok(super::as_hit(reply.clone())),
-            Some(Outcome::Failure { error, lm }) if lm.is_clone_of(caller.lm) => {
+            Some(FlightResult::Reply(reply)) => return Ok(super::as_hit(reply.clone())),
+            Some(FlightResult::Failure { error, lm }) if lm.is_clone_of(caller.lm) => {
                 return Err(error.clone().with_usage(Usage::default()).with_cost(0.0));
             }
             _ => {}
         }
         let result = call.await;
         *outcome = match &result {
-            Ok(reply) => Some(Outcome::Reply(reply.clone())),
+            Ok(reply) => Some(FlightResult::Reply(reply.clone())),
             Err(error) if caller.may_have_caused(error) => return result,
-            Err(error) => Some(Outcome::Failure { error: error.clone(), lm: caller.lm.clone() }),
+            Err(error) => {
+                Some(FlightResult::Failure { error: error.clone(), lm: caller.lm.clone() })
+            }
         };
         flight.close();
         result

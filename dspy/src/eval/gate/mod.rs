@@ -216,7 +216,8 @@ where
             let priced = if rules.max_cost.is_some() { cx.without_cache() } else { cx.clone() };
             let report =
                 evaluate.run_with_judge(&priced, program, cx, examples, &mut Vec::new()).await?;
-            let (summary, now) = (&report.summary, Baseline::of(&rules.name, names, &report)?);
+            let summary = &report.summary;
+            let now = Baseline::of(&rules.name, names, &report)?;
             if let Some(path) = &rules.history {
                 history::append(path, summary)?;
             }

@@ -64,7 +64,7 @@ pub fn numeric_difference(
 pub fn partial_match(expected: &impl Serialize, actual: &impl Serialize) -> Result<Score> {
     let expected = finite_tree(expected)?;
     let actual = finite_tree(actual)?;
-    let mut tally = Tally::default();
+    let mut tally = MatchCount::default();
     tally.compare("", &expected, Some(&actual));
     if tally.checked == 0 {
         return Ok(Score::new(0.0).feedback("the label has no values to compare"));
@@ -78,12 +78,12 @@ fn finite_tree(value: &impl Serialize) -> Result<Tree> {
 }
 
 #[derive(Default)]
-struct Tally {
+struct MatchCount {
     checked: usize,
     misses: Vec<String>,
 }
 
-impl Tally {
+impl MatchCount {
     fn compare(&mut self, path: &str, expected: &Tree, actual: Option<&Tree>) {
         match (expected, actual) {
             (Tree::Object(fields), Some(Tree::Object(_))) if fields.is_empty() => {}
@@ -165,7 +165,7 @@ fn pair_up<'a>(labels: &[Tree], given: &'a [Tree]) -> Vec<Option<&'a Tree>> {
             continue;
         }
         let meets_label = |&position: &usize| {
-            let mut tally = Tally::default();
+            let mut tally = MatchCount::default();
             tally.compare("", label, Some(&given[position]));
             tally.misses.is_empty()
         };

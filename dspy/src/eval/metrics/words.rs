@@ -33,11 +33,16 @@ fn token_pattern(single_characters: &str) -> Regex {
         .expect("the pattern is fixed and valid")
 }
 
-const KINDS: [Kind; 5] =
-    [Kind::Number, Kind::Word, Kind::Operator, Kind::Symbol, Kind::Punctuation];
+const KINDS: [TokenKind; 5] = [
+    TokenKind::Number,
+    TokenKind::Word,
+    TokenKind::Operator,
+    TokenKind::Symbol,
+    TokenKind::Punctuation,
+];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum TokenKind {
     Number,
     Word,
     Operator,
@@ -49,7 +54,7 @@ enum Kind {
 #[derive(Clone, Copy)]
 struct Token<'a> {
     text: &'a str,
-    kind: Kind,
+    kind: TokenKind,
     follows_space: bool,
 }
 
@@ -59,7 +64,7 @@ impl Token<'_> {
         let mut characters = self.text.chars();
         let is_letter =
             characters.next().is_some_and(char::is_lowercase) && characters.next().is_none();
-        self.kind == Kind::Number || is_letter
+        self.kind == TokenKind::Number || is_letter
     }
 
     fn opens_bracket(&self) -> bool {
@@ -115,7 +120,7 @@ fn with_boundaries(text: &str) -> String {
     let tokens = tokenize(&SEARCH_TOKENS, &text);
     let is_contraction = |index: usize| match tokens.get(index.saturating_sub(1)..index + 2) {
         Some([stem, apostrophe, ending]) => {
-            stem.kind == Kind::Word
+            stem.kind == TokenKind::Word
                 && apostrophe.text == "'"
                 && !(apostrophe.follows_space || ending.follows_space)
                 && CONTRACTIONS.contains(&ending.text)
@@ -144,13 +149,13 @@ pub(super) fn words(text: &str) -> Vec<String> {
     let mut tokens = tokenize(&TOKENS, &text);
     for index in 0..tokens.len() {
         if is_punctuation_operator(&tokens, index) {
-            tokens[index].kind = Kind::Operator;
+            tokens[index].kind = TokenKind::Operator;
         }
     }
     let is_math = is_math(&tokens);
-    let last_word = tokens.iter().rposition(|token| token.kind != Kind::Punctuation);
+    let last_word = tokens.iter().rposition(|token| token.kind != TokenKind::Punctuation);
     let is_kept = |index: &usize| match tokens[*index].kind {
-        Kind::Punctuation => is_math && is_math_punctuation(&tokens, *index),
+        TokenKind::Punctuation => is_math && is_math_punctuation(&tokens, *index),
         // The last word is never an article, as in "vitamin A".
         _ => Some(*index) == last_word || !is_article(&tokens, *index),
     };
@@ -159,7 +164,8 @@ pub(super) fn words(text: &str) -> Vec<String> {
         return text.split_whitespace().map(str::to_owned).collect();
     }
     let in_one_formula = |left: &Token, right: &Token| {
-        let is_joint = |token: &Token| matches!(token.kind, Kind::Operator | Kind::Punctuation);
+        let is_joint =
+            |token: &Token| matches!(token.kind, TokenKind::Operator | TokenKind::Punctuation);
         is_joint(left) || is_joint(right)
     };
     let join = |formula: &[Token]| {
@@ -186,7 +192,7 @@ fn without_inner_apostrophes(text: &str) -> String {
 /// Whether a mark that prose also uses stands for an operation here.
 fn is_punctuation_operator(tokens: &[Token], index: usize) -> bool {
     let token = &tokens[index];
-    let Some(next) = tokens.get(index + 1).filter(|_| token.kind == Kind::Punctuation) else {
+    let Some(next) = tokens.get(index + 1).filter(|_| token.kind == TokenKind::Punctuation) else {
         return false;
     };
     let previous = tokens[..index].last();
@@ -195,21 +201,21 @@ fn is_punctuation_operator(tokens: &[Token], index: usize) -> bool {
     let starts_operand = next.is_operand() || next.opens_bracket();
     let is_prefix = !next.follows_space
         && previous.is_none_or(|previous| {
-            token.follows_space || previous.kind == Kind::Operator || previous.opens_bracket()
+            token.follows_space || previous.kind == TokenKind::Operator || previous.opens_bracket()
         });
     match token.text {
         // A hyphen between plain numbers is usually a range, as in 1990-91.
-        "-" if previous.is_some_and(|previous| previous.kind == Kind::Number)
-            && next.kind == Kind::Number =>
+        "-" if previous.is_some_and(|previous| previous.kind == TokenKind::Number)
+            && next.kind == TokenKind::Number =>
         {
             next.text.starts_with('-')
         }
         "-" => starts_operand && (ends_operand || is_prefix),
-        "!" => next.text == "=" || (is_prefix && (starts_operand || next.kind == Kind::Word)),
+        "!" => next.text == "=" || (is_prefix && (starts_operand || next.kind == TokenKind::Word)),
         "&" if next.text == "&" || previous.is_some_and(|previous| previous.text == "&") => true,
         // Markdown's emphasis has a space on one side only.
-        "*" if previous.is_some_and(|previous| previous.kind == Kind::Word)
-            && next.kind == Kind::Word =>
+        "*" if previous.is_some_and(|previous| previous.kind == TokenKind::Word)
+            && next.kind == TokenKind::Word =>
         {
             token.follows_space == next.follows_space
         }
@@ -221,16 +227,17 @@ fn is_punctuation_operator(tokens: &[Token], index: usize) -> bool {
 
 /// Whether the text has an operator, or is several operands and nothing else, as "[0, 1)" is.
 fn is_math(tokens: &[Token]) -> bool {
-    let words: Vec<_> = tokens.iter().filter(|token| token.kind != Kind::Punctuation).collect();
+    let words: Vec<_> =
+        tokens.iter().filter(|token| token.kind != TokenKind::Punctuation).collect();
     let is_notation = match words[..] {
         [only] => {
             let is_pair = without_thousands_marks(only.text).contains(',');
             let is_factorial = tokens.iter().any(|token| token.text == "!");
-            only.kind == Kind::Number && (is_pair || is_factorial)
+            only.kind == TokenKind::Number && (is_pair || is_factorial)
         }
         _ => words.iter().all(|word| word.is_operand()),
     };
-    is_notation || tokens.iter().any(|token| token.kind == Kind::Operator)
+    is_notation || tokens.iter().any(|token| token.kind == TokenKind::Operator)
 }
 
 /// Whether it is a bracket, a factorial or a prime.
@@ -247,15 +254,17 @@ fn is_math_punctuation(tokens: &[Token], index: usize) -> bool {
 fn is_article(tokens: &[Token], index: usize) -> bool {
     let shows_a_name = |next: &Token| {
         !next.follows_space
-            || next.kind == Kind::Operator
-            || (next.kind == Kind::Word && next.is_operand())
+            || next.kind == TokenKind::Operator
+            || (next.kind == TokenKind::Word && next.is_operand())
             || matches!(next.text, "and" | "or")
     };
     match tokens[index].text {
         "an" | "the" => true,
         "a" => {
             !tokens.get(index + 1).is_some_and(shows_a_name)
-                && tokens[..index].last().is_none_or(|previous| previous.kind != Kind::Operator)
+                && tokens[..index]
+                    .last()
+                    .is_none_or(|previous| previous.kind != TokenKind::Operator)
         }
         _ => false,
     }

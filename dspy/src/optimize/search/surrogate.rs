@@ -100,7 +100,7 @@ impl Features {
 
 /// One candidate's score on one example.
 #[derive(Clone, Copy)]
-struct Observation {
+struct ScoredPoint {
     candidate: usize,
     score: f64,
 }
@@ -200,12 +200,12 @@ impl Surrogate {
     }
 }
 
-fn observations_by_example(scored: &[ScoredCandidate]) -> Vec<Vec<Observation>> {
+fn observations_by_example(scored: &[ScoredCandidate]) -> Vec<Vec<ScoredPoint>> {
     let examples = scored.iter().map(|candidate| candidate.scores.len()).max().unwrap_or(0);
     let mut by_example = vec![Vec::new(); examples];
     for (candidate, ScoredCandidate { scores, .. }) in scored.iter().enumerate() {
         for (observations, &score) in by_example.iter_mut().zip(scores) {
-            observations.push(Observation { candidate, score });
+            observations.push(ScoredPoint { candidate, score });
         }
     }
     by_example
@@ -221,7 +221,7 @@ struct Moments {
 }
 
 impl Moments {
-    fn of(by_example: &[Vec<Observation>]) -> Self {
+    fn of(by_example: &[Vec<ScoredPoint>]) -> Self {
         let mut squares_within = PRIOR_NOISE * PRIOR_NOISE_WEIGHT;
         let mut degrees_of_freedom = PRIOR_NOISE_WEIGHT;
         let mut count = 0.0;

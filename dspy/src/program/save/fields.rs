@@ -15,7 +15,7 @@ pub(super) type Fields = BTreeMap<String, String>;
 
 pub(super) fn of(schema: &Schema) -> Fields {
     let graph = schema.graph();
-    let type_of = |id| Writer { graph, seen: HashMap::new() }.write(id);
+    let type_of = |id| TypeWriter { graph, seen: HashMap::new() }.write(id);
     graph.fields().iter().map(|field| (field.name.clone(), type_of(field.node))).collect()
 }
 
@@ -33,13 +33,13 @@ pub(super) fn find<'a>(predictor: &'a Predictor, name: &str) -> Option<&'a Field
     in_order(predictor).find(|field| field.name == name)
 }
 
-struct Writer<'g> {
+struct TypeWriter<'g> {
     graph: &'g Graph,
     /// A compound type is written once, and after that as `#` and its number.
     seen: HashMap<Id, usize>,
 }
 
-impl Writer<'_> {
+impl TypeWriter<'_> {
     fn write(&mut self, id: Id) -> String {
         let kind = &self.graph[id].kind;
         if let Some(number) = self.seen.get(&id) {

@@ -24,7 +24,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 };
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     topk: Option<Vec<Ranked>>,
     #[serde(default)]
     error: Value,
@@ -46,7 +46,7 @@ async fn search(Query { cx, store, text, k, .. }: Query<'_>) -> Result<Vec<Hit>>
     }
     let mut url = service.link.url("");
     url.query_pairs_mut().append_pair("query", text).append_pair("k", &k.to_string());
-    let Answer { topk, error, message } = service.ask(cx, &url, None).await?;
+    let SearchResponse { topk, error, message } = service.ask(cx, &url, None).await?;
     if !matches!(error, Value::Null | Value::Bool(false)) {
         return Err(service.fault(ErrorKind::Server, message.unwrap_or_else(|| error.to_string())));
     }

@@ -21,7 +21,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 };
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     hits: Vec<FlatHit>,
 }
 
@@ -35,6 +35,6 @@ async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
         "showHighlights": false,
     });
     let path = format!("indexes/{}/search", segment(&query.settings.collection));
-    let Answer { hits } = query.post(&path, body).await?;
+    let SearchResponse { hits } = query.post(&path, body).await?;
     Ok(hits.into_iter().map(Hit::from).collect())
 }

@@ -23,7 +23,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 };
 
 #[derive(Deserialize)]
-struct Answer<T> {
+struct SearchResponse<T> {
     matches: Vec<T>,
 }
 
@@ -66,7 +66,7 @@ async fn search_vectors(query: &Query<'_>, top_k: usize) -> Result<Vec<Hit>> {
         "vector": query.vector,
         "filter": query.settings.filter,
     });
-    let Answer { matches } = query.post("query", body).await?;
+    let SearchResponse { matches } = query.post("query", body).await?;
     let hit = |Match { id, score, metadata }| Hit { id, score, fields: metadata };
     Ok(matches.into_iter().map(hit).collect())
 }
@@ -81,6 +81,6 @@ async fn search_documents(query: &Query<'_>, field: &str, top_k: usize) -> Resul
     });
     let namespace = segment(settings.namespace.as_deref().unwrap_or("__default__"));
     let path = format!("namespaces/{namespace}/documents/search");
-    let Answer::<FlatHit> { matches } = query.post(&path, body).await?;
+    let SearchResponse::<FlatHit> { matches } = query.post(&path, body).await?;
     Ok(matches.into_iter().map(Hit::from).collect())
 }

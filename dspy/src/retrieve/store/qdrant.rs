@@ -21,7 +21,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 };
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     result: Points,
 }
 
@@ -50,7 +50,8 @@ async fn search(query: Query<'_>) -> Result<Vec<Hit>> {
         "with_payload": true,
     });
     let path = format!("collections/{}", segment(&settings.collection));
-    let points = query.post::<Answer>(&format!("{path}/points/query"), body).await?.result.points;
+    let points =
+        query.post::<SearchResponse>(&format!("{path}/points/query"), body).await?.result.points;
     let hit = |Point { id, score, payload }| Hit { id, score, fields: payload };
     oriented(points.into_iter().map(hit).collect(), ranks_by_distance(&query, &path)).await
 }

@@ -27,7 +27,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 };
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     results: Vec<Object>,
 }
 
@@ -69,7 +69,7 @@ async fn ask(
     body["where"] = json!(settings.filter.as_ref().map(rest_filter));
     body["tenant"] = json!(settings.namespace);
     let path = format!("v1/search/{}/{endpoint}", segment(&capitalized(&settings.collection)));
-    let Answer { results } = query.post(&path, body).await?;
+    let SearchResponse { results } = query.post(&path, body).await?;
     let hit = |Object { id, properties, metadata }| match metadata[measure].as_f64() {
         Some(score) => Ok(Hit { id, score, fields: properties }),
         None => Err(query.store.service.malformed(format_args!("a result has no `{measure}`"))),

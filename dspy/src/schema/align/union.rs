@@ -8,7 +8,7 @@ use crate::schema::node::{Id, Kind, Object, Origin, Others, Tagged};
 use crate::schema::read::{Entry, Raw};
 
 /// What became of trying one member.
-struct Trial {
+struct MemberMatch {
     index: usize,
     json: Vec<u8>,
     failures: Vec<Failure>,
@@ -205,14 +205,19 @@ impl<'g> Aligner<'g> {
         Some(first.index)
     }
 
-    fn trial(&mut self, index: usize, exact: bool, write: &impl Fn(&mut Self, usize)) -> Trial {
+    fn trial(
+        &mut self,
+        index: usize,
+        exact: bool,
+        write: &impl Fn(&mut Self, usize),
+    ) -> MemberMatch {
         let mode = self.mode;
         let start = self.out.len();
         let failures = std::mem::take(&mut self.failures);
         self.mode.exact = exact;
         write(self, index);
         self.mode = mode;
-        Trial {
+        MemberMatch {
             index,
             json: self.out.split_off(start),
             failures: std::mem::replace(&mut self.failures, failures),

@@ -9,7 +9,7 @@ use crate::schema::describe::{self, of_field};
 use crate::schema::node::{Choice, Choices, Field, Graph, Id, Kind, List, Map, Object, Others};
 
 pub(super) fn write(graph: &Graph, dialect: Dialect, described: bool) -> Value {
-    let writer = Writer { graph, dialect, described, shared: graph.shared() };
+    let writer = DialectWriter { graph, dialect, described, shared: graph.shared() };
     let mut schema = writer.body(graph.root);
     if dialect == Dialect::Tool && matches!(graph[graph.root].kind, Kind::Map(_) | Kind::Any) {
         // OpenAI, Azure and LM Studio refuse parameters that have no `properties`.
@@ -24,14 +24,14 @@ pub(super) fn write(graph: &Graph, dialect: Dialect, described: bool) -> Value {
     schema
 }
 
-struct Writer<'g> {
+struct DialectWriter<'g> {
     graph: &'g Graph,
     dialect: Dialect,
     described: bool,
     shared: BTreeMap<Id, String>,
 }
 
-impl Writer<'_> {
+impl DialectWriter<'_> {
     fn schema(&self, id: Id) -> Value {
         match self.shared.get(&id) {
             Some(name) => json!({ "$ref": format!("#/$defs/{name}") }),

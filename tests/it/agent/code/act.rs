@@ -48,7 +48,7 @@ async fn variables_last_and_may_be_declared_again() {
     let requests = model.requests();
     assert!(requests[0].messages[0].text().contains("stock({item: string}): Return how many"));
     assert!(requests[3].messages.starts_with(&requests[2].messages));
-    assert_eq!(out.trace().calls().map(|it| it.predictor()).collect::<Vec<_>>(), ["codeact"]);
+    assert_eq!(out.trace().calls().map(|call| call.predictor()).collect::<Vec<_>>(), ["codeact"]);
 }
 
 #[tokio::test]

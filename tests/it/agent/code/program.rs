@@ -69,7 +69,7 @@ async fn each_kind_of_fault_goes_back_to_the_model() {
         assert!(out.trajectory()[0].is_error);
         // Only the program that worked may become a demo.
         let traced: Vec<_> =
-            out.trace().calls().map(|it| it.output()["generated_code"].clone()).collect();
+            out.trace().calls().map(|call| call.output()["generated_code"].clone()).collect();
         assert_eq!(traced, [RIGHT]);
     }
 }
@@ -125,7 +125,8 @@ async fn rules_judge_what_is_submitted() {
 
 #[tokio::test]
 async fn failed_code_escalates() {
-    let (small, large) = (writes(&["nope"]), writes(&[RIGHT]));
+    let small = writes(&["nope"]);
+    let large = writes(&[RIGHT]);
     let module = ProgramOfThought::new().escalate([small.lm(), large.lm()]);
     assert_eq!(solve(&module, &Scripted::new()).await.unwrap().total, 7);
     assert!(told(&large, 0).contains("nope is not defined"));
@@ -144,7 +145,8 @@ async fn it_saves_and_streams_under_its_name() {
 
     let model = writes(&[RIGHT]);
     let mut updates = module.stream(&model.context(), StatsInput::new(vec![3, 4]));
-    let (mut code, mut steps) = (String::new(), 0);
+    let mut code = String::new();
+    let mut steps = 0;
     while let Some(update) = updates.next().await {
         match update.unwrap() {
             Update::Text { predictor, field, text } if field == "generated_code" => {

@@ -35,14 +35,15 @@ async fn assert_each_ends(sandbox: JavaScript, ending: &str, pieces: &[&str]) {
 /// Where the system lists threads, sees that a stopped sandbox does not go on burning a core.
 async fn assert_threads_end(code: &str) {
     let is_sandbox = |thread: &std::fs::DirEntry| {
-        std::fs::read_to_string(thread.path().join("comm")).is_ok_and(|it| it == "dspy-sandbox\n")
+        std::fs::read_to_string(thread.path().join("comm"))
+            .is_ok_and(|name| name == "dspy-sandbox\n")
     };
     let running = || {
         std::fs::read_dir("/proc/self/task")
             .into_iter()
             .flatten()
             .flatten()
-            .any(|it| is_sandbox(&it))
+            .any(|entry| is_sandbox(&entry))
     };
     let started = Instant::now();
     while running() {
@@ -182,7 +183,8 @@ async fn there_are_no_files_and_no_environment() {
 async fn the_runtime_stays_free_and_dropping_the_call_stops_the_code() {
     let _alone = ALONE.lock().await;
     let module = ProgramOfThought::<Echo>::new().sandbox(patient());
-    let (cx, started) = (writes(&["for (;;) {}", "for (;;) {}"]).context(), Instant::now());
+    let cx = writes(&["for (;;) {}", "for (;;) {}"]).context();
+    let started = Instant::now();
     let call = module.call(&cx, EchoInput::new(""));
     assert!(tokio::time::timeout(Duration::from_millis(100), call).await.is_err());
     assert_threads_end("a dropped call").await;

@@ -82,7 +82,9 @@ fn other_files_are_refused() {
 
 #[test]
 fn damage_is_an_error_that_changes_nothing() {
-    let (mut random, file, mut refused) = (fastrand::Rng::with_seed(1), Scratch::new(), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let file = Scratch::new();
+    let mut refused = 0;
     for source in [FROZEN, python::FROZEN_PYTHON].repeat(100) {
         let mut bytes = fs::read(source).unwrap();
         let at = random.usize(..bytes.len() - 8);

@@ -102,7 +102,8 @@ fn python(arguments: &[&Path]) -> String {
 #[test]
 #[ignore = "needs DSPY_TEST_PYTHON"]
 fn what_python_optimizes_is_served_here() {
-    let (file, mut desk) = (Scratch::new(), Desk::default());
+    let file = Scratch::new();
+    let mut desk = Desk::default();
     python(&["optimize".as_ref(), file.as_ref()]);
     desk.load(file).unwrap();
     assert_has_pythons_tuning(&desk);
@@ -111,7 +112,8 @@ fn what_python_optimizes_is_served_here() {
 #[test]
 #[ignore = "needs DSPY_TEST_PYTHON"]
 fn what_is_tuned_here_is_served_by_python_and_comes_back_unchanged() {
-    let (tuned, back) = (Desk::tuned(), Scratch::new());
+    let tuned = Desk::tuned();
+    let back = Scratch::new();
     let prompts =
         python(&["serve".as_ref(), "desk".as_ref(), exported(&tuned).as_ref(), back.as_ref()]);
     for text in ["Quote titles", "Persuasion", "One friendly line", "Longer?"] {

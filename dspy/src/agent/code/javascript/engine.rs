@@ -18,10 +18,10 @@ pub(super) struct Setup {
     pub stop_signal: StopSignal,
     pub printed: Arc<Mutex<Printed>>,
     pub orders: Receiver<Result<String, String>>,
-    pub reports: Sender<Report>,
+    pub reports: Sender<EngineMessage>,
 }
 
-pub(super) enum Report {
+pub(super) enum EngineMessage {
     /// The engine is set up, and begins on a piece of code.
     Began,
     Call {
@@ -59,7 +59,7 @@ impl Printed {
 pub(super) fn serve(setup: Setup) {
     let setup = Rc::new(setup);
     if let Err(error) = run_orders(&setup) {
-        setup.reports.send(Report::Broken(error.to_string())).ok();
+        setup.reports.send(EngineMessage::Broken(error.to_string())).ok();
     }
 }
 
@@ -82,9 +82,9 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
         }
         let run: Function = prelude.get("run")?;
         while let Ok(Ok(code)) = setup.orders.recv() {
-            setup.reports.send(Report::Began).ok();
+            setup.reports.send(EngineMessage::Began).ok();
             let error = settle(&js, &run, &code, &setup.stop_signal);
-            setup.reports.send(Report::Ended(error)).ok();
+            setup.reports.send(EngineMessage::Ended(error)).ok();
         }
         Ok(())
     })
@@ -97,7 +97,7 @@ fn load_prelude<'js>(js: &Ctx<'js>, setup: &Rc<Setup>) -> rquickjs::Result<Objec
     let write =
         move |text: String| lock(&printer.printed).push(&text, printer.limits.max_printed_bytes);
     let call = move |js: Ctx<'js>, function: String, arguments: String| {
-        caller.reports.send(Report::Call { function, arguments }).ok();
+        caller.reports.send(EngineMessage::Call { function, arguments }).ok();
         let result = caller.orders.recv().unwrap_or_else(|_| Err("the code was stopped".into()));
         result.map_err(|message| Exception::throw_message(&js, &message))
     };

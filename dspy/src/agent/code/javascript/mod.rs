@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use self::engine::{Printed, Report, Setup};
+use self::engine::{EngineMessage, Printed, Setup};
 use self::limits::{StopReason, StopSignal};
 use super::{Execution, Host, Sandbox};
 use crate::error::{Error, ErrorKind, Result};
@@ -108,16 +108,16 @@ impl JavaScript {
             let report = wait.await.map_err(Error::other)?;
             time_left = time_left.saturating_sub(started.elapsed());
             match report {
-                Ok(Report::Began) => time_left = self.timeout,
-                Ok(Report::Ended(error)) => return Ok(error),
-                Ok(Report::Call { function, arguments }) if !time_left.is_zero() => {
+                Ok(EngineMessage::Began) => time_left = self.timeout,
+                Ok(EngineMessage::Ended(error)) => return Ok(error),
+                Ok(EngineMessage::Call { function, arguments }) if !time_left.is_zero() => {
                     session.orders.send(host.call(&function, &arguments).await).ok();
                 }
-                Ok(Report::Call { .. }) | Err(RecvTimeoutError::Timeout) => {
+                Ok(EngineMessage::Call { .. }) | Err(RecvTimeoutError::Timeout) => {
                     session.stop_signal.raise(StopReason::Time);
                     return Ok(None);
                 }
-                Ok(Report::Broken(_))
+                Ok(EngineMessage::Broken(_))
                     if session.stop_signal.reason() == Some(StopReason::Memory) =>
                 {
                     let message = format!(
@@ -126,7 +126,7 @@ impl JavaScript {
                     );
                     return Err(Error::new(ErrorKind::TooLarge, message));
                 }
-                Ok(Report::Broken(cause)) => {
+                Ok(EngineMessage::Broken(cause)) => {
                     return Err(Error::other(format!("the sandbox could not start: {cause}")));
                 }
                 Err(RecvTimeoutError::Disconnected) => {
@@ -148,7 +148,7 @@ impl Default for JavaScript {
 pub struct Session {
     /// The code to run or, during a call, its result.
     orders: Sender<Result<String, String>>,
-    reports: Arc<Mutex<Receiver<Report>>>,
+    reports: Arc<Mutex<Receiver<EngineMessage>>>,
     stop_signal: StopSignal,
     printed: Arc<Mutex<Printed>>,
 }

@@ -101,7 +101,8 @@ pub async fn rows() {
     })
     .await;
     row("Batch of n, collected", 1000, |n| {
-        let (cx, predict) = (scripted(), Predict::<Qa>::new());
+        let cx = scripted();
+        let predict = Predict::<Qa>::new();
         async move || {
             let results = predict.batch(&cx, (0..n).map(question)).await;
             results.into_iter().try_for_each(|result| result.map(drop))
@@ -109,7 +110,8 @@ pub async fn rows() {
     })
     .await;
     row("Batch of n, one by one", 1000, |n| {
-        let (cx, predict) = (scripted(), Predict::<Qa>::new());
+        let cx = scripted();
+        let predict = Predict::<Qa>::new();
         async move || {
             let mut results = predict.batch(&cx, (0..n).map(question));
             while results.next().await.transpose()?.is_some() {}

@@ -68,7 +68,8 @@ fn decode(schema: Schema, reply: String) -> impl AsyncFn() -> Result<()> {
 }
 
 pub async fn rows() {
-    let (order, parse) = (Schema::of::<OrderOutput>, Schema::of::<ParseOutput>);
+    let order = Schema::of::<OrderOutput>;
+    let parse = Schema::of::<ParseOutput>;
     row("Decode a clean reply of n items", 500, |n| decode(order(), clean_order(n))).await;
     row("Decode a messy reply of n items", 500, |n| decode(order(), messy_order(n))).await;
     row("Decode after n lines of prose with brackets", 500, |n| {
@@ -76,7 +77,8 @@ pub async fn rows() {
     })
     .await;
     row("Decode: refuse a reply of n wrong items", 500, |n| {
-        let (schema, reply) = (order(), clean_order(n).replace("true", "\"maybe\""));
+        let schema = order();
+        let reply = clean_order(n).replace("true", "\"maybe\"");
         async move || {
             assert!(schema.decode(&reply).is_err());
             Ok(())

@@ -13,7 +13,8 @@ use crate::table::row;
 
 /// Right about half the time, by chance, so that no search ends early.
 fn respond(request: &Request) -> Result<Reply> {
-    let (system, mut hasher) = (request.messages[0].text(), DefaultHasher::new());
+    let system = request.messages[0].text();
+    let mut hasher = DefaultHasher::new();
     let last = request.messages.last().map(Message::text);
     (&system, request.messages.len(), last).hash(&mut hasher);
     let hash = hasher.finish();
@@ -44,7 +45,8 @@ macro_rules! rows {
             let examples = Vec::from_iter((0..2 * n).map(example));
             async move || {
                 let model = Scripted::new().otherwise(respond).keep_requests(0);
-                let (cx, mut program) = (model.context(), Predict::<Qa>::new());
+                let cx = model.context();
+                let mut program = Predict::<Qa>::new();
                 let (train, val) = examples.split_at(n);
                 $optimizer::new(metric).progress(false).compile(&cx, &mut program, train, val).await?;
                 calls.borrow_mut().insert(n, model.calls());

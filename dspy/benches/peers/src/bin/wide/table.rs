@@ -48,7 +48,8 @@ async fn timed_row<J: AsyncFn() -> Result<()>>(
         let time = with_unit(seconds * 1e6, ["µs", "ms", "s"]);
         format!("{time} | {}", with_unit(bytes / 1e3, ["KB", "MB", "GB"]))
     };
-    let (small, large) = (costs[0], costs[1]);
+    let small = costs[0];
+    let large = costs[1];
     let growth = format!("{:.1}x / {:.1}x", large.0 / small.0, large.1 / small.1);
     println!("| {name} | {n} | {} | {} | {growth} |", cells(small), cells(large));
 }
@@ -56,7 +57,9 @@ async fn timed_row<J: AsyncFn() -> Result<()>>(
 /// The median seconds and the peak bytes of one run, after a run to warm up.
 async fn measure(clock: Clock, job: impl AsyncFn() -> Result<()>) -> Result<(f64, f64)> {
     job().await?;
-    let (began, mut times, mut peak) = (clock(), Vec::new(), 0);
+    let began = clock();
+    let mut times = Vec::new();
+    let mut peak = 0;
     while times.len() < LEAST_RUNS || clock() - began < LEAST_TIME {
         let started = clock();
         let (outcome, bytes) = peak_during(job()).await;
