@@ -5,3 +5,4 @@ pub mod agent;
 mod middleware;
 mod optimizer;
 mod provider;
+mod xml_adapter;
