@@ -20,6 +20,20 @@ fn a_value_is_found_by_its_type_and_only_under_its_context() {
     assert_eq!(eight.without_value::<User>().value(), Some(&"tenant"));
 }
 
+/// Greets whoever is signed in.
+#[tool]
+fn greet(cx: &Context, greeting: String) -> String {
+    format!("{greeting} {:?}", cx.value::<User>())
+}
+
+#[tokio::test]
+async fn a_value_reaches_a_sync_tool() {
+    let cx = Scripted::new().context().with_value(User(7));
+    let tools = tools![greet];
+    let said = tools.get("greet").unwrap().call(&cx, r#"{"greeting": "Hi"}"#).await.unwrap();
+    assert_eq!(said, "Hi Some(User(7))");
+}
+
 #[test]
 fn subscribers_get_an_event_of_the_users_own_type() {
     let seen = Arc::new(Mutex::new(Vec::new()));
