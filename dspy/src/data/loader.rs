@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::columns::{is_unnamed, same_name};
 use super::date::DateOrder;
 use super::error::{LoadError, LoadResult};
-use super::rows::{Rows, Sink};
+use super::rows::{RowHandler, Rows};
 use super::side::{INPUT, LABEL, Side};
 use super::table::{self, DecimalMark};
 use super::text::decode;
@@ -231,7 +231,7 @@ impl Loader {
         bytes: Vec<u8>,
         format: FileFormat,
         schemas: [fn() -> Schema; 2],
-        sink: Sink,
+        sink: RowHandler,
     ) -> LoadResult {
         let sides = [(INPUT, "input", "input"), (LABEL, "expected", "label")];
         let sides = sides.map(|(side, key, noun)| Side {

@@ -83,7 +83,7 @@ impl EmbeddingEndpoint {
     pub async fn embed(&self, texts: &[&str], shaping: &Shaping) -> Result<(Vec<Vec<f32>>, Spend)> {
         let Endpoint { link, url, .. } = &self.endpoint;
         let body = self.endpoint.encode(self.body(texts, shaping), None)?;
-        let answer: Answer = parse(&link.fetch(url, Some(body)).await?)?;
+        let answer: EmbeddingResponse = parse(&link.fetch(url, Some(body)).await?)?;
         let entries = match (answer.data, answer.error) {
             (_, Some(report)) => return Err(status::from_report(&report)),
             (entries, None) => entries.ok_or_else(|| malformed("it holds no embeddings"))?,

@@ -20,4 +20,6 @@ pub use self::credentials::{Credentials, Token};
 pub(crate) use self::link::Link;
 pub(crate) use self::options::{Access, DefaultCredentials, Env, HttpOptions, read_env};
 pub(crate) use self::status::causes;
-pub(crate) use self::url::{address, is_loopback, take_basic_auth};
+#[cfg(feature = "otel")]
+pub(crate) use self::url::take_basic_auth;
+pub(crate) use self::url::{address, is_loopback};

@@ -13,7 +13,7 @@ use super::download::require;
 use super::files::{self, malformed};
 use super::weights::Weights;
 use super::worker::{Call, Model, Worker, catching_panics};
-use super::{Source, fault};
+use super::{ModelSource, fault};
 use crate::error::Result;
 use crate::hub::Repo;
 use crate::record::Usage;
@@ -30,8 +30,8 @@ pub(crate) struct LocalEmbedder(Arc<Worker<Encoder>>);
 impl LocalEmbedder {
     /// A model from a folder or a hub id. An empty name or `default` is the default model.
     pub fn new(name: &str, truncate: bool) -> Result<Self> {
-        let source = Source::new(name, DEFAULT_MODEL)?;
-        if let Source::Folder(folder) = &source {
+        let source = ModelSource::new(name, DEFAULT_MODEL)?;
+        if let ModelSource::Folder(folder) = &source {
             EncoderConfig::read(folder)?;
         }
         let load = move || Encoder::load(&source.folder(fetch_files)?, truncate);
@@ -40,7 +40,7 @@ impl LocalEmbedder {
 
     /// The name with the default model spelt out, so that both spellings fit one saved index.
     pub fn full_name(name: &str) -> String {
-        format!("local/{}", Source::or_default(name, DEFAULT_MODEL))
+        format!("local/{}", ModelSource::or_default(name, DEFAULT_MODEL))
     }
 
     pub async fn embed(self, texts: Vec<String>) -> Result<(Vec<Vec<f32>>, Usage)> {

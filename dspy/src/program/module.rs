@@ -63,7 +63,7 @@ pub trait Module: Parameters + Send + Sync {
 
     /// Runs the module, and gives its output with the usage, attempts and trace under it.
     ///
-    /// A panic under the call becomes its error, for which [`Error::is_panic`] is true.
+    /// A panic under the call becomes its error, for which [`Error::is_panic`](crate::Error::is_panic) is true.
     fn call(
         &self,
         cx: &Context,
