@@ -161,7 +161,7 @@ pub use predict::{BestOfN, Dynamic, Estimate, Majority, Refine};
 #[doc(hidden)]
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
-    DataFormat, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, ModuleKind,
+    DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, ModuleKind,
     Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
 #[doc(hidden)]

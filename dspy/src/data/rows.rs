@@ -11,6 +11,7 @@ use super::loader::Loader;
 use super::side::{INPUT, LABEL, Shape, Side};
 use super::typed::Converter;
 use crate::error::Error;
+use crate::program::ROW_HEADER;
 use crate::record::Failure;
 use crate::schema::Mode;
 use crate::schema::node::Graph;
@@ -108,10 +109,15 @@ impl<'a> Rows<'a> {
     /// Adds a row that names its own columns, and was read from `len` bytes.
     pub fn push_object(&mut self, entries: &[Entry], len: usize) -> LoadResult {
         let layout = self.layout(entries)?;
+        let is_exact = is_data_row(entries)?;
         let arena = Bump::new();
         let date_order = self.loader.table.date_order;
         self.push(&layout.plan, len, |graph, column| {
-            Converter { graph, date_order, arena: &arena }.read(column, entries[column.index].1)
+            let value = entries[column.index].1;
+            if is_exact {
+                return Ok(Some(value));
+            }
+            Converter { graph, date_order, arena: &arena }.read(column, value)
         })?;
         self.last = Some(layout);
         Ok(())
@@ -216,6 +222,20 @@ impl<'a> Rows<'a> {
             field = unfilled[0]
         )))
     }
+}
+
+/// Whether a [`DataRow`](crate::DataRow) wrote the row. Its values are then just what they say, so
+/// that an empty text is a label, and not the lack of one.
+fn is_data_row(entries: &[Entry]) -> LoadResult<bool> {
+    let find = |name: &str| entries.iter().find(|(key, _)| *key == name).map(|(_, value)| *value);
+    if find("format") != Some(Raw::Str(ROW_HEADER.format)) {
+        return Ok(false);
+    }
+    let version = match find("version") {
+        Some(Raw::Number(digits)) => digits.parse().ok(),
+        _ => None,
+    };
+    ROW_HEADER.check_version(version).map(|()| true).map_err(LoadError::new)
 }
 
 /// The first failure, under the name that its column has in the file.

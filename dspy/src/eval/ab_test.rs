@@ -83,7 +83,7 @@ impl<I, L, O> AbTest<I, L, O> {
     }
 
     fn of(current: Report<I, L, O>, candidate: Report<I, L, O>) -> Self {
-        let pairs = answered(&current, &candidate);
+        let pairs = current.rows.iter().zip(&candidate.rows);
         let test = paired(pairs.map(|(before, after)| (before.score.value(), after.score.value())));
         Self { current, candidate, test }
     }
@@ -98,7 +98,8 @@ impl<I, L, O> AbTest<I, L, O> {
         &self.candidate
     }
 
-    /// The candidate's score less the current one's, on the examples where both got a reply.
+    /// The candidate's score less the current one's. As in each report, an example that timed out
+    /// or failed counts as 0.
     pub fn difference(&self) -> Interval {
         self.test.difference
     }
@@ -109,7 +110,8 @@ impl<I, L, O> AbTest<I, L, O> {
         self.test.p_value
     }
 
-    /// Whether the candidate scores higher, with a p-value below 0.05.
+    /// Whether the candidate scores higher, with a p-value below 0.05. One that is no better gets
+    /// this verdict in at most 1 test of 40.
     pub fn is_better(&self) -> bool {
         self.p_value() < SIGNIFICANCE && self.difference().mean > 0.0
     }
@@ -121,13 +123,13 @@ impl<I, L, O> AbTest<I, L, O> {
 
     /// The candidate's rows that score lower than before, or no longer pass.
     pub fn regressions(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        let pairs = answered(&self.current, &self.candidate);
+        let pairs = self.current.rows.iter().zip(&self.candidate.rows);
         pairs.filter_map(|(before, after)| is_worse_than(after, before).then_some(after))
     }
 
     /// The candidate's rows that score higher than before, or now pass.
     pub fn improvements(&self) -> impl Iterator<Item = &Row<I, L, O>> {
-        let pairs = answered(&self.current, &self.candidate);
+        let pairs = self.current.rows.iter().zip(&self.candidate.rows);
         pairs.filter_map(|(before, after)| is_worse_than(before, after).then_some(after))
     }
 
@@ -151,15 +153,6 @@ impl<I, L, O> AbTest<I, L, O> {
             (self.candidate.score() == 0.0).then(|| "the candidate scores zero".into())
         }
     }
-}
-
-/// The rows that both programs got a reply on. The others say nothing about the programs.
-fn answered<'a, I, L, O>(
-    current: &'a Report<I, L, O>,
-    candidate: &'a Report<I, L, O>,
-) -> impl Iterator<Item = (&'a Row<I, L, O>, &'a Row<I, L, O>)> {
-    let pairs = current.rows.iter().zip(&candidate.rows);
-    pairs.filter(|(before, after)| !before.is_unanswered() && !after.is_unanswered())
 }
 
 fn is_worse_than(outcome: &Outcome, other: &Outcome) -> bool {

@@ -24,6 +24,7 @@ const LABEL_CHARS: usize = 80;
 /// # let small = priced("small", 1.0)?;
 /// # let large = priced("large", 9.0)?;
 /// # let test = [Example::new(QaInput::new("Capital of Norway?"), QaOutput { answer: "Oslo".into() })];
+/// # let test = vec![test[0].clone(); 100];
 /// let evaluate = Evaluate::new(|ex: &ExampleOf<Qa>, out: &QaOutput| ex.expected == *out);
 /// let comparison = evaluate.compare_models(&cx, &Predict::<Qa>::new(), [small, large], &test).await?;
 /// let program = Predict::<Qa>::new().escalate(comparison.recommend(0.95)?.models);
@@ -48,7 +49,7 @@ pub struct ModelRun<I, L, O> {
     pub label: String,
     /// The model.
     pub lm: Lm,
-    /// How the program did on summary.
+    /// How the program did with it.
     pub report: Report<I, L, O>,
 }
 

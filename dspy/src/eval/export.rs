@@ -14,7 +14,7 @@ use crate::util::canonical::Canonical;
 use crate::util::files::write_atomically;
 use crate::util::stored::Header;
 
-const HEADER: Header = Header { format: "dspy-report", version: 1 };
+pub(super) const HEADER: Header = Header { format: "dspy-report", version: 1 };
 const SIDES: [&str; 3] = ["input", "expected", "output"];
 const FIRST_COLUMNS: [&str; 3] = ["row", "status", "score"];
 const LAST_COLUMNS: [&str; 7] =

@@ -7,6 +7,7 @@ use crate::program::Example;
 /// What [`Evaluate`](super::Evaluate) found: the totals, and one row for each example, in order.
 ///
 /// It prints as a table, and [`save`](Self::save) writes it as JSON, CSV or an HTML page.
+/// [`load`](Self::load) reads the JSON back.
 ///
 /// ```
 /// # use dspy::prelude::*;

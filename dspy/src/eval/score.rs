@@ -29,6 +29,15 @@ impl Score {
         Self { value, passed: false, notes: Vec::new() }.pass_at(DEFAULT_PASS_MARK)
     }
 
+    /// A score as a report stored it.
+    pub(super) fn restored(
+        value: f64,
+        passed: bool,
+        notes: Vec<(Option<String>, String)>,
+    ) -> Result<Self> {
+        Self { value, passed, notes }.checked()
+    }
+
     /// Passes at this value or above.
     #[must_use]
     pub fn pass_at(self, mark: f64) -> Self {

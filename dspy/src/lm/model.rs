@@ -100,6 +100,12 @@ impl Lm {
         &self.0.name
     }
 
+    /// Whether its replies go to a recording or come from one.
+    #[cfg(feature = "eval")]
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.0.policy.is_recorded
+    }
+
     /// The settings of every request that has none of its own.
     pub fn settings(&self) -> &Settings {
         &self.0.policy.settings

@@ -9,6 +9,7 @@ mod batch;
 mod boxed;
 mod call;
 mod checked;
+mod data_row;
 mod example;
 mod history;
 mod hooks;
@@ -32,6 +33,9 @@ pub use attachment::{Audio, Document, Image};
 pub use batch::Batch;
 pub use boxed::BoxModule;
 pub use checked::Checked;
+pub use data_row::DataRow;
+#[cfg(feature = "data")]
+pub(crate) use data_row::ROW_HEADER;
 pub use example::{Example, ExampleOf};
 pub use history::History;
 pub use hooks::{After, Around, Before};

@@ -100,6 +100,16 @@ pub trait Parameters {
         apply(self, &state)
     }
 
+    /// Like [`load`](Self::load), from the file's text. With `include_str!`, a binary carries its
+    /// own prompts.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Load`] if it does not fit, as for `load`. Then nothing changes.
+    fn load_str(&mut self, text: &str) -> Result<()> {
+        let state = save::load_str(self.named_predictors(), text)?;
+        apply(self, &state)
+    }
+
     /// Gives an embedder to the predictors that choose their demos with it. A save has only its
     /// name, so call this after [`load`](Self::load).
     ///

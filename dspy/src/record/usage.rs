@@ -69,7 +69,7 @@ impl Sum for Usage {
 /// ```
 /// assert_eq!(dspy::eval::Spend::default().cost, Some(0.0));
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spend {
     /// The tokens.

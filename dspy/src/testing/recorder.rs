@@ -83,8 +83,9 @@ impl Recorder {
     fn record(&self, real: Lm) -> Result<Lm> {
         let model = Model::of(&real);
         let mut tape = lock(&self.0);
-        let lm = real
-            .to_builder()
+        let mut builder = real.to_builder();
+        builder.policy.is_recorded = true;
+        let lm = builder
             .middleware(Listener { tape: Arc::clone(&self.0), model: tape.models.len(), real })
             .build()?;
         tape.models.push(model);

@@ -74,9 +74,10 @@ impl Replay {
         });
         let stand_in = |model: &Model| {
             let provider = StandIn { tape: Arc::clone(&tape), model: model.clone() };
-            let builder = Lm::custom(&model.name, provider)
+            let mut builder = Lm::custom(&model.name, provider)
                 .settings(model.profile.settings.clone())
                 .max_retries(model.profile.max_retries);
+            builder.policy.is_recorded = true;
             builder.build().map_err(|error| refusal(path, error))
         };
         let lms = models.iter().map(stand_in).collect::<Result<_>>()?;

@@ -1,7 +1,7 @@
-//! Writes a file whole or not at all.
+//! Writes a file, or a line of one, whole or not at all.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -15,6 +15,25 @@ const MAX_LINKS: usize = 40;
 pub(crate) fn write_atomically(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     let path = path.as_ref();
     replace(path, bytes.as_ref()).map_err(|cause| io_error("write", path, cause))
+}
+
+/// Adds a whole line or nothing. It is one write, so the lines of several writers do not mix.
+pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
+    let mut file = fs::File::options().read(true).append(true).create(true).open(path)?;
+    // Without the lock, undoing a failed write could also remove another process's line.
+    let is_locked = file.lock().is_ok();
+    let old_len = file.metadata()?.len();
+    let mut last = [b'\n'];
+    if file.seek(SeekFrom::End(-1)).is_ok() {
+        file.read_exact(&mut last)?;
+    }
+    let gap = if last == [b'\n'] { "" } else { "\n" };
+    let written = file.write_all(format!("{gap}{line}\n").as_bytes());
+    if written.is_err() && is_locked {
+        // If this fails too, the torn line stays, for the file's reader to report.
+        let _ = file.set_len(old_len);
+    }
+    written
 }
 
 /// An error that names the path, and from which the `io::Error` can be downcast.

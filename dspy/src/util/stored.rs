@@ -13,6 +13,9 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::files::{io_error, write_atomically};
 
+/// Some editors on Windows begin a file with it.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 /// What a file says about itself in its first two keys.
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Header {
@@ -43,16 +46,20 @@ impl Header {
         if take("format").is_none_or(|format| format != self.format) {
             return Err(refusal(path, format_args!("its `format` is not `{}`", self.format)));
         }
-        match take("version").and_then(|version| version.as_u64()) {
-            Some(version) if version == self.version => parse(path, json),
-            Some(version) if version > self.version => {
-                let known = self.version;
-                let cause = format!(
-                    "it is in format version {version}, and this release reads up to {known}; upgrade the `dspy` crate"
-                );
-                Err(refusal(path, cause))
-            }
-            _ => Err(refusal(path, "it has no valid `version`")),
+        let version = take("version").and_then(|version| version.as_u64());
+        self.check_version(version).map_err(|cause| refusal(path, cause))?;
+        parse(path, json)
+    }
+
+    /// Says why this release cannot read what has this `version`, if it cannot.
+    pub fn check_version(self, version: Option<u64>) -> Result<(), String> {
+        let known = self.version;
+        match version {
+            Some(version) if version == known => Ok(()),
+            Some(version) if version > known => Err(format!(
+                "it is in format version {version}, and this release reads up to {known}; upgrade the `dspy` crate"
+            )),
+            _ => Err("it has no valid `version`".into()),
         }
     }
 }
@@ -64,8 +71,7 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 pub(crate) fn read_json(path: &Path) -> Result<Value> {
     let unreadable = |cause| io_error("read", path, cause);
     let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
-    // Some editors on Windows add a byte order mark.
-    let mark = "\u{feff}".as_bytes();
+    let mark = BYTE_ORDER_MARK.as_bytes();
     if reader.fill_buf().map_err(unreadable)?.starts_with(mark) {
         reader.consume(mark.len());
     }
@@ -73,9 +79,22 @@ pub(crate) fn read_json(path: &Path) -> Result<Value> {
         if error.is_io() {
             unreadable(error.into())
         } else {
-            refusal(path, format_args!("it is not JSON ({error})"))
+            not_json(path, &error)
         }
     })
+}
+
+/// Like [`read_json`], for a file's text. `name` stands for it in errors.
+pub(crate) fn json_in(name: &Path, text: &str) -> Result<Value> {
+    serde_json::from_str(without_byte_order_mark(text)).map_err(|error| not_json(name, &error))
+}
+
+pub(crate) fn without_byte_order_mark(text: &str) -> &str {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
+fn not_json(path: &Path, cause: &serde_json::Error) -> Error {
+    refusal(path, format_args!("it is not JSON ({cause})"))
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(path: &Path, json: Value) -> Result<T> {

@@ -1,5 +1,6 @@
 //! Loading and splitting data sets.
 
+mod calls;
 mod documents;
 mod hub;
 mod missing;

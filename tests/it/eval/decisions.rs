@@ -31,11 +31,19 @@ async fn significance_and_safety_are_separate_verdicts() {
 
     assert!(ab(wrong_on(&[]), model(|_| nonsense())).await.is_worse());
     assert!(!ab(model(|_| nonsense()), model(|_| nonsense())).await.safe_to_switch());
+}
 
-    let flaky = model(|n| if n % 2 == 0 { failure(ErrorKind::Server) } else { answer(n) });
-    let unproven = ab(flaky, wrong_on(&[])).await;
-    assert!(!unproven.is_better() && !unproven.safe_to_switch());
-    assert_eq!((unproven.difference().mean, unproven.improvements().count()), (0.0, 0));
+#[tokio::test]
+async fn a_call_that_times_out_counts_against_its_program() {
+    // On the rows that it answers, the slow program is the better one.
+    let steady = || wrong_on(&[1]);
+    let slow = || model(|n| if n % 2 == 0 { failure(ErrorKind::Timeout) } else { answer(n) });
+    let test = ab(steady(), slow()).await;
+    assert_near(test.difference().mean, test.candidate().score() - test.current().score());
+    assert!(test.is_worse() && !test.safe_to_switch());
+    assert_eq!((test.regressions().count(), test.improvements().count()), (10, 1));
+    assert_has(test, &["10 of the calls got no reply"]);
+    assert!(ab(slow(), steady()).await.is_better());
 }
 
 #[tokio::test]
@@ -71,7 +79,7 @@ async fn each_label_runs_that_model_and_the_judge_keeps_its_own() {
 
 #[tokio::test]
 async fn the_recommended_chain_does_what_was_predicted() {
-    let small = model(|n| if n % 5 == 0 { nonsense() } else { answer(n + usize::from(n == 1)) });
+    let small = model(|n| if n % 5 == 0 { nonsense() } else { answer(n + usize::from(n % 20 == 1)) });
     let medium = model(|n| {
         if n % 10 == 0 {
             nonsense().map(|reply| reply.with_finish(dspy::Finish::Length))
@@ -83,15 +91,15 @@ async fn the_recommended_chain_does_what_was_predicted() {
     let models = [large, priced(&small, "small", 0.01), priced(&medium, "medium", 0.1)];
     let cx = small.context();
     let evaluate = Evaluate::new(is_right);
-    let test = examples(20);
+    let test = examples(200);
     let comparison = evaluate.compare_models(&cx, &program(), models, &test).await.unwrap();
 
-    // The small model's wrong answer is valid, so no chain that starts with it reaches 1.
+    // The small model's wrong answer is valid, so no chain that starts with it is above 0.95.
     let advice: [(f64, &[&str]); 4] = [
-        (0.75, &["small"]),
-        (0.85, &["small", "medium"]),
-        (0.95, &["small", "medium", "large"]),
-        (1.0, &["medium", "large"]),
+        (0.6, &["small"]),
+        (0.75, &["small", "medium"]),
+        (0.85, &["small", "medium", "large"]),
+        (0.95, &["medium", "large"]),
     ];
     for (min_score, labels) in advice {
         let advice = comparison.recommend(min_score).unwrap();
@@ -102,13 +110,13 @@ async fn the_recommended_chain_does_what_was_predicted() {
         };
         let real = evaluate.run(&cx, &chained, &test).await.unwrap();
         assert_eq!(advice.score, real.interval());
-        assert_near(advice.cost_per_call * 20.0, real.summary().spend.cost.unwrap());
+        assert_near(advice.cost_per_call * 200.0, real.summary().spend.cost.unwrap());
         assert_near(advice.saving_per_call, 1.0 - advice.cost_per_call);
         let moved_on = real
             .rows()
             .iter()
             .filter(|row| row.attempts.iter().any(|attempt| attempt.model != labels[0]));
-        assert_near(advice.escalation_rate, moved_on.count() as f64 / 20.0);
+        assert_near(advice.escalation_rate, moved_on.count() as f64 / 200.0);
     }
 }
 
@@ -121,13 +129,32 @@ async fn an_unpriced_model_is_never_free_and_a_free_one_counts() {
     let evaluate = Evaluate::new(is_right);
     let comparison = evaluate.compare_models(&cx, &program(), models, &examples(4)).await.unwrap();
     assert_has(&comparison, &["cost unknown", "$100.00", "$0.00"]);
-    let advice = comparison.recommend(0.7).unwrap();
+    let advice = comparison.recommend(0.1).unwrap();
     assert_eq!((advice.labels, advice.unpriced), (vec!["free".into()], vec!["scripted".into()]));
     assert_has(
         comparison.recommend(0.9).unwrap_err(),
         &["0.750", "the cost of scripted is unknown"],
     );
     assert_eq!(comparison.recommend(95.0).unwrap_err().kind(), ErrorKind::Config);
+}
+
+#[tokio::test]
+async fn too_few_examples_recommend_nothing_and_say_how_many_would() {
+    let good = model(answer);
+    let compare = async |count| {
+        let models = [priced(&good, "m", 0.1)];
+        let evaluate = Evaluate::new(is_right);
+        evaluate.compare_models(&good.context(), &program(), models, &examples(count)).await.unwrap()
+    };
+    let few = compare(20).await;
+    let error = few.recommend(0.95).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Contract);
+    assert_has(error, &["20 examples are too few", "m scores 1.000", "about 62"]);
+    assert_eq!(few.recommend_with_risk(0.95, 0.4).unwrap().risk, 0.4);
+    assert_eq!(few.recommend_with_risk(0.95, 0.0).unwrap_err().kind(), ErrorKind::Config);
+    assert_has(few.recommend(1.0).unwrap_err(), &["ask for a lower score"]);
+    assert!(compare(58).await.recommend(0.95).is_err());
+    assert_has(compare(59).await.recommend(0.95).unwrap(), &["at least 0.95, at a risk of 5.0%"]);
 }
 
 #[tokio::test]

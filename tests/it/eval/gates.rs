@@ -36,7 +36,7 @@ async fn check(gate: ParityGate, wrong: &'static [usize]) -> Result<(bool, Vec<S
 #[tokio::test]
 async fn the_first_run_records_and_a_regression_fails_until_accepted() {
     let folder = tempdir().unwrap();
-    let gate = || gate(folder.path(), CASES);
+    let gate = || gate(folder.path(), CASES).reruns(false);
     let file = folder.path().join("new/parity.json");
     assert_eq!(check(gate(), &[2]).await.unwrap(), (true, vec![]));
     assert_eq!(fs::read_to_string(&file).unwrap(), FROZEN);

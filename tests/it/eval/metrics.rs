@@ -54,6 +54,29 @@ fn text_measures_give_a_score_for_any_text() {
 }
 
 #[test]
+fn feedback_shows_sets_and_maps_in_one_order() {
+    use std::collections::{HashMap, HashSet};
+
+    #[derive(Debug, PartialEq)]
+    struct Tags {
+        words: HashSet<&'static str>,
+        by_letter: HashMap<char, Vec<u8>>,
+    }
+    let tags = |words: &[&'static str]| Tags {
+        words: words.iter().copied().collect(),
+        by_letter: [('}', vec![2, 1]), ('\'', vec![])].into(),
+    };
+    for _ in 0..20 {
+        let score = exact_match(&tags(&["c", "b, {a\"", "a"]), &tags(&[]));
+        let letters = r"by_letter: {'\'': [], '}': [2, 1]} }";
+        let feedback = format!(
+            r#"expected Tags {{ words: {{"a", "b, {{a\"", "c"}}, {letters}, found Tags {{ words: {{}}, {letters}"#
+        );
+        assert_eq!(score.notes_for("self").collect::<Vec<_>>(), [feedback]);
+    }
+}
+
+#[test]
 fn edge_cases_do_not_pass_by_accident() {
     assert!(!contains("", "anything").passed());
     assert!(!valid_json("1 2").passed() && valid_json(" [1] ").passed());

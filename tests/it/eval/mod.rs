@@ -2,7 +2,9 @@
 
 mod budgets;
 mod decisions;
+mod error_rates;
 mod gates;
+mod loading;
 mod metrics;
 mod reports;
 mod runs;

@@ -20,14 +20,22 @@ const NAME_CHARS: usize = 40;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Baseline {
     gate: String,
+    /// How many times every case was run.
+    #[serde(default = "one_run", skip_serializing_if = "is_one_run")]
+    pub runs: usize,
     /// In order of name, so that the file changes only where a case does.
     pub cases: BTreeMap<String, Case>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Case {
+    /// Whether it passed in every run.
     pub passed: bool,
+    /// The score of the first run, whose output is kept.
     pub score: f64,
+    /// The scores of the later runs that differ from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_scores: Vec<f64>,
     /// Not the input itself, which may be a whole document.
     pub input_hash: String,
     pub expected: Value,
@@ -39,9 +47,32 @@ pub(super) struct Case {
 
 #[derive(Default)]
 pub(super) struct RunDetails {
+    /// The case's position among the gate's examples.
+    pub index: usize,
+    /// Whether its verdict changed, or its score recovered, when it was run again.
+    pub is_flaky: bool,
     pub input: Value,
     pub remarks: String,
     pub has_output: bool,
+}
+
+fn one_run() -> usize {
+    1
+}
+
+fn is_one_run(runs: &usize) -> bool {
+    *runs == 1
+}
+
+impl Case {
+    pub fn lowest_score(&self) -> f64 {
+        self.other_scores.iter().copied().fold(self.score, f64::min)
+    }
+
+    /// Whether the two have the same input and label.
+    pub fn is_same_test_as(&self, other: &Self) -> bool {
+        self.input_hash == other.input_hash && self.expected == other.expected
+    }
 }
 
 impl Baseline {
@@ -56,10 +87,13 @@ impl Baseline {
             let case = Case {
                 passed: row.score.passed(),
                 score: row.score.value(),
+                other_scores: Vec::new(),
                 input_hash: hash(&input),
                 expected: sorted(values.expected),
                 output: sorted(values.output.unwrap_or_default()),
                 details: RunDetails {
+                    index: row.index,
+                    is_flaky: false,
                     input,
                     remarks: row.remarks(),
                     has_output: row.output.is_some(),
@@ -67,7 +101,7 @@ impl Baseline {
             };
             Ok((name, case))
         });
-        Ok(Self { gate: gate.into(), cases: cases.collect::<Result<_>>()? })
+        Ok(Self { gate: gate.into(), runs: 1, cases: cases.collect::<Result<_>>()? })
     }
 
     pub fn read(path: &Path, gate: &str) -> Result<Option<Self>> {
@@ -96,6 +130,16 @@ impl Baseline {
             .filter(|name| passes(self, *name) && !passes(before, *name))
             .cloned()
             .collect()
+    }
+
+    /// The case of this name, unless its input or label is not that of `new`.
+    pub fn earlier(&self, name: &str, new: &Case) -> Option<&Case> {
+        self.cases.get(name).filter(|old| old.is_same_test_as(new))
+    }
+
+    pub fn flaky(&self) -> Vec<String> {
+        let flaky = self.cases.iter().filter(|(_, case)| case.details.is_flaky);
+        flaky.map(|(name, _)| name.clone()).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Rules;
 use super::baseline::{Baseline, Case};
+use super::chance::{fall_of_mean, has_fallen};
 use crate::eval::Summary;
 use crate::eval::score::{ROUNDING, meets};
 use crate::eval::text::{dollars, line};
@@ -13,10 +14,14 @@ const VALUE_CHARS: usize = 400;
 pub(super) struct Faults {
     /// What accepting would not mend.
     limits: Vec<String>,
+    /// How the mean score fell, if chance does not explain it.
+    fall: Option<String>,
     /// How the run departs from the baseline, case by case.
     changes: Vec<String>,
     /// The other failing cases, where they are why the score is short.
     failures: Vec<String>,
+    /// Whether the gate would fail even if each case of the baseline recovered when run again.
+    pub are_certain: bool,
 }
 
 impl Faults {
@@ -26,29 +31,40 @@ impl Faults {
         before: Option<&Baseline>,
         now: &Baseline,
     ) -> Self {
-        let mut faults = Self::default();
-        faults.limits.extend(score_fault(rules.min_score, summary));
-        let is_short = !faults.limits.is_empty();
-        faults.limits.extend(rules.max_cost.and_then(|most| cost_fault(most, summary.spend.cost)));
+        let score_fault = score_fault(rules.min_score, summary, now);
+        let cost_fault = rules.max_cost.and_then(|most| cost_fault(most, summary.spend.cost));
+        let is_short = score_fault.is_some();
+        let fall = before.and_then(|before| fall_of_mean(before, now));
+        let mut faults = Self {
+            are_certain: fall.is_some()
+                || cost_fault.is_some()
+                || (is_short && rules.min_score.is_some()),
+            fall: fall.map(|fall| format!("the mean score fell by {fall:.3}")),
+            limits: score_fault.into_iter().chain(cost_fault).collect(),
+            ..Self::default()
+        };
         for (name, case) in &now.cases {
             let old = before.and_then(|before| before.cases.get(name));
-            if let Some(change) = old.and_then(|old| change(old, case)) {
-                faults.changes.push(describe(name, change, old, Some(case)));
-            } else if is_short && !case.passed {
+            let fails = is_short && !case.passed && !case.details.is_flaky;
+            if let Some(change) = old.and_then(|old| change(old, case, fall.is_some())) {
+                faults.changes.push(describe(name, &change, old, Some(case)));
+            } else if fails {
                 faults.failures.push(describe(name, "fails", None, Some(case)));
             }
+            faults.are_certain |= old.map_or(fails, |old| !old.is_same_test_as(case));
         }
         for (name, old) in before.iter().flat_map(|before| &before.cases) {
             if old.passed && !now.cases.contains_key(name) {
                 faults.changes.push(describe(name, "passed, and is gone", Some(old), None));
+                faults.are_certain = true;
             }
         }
         faults
     }
 
     pub fn message(&self, rules: &Rules) -> Option<String> {
-        let Self { limits, changes, failures } = self;
-        let mut reasons = limits.clone();
+        let Self { limits, fall, changes, failures, .. } = self;
+        let mut reasons: Vec<_> = limits.iter().chain(fall).cloned().collect();
         if !changes.is_empty() {
             reasons.push(format!("the baseline differs in {} of its cases", changes.len()));
         }
@@ -64,7 +80,8 @@ impl Faults {
         if !limits.is_empty() {
             parts.push("Mend the program, or change the gate's `min_score` or `max_cost`.".into());
         }
-        if let Some(path) = rules.baseline.as_ref().filter(|_| !changes.is_empty()) {
+        let departs = fall.is_some() || !changes.is_empty();
+        if let Some(path) = rules.baseline.as_ref().filter(|_| departs) {
             parts.push(format!(
                 "To accept the change, run `DSPY_ACCEPT={name} cargo test` outside CI and commit {}",
                 path.display()
@@ -74,10 +91,10 @@ impl Faults {
     }
 }
 
-fn score_fault(min_score: Option<f64>, summary: &Summary) -> Option<String> {
+fn score_fault(min_score: Option<f64>, summary: &Summary, now: &Baseline) -> Option<String> {
     let Summary { passed, scored, score, .. } = summary;
     match min_score {
-        None if passed < scored => {
+        None if now.cases.values().any(|case| !case.passed && !case.details.is_flaky) => {
             Some(format!("{passed} of {scored} cases pass, and with no `min_score` all must"))
         }
         Some(_) if score.mean == 0.0 => Some("the score is zero".into()),
@@ -98,13 +115,21 @@ fn cost_fault(most: f64, cost: Option<f64>) -> Option<String> {
     }
 }
 
-fn change(old: &Case, new: &Case) -> Option<&'static str> {
+/// Where the mean has fallen, every lower score has a part in that.
+fn change(old: &Case, new: &Case, has_mean_fallen: bool) -> Option<String> {
+    let lowest = old.lowest_score();
     if old.input_hash != new.input_hash {
-        Some("has another input than in the baseline")
+        Some("has another input than in the baseline".into())
     } else if old.expected != new.expected {
-        Some("has another label than in the baseline")
+        Some("has another label than in the baseline".into())
+    } else if new.details.is_flaky {
+        None
+    } else if old.passed && !new.passed {
+        Some("passed, and now fails".into())
+    } else if has_fallen(old, new.score, new.passed) || (has_mean_fallen && new.score < lowest) {
+        Some(format!("scored {lowest:.3}, and now scores {:.3}", new.score))
     } else {
-        (old.passed && !new.passed).then_some("passed, and now fails")
+        None
     }
 }
 

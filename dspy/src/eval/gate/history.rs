@@ -1,8 +1,7 @@
 //! The history file: one line of JSON for each run of a gate.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,7 +11,7 @@ use super::baseline::make_folder_of;
 use crate::error::Result;
 use crate::eval::Summary;
 use crate::eval::text::{dollars, line, not_json, table};
-use crate::util::files::io_error;
+use crate::util::files::{append_line, io_error};
 use crate::util::stored::{Header, refusal};
 
 const HEADER: Header = Header { format: "dspy-history", version: 1 };
@@ -74,25 +73,6 @@ pub(super) fn append(path: &Path, summary: &Summary) -> Result<()> {
     make_folder_of(path)?;
     let line = serde_json::to_string(&HEADER.above(&run)).map_err(not_json)?;
     append_line(path, &line).map_err(|error| io_error("write", path, error))
-}
-
-/// Adds a whole line or nothing. It is one write, so the lines of tests that run at once do not mix.
-fn append_line(path: &Path, line: &str) -> io::Result<()> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
-    // Without the lock, undoing a failed write could also remove another process's line.
-    let is_locked = file.lock().is_ok();
-    let old_len = file.metadata()?.len();
-    let mut last = [b'\n'];
-    if file.seek(SeekFrom::End(-1)).is_ok() {
-        file.read_exact(&mut last)?;
-    }
-    let gap = if last == [b'\n'] { "" } else { "\n" };
-    let written = file.write_all(format!("{gap}{line}\n").as_bytes());
-    if written.is_err() && is_locked {
-        // If this fails too, the torn line stays, and `Drift::load` reports it.
-        let _ = file.set_len(old_len);
-    }
-    written
 }
 
 /// Whether a line that is not JSON is the start of a run whose writing was interrupted.

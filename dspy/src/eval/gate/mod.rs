@@ -1,9 +1,11 @@
 //! Fails a test when a program gets worse.
 
 mod baseline;
+mod chance;
 mod faults;
 mod history;
 mod mode;
+mod reruns;
 mod set_order;
 
 use std::path::{Path, PathBuf};
@@ -16,9 +18,10 @@ pub use self::mode::GateMode;
 
 use self::baseline::{Baseline, case_names};
 use self::faults::Faults;
+use self::reruns::Reruns;
 use super::runner::Tolerance;
 use super::score::check_mark;
-use super::{Evaluate, Metric, Report};
+use super::{Evaluate, Metric, Report, Spend};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
@@ -28,6 +31,10 @@ use crate::util::options::{bad_option, check_max_cost};
 const BASELINES: &str = "tests/baselines";
 
 /// A regression test for a program: named cases, limits, and a baseline file to commit.
+///
+/// A model's answers vary, so the baseline is made from several runs, and a case that got worse is
+/// run again before it fails the gate. An unchanged program then departs from its baseline in at
+/// most 5% of checks, however flaky its cases are. See [`reruns`](Self::reruns).
 ///
 /// ```no_run
 /// use dspy::prelude::*;
@@ -63,6 +70,7 @@ struct Rules {
     baseline: Option<PathBuf>,
     history: Option<PathBuf>,
     mode: GateMode,
+    reruns: bool,
 }
 
 /// What a [`Gate`] that passed has to tell.
@@ -83,6 +91,10 @@ pub struct Passed<I, L, O> {
     pub recorded: bool,
     /// The cases that pass, but are new or failing in the baseline.
     pub unguarded: Vec<String>,
+    /// The cases that did worse in one run of this check than in another.
+    pub flaky: Vec<String>,
+    /// What the program and the metric spent on running cases again, which the report leaves out.
+    pub rerun_spend: Spend,
 }
 
 impl<'m, I, L, O> Evaluate<'m, I, L, O> {
@@ -93,7 +105,7 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
         let name = name.into();
         let baseline = Some(PathBuf::from(BASELINES).join(format!("{name}.json")));
         let mode = GateMode::from_env(&name);
-        let rules = Rules { name, min_score: None, max_cost: None, baseline, history: None, mode };
+        let rules = Rules { name, min_score: None, max_cost: None, baseline, history: None, mode, reruns: true };
         Gate { evaluate: self, examples: Vec::new(), names: Vec::new(), rules }
     }
 }
@@ -147,6 +159,18 @@ impl<'m, I, L, O> Gate<'m, I, L, O> {
     /// Adds a line to this file for each whole run, passed or not. [`Drift`] reads it.
     pub fn history(mut self, path: impl AsRef<Path>) -> Self {
         self.rules.history = Some(path.as_ref().into());
+        self
+    }
+
+    /// Sets whether cases are run again, to tell a flaky case from a regression. By default they
+    /// are, unless the context's model is a recorder's or a replay's.
+    ///
+    /// Writing a baseline then takes two runs of every case, or up to five if results vary. A case
+    /// that got worse is run until it recovers, or else 10 more times (13 among 100 cases, and 23
+    /// among 1,000). These runs do not use the cache, and count against the context's budget. An
+    /// error that would stop a run ends them, and the gate goes by what it has seen.
+    pub fn reruns(mut self, allowed: bool) -> Self {
+        self.rules.reruns = allowed;
         self
     }
 
@@ -217,21 +241,32 @@ where
             let report =
                 evaluate.run_with_judge(&priced, program, cx, examples, &mut Vec::new()).await?;
             let summary = &report.summary;
-            let now = Baseline::of(&rules.name, names, &report)?;
+            let mut now = Baseline::of(&rules.name, names, &report)?;
             if let Some(path) = &rules.history {
                 history::append(path, summary)?;
             }
-            let path = rules.baseline.as_ref().filter(|_| before.is_none());
-            let faults = Faults::find(rules, summary, before.as_ref(), &now);
-            if let Some(message) = faults.message(rules) {
-                let error = Error::new(ErrorKind::Contract, message);
-                return Err((summary.spend + summary.judge_spend).charge_to(error));
+            let mut reruns = Reruns::new(self, cx, program);
+            let mut faults = Faults::find(rules, summary, before.as_ref(), &now);
+            if let Some(before) = before.as_ref().filter(|_| !faults.are_certain) {
+                reruns.clear_flaky_cases(before, &mut now).await;
+                faults = Faults::find(rules, summary, Some(before), &now);
             }
+            if let Some(message) = faults.message(rules) {
+                let error = Error::new(ErrorKind::Contract, message + &reruns.remark());
+                return Err((summary.spend + summary.judge_spend + reruns.spend).charge_to(error));
+            }
+            let path = rules.baseline.as_ref().filter(|_| before.is_none());
             if let Some(path) = path {
+                reruns.add_runs_to(&mut now).await;
                 now.write(path)?;
             }
-            let unguarded = before.map(|before| now.passing_beyond(&before)).unwrap_or_default();
-            Ok(Passed { report, recorded: path.is_some(), unguarded })
+            Ok(Passed {
+                report,
+                recorded: path.is_some(),
+                unguarded: before.map(|before| now.passing_beyond(&before)).unwrap_or_default(),
+                flaky: now.flaky(),
+                rerun_spend: reruns.spend,
+            })
         })
     }
 }

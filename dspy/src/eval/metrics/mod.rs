@@ -16,6 +16,7 @@
 
 mod combine;
 mod judges;
+mod sorted_debug;
 mod strings;
 mod values;
 mod words;

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 
 use super::explained;
+use super::sorted_debug::sorted_debug;
 use crate::error::Result;
 use crate::eval::Score;
 use crate::eval::text::not_json;
@@ -22,7 +23,9 @@ where
     E: PartialEq<A> + Debug + ?Sized,
     A: Debug + ?Sized,
 {
-    explained(expected == actual, || format!("expected {expected:?}, found {actual:?}"))
+    explained(expected == actual, || {
+        format!("expected {}, found {}", sorted_debug(expected), sorted_debug(actual))
+    })
 }
 
 /// 1 if the numbers differ by no more than `tolerance`.

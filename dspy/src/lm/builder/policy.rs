@@ -20,6 +20,8 @@ pub(crate) struct Policy {
     pub enforcement: Option<Enforcement>,
     pub supports_tools: Option<bool>,
     pub is_embedded: bool,
+    /// Whether its replies go to a recording or come from one, so that an extra call would show.
+    pub is_recorded: bool,
     /// The outermost comes first.
     pub middleware: Vec<Arc<dyn DynMiddleware>>,
     pub rules: Option<ModelRules>,

@@ -22,7 +22,7 @@ use super::Predictor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{State, Tuning};
 use crate::record::Failure;
-use crate::util::stored::{Header, read_json, refusal};
+use crate::util::stored::{Header, json_in, read_json, refusal};
 
 const HEADER: Header = Header { format: "dspy-program", version: 1 };
 
@@ -95,8 +95,17 @@ pub(super) fn save(named: Vec<(String, &Predictor)>, path: &Path) -> Result<()> 
 
 /// The saved state, if all of it fits these predictors.
 pub(super) fn load(named: Vec<(String, &Predictor)>, path: &Path) -> Result<State> {
+    load_json(named, path, read_json(path)?)
+}
+
+/// Like [`load`], for the text of a save.
+pub(super) fn load_str(named: Vec<(String, &Predictor)>, text: &str) -> Result<State> {
+    let name = Path::new("the text of a save");
+    load_json(named, name, json_in(name, text)?)
+}
+
+fn load_json(named: Vec<(String, &Predictor)>, path: &Path, json: Value) -> Result<State> {
     let program = by_name(named)?;
-    let json = read_json(path)?;
     if is_python(&json) {
         return python::import(&program, path, json);
     }

@@ -43,3 +43,26 @@ fn a_link_is_followed_and_permissions_are_kept() {
     assert_eq!(Desk::default().save(&link).unwrap_err().kind(), ErrorKind::Io);
     assert_eq!(State::load(&file).unwrap(), Desk::tuned().state());
 }
+
+#[test]
+fn the_text_of_a_save_loads_with_the_same_checks() {
+    sig!(Old: text -> topic);
+    sig!(New: body -> topic);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.json");
+    let tuned = Predict::<Old>::new().instruction("Be brief.");
+    tuned.save(&path).unwrap();
+    let text = std::fs::read_to_string(&path).unwrap();
+
+    let mut served = Predict::<Old>::new();
+    served.load_str(&format!("\u{feff}{text}")).unwrap();
+    assert_eq!(served.state(), tuned.state());
+
+    let mut renamed = Predict::<New>::new();
+    let error = renamed.load_str(&text).unwrap_err();
+    assert!(!error.failures().is_empty());
+    assert_eq!(error.failures(), renamed.load(&path).unwrap_err().failures());
+    for text in ["", "old.json", &text.replace(r#""version": 1"#, r#""version": 2"#)] {
+        assert_eq!(served.load_str(text).unwrap_err().kind(), ErrorKind::Load);
+    }
+}
