@@ -98,6 +98,7 @@ struct Details {
     trace: Trace,
     span: Option<SpanId>,
     failed_step: Option<FailedStep>,
+    budget_name: Option<String>,
     wrapped: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -122,6 +123,7 @@ impl Error {
             trace: Trace::default(),
             span: None,
             failed_step: None,
+            budget_name: None,
             wrapped: None,
         }))
     }
@@ -221,6 +223,11 @@ impl Error {
 
     pub(crate) fn with_failed_step(mut self, step: FailedStep) -> Self {
         self.0.failed_step = Some(step);
+        self
+    }
+
+    pub(crate) fn with_budget_name(mut self, name: Option<&str>) -> Self {
+        self.0.budget_name = name.map(str::to_owned);
         self
     }
 
@@ -347,6 +354,12 @@ impl Error {
     /// The step at which a [`Pipeline`](crate::Pipeline) stopped, with the outputs before it.
     pub fn failed_step(&self) -> Option<&FailedStep> {
         self.0.failed_step.as_ref()
+    }
+
+    /// The name of the `SharedBudget` that had too little left. It is `None` for a budget with no
+    /// name, and for one that could not be checked.
+    pub fn budget_name(&self) -> Option<&str> {
+        self.0.budget_name.as_deref()
     }
 
     /// Whether the model answered, but not as the contract asks, so that feedback may help.

@@ -100,7 +100,7 @@ pub mod tool;
 pub mod __private;
 
 #[cfg(feature = "redis")]
-pub use self::redis::Redis;
+pub use self::redis::{Redis, SharedBudget};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{CustomEvent, Event};
 pub use macros::{Parameters, sig, signature, tool, toolset};

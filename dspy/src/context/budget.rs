@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use super::ledger::Amount;
+
 /// A limit on what a context and its descendants may spend.
 ///
 /// Before each request, retries included, the most that it could use is set aside, and the reply's
@@ -63,6 +65,16 @@ pub struct Remaining {
 }
 
 impl Remaining {
+    /// What these limits leave once this much is used.
+    pub(crate) fn after(self, used: Amount, calls: u64) -> Self {
+        Self {
+            tokens: self.tokens.map(|limit| limit.saturating_sub(used.tokens)),
+            usd: self.usd.map(|limit| (limit - used.usd).max(0.0)),
+            calls: self.calls.map(|limit| limit.saturating_sub(calls)),
+            time: self.time,
+        }
+    }
+
     pub(super) fn least(self, other: Self) -> Self {
         fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
             a.into_iter().chain(b).reduce(|a, b| if b < a { b } else { a })

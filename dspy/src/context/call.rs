@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::cache::{Caller, Key};
 use super::{Context, Event, PaidRequest};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::lm::{Lm, Permit, PromptSize, Reply, Request, Sink};
 use crate::record::{Spend, Usage};
 
@@ -166,19 +166,9 @@ impl PaidRequest for ModelRequest<'_> {
             }
         });
         let sink = watched.as_ref().map(|sink| sink as Sink);
-        let shortened_to = reply_tokens.filter(|tokens| *tokens < self.reply_tokens());
-        match (self.lm.send(request, sink).await, shortened_to) {
-            (Ok(reply), _) => {
-                let spend = Spend::new(reply.usage, reply.cost);
-                Ok((reply, spend))
-            }
-            (Err(error), Some(tokens)) if error.kind() == ErrorKind::Truncated => {
-                let message =
-                    format!("the budget left room for {tokens} tokens, and the reply needed more");
-                Err(error.with_kind(ErrorKind::Budget).with_message(message))
-            }
-            (Err(error), _) => Err(error),
-        }
+        let reply = self.lm.send(request, sink).await?;
+        let spend = Spend::new(reply.usage, reply.cost);
+        Ok((reply, spend))
     }
 
     fn retry_delay(&self, error: &Error, retries_so_far: u32) -> Option<Duration> {

@@ -1,12 +1,13 @@
 //! The accounts of one budget: what has been spent, and what is set aside for requests in flight.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::shared_account::SharedAccount;
 use super::{Budget, Remaining};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
 
 pub(super) struct Ledger {
@@ -16,6 +17,8 @@ pub(super) struct Ledger {
     /// Calls that wait for room line up here, so that a settlement wakes only the first.
     pub queue: tokio::sync::Mutex<()>,
     pub settled: Notify,
+    /// The true accounts of a budget that processes share, of which `account` is a copy.
+    pub shared: Option<Arc<dyn SharedAccount>>,
 }
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ pub(super) struct Account {
 
 /// Tokens and US dollars.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Amount {
+pub(crate) struct Amount {
     pub tokens: u64,
     pub usd: f64,
 }
@@ -61,6 +64,7 @@ impl Ledger {
             account: Mutex::default(),
             queue: tokio::sync::Mutex::default(),
             settled: Notify::new(),
+            shared: None,
         }
     }
 
@@ -82,12 +86,8 @@ impl Ledger {
 
     fn left_after(&self, used: Amount, account: &Account) -> Remaining {
         let time_left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
-        Remaining {
-            tokens: self.limit.tokens.map(|limit| limit.saturating_sub(used.tokens)),
-            usd: self.limit.usd.map(|limit| (limit - used.usd).max(0.0)),
-            calls: self.limit.calls.map(|limit| limit.saturating_sub(account.calls)),
-            time: self.deadline.map(time_left).or(self.limit.time),
-        }
+        let time = self.deadline.map(time_left).or(self.limit.time);
+        Remaining { time, ..self.limit.after(used, account.calls) }
     }
 
     pub fn mark_fallen_short(&self) {
@@ -121,6 +121,41 @@ impl Ledger {
                 format!("${limit} has ${left:.6} left, and the call may need up to ${need:.6}")
             }
         };
-        Error::unspent(ErrorKind::Budget, format!("the budget of {shortfall}"))
+        self.ran_out(&shortfall)
+    }
+
+    /// The error for a budget that has too little left. `shortfall` starts with its limit.
+    pub fn ran_out(&self, shortfall: &str) -> Error {
+        let message = format!("{} of {shortfall}", self.title());
+        Error::unspent(ErrorKind::Budget, message).with_budget_name(self.name())
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.shared.as_ref().map(|shared| shared.name())
+    }
+
+    /// What a message calls the budget.
+    pub fn title(&self) -> String {
+        self.name().map_or("the budget".into(), |name| format!("the budget {name:?}"))
+    }
+
+    /// Brings the copy of a shared budget's accounts up to date.
+    pub async fn refresh(&self) -> Result<()> {
+        let Some(shared) = &self.shared else { return Ok(()) };
+        let totals = shared.read().await.map_err(|cause| self.unchecked(cause))?;
+        let mut account = lock(&self.account);
+        account.spent = totals.spent;
+        account.calls = totals.calls;
+        Ok(())
+    }
+
+    /// The error for a shared budget whose store gave this one. To go on would be to spend unseen.
+    pub fn unchecked(&self, cause: Error) -> Error {
+        if cause.kind() == ErrorKind::Config {
+            return cause;
+        }
+        self.mark_fallen_short();
+        let message = format!("{} cannot be checked, so nothing was sent: {cause}", self.title());
+        Error::unspent(ErrorKind::Budget, message)
     }
 }

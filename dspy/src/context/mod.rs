@@ -14,6 +14,7 @@ mod own_task;
 mod rating;
 mod reservation;
 mod scope;
+mod shared_account;
 mod span;
 mod spend;
 mod subscribers;
@@ -29,10 +30,14 @@ pub use call_log::CallLog;
 pub use chat::ChatUpdate;
 pub(crate) use failures::{FailureStore, MemoryFailureStore};
 pub(crate) use hold_back::BudgetWatch;
+#[cfg(feature = "redis")]
+pub(crate) use ledger::Amount;
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
 pub(crate) use scope::{Tally, short_name};
+#[cfg(feature = "redis")]
+pub(crate) use shared_account::{Claim, Hold, HoldFuture, SharedAccount, Totals};
 pub(crate) use span::{Kind, Span};
 pub(crate) use spend::PaidRequest;
 pub use updates::Updates;
@@ -144,6 +149,31 @@ impl Context {
     #[must_use]
     pub fn with_budget(&self, budget: Budget) -> Self {
         self.derive(|env| env.ledgers.push(Arc::new(Ledger::new(budget))))
+    }
+
+    /// Adds a budget whose accounts are kept elsewhere.
+    #[cfg(feature = "redis")]
+    pub(crate) fn with_shared_account(
+        &self,
+        budget: Budget,
+        account: Arc<dyn SharedAccount>,
+    ) -> Self {
+        // An account that is added twice must not be charged twice, so it keeps the tighter limits.
+        let is_same = |ledger: &Arc<Ledger>| {
+            ledger.shared.as_ref().is_some_and(|shared| shared.identity() == account.identity())
+        };
+        let position = self.env.ledgers.iter().position(is_same);
+        self.derive(|env| match position {
+            Some(position) => {
+                let outer = &env.ledgers[position];
+                let limit = Budget(Remaining { time: outer.remaining().time, ..outer.limit });
+                let ledger = Ledger { shared: Some(account), ..Ledger::new(budget.and(limit)) };
+                env.ledgers[position] = Arc::new(ledger);
+            }
+            None => {
+                env.ledgers.push(Arc::new(Ledger { shared: Some(account), ..Ledger::new(budget) }));
+            }
+        })
     }
 
     /// What the tightest of the budgets has left, counting calls in flight as spent.

@@ -1,8 +1,10 @@
 //! Sets aside the most that a request can use in every budget, before the request is sent.
 
 use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 use super::ledger::{Account, Amount, Ledger};
+use super::shared_account::{Claim, Hold};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{PromptSize, TokenBound};
 use crate::record::Usage;
@@ -13,6 +15,9 @@ const SHORTEST_REPLY_TOKENS: u32 = 16;
 /// Until a server has answered, requests to it go one at a time, unless the budget has room for
 /// each to carry a hidden prompt of this length, which fills most context windows.
 const LONGEST_HIDDEN_PROMPT_TOKENS: u64 = 200_000;
+/// No process hears when another's request ends, so it asks again after a pause between these.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// What a budget in tokens or dollars needs to know about a request.
 pub(super) struct Quote<'a> {
@@ -38,6 +43,8 @@ pub(super) struct Allowance {
     pub reply_tokens: Option<u32>,
     pub amount: Amount,
     is_unmeasured: bool,
+    /// The position of the budget that left less room for the reply than the request wanted.
+    shortened_by: Option<usize>,
 }
 
 /// An allowance that is set aside. Dropping it gives back whatever was not charged.
@@ -46,6 +53,8 @@ pub(super) struct Reservation<'a> {
     pub allowance: Allowance,
     /// `None` until the request has been sent.
     charged: Option<Amount>,
+    /// The same allowance in the stores of the shared budgets.
+    holds: Vec<Box<dyn Hold>>,
 }
 
 /// The answer to one try at a reservation.
@@ -59,6 +68,51 @@ impl<'a> Reservation<'a> {
     /// Waits while only other requests' reservations are in the way, as most of those come back.
     /// `quote` is `None` where no budget limits tokens or dollars.
     pub async fn make(ledgers: &'a [Arc<Ledger>], quote: Option<&Quote<'_>>) -> Result<Self> {
+        if ledgers.iter().all(|ledger| ledger.shared.is_none()) {
+            return Self::make_in_process(ledgers, quote).await;
+        }
+        Box::pin(Self::make_shared(ledgers, quote)).await
+    }
+
+    async fn make_shared(ledgers: &'a [Arc<Ledger>], quote: Option<&Quote<'_>>) -> Result<Self> {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            for ledger in ledgers {
+                ledger.refresh().await?;
+            }
+            let mut reservation = Self::make_in_process(ledgers, quote).await?;
+            if reservation.hold_in_stores(quote).await? {
+                return Ok(reservation);
+            }
+            drop(reservation);
+            // Callers that wake together could keep taking one budget each of two that they need.
+            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Whether every shared budget had room for the allowance.
+    async fn hold_in_stores(&mut self, quote: Option<&Quote<'_>>) -> Result<bool> {
+        let unmeasured = quote.filter(|_| self.allowance.is_unmeasured);
+        let claim = Claim {
+            amount: self.allowance.amount,
+            hidden_prompt: unmeasured.map(|quote| quote.amount(LONGEST_HIDDEN_PROMPT_TOKENS, 0)),
+        };
+        for ledger in self.ledgers {
+            let Some(shared) = ledger.shared.clone() else { continue };
+            let hold = shared.hold(claim, ledger.limit).await;
+            match hold.map_err(|cause| ledger.unchecked(cause))? {
+                Some(hold) => self.holds.push(hold),
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    async fn make_in_process(
+        ledgers: &'a [Arc<Ledger>],
+        quote: Option<&Quote<'_>>,
+    ) -> Result<Self> {
         let mut availability = Self::try_make(ledgers, quote)?;
         loop {
             let ledger = match availability {
@@ -93,12 +147,35 @@ impl<'a> Reservation<'a> {
             account.open_reservations += 1;
             account.unmeasured_reservations += u64::from(allowance.is_unmeasured);
         }
-        Ok(Availability::Reserved(Self { ledgers, allowance, charged: None }))
+        Ok(Availability::Reserved(Self { ledgers, allowance, charged: None, holds: Vec::new() }))
     }
 
-    /// Ends the reservation of a request that was sent.
-    pub fn charge(mut self, amount: Amount) {
+    /// Blames a reply that was cut short on the budget that shortened it, if one did.
+    pub fn explain(&self, error: Error) -> Error {
+        let Allowance { shortened_by, reply_tokens, .. } = self.allowance;
+        let (Some(position), Some(tokens), ErrorKind::Truncated) =
+            (shortened_by, reply_tokens, error.kind())
+        else {
+            return error;
+        };
+        let ledger = &self.ledgers[position];
+        let message =
+            format!("{} left room for {tokens} tokens, and the reply needed more", ledger.title());
+        error.with_kind(ErrorKind::Budget).with_message(message).with_budget_name(ledger.name())
+    }
+
+    /// Ends the reservation of a request that was sent. The stores of shared budgets are told in
+    /// the background, and the future waits for that.
+    pub fn charge(mut self, amount: Amount) -> impl Future<Output = ()> + Send + use<> {
         self.charged = Some(amount);
+        let holds = std::mem::take(&mut self.holds);
+        drop(self);
+        let charges: Vec<_> = holds.into_iter().map(|hold| hold.charge(amount)).collect();
+        async {
+            for charge in charges {
+                charge.await;
+            }
+        }
     }
 }
 
@@ -115,7 +192,7 @@ impl Drop for Reservation<'_> {
             };
             match self.charged {
                 Some(amount) => account.spent = account.spent.plus(amount),
-                None => account.calls -= 1,
+                None => account.calls = account.calls.saturating_sub(1),
             }
             drop(account);
             ledger.settled.notify_waiters();
@@ -143,8 +220,7 @@ impl<'a> Accounts<'a> {
                 && account.calls >= limit
             {
                 account.fell_short = true;
-                let message = format!("the budget of {limit} calls is used up");
-                return Err(Error::unspent(ErrorKind::Budget, message));
+                return Err(ledger.ran_out(&format!("{limit} calls is used up")));
             }
         }
         Ok(())
@@ -174,7 +250,15 @@ impl<'a> Accounts<'a> {
             self.short_of(quote.amount(input_tokens, reply_tokens)).next().is_none()
         });
         let amount = quote.amount(input_tokens, reply_tokens);
-        Ok(Allowance { input_tokens, reply_tokens: Some(reply_tokens), amount, is_unmeasured })
+        let mut shortened_by = None;
+        if reply_tokens < quote.reply_tokens {
+            let longer = quote.amount(input_tokens, reply_tokens + 1);
+            let mut accounts = self.0.iter();
+            shortened_by =
+                accounts.position(|(ledger, account)| !ledger.covers(account.spent.plus(longer)));
+        }
+        let reply_tokens = Some(reply_tokens);
+        Ok(Allowance { input_tokens, reply_tokens, amount, is_unmeasured, shortened_by })
     }
 
     /// The input tokens to set aside, and whether the server may add more than that.

@@ -101,7 +101,7 @@ impl Context {
                 (Err(refusal), None) => Err(refusal),
                 (Err(refusal), Some(failure)) => {
                     let message = format!("{refusal}, so this failure was not retried: {failure}");
-                    Err(Error::new(ErrorKind::Budget, message))
+                    Err(Error::new(ErrorKind::Budget, message).with_budget_name(refusal.budget_name()))
                 }
             }
         };
@@ -174,7 +174,10 @@ impl Context {
         } else {
             Usage::default()
         });
-        sent.settle(reported, report);
+        if let Some(reservation) = sent.reservation.take() {
+            result = result.map_err(|error| reservation.explain(error));
+            sent.settle(reservation, reported, report).await;
+        }
         result.map(|(output, _)| output)
     }
 }
@@ -223,8 +226,13 @@ struct SentRequest<'a, R: PaidRequest> {
 
 impl<R: PaidRequest> SentRequest<'_, R> {
     /// Charges the budgets, and tells the module calls in progress and the subscribers.
-    fn settle(&mut self, reported: Spend, report: UsageReport) {
-        let Some(reservation) = self.reservation.take() else { return };
+    /// The future only waits until the stores of shared budgets have been told.
+    fn settle(
+        &self,
+        reservation: Reservation<'_>,
+        reported: Spend,
+        report: UsageReport,
+    ) -> impl Future<Output = ()> + Send + use<R> {
         let allowance = reservation.allowance;
         let reserved = allowance.amount;
         let tokens = reported.usage.total_tokens();
@@ -236,7 +244,7 @@ impl<R: PaidRequest> SentRequest<'_, R> {
                 Amount { tokens: tokens.max(reserved.tokens), usd: usd.max(reserved.usd) }
             }
         };
-        reservation.charge(charge);
+        let stored = reservation.charge(charge);
         self.cx.count_spending(reported);
         self.emit(reported, false);
 
@@ -250,6 +258,7 @@ impl<R: PaidRequest> SentRequest<'_, R> {
             let usd_in_events = if tokens > 0 { reported.cost.unwrap_or_default() } else { 0.0 };
             self.emit(Spend::new(extra, is_priced.then_some(charge.usd - usd_in_events)), true);
         }
+        stored
     }
 
     fn emit(&self, Spend { usage, cost }: Spend, is_estimate: bool) {
@@ -264,10 +273,8 @@ impl<R: PaidRequest> SentRequest<'_, R> {
 
 impl<R: PaidRequest> Drop for SentRequest<'_, R> {
     fn drop(&mut self) {
-        if self.reservation.is_none() {
-            return;
-        }
-        self.settle(Spend::new(Usage::default(), None), UsageReport::Incomplete);
+        let Some(reservation) = self.reservation.take() else { return };
+        drop(self.settle(reservation, Spend::new(Usage::default(), None), UsageReport::Incomplete));
         // Nothing was set aside without a budget, but the provider may still bill the prompt.
         if !self.cx.is_metered() {
             let usage = Usage::new(self.request.estimated_tokens(), 0);

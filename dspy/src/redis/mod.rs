@@ -1,5 +1,6 @@
 //! A connection to Redis or Valkey that calls can do without.
 
+mod budget;
 mod cache;
 mod quota;
 
@@ -17,6 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+pub use self::budget::SharedBudget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::secrets::Secrets;
@@ -29,11 +31,12 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const FORMAT_VERSION: u32 = 1;
 const HEALTH_CHANGES_KEPT: usize = 8;
 
-/// A Redis or Valkey server through which processes share a [cache](crate::Cache::redis) and
-/// [rate limits](crate::LmBuilder::shared_limits). Feature `redis`. Clones share one connection.
+/// A Redis or Valkey server through which processes share a [cache](crate::Cache::redis),
+/// [rate limits](crate::LmBuilder::shared_limits) and [budgets](SharedBudget). Feature `redis`.
+/// Clones share one connection.
 ///
-/// It never fails a call. While the server is away, calls go on without it, and
-/// [`Event::RedisDown`](crate::Event::RedisDown) says so once.
+/// While the server is away, calls go on without its cache and limits, and
+/// [`Event::RedisDown`](crate::Event::RedisDown) says so once. Only a budget then refuses them.
 ///
 /// ```
 /// use dspy::{Cache, Redis};

@@ -1,5 +1,6 @@
-//! The shared cache and quota, against a real `redis-server` that each test starts and kills.
+//! The shared cache, quota and budgets, against a real `redis-server` that each test starts and kills.
 
+mod budget;
 mod cache;
 mod fleet;
 mod quota;
