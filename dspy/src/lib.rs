@@ -161,8 +161,8 @@ pub use predict::{BestOfN, Dynamic, Estimate, Majority, Refine};
 #[doc(hidden)]
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
-    DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image, ModuleKind,
-    Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
+    DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image,
+    ModuleKind, Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
 #[doc(hidden)]
 pub use record::{

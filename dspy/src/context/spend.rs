@@ -101,7 +101,8 @@ impl Context {
                 (Err(refusal), None) => Err(refusal),
                 (Err(refusal), Some(failure)) => {
                     let message = format!("{refusal}, so this failure was not retried: {failure}");
-                    Err(Error::new(ErrorKind::Budget, message).with_budget_name(refusal.budget_name()))
+                    Err(Error::new(ErrorKind::Budget, message)
+                        .with_budget_name(refusal.budget_name()))
                 }
             }
         };

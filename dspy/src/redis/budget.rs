@@ -65,7 +65,8 @@ impl SharedBudget {
     /// is not shared: it counts from when the budget is added to a context.
     pub fn new(redis: &Redis, name: impl Into<String>, limit: Budget) -> Self {
         let name = name.into();
-        let keys = ["account", "leases"].map(|part| redis.key(format_args!("budget:{{{name}}}:{part}")));
+        let keys =
+            ["account", "leases"].map(|part| redis.key(format_args!("budget:{{{name}}}:{part}")));
         let database = redis.server.client.get_connection_info().redis_settings().db();
         let identity = format!("{}/{database}/{}", redis.server.address, keys[0]);
         Self { redis: redis.clone(), name, limit, period: None, keys, identity }

@@ -76,11 +76,7 @@ pub(crate) fn read_json(path: &Path) -> Result<Value> {
         reader.consume(mark.len());
     }
     serde_json::from_reader(reader).map_err(|error| {
-        if error.is_io() {
-            unreadable(error.into())
-        } else {
-            not_json(path, &error)
-        }
+        if error.is_io() { unreadable(error.into()) } else { not_json(path, &error) }
     })
 }
 

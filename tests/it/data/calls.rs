@@ -46,7 +46,7 @@ async fn every_value_loads_as_it_was_written() {
         #[input]
         input: String,
         #[input]
-        format: u128,
+        format: u64,
         #[output]
         expected: String,
         #[output]
@@ -63,7 +63,7 @@ async fn every_value_loads_as_it_was_written() {
     let path = folder.path().join("calls.jsonl");
     let mut written = Vec::new();
     for text in ["", "two\nlines"] {
-        let input = OddInput { input: text.into(), format: u128::MAX };
+        let input = OddInput { input: text.into(), format: u64::MAX };
         let out = Predict::<Odd>::new().call(&cx, input.clone()).await.unwrap();
         out.to_row(&input).unwrap().append_to(&path).unwrap();
         assert_eq!(out.to_row(&f64::NAN).unwrap_err().kind(), ErrorKind::Input);

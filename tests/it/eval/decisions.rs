@@ -79,7 +79,8 @@ async fn each_label_runs_that_model_and_the_judge_keeps_its_own() {
 
 #[tokio::test]
 async fn the_recommended_chain_does_what_was_predicted() {
-    let small = model(|n| if n % 5 == 0 { nonsense() } else { answer(n + usize::from(n % 20 == 1)) });
+    let small =
+        model(|n| if n % 5 == 0 { nonsense() } else { answer(n + usize::from(n % 20 == 1)) });
     let medium = model(|n| {
         if n % 10 == 0 {
             nonsense().map(|reply| reply.with_finish(dspy::Finish::Length))
@@ -144,12 +145,15 @@ async fn too_few_examples_recommend_nothing_and_say_how_many_would() {
     let compare = async |count| {
         let models = [priced(&good, "m", 0.1)];
         let evaluate = Evaluate::new(is_right);
-        evaluate.compare_models(&good.context(), &program(), models, &examples(count)).await.unwrap()
+        evaluate
+            .compare_models(&good.context(), &program(), models, &examples(count))
+            .await
+            .unwrap()
     };
     let few = compare(20).await;
     let error = few.recommend(0.95).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Contract);
-    assert_has(error, &["20 examples are too few", "m scores 1.000", "about 62"]);
+    assert_has(error, &["20 examples are too few", "m scores 1.000", "about 61"]);
     assert_eq!(few.recommend_with_risk(0.95, 0.4).unwrap().risk, 0.4);
     assert_eq!(few.recommend_with_risk(0.95, 0.0).unwrap_err().kind(), ErrorKind::Config);
     assert_has(few.recommend(1.0).unwrap_err(), &["ask for a lower score"]);

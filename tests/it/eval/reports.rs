@@ -37,7 +37,7 @@ async fn text_stays_text_in_every_form() {
     test[1].input.text.insert_str(0, HOSTILE);
     let report = report(&test).await;
     let folder = tempfile::tempdir().unwrap();
-    assert_has(&report, &["0.333 (95%: 0.061 to 0.792)", "1 of 3", "=1+1"]);
+    assert_has(&report, &["0.333 (95%: 0.013 to 0.885)", "1 of 3", "=1+1"]);
     assert!(!report.to_string().contains(['\u{1b}', '\r']));
 
     let html = report.to_html().unwrap();

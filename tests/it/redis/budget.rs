@@ -159,7 +159,8 @@ async fn without_its_server_a_budget_refuses_and_an_evaluation_stops() {
     let url = format!("redis://:{PASSWORD}@{}", silent.local_addr().unwrap());
     let redis = Redis::new(url).unwrap().timeout(Duration::from_millis(20));
     let script = Scripted::always(r#"{"answer": "Oslo"}"#);
-    let cx = script.context().with_shared_budget(&SharedBudget::new(&redis, "acme", Budget::calls(9)));
+    let cx =
+        script.context().with_shared_budget(&SharedBudget::new(&redis, "acme", Budget::calls(9)));
     let test = [Example::new(QaInput::new("?"), ())];
     let evaluate = Evaluate::new(|_: &Example<QaInput, ()>, _: &QaOutput| true);
     let error = evaluate.run(&cx, &Predict::<Qa>::new(), &test).await.unwrap_err();

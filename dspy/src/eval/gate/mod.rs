@@ -105,7 +105,15 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
         let name = name.into();
         let baseline = Some(PathBuf::from(BASELINES).join(format!("{name}.json")));
         let mode = GateMode::from_env(&name);
-        let rules = Rules { name, min_score: None, max_cost: None, baseline, history: None, mode, reruns: true };
+        let rules = Rules {
+            name,
+            min_score: None,
+            max_cost: None,
+            baseline,
+            history: None,
+            mode,
+            reruns: true,
+        };
         Gate { evaluate: self, examples: Vec::new(), names: Vec::new(), rules }
     }
 }

@@ -32,7 +32,8 @@ where
     pub async fn add_runs_to(&mut self, baseline: &mut Baseline) {
         let mut has_new_low = true;
         while has_new_low && baseline.runs < MOST_BASELINE_RUNS {
-            let positions: Vec<_> = baseline.cases.values().map(|case| case.details.index).collect();
+            let positions: Vec<_> =
+                baseline.cases.values().map(|case| case.details.index).collect();
             let Some(scores) = self.run(&positions).await else { return };
             baseline.runs += 1;
             has_new_low = false;
