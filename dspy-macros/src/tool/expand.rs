@@ -26,21 +26,27 @@ impl ToolFn {
         let call = self.call(krate);
         let share = self.receiver.as_ref().map(|_| quote!(let __this = __this.clone();));
         let private = quote!(#krate::__private);
-        // An error about `Send` points at this block.
-        let run = if self.is_async {
+        let parameters = quote!(__cx, __arguments: __Arguments);
+        let tool = if self.is_async {
+            // An error about `Send` points at this block.
             let future = quote_spanned!(self.ident.span()=> async move { #call });
-            let private = crate::types::located_at(private, self.ident.span());
-            quote_spanned!(self.ident.span()=> #private::sendable(#future))
+            let located = crate::types::located_at(private.clone(), self.ident.span());
+            let run = quote_spanned!(self.ident.span()=> #located::sendable(#future));
+            quote!(#private::async_tool(#name, #description, move |#parameters| { #share #run }))
         } else {
-            quote!(#private::blocking(move || { #call }))
+            let threads = quote!({
+                static __THREADS: #private::ToolThreads = #private::ToolThreads::new();
+                &__THREADS
+            });
+            quote!(#private::sync_tool(#name, #description, #threads, move |#parameters| {
+                #share
+                move || { #call }
+            }))
         };
         quote!({
             #arguments
             #share
-            #krate::Tool::new(#name, #description, move |__cx, __arguments: __Arguments| {
-                #share
-                #run
-            })
+            #tool
         })
     }
 

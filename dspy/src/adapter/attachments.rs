@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::input::invalid;
 use crate::error::Result;
-use crate::lm::{Media, MediaKind, Part};
+use crate::lm::{Media, Part};
 use crate::schema::node::{Graph, Id, Kind, Others};
 
 /// The fields with a label such as `<image 1>` in place of each attachment, and the labelled parts.
@@ -29,12 +29,7 @@ fn walk(graph: &Graph, id: Id, value: &mut Value, parts: &mut Vec<Part>) -> Resu
     match (kind, &mut *value) {
         (Kind::Media, Value::Object(_)) => {
             let media: Media = serde_json::from_value(value.take()).map_err(invalid)?;
-            let noun = match media.kind {
-                MediaKind::Image => "image",
-                MediaKind::Document => "document",
-                MediaKind::Audio => "audio",
-            };
-            let label = format!("<{noun} {}>", parts.len() / 2 + 1);
+            let label = media.label(parts.len() / 2 + 1);
             parts.extend([Part::Text(label.clone()), Part::Media(media)]);
             *value = label.into();
             Ok(())

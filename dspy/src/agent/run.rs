@@ -62,7 +62,9 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
             let verdict = call.request(&mut policy, self).await?;
             if let Some(mut past) = self.pending.take() {
                 let scope = TurnScope { call, memory: &mut self.memory, position };
-                self.strategy.act(scope, &mut past.turn, &verdict).await?;
+                if let Err(error) = self.strategy.act(scope, &mut past.turn, &verdict).await {
+                    return Err(self.abandon(error));
+                }
                 self.state.turns.push(past);
             }
             if let Verdict::Accepted = verdict {
@@ -85,7 +87,7 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         verdict: &Verdict,
     ) -> Result<()> {
         match verdict {
-            Verdict::Fatal(error) => return Err(error.clone()),
+            Verdict::Fatal(error) => return Err(self.abandon(error.clone())),
             // A request that is made again has used no turn.
             Verdict::Failed(error) => return self.recover(policy, error),
             Verdict::Rejected(error) | Verdict::MissedSuggestion(error) => {
@@ -107,6 +109,12 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         }
         self.state.idle_turns = 0;
         Ok(())
+    }
+
+    /// Ends the run with an action's error, for which no earlier answer may stand in.
+    fn abandon(&mut self, error: Error) -> Error {
+        self.best = Passable(None);
+        error
     }
 
     /// Changes something so that a failed request can be made again, or gives its error back.

@@ -1,5 +1,6 @@
 //! Module calls in progress, each with a tally of what was done under it.
 
+use std::any::Any;
 use std::iter::successors;
 use std::sync::{Arc, Mutex};
 
@@ -15,6 +16,8 @@ pub(super) struct Scope {
     tally: Mutex<Tally>,
     /// Every open scope lists every attempt under it, so deep recursion must not copy them.
     attempts: Mutex<Vec<Arc<Attempt>>>,
+    /// What upper layers keep for as long as this scope lasts, at most one value of each type.
+    states: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 /// What was done under a scope.
@@ -38,6 +41,7 @@ impl Context {
             parent: self.scope.clone(),
             tally: Mutex::default(),
             attempts: Mutex::default(),
+            states: Mutex::default(),
         };
         Self { scope: Some(Arc::new(scope)), ..self.clone() }
     }
@@ -56,6 +60,18 @@ impl Context {
     /// this context only through [`adopt`](Self::adopt).
     pub(crate) fn aside(&self) -> Self {
         self.nested(None)
+    }
+
+    /// The `T` of the innermost module call, which is made on first use. Outside any there is none.
+    pub(crate) fn call_state<T: Default + Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        let scope = self.scopes().find(|scope| scope.module.is_some())?;
+        let mut states = lock(&scope.states);
+        let known = states.iter().find_map(|state| Arc::clone(state).downcast().ok());
+        Some(known.unwrap_or_else(|| {
+            let state = Arc::new(T::default());
+            states.push(state.clone());
+            state
+        }))
     }
 
     /// Ends the innermost scope.

@@ -10,7 +10,7 @@ use crate::context::{BudgetWatch, Context, Kind, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Example, Module};
 use crate::record::{Attempt, AttemptStatus, SpanId, Spend, Trace};
-use crate::tool::unless_it_panics;
+use crate::util::sync::catch_panic;
 
 /// How one example went. A [`Row`](super::Row) derefs to it.
 ///
@@ -81,7 +81,7 @@ where
     let judge_cx = &judge_cx.under(&cx);
     let started = Instant::now();
     let call = async { Ok(program.call(&cx, example.input.clone()).await?.into_inner()) };
-    let result = unless_it_panics("the program", ErrorKind::Other, call).await;
+    let result = catch_panic(|| "the program".into(), call).await;
     let latency = started.elapsed();
     let mut tally = cx.take_tally();
 
@@ -142,13 +142,12 @@ pub(super) async fn score_aside<I: Sync, L: Sync, O: Sync>(
     trace: &Trace,
 ) -> (Result<Score>, Spend) {
     let (cx, span) = cx.aside().open(Kind::Metric, || "metric".into());
+    // The inner result tells a panic of the metric from the error of a module that it called.
+    let scoring = async { Ok(metric.score(&cx, example, output, trace).await) };
+    let score = span.over(catch_panic(|| "the metric".into(), scoring)).await;
     // As with a score of NaN, the fault is not the program's, and a 0 would say that it is.
-    let scoring = unless_it_panics(
-        "the metric",
-        ErrorKind::Config,
-        metric.score(&cx, example, output, trace),
-    );
-    let score = span.over(scoring).await.map_err(|error| error.context("while scoring"));
+    let score = score.unwrap_or_else(|panic| Err(panic.with_kind(ErrorKind::Config)));
+    let score = score.map_err(|error| error.context("while scoring"));
     span.end(score.as_ref().err());
     (score, cx.take_tally().spend)
 }

@@ -215,6 +215,9 @@ fn attempt_section((attempt, number): (&Attempt, usize)) -> String {
 
 fn exchange_section((exchange, number): (&Exchange, usize)) -> String {
     let mut html = heading(&format!("Prompt {number}, to {}", exchange.model));
+    if let Some(repeated) = exchange.repeats {
+        html += &note(&format!("The messages of prompt {}, and then:", repeated.exchange + 1));
+    }
     for message in &exchange.request.messages {
         html += &(note(&format!("{:?}", message.role)) + &block(&content(message)));
     }

@@ -15,6 +15,18 @@ pub struct Media {
     pub tokens: Option<u64>,
 }
 
+impl Media {
+    /// What stands for it in a text, such as `<image 1>`.
+    pub(crate) fn label(&self, number: usize) -> String {
+        let noun = match self.kind {
+            MediaKind::Image => "image",
+            MediaKind::Document => "document",
+            MediaKind::Audio => "audio",
+        };
+        format!("<{noun} {number}>")
+    }
+}
+
 /// The kinds of [`Media`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -24,6 +24,7 @@ mod rules;
 mod send;
 pub(crate) mod stop;
 mod token_bound;
+mod tool_media;
 mod verdict;
 pub(crate) mod watchdog;
 pub(crate) mod wire;

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 
 use super::key_filter::KeyFilter;
 use super::watchdog::Watchdog;
-use super::{Lm, Permit, Reply, Request, Sink, ToolChoice, middleware, verdict};
+use super::{Lm, Permit, Reply, Request, Sink, ToolChoice, middleware, tool_media, verdict};
 use crate::error::{Error, ErrorKind, Result};
 
 impl Lm {
@@ -15,6 +15,7 @@ impl Lm {
     /// anything is spent or shown.
     pub(crate) async fn prepare(&self, mut request: Arc<Request>) -> Result<Arc<Request>> {
         let refuse = |error: Error| self.report(error.with_cost(0.0));
+        tool_media::move_after_results(&mut request);
         for middleware in &self.0.policy.middleware {
             let request = Arc::make_mut(&mut request);
             middleware.prepare(request).await.map_err(refuse)?;

@@ -249,8 +249,12 @@ impl<'a> PredictorCall<'a> {
     /// Ends the call with its best answer, which stands even if a later attempt failed.
     pub async fn finish<T>(self, best: Passable<Answer<T>>, outcome: Result<()>) -> Result<T> {
         let Some((answer, missed_suggestions)) = best.0 else {
-            self.limited.forget_replies().await;
-            return Err(outcome.err().unwrap_or_else(|| Error::other("no answer was given")));
+            let error = outcome.err().unwrap_or_else(|| Error::other("no answer was given"));
+            // After an outage or a used-up budget, the replies so far are good, and paid for.
+            if error.is_bad_answer() || error.raw_reply().is_some() {
+                self.limited.forget_replies().await;
+            }
+            return Err(error);
         };
         let Answer { output, traced_output, reasoning, was_forced } = answer;
         let predictor = self.name.into();

@@ -23,4 +23,5 @@ pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;
 pub use crate::schema::const_names::Names;
-pub use crate::tool::glue::{blocking, distinct, listed, probe, sendable};
+pub use crate::tool::glue::{async_tool, distinct, listed, probe, sendable, sync_tool};
+pub use crate::tool::thread::ToolThreads;

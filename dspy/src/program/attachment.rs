@@ -90,7 +90,7 @@ fn from_url(kind: MediaKind, url: &str) -> Result<Media> {
 
 macro_rules! attachment {
     ($name:ident, $formats:literal, $file:literal) => {
-        #[doc = concat!("An input field, at any depth, that is sent as an attachment: ", $formats, ".")]
+        #[doc = concat!("An attachment, at any depth of an input or of a tool's result: ", $formats, ".")]
         ///
         /// ```no_run
         /// # use dspy::prelude::*;
@@ -100,7 +100,8 @@ macro_rules! attachment {
         /// # Ok::<(), dspy::Error>(())
         /// ```
         #[derive(Clone, PartialEq, Serialize, Deserialize)]
-        #[serde(transparent)]
+        // JSON leaves this name out. It is how an attachment is found in a tool's result.
+        #[serde(rename = "DspyAttachment")]
         pub struct $name(Media);
 
         impl $name {

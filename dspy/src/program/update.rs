@@ -41,6 +41,13 @@ pub enum Update<T> {
         /// What was wrong with the last answer.
         failures: Vec<Failure>,
     },
+    /// A tool has started to run. A [`Step`](Self::Step) follows when it ends.
+    ToolStart {
+        /// The tool's name.
+        tool: String,
+        /// Its decoded arguments.
+        arguments: Value,
+    },
     /// An agent has made a tool call.
     Step {
         /// The name of the agent's predictor.
@@ -60,6 +67,7 @@ impl Update<Infallible> {
             Self::Reasoning { predictor, text } => Update::Reasoning { predictor, text },
             Self::Partial { predictor, value } => Update::Partial { predictor, value },
             Self::Restart { predictor, failures } => Update::Restart { predictor, failures },
+            Self::ToolStart { tool, arguments } => Update::ToolStart { tool, arguments },
             Self::Step { predictor, step } => Update::Step { predictor, step },
             Self::Done(prediction) => match prediction.output {},
         }

@@ -49,6 +49,10 @@ pub struct Step {
     pub observation: String,
     /// Whether the observation describes a failure.
     pub is_error: bool,
+    /// Whether a sync tool had outlived its timeout, so that the outcome was not known. The call
+    /// may have taken effect since. A later step of the same call has its result, if one came.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_running: bool,
 }
 
 impl Step {
@@ -60,6 +64,7 @@ impl Step {
             arguments,
             observation: observation.into(),
             is_error: false,
+            is_running: false,
         }
     }
 }

@@ -7,15 +7,15 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 
-use super::single::to_json;
-use super::{IntoTools, Tools};
+use super::thread::ToolThreads;
+use super::{IntoTools, Tool, ToolOutput, Tools};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::schema::const_names::Names;
-
-type Json = Box<RawValue>;
 
 /// Treats a value by its type, through the first level that has a method for it. A level derefs
 /// to the next. A trait could not tell a `Result` from the other types that serialize.
@@ -43,28 +43,39 @@ impl<T> Deref for Probe<1, T> {
     }
 }
 
-impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Probe<0, Result<T, E>> {
-    pub fn json<V: ToolResult>(&self, returned: Result<V, E>) -> Result<Json> {
-        json(returned.map_err(|error| with_own_kind(error.into()))?)
+impl<T> Deref for Probe<2, T> {
+    type Target = Probe<3, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &Probe(PhantomData)
     }
 }
 
-impl<T, E> Probe<1, Result<T, E>> {
-    pub fn json<V: ToolResult, F: ToolError>(&self, returned: Result<V, F>) -> Result<Json> {
-        json(returned.map_err(|error| Error::other(error.to_string()))?)
+// As a boxed error, it would hide the kind of the error at its root.
+impl<T> Probe<0, anyhow::Result<T>> {
+    pub fn json<V: ToolResult>(&self, returned: anyhow::Result<V>) -> Result<ToolOutput> {
+        ToolOutput::of(&returned?)
     }
 }
 
-impl<T> Probe<2, T> {
-    pub fn json<V: ToolResult>(&self, returned: V) -> Result<Json> {
-        json(returned)
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Probe<1, Result<T, E>> {
+    pub fn json<V: ToolResult>(&self, returned: Result<V, E>) -> Result<ToolOutput> {
+        ToolOutput::of(&returned.map_err(|error| with_own_kind(error.into()))?)
+    }
+}
+
+impl<T, E> Probe<2, Result<T, E>> {
+    pub fn json<V: ToolResult, F: ToolError>(&self, returned: Result<V, F>) -> Result<ToolOutput> {
+        ToolOutput::of(&returned.map_err(|error| Error::other(error.to_string()))?)
+    }
+}
+
+impl<T> Probe<3, T> {
+    pub fn json<V: ToolResult>(&self, returned: V) -> Result<ToolOutput> {
+        ToolOutput::of(&returned)
     }
 
     pub fn is_function(&self, _: &T) {}
-}
-
-fn json(result: impl Serialize) -> Result<Json> {
-    RawValue::from_string(to_json(&result)?).map_err(Error::other)
 }
 
 /// Keeps the kind of this crate's error, also inside a user's, as it may end the run.
@@ -111,17 +122,36 @@ impl<T: Serialize> ToolResult for T {}
 
 /// Boxed, so that a future that is not `Send` is reported once.
 pub fn sendable(
-    call: impl Future<Output = Result<Json>> + Send + 'static,
-) -> BoxFuture<'static, Result<Json>> {
+    call: impl Future<Output = Result<ToolOutput>> + Send + 'static,
+) -> BoxFuture<'static, Result<ToolOutput>> {
     Box::pin(call)
 }
 
-/// Runs a sync tool on a thread where it may block.
-pub async fn blocking(call: impl FnOnce() -> Result<Json> + Send + 'static) -> Result<Json> {
-    tokio::task::spawn_blocking(call).await.unwrap_or_else(|error| match error.try_into_panic() {
-        Ok(panic) => std::panic::resume_unwind(panic),
-        Err(cancelled) => Err(Error::other(cancelled)),
-    })
+/// The tool of an async function.
+pub fn async_tool<A: DeserializeOwned + JsonSchema>(
+    name: impl Into<String>,
+    description: impl Into<String>,
+    run: impl Fn(Context, A) -> BoxFuture<'static, Result<ToolOutput>> + Send + Sync + 'static,
+) -> Tool {
+    Tool::from_start(name.into(), description.into(), run)
+}
+
+/// The tool of a sync function. `prepare` gives the call, which then runs where it may block.
+pub fn sync_tool<A, Call>(
+    name: impl Into<String>,
+    description: impl Into<String>,
+    threads: &'static ToolThreads,
+    prepare: impl Fn(Context, A) -> Call + Send + Sync + 'static,
+) -> Tool
+where
+    A: DeserializeOwned + JsonSchema,
+    Call: FnOnce() -> Result<ToolOutput> + Send + 'static,
+{
+    let mut tool = async_tool(name, description, move |cx, arguments| {
+        Box::pin(threads.run(prepare(cx, arguments)))
+    });
+    tool.is_sync = true;
+    tool
 }
 
 /// An entry of `tools![]`. One that is not a tool is reported here, and only here.

@@ -9,16 +9,21 @@ pub(crate) mod glue;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod module;
+#[expect(unnameable_types, reason = "only generated code has the type")]
+mod output;
+mod overdue;
 mod panic;
 mod runner;
 mod single;
 mod text;
+#[expect(clippy::missing_errors_doc, reason = "only generated code uses it")]
+pub(crate) mod thread;
 
 pub use collection::{IntoTools, Tools, Toolset};
 #[cfg(feature = "mcp")]
 pub use mcp::{McpClient, McpServer};
+pub(crate) use output::{ToolOutput, attachment_parts};
 pub(crate) use runner::runner_options;
 pub use runner::{ToolOutcome, ToolRunner};
 pub use single::Tool;
-pub(crate) use single::unless_it_panics;
 pub use text::TextToolset;

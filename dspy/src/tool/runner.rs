@@ -10,10 +10,12 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Tool, Tools};
+use super::overdue::{OverdueCalls, is_still_running, still_running};
+use super::{Tool, ToolOutput, Tools, attachment_parts};
 use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Message, ToolCall};
+use crate::lm::{Media, Message, ToolCall};
+use crate::program::Update;
 use crate::record::Step;
 use crate::util::options::check_nonzero;
 
@@ -25,7 +27,8 @@ macro_rules! runner_options {
     ($($runner:ident).*) => {
         /// Limits the time of each tool call. The default is 60 seconds.
         ///
-        /// An async tool is then cancelled. A sync one cannot be, and runs on, and its result is dropped.
+        /// An async tool is then cancelled. A sync one cannot be, so the model is told that it is
+        /// still running: see [`Step::is_running`](crate::Step::is_running).
         #[must_use]
         pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
             self.$($runner.)*timeout = timeout;
@@ -92,13 +95,17 @@ pub struct ToolOutcome {
     pub step: Step,
     /// The whole result as JSON, of which the step's observation may be only the start.
     pub result: Result<String>,
+    /// The images, documents and audio in the result. The observation has a label for each.
+    pub attachments: Vec<Media>,
 }
 
 impl ToolOutcome {
-    /// The message that answers `call` with the observation.
+    /// The message that answers `call` with the observation and the attachments.
     pub fn message(&self, call: &ToolCall) -> Message {
         let write = if self.step.is_error { Message::tool_error } else { Message::tool_result };
-        write(call, self.step.observation.as_str())
+        let mut message = write(call, self.step.observation.as_str());
+        message.parts.extend(attachment_parts(&call.name, &self.attachments));
+        message
     }
 
     /// The error, if it is one that no model can work around, so that the run has to end.
@@ -168,12 +175,14 @@ impl ToolRunner {
             Ok((tool, json)) => span.over(cx.in_time(self.call(&spanned, tool, &json))).await,
             Err(error) => Err(error),
         };
+        let is_running = result.as_ref().is_err_and(is_still_running);
         let step = Step {
             thought: thought.map(str::to_owned),
             tool: name.into(),
             arguments,
             observation: self.observation(&result),
-            is_error: result.is_err(),
+            is_error: result.is_err() && !is_running,
+            is_running,
         };
         span.set_text("gen_ai.tool.call.result", || step.observation.clone());
         span.end(result.as_ref().err());
@@ -182,17 +191,53 @@ impl ToolRunner {
             step: step.clone(),
             latency: started.elapsed(),
         });
-        ToolOutcome { step, result }
+        match result {
+            Ok(ToolOutput { json, attachments, .. }) => {
+                ToolOutcome { step, result: Ok(json), attachments }
+            }
+            Err(error) => ToolOutcome { step, result: Err(error), attachments: Vec::new() },
+        }
     }
 
-    async fn call(&self, cx: &Context, tool: &Tool, json: &str) -> Result<String> {
+    async fn call(&self, cx: &Context, tool: &Tool, json: &str) -> Result<ToolOutput> {
         self.check()?;
         self.approval(tool, json).await?;
-        tokio::time::timeout(self.timeout, tool.run(cx, json)).await.unwrap_or_else(|_| {
-            let message =
-                format!("no result within {:?}; the call may still take effect", self.timeout);
-            Err(Error::new(ErrorKind::Timeout, message))
-        })
+        let result = self.run_in_time(cx, tool, json).await;
+        if let Some(overdue) = overdue_calls(cx, tool) {
+            overdue.follow_replay(tool.name(), tool.with_defaults(json)?, &result);
+        }
+        result
+    }
+
+    async fn run_in_time(&self, cx: &Context, tool: &Tool, json: &str) -> Result<ToolOutput> {
+        let overdue = overdue_calls(cx, tool);
+        if let Some(overdue) = &overdue
+            && let Some(result) =
+                overdue.answer(tool.name(), &tool.with_defaults(json)?, self.timeout).await
+        {
+            return result;
+        }
+        if cx.wants_updates() {
+            let arguments = serde_json::from_str(json).unwrap_or_default();
+            cx.send_update(Update::ToolStart { tool: tool.name().into(), arguments });
+        }
+        // The future owns what it needs, so that an overdue call can outlive this one.
+        let (own_cx, own_tool, own_json) = (cx.clone(), tool.clone(), json.to_owned());
+        let mut running = async move { own_tool.run(&own_cx, &own_json).await }.boxed();
+        if let Ok(result) = tokio::time::timeout(self.timeout, &mut running).await {
+            return result;
+        }
+        if !tool.is_sync {
+            let message = format!(
+                "no result within {:?}; the call was cancelled, but may have taken effect",
+                self.timeout
+            );
+            return Err(Error::new(ErrorKind::Timeout, message));
+        }
+        if let Some(overdue) = &overdue {
+            overdue.keep(tool.name(), tool.with_defaults(json)?, running);
+        }
+        Err(still_running(self.timeout, overdue.is_some()))
     }
 
     async fn approval(&self, tool: &Tool, json: &str) -> Result<()> {
@@ -205,9 +250,9 @@ impl ToolRunner {
             .map_err(|reason| Error::other(format!("the call was refused: {reason}")))
     }
 
-    fn observation(&self, result: &Result<String>) -> String {
-        let (text, otherwise) = match result {
-            Ok(json) => (serde_json::from_str(json).ok(), &json[..]),
+    fn observation(&self, result: &Result<ToolOutput>) -> String {
+        let (text, otherwise) = match result.as_ref().map(ToolOutput::shown_json) {
+            Ok(json) => (serde_json::from_str(json).ok(), json),
             Err(error) => (Some(error.to_string()), "the tool failed"),
         };
         // Providers refuse an empty message, so an empty text keeps its quotes.
@@ -224,6 +269,11 @@ impl ToolRunner {
             cut => format!("{}\n[{cut} more bytes were cut]", &text[..end]),
         }
     }
+}
+
+/// The overdue calls of the module call in progress, if `tool` is one that can have any.
+fn overdue_calls(cx: &Context, tool: &Tool) -> Option<Arc<OverdueCalls>> {
+    if tool.is_sync { cx.call_state() } else { None }
 }
 
 fn unknown(tools: &Tools, name: &str) -> Error {

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bumpalo::Bump;
@@ -11,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::module::Inner;
+use super::output::{ToolOutput, not_json};
 use super::panic::without_panic_text;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,13 +18,12 @@ use crate::lm::ToolSpec;
 use crate::record::Trace;
 use crate::schema::node::Kind;
 use crate::schema::read::{Raw, read_whole};
-use crate::schema::{Mode, Schema, deserialize, to_json_text};
-use crate::util::sync::panic_message;
+use crate::schema::{Mode, Schema, deserialize};
 
 pub(super) const LONGEST_NAME: usize = 64;
 
-/// Starts a call from arguments that fit the schema. Its result is JSON.
-type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<String>>> + Send + Sync;
+/// Starts a call from arguments that fit the schema.
+type Start = dyn Fn(Context, &str) -> Result<BoxFuture<'static, Result<ToolOutput>>> + Send + Sync;
 
 /// A function that a model can call: a name, a description and the schema of its arguments.
 /// Cheap to clone.
@@ -51,6 +50,8 @@ pub struct Tool {
     /// False where the arguments stay JSON, so that the decoder has to fill in their defaults.
     typed: bool,
     start: Arc<Start>,
+    /// Whether a call goes on after its future is dropped, as that of a sync function does.
+    pub(super) is_sync: bool,
     pub(super) inner: Option<Inner>,
 }
 
@@ -66,14 +67,19 @@ impl Tool {
         T: Serialize,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let start = move |cx, json: &str| {
-            let arguments = deserialize(json).map_err(bad_arguments)?;
-            Ok(run(cx, arguments).map(|result| to_json(&result?)).boxed())
-        };
-        let name = name.into();
-        let description = description.into();
-        let spec = Arc::new(ToolSpec { name, description, parameters: Schema::of::<A>() });
-        Self { spec, typed: true, start: Arc::new(start), inner: None }
+        Self::from_start(name.into(), description.into(), move |cx, arguments| {
+            run(cx, arguments).map(|result| ToolOutput::of(&result?)).boxed()
+        })
+    }
+
+    pub(super) fn from_start<A: DeserializeOwned + JsonSchema>(
+        name: String,
+        description: String,
+        run: impl Fn(Context, A) -> BoxFuture<'static, Result<ToolOutput>> + Send + Sync + 'static,
+    ) -> Self {
+        let start = move |cx, json: &str| Ok(run(cx, deserialize(json).map_err(bad_arguments)?));
+        let spec = Arc::new(ToolSpec { name, description, parameters: parameters_of::<A>() });
+        Self { spec, typed: true, start: Arc::new(start), is_sync: false, inner: None }
     }
 
     /// A tool whose arguments are known only at run time. The closure gets a JSON object that
@@ -143,7 +149,7 @@ impl Tool {
     /// past 64 bits, which a [`Value`] would round. The error leaves out the text of a panic,
     /// as it may be shown to a model.
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
-        let json = self.run(cx, &self.align(arguments)?).await?;
+        let json = self.run(cx, &self.align(arguments)?).await?.json;
         if let Some(digits) = read_whole(&json, &Bump::new()).ok().as_ref().and_then(wide_integer) {
             return Err(Error::other(format!(
                 "the tool ran, but its result has {digits}, which is past the 64 bits that a JSON \
@@ -169,7 +175,7 @@ impl Tool {
     }
 
     /// Runs the tool on what [`align`](Self::align) gave.
-    pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<String> {
+    pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<ToolOutput> {
         let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
         let call = async { (self.start)(aside.clone(), json)?.await };
         let result = without_panic_text(call).await;
@@ -202,17 +208,27 @@ impl Tool {
     }
 }
 
+/// The schema of a tool's arguments.
+fn parameters_of<A: JsonSchema>() -> Schema {
+    let schema = Schema::of::<A>();
+    // For a struct with no fields, schemars writes an object with no `properties`, which would
+    // take any argument. The schema of a map always says what its values are.
+    let json = schema.json_schema();
+    let says_nothing_of_keys = ["properties", "additionalProperties", "patternProperties"]
+        .iter()
+        .all(|keyword| json.get(keyword).is_none());
+    if says_nothing_of_keys && matches!(schema.graph()[schema.graph().root].kind, Kind::Map(_)) {
+        return schema.edited(|json| json["properties"] = serde_json::Map::new().into());
+    }
+    schema
+}
+
 fn bad_arguments(error: Error) -> Error {
     match error.failures() {
         [] => Error::new(ErrorKind::Input, "the arguments are too long or too deeply nested"),
         failures => Error::new(ErrorKind::Input, "the arguments do not fit")
             .with_failures(failures.to_vec()),
     }
-}
-
-// As text, because a `Value` would widen the `f32` 0.1 and round a `u128`.
-pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
-    to_json_text(value).map_err(not_json)
 }
 
 fn wide_integer<'a>(raw: &Raw<'a>) -> Option<&'a str> {
@@ -224,21 +240,6 @@ fn wide_integer<'a>(raw: &Raw<'a>) -> Option<&'a str> {
         Raw::Object(entries) => entries.iter().find_map(|(_, value)| wide_integer(value)),
         _ => None,
     }
-}
-
-fn not_json(cause: serde_json::Error) -> Error {
-    Error::other(format!("the tool's result is not JSON: {cause}"))
-}
-
-/// Runs a user's code. If it panics, the error has this kind, and says that `what` did.
-pub(crate) async fn unless_it_panics<T>(
-    what: &str,
-    kind: ErrorKind,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
-        Err(Error::new(kind, format!("{what} panicked: {}", panic_message(&*panic))))
-    })
 }
 
 impl fmt::Debug for Tool {

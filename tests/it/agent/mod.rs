@@ -7,6 +7,7 @@ mod limits;
 mod panics;
 mod python;
 mod steps;
+mod tools;
 mod tuning;
 mod wire;
 

@@ -18,6 +18,7 @@ use crate::lm::{Lm, Message, Part, Reply, Request};
 use crate::predict::REASONING;
 use crate::predict::ask::ModelPrompt;
 use crate::predict::attempt::{PredictorCall, Verdict};
+use crate::program::Update;
 use crate::record::Step;
 use crate::schema::deserialize;
 use crate::schema::read::unfenced;
@@ -170,6 +171,7 @@ impl Strategy for CodeWriting {
             arguments: json!({ "code": program.code }),
             observation: observation.clone(),
             is_error: verdict.error().is_some(),
+            is_running: false,
         };
         let cx = scope.tool_context();
         cx.emit_with(|path| Event::ToolEnd { path, step: step.clone(), latency: *latency });
@@ -203,6 +205,10 @@ impl CodeWriting {
             tool: STEP_NAME.into(),
             arguments: json!({ "code": program.code }),
         });
+        if cx.wants_updates() {
+            let arguments = json!({ "code": program.code });
+            cx.send_update(Update::ToolStart { tool: STEP_NAME.into(), arguments });
+        }
         if self.style == CodeStyle::OneProgram {
             memory.session = None;
         }

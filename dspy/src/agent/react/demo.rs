@@ -30,7 +30,7 @@ pub(super) struct DemoStep {
 
 impl DemoStep {
     pub fn new(turn: usize, step: Step) -> Self {
-        let Step { thought, tool, arguments, observation, is_error } = step;
+        let Step { thought, tool, arguments, observation, is_error, .. } = step;
         Self { turn: Some(turn), thought, tool, arguments, observation, is_error }
     }
 }
@@ -92,8 +92,7 @@ pub(super) fn writer(style: CallStyle, output: &Schema, tools: &Tools) -> WriteA
             for (index, step) in together.iter().enumerate() {
                 let arguments = step.arguments.to_string();
                 turn.calls.push(turn::call(messages.len(), index, &step.tool, arguments));
-                let text = step.observation.clone();
-                turn.observations.push(Observation { text, is_error: step.is_error });
+                turn.observations.push(Observation::new(&step.observation, step.is_error));
             }
             turn.write(style, messages);
         }
@@ -101,7 +100,7 @@ pub(super) fn writer(style: CallStyle, output: &Schema, tools: &Tools) -> WriteA
         let mut turn = Turn { calls: vec![submit], ..Turn::default() };
         // An API wants a result for every call.
         if style == CallStyle::Native {
-            turn.observations.push(Observation { text: "Accepted.".into(), is_error: false });
+            turn.observations.push(Observation::new("Accepted.", false));
         }
         turn.write(style, messages);
     })

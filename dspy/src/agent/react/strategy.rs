@@ -149,7 +149,7 @@ impl Strategy for ToolCalling {
             _ => return Ok(()),
         };
         let text = format!("Rejected:\n{reasons}Submit the whole answer, corrected.");
-        turn.observations = vec![Observation { text, is_error: true }; turn.calls.len()];
+        turn.observations = vec![Observation::new(text, true); turn.calls.len()];
         Ok(())
     }
 
@@ -192,18 +192,18 @@ impl ToolCalling {
             let outcome = match outcome {
                 Ok(outcome) => outcome,
                 Err(refusal) => {
-                    observations.push(Observation { text: refusal.into(), is_error: true });
+                    observations.push(Observation::new(refusal, true));
                     continue;
                 }
             };
             fatal = fatal.or_else(|| outcome.fatal().cloned());
-            let ToolOutcome { step, result } = outcome;
+            let ToolOutcome { step, result, attachments } = outcome;
             let mut text = step.observation.clone();
             let malformed = result.err().filter(|error| error.kind() == ErrorKind::Input);
             if malformed.as_ref().is_some_and(has_wrong_value) {
                 text.extend(["\n", KEEP_FACTS]);
             }
-            observations.push(Observation { text, is_error: step.is_error });
+            observations.push(Observation { text, is_error: step.is_error, attachments });
             cx.record_step(scope.call.name, step.clone());
             // A demo should not teach a call that was malformed.
             if malformed.is_none() {

@@ -6,7 +6,8 @@ use serde_json::{Map, json};
 
 use super::union;
 use crate::agent::transcript::say;
-use crate::lm::{Message, Part, Role, ToolCall};
+use crate::lm::{Media, Message, Part, Role, ToolCall};
+use crate::tool::attachment_parts;
 
 /// How a model calls tools.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +34,13 @@ pub(super) struct Turn {
 pub(super) struct Observation {
     pub text: String,
     pub is_error: bool,
+    pub attachments: Vec<Media>,
+}
+
+impl Observation {
+    pub fn new(text: impl Into<String>, is_error: bool) -> Self {
+        Self { text: text.into(), is_error, attachments: Vec::new() }
+    }
 }
 
 /// A call that no provider gave an id. Mistral takes only ids of nine letters and digits.
@@ -52,7 +60,9 @@ impl Turn {
             CallStyle::Native => messages.extend(answered.map(|(call, observation)| {
                 let write =
                     if observation.is_error { Message::tool_error } else { Message::tool_result };
-                write(call, observation.text.as_str())
+                let mut message = write(call, observation.text.as_str());
+                message.parts.extend(attachment_parts(&call.name, &observation.attachments));
+                message
             })),
             // As JSON on one line, a result cannot pose as another, or as the user's own words.
             CallStyle::Union => answered.for_each(|(call, observation)| {
@@ -66,6 +76,12 @@ impl Turn {
                 };
                 let name = call.name.escape_debug();
                 say(messages, &format!("{name} {verb}: {value}"));
+                if let Some(message) = messages.last_mut() {
+                    // They go before the text, to which the next line is added.
+                    let text = message.parts.pop();
+                    message.parts.extend(attachment_parts(&call.name, &observation.attachments));
+                    message.parts.extend(text);
+                }
             }),
         }
         self.note.iter().for_each(|note| say(messages, note));

@@ -11,7 +11,8 @@ use crate::tool::ToolOutcome;
 
 const WRAPPER: &str = "result";
 
-pub(super) fn write(ToolOutcome { step, result }: ToolOutcome, max_bytes: usize) -> CallToolResult {
+pub(super) fn write(outcome: ToolOutcome, max_bytes: usize) -> CallToolResult {
+    let ToolOutcome { step, result, .. } = outcome;
     let is_whole = step.observation.len() <= max_bytes;
     let content = vec![ContentBlock::text(step.observation)];
     let Ok(json) = result else { return CallToolResult::error(content) };

@@ -46,6 +46,8 @@ pub(crate) enum Tree {
     /// JSON text that a `Value` would not write back as it is: an `f32`, a very large integer or
     /// the user's own `RawValue`.
     Raw(Box<RawValue>),
+    /// The fields of an image, a document or audio.
+    Attachment(Box<Tree>),
     List(Vec<Tree>),
     Set(Vec<Tree>),
     /// The entries of a map or the fields of a struct. A key is a string, a number or a boolean.
@@ -63,6 +65,7 @@ impl Tree {
             Self::Scalar(value) => value.clone(),
             Self::Variant(name) => (*name).into(),
             Self::Raw(json) => comparable_raw(json.get()),
+            Self::Attachment(fields) => fields.comparable(),
             Self::List(items) => items.iter().map(Self::comparable).collect(),
             Self::Set(items) => {
                 let mut items: Vec<_> = items.iter().map(Self::comparable).collect();
@@ -104,6 +107,7 @@ impl Serialize for Tree {
             Self::Scalar(value) => value.serialize(serializer),
             Self::Variant(name) => serializer.serialize_str(name),
             Self::Raw(json) => json.serialize(serializer),
+            Self::Attachment(fields) => fields.serialize(serializer),
             Self::List(items) | Self::Set(items) => serializer.collect_seq(items),
             Self::Object(entries) => {
                 serializer.collect_map(entries.iter().map(|(key, value)| (key, value)))

@@ -13,6 +13,9 @@ use super::{SortKey, Tree};
 /// `serde_json` passes raw JSON as the only field of a struct whose name starts with this.
 const RAW_JSON: &str = "$serde_json::private::";
 
+/// The name under which `Image`, `Document` and `Audio` serialize.
+const ATTACHMENT: &str = "DspyAttachment";
+
 type Name = &'static str;
 
 pub(super) fn build<T: Serialize + ?Sized>(value: &T) -> Result<Tree> {
@@ -108,7 +111,10 @@ impl Serializer for TreeSerializer {
         Ok(Tree::Variant(variant))
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Result<Tree> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<Tree> {
+        if name == ATTACHMENT {
+            return Ok(Tree::Attachment(Box::new(build(value)?)));
+        }
         build(value)
     }
 
