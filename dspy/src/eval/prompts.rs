@@ -93,7 +93,12 @@ impl Recorded {
             let messages = &mut Arc::make_mut(&mut request).messages;
             *messages = messages.split_off(repeated.messages);
         }
-        self.exchanges.push(Exchange { model: model.into(), request, repeats, reply: reply.clone() });
+        self.exchanges.push(Exchange {
+            model: model.into(),
+            request,
+            repeats,
+            reply: reply.clone(),
+        });
     }
 }
 

@@ -46,7 +46,8 @@ impl ToolThreads {
             drop(thread_hold);
         };
         let started = std::thread::Builder::new().name("dspy-tool".into()).spawn(work);
-        started.map_err(|cause| Error::from(cause).context("not run: no thread could be started"))?;
+        started
+            .map_err(|cause| Error::from(cause).context("not run: no thread could be started"))?;
         let outcome = receiver.await.map_err(Error::other)?;
         drop(clock_hold);
         outcome.unwrap_or_else(|panic| resume_unwind(panic))

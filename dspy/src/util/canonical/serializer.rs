@@ -111,7 +111,11 @@ impl Serializer for TreeSerializer {
         Ok(Tree::Variant(variant))
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<Tree> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: Name,
+        value: &T,
+    ) -> Result<Tree> {
         if name == ATTACHMENT {
             return Ok(Tree::Attachment(Box::new(build(value)?)));
         }
