@@ -9,23 +9,33 @@ use crate::schema::node::Graph;
 /// Fails for the first demo that has none of the signature's inputs, or none of its outputs.
 pub(super) fn check_demos(shape: &Shape, demos: &[Demo]) -> Result<()> {
     for (index, demo) in demos.iter().enumerate() {
-        let sides = [
-            ("inputs", shape.input.graph(), &demo.input),
-            ("outputs", shape.output.graph(), &demo.output),
-        ];
-        for (side, graph, values) in sides {
-            if lacks_every_field(graph, values) {
-                let found: Vec<_> = values.keys().collect();
-                let message = format!(
-                    "demos[{index}] has none of this signature's {side} ({}), only {found:?}; \
-                     correct its field names or remove it",
-                    graph.field_names()
-                );
-                return Err(Error::unspent(ErrorKind::Config, message));
-            }
+        check_side(index, "inputs", shape.input.graph(), &demo.input)?;
+        if lacks_every_field(shape.output.graph(), &demo.output) {
+            let output = shape.final_output.as_ref().unwrap_or(&shape.output);
+            check_side(index, "outputs", output.graph(), &demo.output)?;
         }
     }
     Ok(())
+}
+
+/// Whether the demo has only the signature's answer, and nothing that the predictor writes. The
+/// module that owns the predictor shows such a demo in its own way.
+pub(super) fn has_only_final_output(shape: &Shape, demo: &Demo) -> bool {
+    let has_answer = shape.final_output.is_some() && !demo.output.is_empty();
+    has_answer && lacks_every_field(shape.output.graph(), &demo.output)
+}
+
+fn check_side(index: usize, side: &str, graph: &Graph, values: &Map<String, Value>) -> Result<()> {
+    if !lacks_every_field(graph, values) {
+        return Ok(());
+    }
+    let found: Vec<_> = values.keys().collect();
+    let message = format!(
+        "demos[{index}] has none of this signature's {side} ({}), only {found:?}; correct its \
+         field names or remove it",
+        graph.field_names()
+    );
+    Err(Error::unspent(ErrorKind::Config, message))
 }
 
 fn lacks_every_field(graph: &Graph, values: &Map<String, Value>) -> bool {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::demos::check_demos;
+use super::demos::{check_demos, has_only_final_output};
 use super::input::invalid;
 use super::nearest::{TfIdf, most_similar};
 use super::{DEFAULT_ADAPTER, PromptSpec, SharedAdapter, attachments, template};
@@ -214,7 +214,7 @@ impl Prompt {
     }
 
     fn push_demos(&self, demos: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
-        for demo in demos {
+        for demo in demos.iter().filter(|demo| !has_only_final_output(&self.shape, demo)) {
             let Demo { input, output } = self.known_fields(demo);
             // A demo's history is left out for brevity, unless it is all of the demo's input.
             if input.is_empty() {

@@ -73,7 +73,9 @@ impl Asker {
     /// Gives the predictor another output, keeps its tuning, and returns its former shape.
     pub fn reshape(&mut self, output: Schema) -> Arc<Shape> {
         let shape = Arc::clone(&self.predictor.shape);
-        let mut predictor = Predictor::new(Shape { output, ..Shape::clone(&shape) }, "");
+        let final_output = Some(shape.output.clone());
+        let reshaped = Shape { output, final_output, ..Shape::clone(&shape) };
+        let mut predictor = Predictor::new(reshaped, "");
         predictor.tuning_mut().clone_from(self.predictor.tuning());
         self.predictor = predictor;
         shape

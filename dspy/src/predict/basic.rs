@@ -45,7 +45,7 @@ impl<S: Signature> Predict<S> {
         let input = Schema::of::<S::Input>();
         let output = Schema::of::<S::Output>();
         Self::with_shape(
-            Shape { name: S::NAME.into(), input, output, template: S::PROMPT },
+            Shape { name: S::NAME.into(), input, output, final_output: None, template: S::PROMPT },
             S::INSTRUCTION,
         )
     }

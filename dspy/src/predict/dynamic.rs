@@ -69,6 +69,7 @@ impl Predict<Dynamic> {
             str::to_owned,
         );
         let instruction = output.description().unwrap_or_default().to_owned();
-        Ok(Self::with_shape(Shape { name, input, output, template: None }, &instruction))
+        let shape = Shape { name, input, output, final_output: None, template: None };
+        Ok(Self::with_shape(shape, &instruction))
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Shape {
     pub name: String,
     pub input: Schema,
     pub output: Schema,
+    /// The signature's own output, where the predictor writes something else, such as code.
+    pub final_output: Option<Schema>,
     pub template: Option<&'static str>,
 }
 

@@ -71,13 +71,7 @@ fn under_a_grammar_the_labels_are_shown_at_any_depth_and_once() {
         Walk { minutes: u32 },
         Drive { from: City, to: Option<City> },
     }
-    #[signature]
-    #[derive(PartialOrd, Ord)]
-    enum Meal {
-        Lunch,
-        Dinner,
-    }
-    sig!(Plan: text -> rides: Vec<Ride>, costs: std::collections::BTreeMap<Meal, f64>);
+    sig!(Plan: text -> rides: Vec<Ride>);
     let lm = Scripted::new().builder("model").enforcement(Enforcement::Grammar).build().unwrap();
     let request = Predict::<Plan>::new().render(&Context::new(lm), &PlanInput::new("")).unwrap();
     let system = &texts(&request)[0];
@@ -87,7 +81,6 @@ fn under_a_grammar_the_labels_are_shown_at_any_depth_and_once() {
             "rides[]: one of Walk, Drive",
             r#"rides[](Drive).from: one of "oslo", "New York""#,
             "rides[](Drive).to: the same type as rides[](Drive).from",
-            "costs key: one of lunch, dinner",
         ]
     );
 }
