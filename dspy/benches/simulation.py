@@ -1,12 +1,15 @@
 """A simulated model behind a loopback server, and Python DSPy's optimizers run against it.
 
-    python simulation.py serve [PORT]                          the model, for both libraries
-    python simulation.py dspy [PORT] [SEEDS] [OPTIMIZER ...]   needs dspy==3.5.1 and optuna
+    python simulation.py serve [PORT]                                  the model
+    python simulation.py dspy PORT WORLD STEPS SEEDS [OPTIMIZER ...]   needs dspy==3.5.1 and optuna
 
 Each instruction and each demo has a hidden value, and each question a hidden difficulty. Whether an
-answer is right is drawn once for each prompt and question. A request's model is named
-`<seed>.<run>`: the seed picks the world, and calls are counted for each run. After a run, its
-program is asked question 0, and `GET /<seed>.<run>` gives its calls and its exact score on 1,000
+answer is right is drawn once for each prompt and question. That is the `helpful` world. In the
+`useless` one every prompt is as good as the first, and in the `harmful` one every change loses five
+points. `task/world.rs` is the same model in Rust.
+
+A request's model is named `<seed>.<world>.<run>`, and calls are counted for each name. After a run,
+its program is asked question 0, and `GET /<name>` gives its calls and its exact score on 1,000
 questions that it never saw.
 """
 
@@ -29,8 +32,10 @@ DIFFICULTY_SPREAD = float(os.environ.get("DIFFICULTY_SPREAD", 1.0))
 INHERIT = float(os.environ.get("INHERIT", 0.0))
 START = {"direct": -0.24, "clue": 0.4, "solve": 0.6}
 MISLED = 0.3
+# In log-odds, this is five points of the score.
+HARM = 0.25
 
-calls, asked, probed, values = Counter(), Counter(), defaultdict(dict), {}
+calls, asked, probed, values, changed = Counter(), Counter(), defaultdict(dict), {}, set()
 
 
 def uniform(*key):
@@ -46,7 +51,9 @@ def chance(seed, skill, question):
     return 1 / (1 + math.exp(DIFFICULTY_SPREAD * normal(seed, "difficulty", question) - skill))
 
 
-def skill_of(seed, step, tactics, demos):
+def skill_of(seed, world, step, tactics, demos):
+    if world != "helpful":
+        return START[step] - (HARM if world == "harmful" and (tactics or demos) else 0)
     skill = START[step] + (statistics.mean(values[it] for it in tactics) if tactics else 0)
     if demos:
         worth = sum(normal(seed, step, "demo", it) for it in demos) / math.sqrt(len(demos))
@@ -69,9 +76,11 @@ def solve(model, seed, field, texts):
     step = "clue" if field == "clue" else "solve" if clue else "direct"
     tactics = re.findall(r"TACTIC-[0-9a-f]{10}", texts[0])
     demos = sorted(int(it) for text in texts[1:-1] for it in re.findall(r"Q(\d+)\?", text))
-    skill = skill_of(seed, step, tactics, demos)
+    skill = skill_of(seed, model.split(".")[1], step, tactics, demos)
     if question == 0:
         probed[model][step] = skill
+        if tactics or demos:
+            changed.add(model)
         calls[model] -= 1
     odds = chance(seed, skill, question) * (MISLED if clue and clue[1] == "bad" else 1)
     is_right = uniform(seed, step, tactics, demos, question) < odds
@@ -104,11 +113,17 @@ def reply(body):
 def result(model):
     seed, skills = model.split(".")[0], probed.pop(model)
 
-    def score(question):
+    def score(skills, question):
         at = {step: chance(seed, skill, question) for step, skill in skills.items()}
         return at.get("direct") or at["solve"] * (at["clue"] + (1 - at["clue"]) * MISLED)
 
-    return {"score": statistics.fmean(map(score, HELD_OUT)), "calls": calls.pop(model)}
+    start = {step: START[step] for step in skills}
+    return {
+        "score": statistics.fmean(score(skills, question) for question in HELD_OUT),
+        "start": statistics.fmean(score(start, question) for question in HELD_OUT),
+        "changed": model in changed,
+        "calls": calls.pop(model),
+    }
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -141,7 +156,18 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def run_dspy(port, seeds, names):
+def reported_gain(name, program):
+    """The winner's validation score less the original's, as the optimizer itself gives them."""
+    if name == "gepa":
+        scores = program.detailed_results.val_aggregate_scores
+        return max(scores) - scores[0]
+    if name == "mipro":
+        return (program.score - program.trial_logs[1]["full_eval_score"]) / 100
+    scores = {candidate["seed"]: candidate["score"] for candidate in program.candidate_programs}
+    return (max(scores.values()) - scores[-3]) / 100
+
+
+def run_dspy(port, world, steps, seeds, names):
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"
     import contextlib
     import io
@@ -178,30 +204,35 @@ def run_dspy(port, seeds, names):
     optimizers = {
         "mipro": lambda lm, seed: dspy.MIPROv2(metric, auto="light", seed=seed + 1, num_threads=1),
         "gepa": lambda lm, seed: dspy.GEPA(
-            metric, auto="light", seed=seed, reflection_lm=lm, num_threads=1
+            metric, auto="light", seed=seed, reflection_lm=lm, num_threads=1, track_stats=True
         ),
         "random": lambda lm, seed: dspy.BootstrapFewShotWithRandomSearch(metric, num_threads=1),
     }
-    origin, results = f"http://127.0.0.1:{port}", defaultdict(list)
-    for seed in range(seeds):
-        for steps, module in enumerate([OneStep, TwoSteps], 1):
-            for name in names or optimizers:
-                model = f"{seed}.python-{os.getpid()}-{name}-{steps}"
-                lm = dspy.LM(f"openai/{model}", "chat", api_base=f"{origin}/v1", api_key="none")
-                dspy.configure(lm=lm, disable_history=True)
-                random.seed(seed)
-                quiet = io.StringIO()
-                with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
-                    data = {"trainset": examples(TRAIN), "valset": examples(VAL)}
-                    optimizers[name](lm, seed).compile(module(), **data)(question="Q0?")
-                run = json.load(urllib.request.urlopen(f"{origin}/{model}"))
-                results[steps, name].append(run)
-                print(seed, steps, name, run["score"], run["calls"], file=sys.stderr, flush=True)
-    for (steps, name), runs in results.items():
-        scores, spent = ([run[key] for run in runs] for key in ("score", "calls"))
-        error = statistics.pstdev(scores) / math.sqrt(len(runs))
-        mean = statistics.mean(scores)
-        print(f"{steps} step(s) {name:8} {mean:.3f} ± {error:.3f} {statistics.mean(spent):6.0f} calls")
+    origin = f"http://127.0.0.1:{port}"
+    module = OneStep if steps == 1 else TwoSteps
+    for name in names or optimizers:
+        runs = []
+        for seed in range(seeds):
+            model = f"{seed}.{world}.python-{os.getpid()}-{name}"
+            lm = dspy.LM(f"openai/{model}", "chat", api_base=f"{origin}/v1", api_key="none")
+            dspy.configure(lm=lm, disable_history=True)
+            random.seed(seed)
+            quiet = io.StringIO()
+            with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
+                data = {"trainset": examples(TRAIN), "valset": examples(VAL)}
+                program = optimizers[name](lm, seed).compile(module(), **data)
+                program(question="Q0?")
+            run = json.load(urllib.request.urlopen(f"{origin}/{model}"))
+            run["excess"] = reported_gain(name, program) - (run["score"] - run["start"])
+            runs.append(run)
+            print(seed, name, run, file=sys.stderr, flush=True)
+        mean = {key: statistics.fmean(run[key] for run in runs) for key in runs[0]}
+        error = statistics.pstdev(run["score"] for run in runs) / math.sqrt(len(runs))
+        print(
+            f"{world} {name:8} score {mean['score']:.3f} ± {error:.3f}, {mean['calls']:.0f} calls, "
+            f"changed {mean['changed']:.0%}, reported less true {mean['excess']:+.3f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
@@ -209,7 +240,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["serve"]:
         ThreadingHTTPServer.request_queue_size = 128
         ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
-    elif sys.argv[1:2] == ["dspy"]:
-        run_dspy(port, int(sys.argv[3]) if len(sys.argv) > 3 else 20, sys.argv[4:])
+    elif sys.argv[1:2] == ["dspy"] and len(sys.argv) > 5:
+        run_dspy(port, sys.argv[3], int(sys.argv[4]), int(sys.argv[5]), sys.argv[6:])
     else:
         sys.exit(__doc__)
