@@ -51,8 +51,8 @@ program = dspy.Predict(dspy.Signature("text -> queue", "Name the queue that hand
 gepa = dspy.GEPA(
     metric, max_metric_calls=int(metric_calls), reflection_lm=proposer_lm, num_threads=1, seed=0
 )
-tuned = gepa.compile(program, trainset=examples("train", 40), valset=examples("val", 40))
+tuned = gepa.compile(program, trainset=examples("train", 30), valset=examples("val", 30))
 print(tuned.signature.instructions)
 print(f"{len(task_lm.history)} calls of the task's model, {len(proposer_lm.history)} proposals")
-evaluate = dspy.Evaluate(devset=examples("test", 60), metric=metric, num_threads=1)
-print(f"On the test rows: {evaluate(program).score}% before, {evaluate(tuned).score}% after")
+evaluate = dspy.Evaluate(devset=examples("test", 40), metric=metric, num_threads=1)
+print(f"On 40 test rows: {evaluate(tuned).score}%")

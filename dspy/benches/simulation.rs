@@ -1,76 +1,117 @@
-//! The optimizers against the simulated model of `simulation.py`, which also runs Python DSPy's.
+//! The optimizers on a simulated model that knows each prompt's true score.
 //!
-//! ```sh
-//! python3 dspy/benches/simulation.py serve &
-//! cargo bench -p dspy --bench simulation -- [PORT] [SEEDS] [OPTIMIZER ...]
-//! ```
+//! `cargo bench -p dspy --bench simulation -- WORLD STEPS SEEDS [OPTIMIZER[:CALLS] ...]`
+//!
+//! The world is `helpful`, `useless` or `harmful`, and the program has 1 or 2 steps. `mipro:275` is
+//! `Mipro` with a budget of 275 calls. `simulation.py` runs Python DSPy on the same model.
 
 mod task;
+#[path = "task/world.rs"]
+mod world;
 
+use dspy::optimize::BoxAlgorithm;
 use dspy::prelude::*;
-use dspy::serde_json::{self, Value};
+use dspy::{Optimizer, State};
 
-use self::task::{Qa, QaInput, TwoSteps, exact, examples};
+use self::task::{Qa, QaInput, QaOutput, TwoSteps, exact, examples};
+use self::world::{Changes, World};
 
-const OPTIMIZERS: [&str; 5] = ["mipro", "gepa", "random", "copro", "simba"];
+const USAGE: &str = "usage: simulation helpful|useless|harmful 1|2 SEEDS [OPTIMIZER[:CALLS] ...]";
+const OPTIMIZERS: [&str; 8] =
+    ["mipro", "gepa", "random", "copro", "simba", "labeled", "bootstrap", "knn"];
 
-/// The held-out score and the calls, both as the server tells them.
-async fn trial(origin: &str, name: &str, steps: usize, seed: u64) -> Result<[f64; 2]> {
-    let model = format!("{seed}.rust-{}-{name}-{steps}", std::process::id());
-    let lm = Lm::builder(format!("openai-compatible/{model}")).base_url(format!("{origin}/v1"));
-    let cx = &Context::new(lm.build()?);
-    let program = &mut match steps {
-        1 => Predict::<Qa>::new().boxed(),
+type QaOptimizer = Optimizer<'static, BoxAlgorithm, QaInput, QaOutput, QaOutput>;
+
+fn optimizer(name: &str) -> Result<QaOptimizer> {
+    if let Some((name, calls)) = name.split_once(':') {
+        return Ok(optimizer(name)?.budget(Budget::calls(calls.parse().map_err(Error::other)?)));
+    }
+    Ok(match name {
+        "mipro" => Mipro::new(exact).boxed(),
+        "mipro-medium" => Mipro::new(exact).auto(Auto::Medium).boxed(),
+        "gepa" => Gepa::new(exact).boxed(),
+        "gepa-medium" => Gepa::new(exact).auto(Auto::Medium).boxed(),
+        "random" => RandomSearch::new(exact).boxed(),
+        "copro" => Copro::new(exact).boxed(),
+        "simba" => Simba::new(exact).boxed(),
+        "labeled" => LabeledFewShot::new(exact).boxed(),
+        "bootstrap" => Bootstrap::new(exact).boxed(),
+        "knn" => KnnFewShot::new(exact).boxed(),
+        _ => return Err(Error::other(format!("the optimizers are {OPTIMIZERS:?}"))),
+    })
+}
+
+/// What one run of an optimizer truly did.
+struct Outcome {
+    score: f64,
+    calls: f64,
+    is_changed: bool,
+    /// The reported gain less the true one.
+    excess: f64,
+    is_covered: bool,
+    /// How many times as long the prompts have become.
+    growth: f64,
+}
+
+async fn run_once(optimizer: QaOptimizer, steps: &str, world: World) -> Result<Outcome> {
+    let mut program = match steps {
+        "1" => Predict::<Qa>::new().boxed(),
         _ => TwoSteps::default().boxed(),
     };
-    let optimizers = [
-        Mipro::new(exact).boxed(),
-        Gepa::new(exact).boxed(),
-        RandomSearch::new(exact).boxed(),
-        Copro::new(exact).boxed(),
-        Simba::new(exact).boxed(),
-    ];
-    let Some((_, optimizer)) = OPTIMIZERS.iter().zip(optimizers).find(|(known, _)| **known == name)
-    else {
-        return Err(Error::other(format!("the optimizers are {OPTIMIZERS:?}")));
-    };
-    optimizer.seed(seed).compile(cx, program, &examples(1..101), &examples(101..201)).await?;
-    program.call(cx, QaInput::new("Q0?")).await?;
-    let response = dspy::reqwest::get(format!("{origin}/{model}")).await.map_err(Error::other)?;
-    let body = response.bytes().await.map_err(Error::other)?;
-    let result: Value = serde_json::from_slice(&body).map_err(Error::other)?;
-    Ok(["score", "calls"].map(|key| result[key].as_f64().unwrap_or(f64::NAN)))
+    let original: State = program.state();
+    let optimizer = optimizer.seed(world.seed).progress(false);
+    let cx = world.context()?;
+    let run = optimizer.compile(&cx, &mut program, &examples(1..101), &examples(101..201)).await?;
+    let score = world.true_score(&program.state());
+    let true_gain = score - world.true_score(&original);
+    Ok(Outcome {
+        score,
+        calls: run.calls as f64,
+        is_changed: program.state() != original,
+        excess: run.gain.mean - true_gain,
+        is_covered: (run.gain.low..=run.gain.high).contains(&true_gain),
+        growth: run.trials[run.best].prompt_tokens as f64 / run.trials[0].prompt_tokens as f64,
+    })
+}
+
+fn summary(outcomes: &[Outcome]) -> String {
+    let count = outcomes.len() as f64;
+    let mean = |figure: &dyn Fn(&Outcome) -> f64| outcomes.iter().map(figure).sum::<f64>() / count;
+    let score = mean(&|outcome| outcome.score);
+    let error = (mean(&|outcome| (outcome.score - score).powi(2)) / count).sqrt();
+    format!(
+        "score {score:.3} ± {error:.3}, {:4.0} calls, changed {:3.0}%, reported less true {:+.3}, \
+         covered {:3.0}%, length x{:.1}",
+        mean(&|outcome| outcome.calls),
+        100.0 * mean(&|outcome| outcome.is_changed.into()),
+        mean(&|outcome| outcome.excess),
+        100.0 * mean(&|outcome| outcome.is_covered.into()),
+        mean(&|outcome| outcome.growth),
+    )
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let number = |index: usize, default| {
-        arguments.get(index).map_or(Ok(default), |text| text.parse::<u64>())
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    let [world, steps, seeds, named @ ..] = &arguments[..] else {
+        println!("{USAGE}");
+        return Ok(());
     };
-    let origin = format!("http://127.0.0.1:{}", number(0, 8377).map_err(Error::other)?);
-    let seeds = number(1, 20).map_err(Error::other)?;
-    let named: Vec<_> = arguments.iter().skip(2).map(String::as_str).collect();
-    for steps in [1, 2] {
-        for name in if named.is_empty() { &OPTIMIZERS[..] } else { &named } {
-            let mut scores = Vec::new();
-            let mut calls = Vec::new();
-            for seed in 0..seeds {
-                let [score, spent] = trial(&origin, name, steps, seed).await?;
-                scores.push(score);
-                calls.push(spent);
-            }
-            let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-            let score = mean(&scores);
-            let most = calls.iter().copied().fold(0.0, f64::max);
-            let squares: Vec<_> = scores.iter().map(|trial| (trial - score).powi(2)).collect();
-            let error = (mean(&squares) / seeds as f64).sqrt();
-            let calls = mean(&calls);
-            println!(
-                "{steps} step(s) {name:8} {score:.3} ± {error:.3} {calls:6.0} calls, at most {most}"
-            );
+    let changes = match *world {
+        "helpful" => Changes::Helpful,
+        "useless" => Changes::Useless,
+        "harmful" => Changes::Harmful,
+        _ => return Err(Error::other(USAGE)),
+    };
+    let seeds: u64 = seeds.parse().map_err(Error::other)?;
+    for name in if named.is_empty() { &OPTIMIZERS[..] } else { named } {
+        let mut outcomes = Vec::new();
+        for seed in 0..seeds {
+            outcomes.push(run_once(optimizer(name)?, steps, World { seed, changes }).await?);
         }
+        println!("{world} {name:12} {}", summary(&outcomes));
     }
     Ok(())
 }

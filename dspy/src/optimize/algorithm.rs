@@ -11,7 +11,7 @@ use crate::error::Result;
 /// The part of an [`Optimizer`](super::Optimizer) that makes candidates.
 ///
 /// The optimizer does the rest. It scores the candidates on the validation set, races them, holds
-/// the budget, writes the checkpoint, compares the winner with the original and reports.
+/// the budget, writes the checkpoint, confirms the winner on unused examples and reports.
 ///
 /// ```
 /// use dspy::optimize::Search;

@@ -5,8 +5,8 @@ use std::fmt;
 use super::Algorithm;
 use super::dataset::Dataset;
 use super::options::Options;
-use super::plan::Schedule;
 use super::predictors::with_options;
+use super::schedule::Schedule;
 use super::task::Task;
 use crate::context::Context;
 use crate::error::Result;
@@ -41,7 +41,7 @@ const EXAMPLES_PER_PROPOSAL: usize = 3;
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Forecast {
-    /// The most runs of the program and proposals, together.
+    /// The most runs of the program and proposals, together. The confirmation is included.
     pub runs: u64,
     /// The model calls that those make.
     pub calls: u64,
@@ -59,7 +59,9 @@ pub(super) fn forecast(
 ) -> Result<Forecast> {
     let predictors = with_options(task.predictors(), options)?;
     let dataset = task.dataset()?;
-    let Schedule { plan, runs, .. } = Schedule::new(algorithm, options, &dataset, &predictors)?;
+    let schedule = Schedule::new(algorithm, options, &dataset, &predictors)?;
+    let plan = schedule.plan;
+    let runs = schedule.total_runs();
     dataset.check(&predictors)?;
     dataset.check_has_validation()?;
 

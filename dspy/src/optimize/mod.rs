@@ -3,20 +3,26 @@
 //! Every optimizer has `new(metric)` and `compile(&cx, &mut program, &train, &val)`, and gives a
 //! [`Run`]. Start with [`Mipro`], or with [`Gepa`] where the metric can say what went wrong.
 //!
+//! A change is installed only if its gain holds on examples that took no part in choosing it, and
+//! that is the gain which is reported.
+//!
 //! Each of them is an [`Optimizer`] with another [`Algorithm`]. To write your own, implement that
 //! trait with the tools in [`search`].
 
 mod algorithm;
 pub mod algorithms;
 mod checkpoint;
+mod confirmation;
 mod dataset;
 mod export;
 mod forecast;
 mod optimizer;
 mod options;
+mod page;
 mod plan;
 mod predictors;
 mod run;
+mod schedule;
 pub mod search;
 mod task;
 
@@ -30,6 +36,7 @@ pub use algorithms::labeled::LabeledFewShot;
 pub use algorithms::mipro::Mipro;
 pub use algorithms::random_search::RandomSearch;
 pub use algorithms::simba::Simba;
+pub use confirmation::{Confirmation, Verdict};
 pub use forecast::Forecast;
 pub use optimizer::Optimizer;
 pub use plan::{Plan, TaskSize};

@@ -101,8 +101,8 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Caps all that one `compile` spends, on proposals and judges too. At the cap it returns the
-    /// best so far. A cap on calls also shortens the plan to fit.
+    /// Caps all that one `compile` spends, on proposals and judges too. A race stops in time to
+    /// confirm its winner. A cap on calls also shortens the plan to fit.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.options.budget = Some(budget);
         self
@@ -163,10 +163,38 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Compares the winner of a race with the original on every validation example, at the cost
-    /// of the added runs. By default it may be as few as 50, and the [`Run`] says which.
+    /// Confirms the winner on every validation example that took no part in choosing it, at the
+    /// cost of the added runs. By default the comparison ends once its result is clear.
     pub fn full_validation(mut self, full: bool) -> Self {
         self.options.full_validation = full;
+        self
+    }
+
+    /// Sets whether the winner's new demos are halved for as long as it scores as well without
+    /// them. By default they are in a race, and not where the number of demos is given.
+    pub fn prune_demos(mut self, pruned: bool) -> Self {
+        self.options.prune_demos = Some(pruned);
+        self
+    }
+
+    /// Caps each predictor's prompt: its instruction, schema and demos, without the input. A
+    /// candidate loses demos until it fits, and is skipped if that is not enough.
+    ///
+    /// The tokens are estimated from the text, and the estimate leans high, most of all for a demo
+    /// with an attachment. `compile` refuses a cap that the program is over already.
+    pub fn max_prompt_tokens(mut self, tokens: u64) -> Self {
+        self.options.max_prompt_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets the score that each 1,000 tokens of the prompts have to earn. The default is 0, under
+    /// which length only settles ties.
+    ///
+    /// With 0.05, a prompt that is 400 tokens longer has to score two points more, and one that
+    /// much shorter may score two points less. To work it out from money, divide the price of
+    /// 1,000 input tokens by what a wrong answer costs you.
+    pub fn token_penalty(mut self, score_per_1000_tokens: f64) -> Self {
+        self.options.token_penalty = score_per_1000_tokens;
         self
     }
 }
@@ -177,7 +205,8 @@ where
     L: Serialize + Sync,
     O: Send + Sync + 'static,
 {
-    /// Learns from `train`, chooses on `val`, and gives `program` the state that won.
+    /// Learns from `train`, chooses on `val`, and gives `program` the state that won if its gain
+    /// holds on examples that took no part in that choice. [`Run::confirmation`] says whether it did.
     ///
     /// Fields that share a predictor each get a copy of it, and are tuned apart.
     ///

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::eval::score::check_mark;
 use crate::lm::Lm;
 use crate::program::DEFAULT_CONCURRENCY;
-use crate::util::options::check_nonzero;
+use crate::util::options::{bad_option, check_nonzero, check_nonzero_if_set};
 
 /// Each field is documented at its setter on [`Optimizer`](super::Optimizer).
 #[derive(Debug, Clone)]
@@ -24,6 +24,9 @@ pub(super) struct Options {
     pub stop_at: Option<f64>,
     pub formats: Option<bool>,
     pub full_validation: bool,
+    pub prune_demos: Option<bool>,
+    pub max_prompt_tokens: Option<u64>,
+    pub token_penalty: f64,
     pub progress: bool,
 }
 
@@ -36,7 +39,17 @@ impl Options {
         if let Some(mark) = self.pass_at {
             check_mark("pass_at", mark)?;
         }
+        check_nonzero_if_set("max_prompt_tokens", self.max_prompt_tokens)?;
+        if !(self.token_penalty.is_finite() && self.token_penalty >= 0.0) {
+            let penalty = self.token_penalty;
+            return Err(bad_option(format!("`token_penalty` is {penalty}, but must be 0 or more")));
+        }
         Ok(())
+    }
+
+    /// The score that one token of a prompt has to earn.
+    pub fn penalty_per_token(&self) -> f64 {
+        self.token_penalty / 1000.0
     }
 }
 
@@ -55,6 +68,9 @@ impl Default for Options {
             stop_at: None,
             formats: None,
             full_validation: false,
+            prune_demos: None,
+            max_prompt_tokens: None,
+            token_penalty: 0.0,
             progress: true,
         }
     }

@@ -1,16 +1,8 @@
 //! How much work a search is allowed.
 
-use super::Algorithm;
-use super::dataset::Dataset;
 use super::options::Options;
-use super::predictors::NamedPredictor;
 use crate::error::Result;
-use crate::util::options::{bad_option, check_nonzero};
-
-/// The winner is compared with the original on at least this many examples, if there are as many.
-const MIN_COMPARED_EXAMPLES: usize = 50;
-/// A race grows with the number of predictors only up to this many.
-const MAX_PREDICTORS_COUNTED: usize = 5;
+use crate::util::options::bad_option;
 
 /// The size of the task that an [`Algorithm`] plans for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +20,7 @@ pub struct TaskSize {
 ///
 /// Work is counted in runs. One run of the program on one example is a run, and so is one request
 /// to the proposer. A run counts even if a cache answers it, so that a warm cache or a checkpoint
-/// never changes the result.
+/// never changes the result. The runs that shorten and confirm the winner come on top of the plan.
 ///
 /// ```
 /// use dspy::optimize::{Plan, TaskSize};
@@ -42,9 +34,9 @@ pub struct TaskSize {
 #[must_use]
 pub struct Plan {
     pub(super) is_race: bool,
-    runs: usize,
-    validation_examples: usize,
-    growth: f64,
+    pub(super) runs: usize,
+    pub(super) validation_examples: usize,
+    pub(super) growth: f64,
     pub(super) demos: usize,
     pub(super) proposals: Option<usize>,
     pub(super) teacher_runs: Option<usize>,
@@ -67,15 +59,16 @@ impl Plan {
         }
     }
 
-    /// A plan with no race, which takes at most this many runs.
+    /// A plan with no race, which takes at most this many runs to make its candidate.
     ///
-    /// The last candidate submitted is compared with the original on every validation example,
-    /// and it wins a tie.
+    /// The last candidate submitted is the winner. If it is the only one, no validation example
+    /// has chosen it, so all of them can confirm it.
     pub fn single_candidate(runs: usize) -> Self {
         Self { is_race: false, growth: 0.0, ..Self::race(runs) }
     }
 
-    /// Uses at most this many of the validation examples. By default all may be used.
+    /// Races on at most this many validation examples. Some are always kept back for the
+    /// confirmation.
     pub fn validation_examples(self, examples: usize) -> Self {
         Self { validation_examples: examples, ..self }
     }
@@ -104,7 +97,7 @@ impl Plan {
     }
 
     /// Refuses an option that would be ignored under this plan.
-    fn check_options(&self, algorithm: &str, options: &Options) -> Result<()> {
+    pub(super) fn check_options(&self, algorithm: &str, options: &Options) -> Result<()> {
         let unused = if options.teacher.is_some() && self.teacher_runs.is_none() {
             "teacher_lm"
         } else if options.proposer.is_some() && self.proposals.is_none() {
@@ -117,67 +110,5 @@ impl Plan {
             return Ok(());
         };
         Err(bad_option(format!("`{algorithm}` has no use for `{unused}`; remove that option")))
-    }
-}
-
-/// An algorithm's [`Plan`], fitted to the program, the examples and the user's options.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Schedule {
-    pub plan: Plan,
-    /// How many runs the whole search may take.
-    pub runs: usize,
-    /// How many validation examples it uses.
-    pub examples: usize,
-    /// On how many of those the winner has to be compared with the original.
-    pub compared_examples: usize,
-    /// How many examples a candidate is given in one round of the race.
-    pub round_examples: usize,
-}
-
-impl Schedule {
-    pub fn new(
-        algorithm: &impl Algorithm,
-        options: &Options,
-        dataset: &Dataset,
-        predictors: &[NamedPredictor],
-    ) -> Result<Self> {
-        let size = TaskSize {
-            train: dataset.train().len(),
-            validation: dataset.validation().len(),
-            predictors: predictors.iter().filter(|predictor| !predictor.is_frozen).count(),
-        };
-        let plan = algorithm.plan(size)?;
-        plan.check_options(algorithm.name(), options)?;
-
-        let further_predictors = size.predictors.clamp(1, MAX_PREDICTORS_COUNTED) - 1;
-        let added_runs = plan.runs as f64 * further_predictors as f64 * plan.growth;
-        let mut runs = plan.runs.saturating_add(added_runs as usize);
-        if let Some(calls) = options.budget.and_then(|budget| budget.limit().calls) {
-            let affordable = calls / predictors.len().max(1) as u64;
-            runs = runs.min(affordable.try_into().unwrap_or(usize::MAX));
-        }
-
-        let mut examples = size.validation.min(plan.validation_examples);
-        if size.validation > 0 {
-            check_nonzero("validation_examples", examples)?;
-        }
-        let mut compared_examples = examples;
-        if plan.is_race {
-            let wanted = MIN_COMPARED_EXAMPLES.max(runs / 8);
-            let affordable = runs.div_ceil(3).max(1);
-            compared_examples = examples.min(wanted).min(affordable);
-        }
-        let round_examples = (runs.isqrt() / 4).max(4);
-        if options.full_validation {
-            runs = runs.saturating_add(2 * (size.validation - compared_examples));
-            examples = size.validation;
-            compared_examples = size.validation;
-        }
-        Ok(Self { plan, runs, examples, compared_examples, round_examples })
-    }
-
-    /// How many examples a new candidate is given.
-    pub fn first_examples(&self) -> usize {
-        (self.round_examples + self.round_examples / 2).min(self.examples)
     }
 }

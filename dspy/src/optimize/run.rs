@@ -1,14 +1,11 @@
 //! What an optimizer reports.
 
 use std::fmt;
-use std::path::Path;
 
-use crate::error::Result;
-use crate::eval::html::{cards, escape, line_chart, page};
+use super::Confirmation;
 use crate::eval::text::{dollars, line, percent, table};
 use crate::eval::{Interval, Spend};
-use crate::program::{Changed, Diff, State};
-use crate::util::files::write_atomically;
+use crate::program::{Diff, State};
 
 /// How many lines of changes are printed.
 const MAX_LINES_PRINTED: usize = 120;
@@ -16,12 +13,11 @@ const MAX_LINE_CHARS: usize = 400;
 
 /// What an optimizer did and found. It displays as the figures and the changes.
 ///
-/// The winner was chosen on the validation examples, so its score there leans high. Measure it on a
-/// test set before you quote it.
+/// The scores are measured on examples that took no part in choosing the winner.
 ///
 /// ```
 /// fn report(run: &dspy::optimize::Run) -> dspy::Result<()> {
-///     assert!(run.score() >= run.baseline());
+///     assert_eq!(run.changes.is_empty(), !run.confirmation.verdict.is_installed());
 ///     println!("{run}");
 ///     run.save_html("run.html")
 /// }
@@ -31,15 +27,23 @@ const MAX_LINE_CHARS: usize = 400;
 pub struct Run {
     /// The optimizer's name.
     pub optimizer: &'static str,
-    /// The original's score on [`examples`](Self::examples).
+    /// The original's score on [`examples`](Self::examples) and
+    /// [`train_examples`](Self::train_examples).
     pub before: Interval,
-    /// The returned program's score on the same examples. It is never the lower.
+    /// The returned program's score on the same examples. It is the lower only if a
+    /// [`token_penalty`](super::Optimizer::token_penalty) allows that.
     pub after: Interval,
-    /// The second less the first, example by example.
+    /// The second less the first, example by example. It is exactly 0 if the original was kept.
     pub gain: Interval,
-    /// The indexes in the validation set of the examples that both were scored on.
+    /// Whether the winner of the search was installed, and why.
+    pub confirmation: Confirmation,
+    /// The indexes in the validation set of the examples that both were scored on. If no winner was
+    /// compared with the original, they are those that the original got in the race.
     pub examples: Vec<usize>,
-    /// How many examples the validation set has. A search may compare the two on only some.
+    /// The indexes in the training set of further examples that both were scored on. The search
+    /// did not learn from them.
+    pub train_examples: Vec<usize>,
+    /// How many examples the validation set has.
     pub validation_size: usize,
     /// Every candidate that was scored, with the original first.
     pub trials: Vec<Trial>,
@@ -47,6 +51,8 @@ pub struct Run {
     pub best: usize,
     /// What changed in the program.
     pub changes: Diff,
+    /// The runs of the program and the proposals, whether or not a cache answered them.
+    pub runs: u64,
     /// The requests that reached a model, those of proposers and judges included.
     pub calls: u64,
     /// Their tokens and cost.
@@ -85,21 +91,25 @@ pub struct Trial {
     pub state: State,
     /// The indexes of the trials that it was made from.
     pub parents: Vec<usize>,
-    /// Its score on those validation examples that it got. A mean of few says little.
+    /// Its score on those validation examples that it got. A mean of few says little, and the
+    /// best of many leans high.
     pub score: Interval,
+    /// The race's estimate of its true score, which allows for how few examples it got.
+    pub estimate: f64,
+    /// About how many tokens its prompts have together, without their inputs.
+    pub prompt_tokens: u64,
     /// How many validation examples it got. Every trial gets them in the same order.
     pub examples: usize,
     /// How many calls the run had made when it was last scored.
     pub calls: u64,
 }
 
-fn range(Interval { mean, low, high }: Interval) -> String {
+pub(super) fn range(Interval { mean, low, high, .. }: Interval) -> String {
     format!("{} ({} to {})", percent(mean), percent(low), percent(high))
 }
 
 impl Run {
-    /// The returned program's score, from 0 to 1, on the validation
-    /// [`examples`](Self::examples) that it was chosen on.
+    /// The returned program's score, from 0 to 1, on examples that did not choose it.
     pub fn score(&self) -> f64 {
         self.after.mean
     }
@@ -109,14 +119,39 @@ impl Run {
         self.before.mean
     }
 
-    fn title(&self) -> String {
+    /// The indexes of the trials that no other beats in both estimated score and length, shortest
+    /// first. Only the one that was installed has been confirmed.
+    pub fn frontier(&self) -> Vec<usize> {
+        let mut indexes: Vec<_> = (0..self.trials.len()).collect();
+        indexes.sort_by(|&left, &right| {
+            let left = &self.trials[left];
+            let right = &self.trials[right];
+            let by_score = right.estimate.total_cmp(&left.estimate);
+            left.prompt_tokens.cmp(&right.prompt_tokens).then(by_score)
+        });
+        let mut best = f64::NEG_INFINITY;
+        indexes.retain(|&index| {
+            let is_better = self.trials[index].estimate > best;
+            best = best.max(self.trials[index].estimate);
+            is_better
+        });
+        indexes
+    }
+
+    pub(super) fn title(&self) -> String {
         let Self { optimizer, validation_size: all, .. } = self;
         let trials = self.trials.len();
         let examples = self.examples.len();
-        format!("{optimizer}: {trials} trials, compared on {examples} of {all} validation examples")
+        let title = format!(
+            "{optimizer}: {trials} trials, compared on {examples} of {all} validation examples"
+        );
+        match self.train_examples.len() {
+            0 => title,
+            count => format!("{title} and {count} training examples"),
+        }
     }
 
-    fn figures(&self) -> [(&'static str, String); 7] {
+    pub(super) fn figures(&self) -> [(&'static str, String); 7] {
         let tokens = |mean: Option<f64>| mean.map_or("unknown".into(), |mean| format!("{mean:.0}"));
         let before = tokens(self.tokens_per_call_before);
         let after = tokens(self.tokens_per_call_after);
@@ -131,7 +166,7 @@ impl Run {
         ]
     }
 
-    fn warnings(&self) -> Vec<String> {
+    pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Some(cause) = &self.stopped {
             warnings.push(format!("Stopped early: {cause}"));
@@ -150,70 +185,14 @@ impl Run {
                 warnings.push(format!("{} proposals were skipped; the last: {last}", all.len()));
             }
         }
-        if self.best > 0 && self.trials.len() > 2 {
-            let bias = "The winner was chosen on these examples, so its score and gain lean high.";
-            warnings.push(bias.into());
-        }
         warnings
-    }
-
-    /// One page that needs no other file and runs no script: the figures, score against spend, the
-    /// changes and every trial.
-    pub fn to_html(&self) -> String {
-        let warning = |text: String| format!("<p class=\"warning\">{}</p>", escape(&text));
-        let block = |text: &str| format!("<pre>\n{}</pre>", escape(text));
-        let mut body: String = self.warnings().into_iter().map(warning).collect();
-        body += &cards(self.figures());
-        let curve: Vec<_> =
-            self.curve.iter().map(|&(calls, score)| (calls as usize, score)).collect();
-        let original = curve.iter().map(|&(calls, _)| (calls, self.baseline())).collect();
-        let caption = "The leader's estimated score, and the original's, by model calls";
-        body += &format!("<div class=\"charts\">{}</div>", line_chart(caption, &[curve, original]));
-        body += &format!("<h2>Changes</h2>{}<h2>Trials</h2>", block(&self.changes.to_string()));
-        let head = ["trial", "parents", "examples", "score", "calls so far", "changed"];
-        let rows = self.trials.iter().enumerate().map(|(index, trial)| {
-            let parents: Vec<_> = trial.parents.iter().map(usize::to_string).collect();
-            [
-                if index == self.best { format!("{index} (returned)") } else { index.to_string() },
-                parents.join(", "),
-                trial.examples.to_string(),
-                range(trial.score),
-                trial.calls.to_string(),
-                self.changed_in(trial),
-            ]
-        });
-        body += &block(&table([head.map(String::from)].into_iter().chain(rows)));
-        page(&self.title(), &body)
-    }
-
-    fn changed_in(&self, trial: &Trial) -> String {
-        let Some(original) = self.trials.first() else { return String::new() };
-        let diff = original.state.diff(&trial.state);
-        let parts = diff.changes().iter().map(|change| {
-            let part = match change.part {
-                Changed::Instruction => "instruction",
-                Changed::Format => "format",
-                _ => "demos",
-            };
-            format!("{} {part}", change.predictor)
-        });
-        let mut parts: Vec<_> = parts.collect();
-        parts.dedup();
-        parts.join(", ")
-    }
-
-    /// Writes [`to_html`](Self::to_html) to a file, atomically.
-    ///
-    /// # Errors
-    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if it cannot be written.
-    pub fn save_html(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_atomically(path, self.to_html())
     }
 }
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title())?;
+        writeln!(f, "{}", self.confirmation)?;
         for warning in self.warnings() {
             writeln!(f, "{}", line(&warning, MAX_LINE_CHARS))?;
         }

@@ -127,7 +127,7 @@ async fn a_file_with_half_of_its_first_line_is_continued() {
     let path = folder.path().join("run.jsonl");
     fs::write(&path, r#"{"format":"dspy-che"#).unwrap();
     let cx = noisy().context();
-    for calls in [60, 0] {
+    for calls in [88, 0] {
         let optimizer = LabeledFewShot::new(exact).checkpoint(&path);
         assert_eq!(compile(optimizer, &cx, &mut Predict::<Qa>::new()).await.unwrap().calls, calls);
     }

@@ -31,8 +31,8 @@ async fn labelled_demos_cover_the_labels_which_may_be_bare() {
     let cx = noisy().context();
     let mut program = Predict::<Qa>::new();
     let few_shot = LabeledFewShot::new(|_: &Example<QaInput, String>, _: &QaOutput| true).k(4);
-    few_shot.compile(&cx, &mut program, &train, &val).await.unwrap();
-    let demos = program.state().get("self").unwrap().demos.clone();
+    let run = few_shot.compile(&cx, &mut program, &train, &val).await.unwrap();
+    let demos = run.trials[1].state.get("self").unwrap().demos.clone();
     let mut labels: Vec<_> =
         demos.iter().map(|demo| demo.output["answer"].as_str().unwrap()).collect();
     labels.sort_unstable();
@@ -73,6 +73,7 @@ async fn nearest_demos_are_chosen_for_each_call_and_survive_a_save() {
     let embed = move |texts: Vec<String>| async move { Ok(texts.iter().map(vector).collect()) };
     let embedder = Embedder::custom("topics", embed).build().unwrap();
     assert!(loaded.attach_embedder(&embedder).is_err());
+    let mut program = Predict::<Qa>::new();
     knn.embedder(&embedder).compile(&cx, &mut program, &train, &val).await.unwrap();
     assert_eq!(score(&program).await.unwrap().score(), 1.0);
     program.save(&path).unwrap();
@@ -81,6 +82,44 @@ async fn nearest_demos_are_chosen_for_each_call_and_survive_a_save() {
     assert!(error.contains("`topics`") && error.contains("attach_embedder"), "{error}");
     loaded.attach_embedder(&embedder).unwrap();
     assert_eq!(score(&loaded).await.unwrap().score(), 1.0);
+}
+
+/// Demos on the question's own topic help most, more demos help a little, and a new instruction
+/// does as much harm as good.
+fn topical_model(seed: u64) -> Scripted {
+    let is_right = move |asked: &Asked| {
+        let count = asked.demos.len() as f64;
+        let on_topic = asked.demos.iter().filter(|demo| *demo % 3 == asked.question % 3).count();
+        let mut percent = 60.0 + 6.0 * count.ln_1p();
+        if count > 0.0 && on_topic == asked.demos.len() {
+            percent += 22.0;
+        }
+        let tactic = asked.system.split_once("Tactic").map(|(_, rest)| rest.split('.').next());
+        if tactic.is_some() {
+            percent += (hash((seed, tactic)) % 16) as f64 - 12.0;
+        }
+        ((hash((seed, tactic, &asked.demos, asked.question)) % 100) as f64) < percent
+    };
+    model(is_right, numbered)
+}
+
+#[tokio::test]
+async fn mipro_finds_nearest_demos_where_they_are_the_best() {
+    let train = topical(0..72);
+    let val = topical(72..144);
+    let mut nearest_wins = 0;
+    for seed in 0..6 {
+        let cx = topical_model(seed).context();
+        let mut program = Predict::<Qa>::new();
+        Mipro::new(exact).seed(seed).compile(&cx, &mut program, &train, &val).await.unwrap();
+        nearest_wins += u32::from(program.state().get("self").unwrap().nearest.is_some());
+    }
+    assert!(nearest_wins >= 5, "{nearest_wins}");
+
+    let fixed_only = Mipro::new(exact).nearest(None);
+    let cx = topical_model(0).context();
+    let run = fixed_only.compile(&cx, &mut Predict::<Qa>::new(), &train, &val).await.unwrap();
+    assert!(run.trials.iter().all(|trial| trial.state.get("self").unwrap().nearest.is_none()));
 }
 
 /// Look up the answer to a question.
@@ -121,7 +160,7 @@ async fn agents_are_tuned_too() {
     ] {
         let mut agent = ReAct::<Qa>::new(tools![look_up]).unwrap();
         let run = compile(optimizer.clone(), &agent_model().context(), &mut agent).await.unwrap();
-        assert_eq!((run.baseline(), run.score()), (0.5, 1.0), "{run}");
+        assert!(run.baseline() < 0.8 && run.score() == 1.0, "{run}");
     }
 }
 

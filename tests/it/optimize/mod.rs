@@ -1,20 +1,24 @@
 //! Optimizers, on a model that needs the right prompt to do a task.
 
 mod checkpoint;
+mod confirmation;
 mod demos;
 mod instructions;
+mod length;
 mod reports;
 mod search;
 #[path = "../../../dspy/benches/task/mod.rs"]
 mod task;
+#[path = "../../../dspy/benches/task/world.rs"]
+mod world;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use dspy::optimize::{BoxAlgorithm, Run};
+use dspy::optimize::{BoxAlgorithm, Run, Verdict};
 use dspy::prelude::*;
 use dspy::testing::Scripted;
-use dspy::{Algorithm, Optimizer, Reply, Request};
+use dspy::{Algorithm, Optimizer, Reply, Request, State};
 use serde_json::json;
 
 use self::task::*;
@@ -118,4 +122,10 @@ async fn compile(
 ) -> Result<Run> {
     let (train, val) = data();
     optimizer.compile(cx, program, &train, &val).await
+}
+
+/// The examples on which a run's two scores were measured.
+fn compared(run: &Run, train: &[Ex], val: &[Ex]) -> Vec<Ex> {
+    let from_val = run.examples.iter().map(|&index| val[index].clone());
+    from_val.chain(run.train_examples.iter().map(|&index| train[index].clone())).collect()
 }

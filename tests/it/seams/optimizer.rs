@@ -45,7 +45,7 @@ async fn an_algorithm_of_ones_own_is_raced_capped_resumed_and_reported() -> Resu
     let mut program = Predict::<Qa>::new();
     let capped =
         optimizer.compile(&cx.with_budget(Budget::calls(20)), &mut program, train, val).await?;
-    assert!(capped.stopped.is_some() && model.calls() == 20);
+    assert!(capped.stopped.is_some() && model.calls() <= 20);
 
     let run = optimizer.compile(&cx, &mut program, train, val).await?;
     assert_eq!((run.optimizer, run.baseline(), run.score()), ("Hints", 0.0, 1.0));

@@ -52,28 +52,69 @@ pub(crate) fn bar_chart(caption: &str, bars: &[(String, usize)]) -> String {
     figure(caption, &shapes)
 }
 
-/// Lines through points of a step and a score from 0 to 1. The first line is the bold one.
-pub(crate) fn line_chart(caption: &str, lines: &[Vec<(usize, f64)>]) -> String {
-    let steps = || lines.iter().flatten().map(|(step, _)| *step);
-    let first = steps().min().unwrap_or(0);
-    let last = steps().max().unwrap_or(0);
-    let x_of = |step| LEFT + (RIGHT - LEFT) * (step - first) as f64 / (last - first).max(1) as f64;
-    let mut shapes = String::new();
-    for score in [0.0, 0.25, 0.5, 0.75, 1.0] {
-        shapes += &rule(height_of(score));
-        shapes += &label(LEFT / 2.0, height_of(score) + 4.0, &score.to_string());
+/// An axis of scores from 0 to 1, against one of whole numbers.
+struct Axes {
+    first: usize,
+    last: usize,
+}
+
+impl Axes {
+    fn around<'p>(points: impl Iterator<Item = &'p (usize, f64)> + Clone) -> Self {
+        let steps = points.map(|(step, _)| *step);
+        Self { first: steps.clone().min().unwrap_or(0), last: steps.max().unwrap_or(0) }
     }
-    for step in [first, first.midpoint(last), last] {
-        shapes += &label(x_of(step).min(RIGHT - 8.0), HEIGHT - 6.0, &step.to_string());
+
+    fn x_of(&self, step: usize) -> f64 {
+        LEFT + (RIGHT - LEFT) * (step - self.first) as f64 / (self.last - self.first).max(1) as f64
     }
-    for (index, line) in lines.iter().enumerate() {
+
+    fn shapes(&self) -> String {
+        let mut shapes = String::new();
+        for score in [0.0, 0.25, 0.5, 0.75, 1.0] {
+            shapes += &rule(height_of(score));
+            shapes += &label(LEFT / 2.0, height_of(score) + 4.0, &score.to_string());
+        }
+        for step in [self.first, self.first.midpoint(self.last), self.last] {
+            shapes += &label(self.x_of(step).min(RIGHT - 8.0), HEIGHT - 6.0, &step.to_string());
+        }
+        shapes
+    }
+
+    fn line(&self, class: &str, line: &[(usize, f64)]) -> String {
         // The first point goes in twice, so that a line of one point shows as a dot.
         let points = line.first().into_iter().chain(line);
         let points =
-            points.map(|&(step, score)| format!("{:.1},{:.1} ", x_of(step), height_of(score)));
-        let class = if index == 0 { "bold" } else { "faint" };
-        shapes +=
-            &format!(r#"<polyline class="{class}" points="{}"/>"#, points.collect::<String>());
+            points.map(|&(step, score)| format!("{:.1},{:.1} ", self.x_of(step), height_of(score)));
+        format!(r#"<polyline class="{class}" points="{}"/>"#, points.collect::<String>())
+    }
+}
+
+/// Lines through points of a step and a score from 0 to 1. The first line is the bold one.
+pub(crate) fn line_chart(caption: &str, lines: &[Vec<(usize, f64)>]) -> String {
+    let axes = Axes::around(lines.iter().flatten());
+    let mut shapes = axes.shapes();
+    for (index, line) in lines.iter().enumerate() {
+        shapes += &axes.line(if index == 0 { "bold" } else { "faint" }, line);
+    }
+    figure(caption, &shapes)
+}
+
+/// A dot for each point, a ring around one of them, and a line through some of them.
+#[cfg(feature = "optimize")]
+pub(crate) fn scatter_chart(
+    caption: &str,
+    points: &[(usize, f64)],
+    ringed: usize,
+    line: &[(usize, f64)],
+) -> String {
+    let axes = Axes::around(points.iter());
+    let mut shapes = axes.shapes() + &axes.line("faint", line);
+    for (index, &(step, score)) in points.iter().enumerate() {
+        let centre = format!(r#"cx="{:.1}" cy="{:.1}""#, axes.x_of(step), height_of(score));
+        shapes += &format!(r#"<circle {centre} r="2.5"/>"#);
+        if index == ringed {
+            shapes += &format!(r#"<circle class="ring" {centre} r="6"/>"#);
+        }
     }
     figure(caption, &shapes)
 }

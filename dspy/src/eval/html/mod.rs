@@ -2,6 +2,8 @@
 
 mod chart;
 
+#[cfg(feature = "optimize")]
+pub(crate) use chart::scatter_chart;
 pub(crate) use chart::{bar_chart, line_chart};
 
 /// Makes text safe between tags and in a quoted attribute.

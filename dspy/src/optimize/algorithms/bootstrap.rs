@@ -7,7 +7,7 @@ const MAX_ROUNDS: usize = 64;
 
 /// Runs the program on training examples, and makes demos of the calls in the runs that pass.
 /// So inner steps, reasoning and tool calls get demos with no labels of their own. Labelled
-/// examples fill the rest. The demos stay unless they lower the validation score.
+/// examples fill the rest. The demos stay if they raise the validation score.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -62,7 +62,7 @@ impl Algorithm for BootstrapAlgorithm {
     fn plan(&self, size: TaskSize) -> Result<Plan> {
         check_count("rounds", self.rounds, MAX_ROUNDS)?;
         let teacher_runs = size.train * self.rounds;
-        let plan = Plan::single_candidate(teacher_runs + 2 * size.validation);
+        let plan = Plan::single_candidate(teacher_runs);
         Ok(plan.teacher_runs(teacher_runs).demos(self.demos.total))
     }
 

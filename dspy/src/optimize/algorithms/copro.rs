@@ -62,7 +62,7 @@ impl Algorithm for CoproAlgorithm {
         check_count("depth", self.depth, MAX_DEPTH)?;
         let examples = Auto::Medium.validation_examples(size);
         let candidates = self.breadth * self.depth;
-        let runs = 2 * examples + 20 + candidates * runs_per_candidate(examples);
+        let runs = examples + 20 + candidates * runs_per_candidate(examples);
         Ok(Plan::race(runs).validation_examples(examples).proposals(candidates * size.predictors))
     }
 

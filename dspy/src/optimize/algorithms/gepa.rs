@@ -86,16 +86,16 @@ impl Algorithm for GepaAlgorithm {
         let examples = self.auto.validation_examples(size);
         // The first term limits the runs on a small validation set, and the second on a large one.
         let runs = match self.auto {
-            Auto::Light => (8 * examples + 30).min(200 + 2 * examples),
-            Auto::Medium => (12 * examples + 30).min(350 + 5 * examples / 2),
-            Auto::Heavy => (18 * examples + 30).min(520 + 7 * examples / 2),
+            Auto::Light => (8 * examples + 30).min(140 + 2 * examples),
+            Auto::Medium => (12 * examples + 30).min(290 + 5 * examples / 2),
+            Auto::Heavy => (18 * examples + 30).min(460 + 7 * examples / 2),
         };
         Ok(Plan::race(runs).validation_examples(examples).proposals(runs / RUNS_PER_PROPOSAL))
     }
 
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
         let predictors = search.tunable_predictors();
-        let minibatch = self.minibatch.min(search.train().len());
+        let minibatch = self.minibatch.min(search.train_len());
         let mut merges_left = if self.merges { MAX_MERGES } else { 0 };
         // A turn that finds nothing new to run or to propose uses no runs, so the loop needs a
         // limit of its own.

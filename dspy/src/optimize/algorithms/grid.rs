@@ -2,9 +2,11 @@
 
 use crate::error::Result;
 use crate::optimize::search::{
-    DemoId, DemoLimits, DemoPools, InstructionId, ORIGINAL, Rollout, Submission, TraceLimits,
+    Choice, DemoId, DemoLimits, DemoPools, InstructionId, ORIGINAL, Rollout, Submission,
+    TraceLimits,
 };
 use crate::optimize::{Search, Strategy};
+use crate::program::Nearest;
 
 /// How many of the leader's neighbours are considered in one round.
 const NEIGHBOURS_PER_ROUND: usize = 24;
@@ -12,26 +14,47 @@ const NEIGHBOURS_PER_ROUND: usize = 24;
 const RUNS_PER_TEACHER_RUN: usize = 8;
 /// The demo sets take turns at being a quarter, all, an eighth and a half of the most demos.
 const SET_SIZE_DIVISORS: [usize; 4] = [4, 1, 8, 2];
+/// Where nearest demos are tried, one in this many of the first candidates has them. They often win
+/// by far, and one candidate's few examples could hide that.
+const CANDIDATES_PER_NEAREST: usize = 3;
+/// The most examples that nearest demos are chosen from.
+const MAX_POOL: usize = 10_000;
 
 /// How many of these runs a grid gives to the teacher.
 pub(super) fn planned_teacher_runs(runs: usize) -> usize {
     runs / RUNS_PER_TEACHER_RUN
 }
 
+/// Demos that every call shows, or a pool from which each shows the nearest.
+#[derive(Clone, PartialEq)]
+struct DemoSet {
+    demos: Vec<DemoId>,
+    nearest: Option<Nearest>,
+}
+
+impl DemoSet {
+    fn apply_to(&self, choice: &mut Choice) {
+        choice.demos.clone_from(&self.demos);
+        choice.nearest.clone_from(&self.nearest);
+    }
+}
+
 /// The options of each predictor. In each list, the original's own option comes first.
 pub(super) struct Grid {
     pub instructions: Vec<Vec<InstructionId>>,
-    demo_sets: Vec<Vec<Vec<DemoId>>>,
+    demo_sets: Vec<Vec<DemoSet>>,
     /// Each predictor's worked examples, to show a proposer.
     pub examples: DemoPools,
 }
 
 impl Grid {
-    /// A grid with up to `set_count` new demo sets for each predictor, of several sizes.
+    /// A grid with up to `set_count` new demo sets for each predictor, of several sizes. With
+    /// `nearest`, some of them are pools.
     pub async fn of_demos(
         search: &mut Search<'_>,
         set_count: usize,
         limits: DemoLimits,
+        nearest: Option<&Nearest>,
     ) -> Result<Self> {
         let labelled = search.labelled_demos();
         let runs = teacher_runs(search, &labelled, set_count, limits).await?;
@@ -41,11 +64,21 @@ impl Grid {
             Self { instructions: Vec::new(), demo_sets: Vec::new(), examples: Vec::new() };
         for ((choice, traced), labelled) in search.original().into_iter().zip(traced).zip(labelled)
         {
-            let mut sets = vec![choice.demos];
-            for divisor in SET_SIZE_DIVISORS.into_iter().cycle().take(set_count) {
-                let total = limits.total.div_ceil(divisor);
-                let set = search.draw_demos(&traced, &labelled, DemoLimits { total, ..limits });
-                if !set.is_empty() && !sets.contains(&set) {
+            let pools = nearest.map(|nearest| pools(search, [&labelled, &traced], nearest, limits));
+            let mut pools = pools.iter().flatten().cycle();
+            let mut divisors = SET_SIZE_DIVISORS.into_iter().cycle();
+            let mut sets = vec![DemoSet { demos: choice.demos, nearest: choice.nearest }];
+            for index in 0..set_count {
+                if index % CANDIDATES_PER_NEAREST == 0
+                    && let Some(pool) = pools.next()
+                {
+                    sets.push(pool.clone());
+                    continue;
+                }
+                let total = limits.total.div_ceil(divisors.next().unwrap_or(1));
+                let demos = search.draw_demos(&traced, &labelled, DemoLimits { total, ..limits });
+                let set = DemoSet { demos, nearest: None };
+                if !set.demos.is_empty() && !sets.contains(&set) {
                     sets.push(set);
                 }
             }
@@ -79,7 +112,7 @@ impl Grid {
                 choice.instruction = instructions[index % instructions.len()];
                 let new_sets = &self.demo_sets[predictor][1..];
                 if !new_sets.is_empty() {
-                    choice.set_demos(new_sets[index % new_sets.len()].clone());
+                    new_sets[index % new_sets.len()].apply_to(choice);
                 }
             }
             Submission::new(candidate, [ORIGINAL])
@@ -91,7 +124,6 @@ impl Grid {
     fn neighbours_of_leader(&self, search: &mut Search) -> Vec<Submission> {
         let leader = search.leader();
         let base = &search.scored()[leader].candidate;
-        let original = search.original();
         let mut neighbours = Vec::new();
         for predictor in search.tunable_predictors() {
             for &instruction in &self.instructions[predictor] {
@@ -99,18 +131,39 @@ impl Grid {
                 candidate[predictor].instruction = instruction;
                 neighbours.push(Submission::new(candidate, [leader]));
             }
-            for (index, demos) in self.demo_sets[predictor].iter().enumerate() {
-                let mut candidate = base.clone();
-                candidate[predictor].set_demos(demos.clone());
-                // The original's demos may be a pool from which each call shows the nearest.
-                if index == 0 {
-                    candidate[predictor].nearest.clone_from(&original[predictor].nearest);
+            let sets = &self.demo_sets[predictor];
+            for (index, set) in sets.iter().enumerate() {
+                // A pool is listed more than once.
+                if sets[..index].contains(set) {
+                    continue;
                 }
+                let mut candidate = base.clone();
+                set.apply_to(&mut candidate[predictor]);
                 neighbours.push(Submission::new(candidate, [leader]));
             }
         }
         search.rng().choose_multiple(neighbours, NEIGHBOURS_PER_ROUND)
     }
+}
+
+/// A set of nearest demos for each list that has more than a call would show.
+fn pools(
+    search: &mut Search<'_>,
+    lists: [&[DemoId]; 2],
+    nearest: &Nearest,
+    limits: DemoLimits,
+) -> Vec<DemoSet> {
+    let mut nearest = nearest.clone();
+    nearest.k = nearest.k.min(limits.total);
+    let mut sets = Vec::new();
+    for list in lists.into_iter().filter(|list| nearest.k > 0 && list.len() > nearest.k) {
+        let mut demos = list.to_vec();
+        if demos.len() > MAX_POOL {
+            demos = search.draw_demos(&[], list, DemoLimits { total: MAX_POOL, bootstrapped: 0 });
+        }
+        sets.push(DemoSet { demos, nearest: Some(nearest.clone()) });
+    }
+    sets
 }
 
 /// The passing runs to make demos of. There are none where the labels give whole demos, unless the

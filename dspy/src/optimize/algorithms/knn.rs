@@ -1,5 +1,6 @@
 use std::mem::take;
 
+use super::NEAREST_DEMOS;
 use crate::embed::Embedder;
 use crate::error::Result;
 use crate::optimize::search::{ORIGINAL, Submission, TraceLimits};
@@ -9,7 +10,7 @@ use crate::util::options::check_nonzero;
 
 /// Gives each predictor the whole training set, of which each call shows the demos nearest to
 /// its input. A predictor that the labels do not fit gets the calls of passing runs. The demos
-/// stay unless they lower the validation score, and are saved with the program.
+/// stay if they raise the validation score, and are saved with the program.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -30,7 +31,7 @@ pub struct KnnFewShotAlgorithm {
 
 impl Default for KnnFewShotAlgorithm {
     fn default() -> Self {
-        Self { nearest: Nearest::new(4) }
+        Self { nearest: Nearest::new(NEAREST_DEMOS) }
     }
 }
 
@@ -58,7 +59,7 @@ impl Algorithm for KnnFewShotAlgorithm {
 
     fn plan(&self, size: TaskSize) -> Result<Plan> {
         check_nonzero("k", self.nearest.k)?;
-        let plan = Plan::single_candidate(size.train + 2 * size.validation);
+        let plan = Plan::single_candidate(size.train);
         Ok(plan.teacher_runs(size.train).demos(self.nearest.k))
     }
 

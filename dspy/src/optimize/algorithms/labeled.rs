@@ -3,7 +3,7 @@ use crate::optimize::search::{DemoLimits, DemoPools, ORIGINAL, Submission};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};
 use crate::util::options::bad_option;
 
-/// Gives each predictor some training examples as demos, and keeps them unless they lower the
+/// Gives each predictor some training examples as demos, and keeps them if they raise the
 /// validation score. The draw covers as many different labels as it can.
 ///
 /// ```no_run
@@ -36,8 +36,8 @@ impl Algorithm for LabeledFewShotAlgorithm {
         "LabeledFewShot"
     }
 
-    fn plan(&self, size: TaskSize) -> Result<Plan> {
-        Ok(Plan::single_candidate(2 * size.validation).demos(self.demos.total))
+    fn plan(&self, _: TaskSize) -> Result<Plan> {
+        Ok(Plan::single_candidate(0).demos(self.demos.total))
     }
 
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {

@@ -1,8 +1,10 @@
-use super::Auto;
 use super::grid::{Grid, planned_teacher_runs};
+use super::{Auto, NEAREST_DEMOS};
 use crate::error::Result;
 use crate::optimize::search::{DemoLimits, ProposalMethod, ProposalRequest};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, Strategy, TaskSize};
+use crate::program::Nearest;
+use crate::util::options::check_nonzero_if_set;
 
 /// How many worked examples each proposal is grounded in.
 const EXAMPLES_SHOWN: usize = 3;
@@ -10,7 +12,8 @@ const EXAMPLES_SHOWN: usize = 3;
 /// Tunes instructions, demos and formats together, after MIPROv2 (Opsahl-Ong et al., 2024).
 ///
 /// It draws sets of demos, has a model propose instructions from the data and the program's
-/// types, and races the combinations.
+/// types, and races the combinations. One of the choices is to show each call the training
+/// examples nearest to its input, as [`KnnFewShot`](crate::KnnFewShot) does.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -24,11 +27,23 @@ const EXAMPLES_SHOWN: usize = 3;
 pub type Mipro<'m, I, L, O> = Optimizer<'m, MiproAlgorithm, I, L, O>;
 
 /// The algorithm of [`Mipro`].
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct MiproAlgorithm {
     auto: Auto,
     demos: DemoLimits,
+    nearest: Option<Nearest>,
     strategy: Strategy,
+}
+
+impl Default for MiproAlgorithm {
+    fn default() -> Self {
+        Self {
+            auto: Auto::default(),
+            demos: DemoLimits::default(),
+            nearest: Some(Nearest::new(NEAREST_DEMOS)),
+            strategy: Strategy::default(),
+        }
+    }
 }
 
 impl<I, L, O> Mipro<'_, I, L, O> {
@@ -55,6 +70,16 @@ impl<I, L, O> Mipro<'_, I, L, O> {
         self.algorithm_mut().demos.bootstrapped = demos;
         self
     }
+
+    /// Sets how the nearest demos are chosen, or with `None` that they are not tried. The default
+    /// is the 4 that share the most telling words with the input.
+    ///
+    /// If they win, the program and its save hold up to 10,000 training examples, and it cannot be
+    /// saved for Python.
+    pub fn nearest(mut self, nearest: impl Into<Option<Nearest>>) -> Self {
+        self.algorithm_mut().nearest = nearest.into();
+        self
+    }
 }
 
 impl MiproAlgorithm {
@@ -74,12 +99,13 @@ impl Algorithm for MiproAlgorithm {
     }
 
     fn plan(&self, size: TaskSize) -> Result<Plan> {
+        check_nonzero_if_set("k", self.nearest.as_ref().map(|nearest| nearest.k))?;
         let examples = self.auto.validation_examples(size);
         // The first term limits the runs on a small validation set, and the second on a large one.
         let runs = match self.auto {
-            Auto::Light => (4 * examples + 12).min(168 + examples),
-            Auto::Medium => (8 * examples + 12).min(340 + 2 * examples),
-            Auto::Heavy => (12 * examples + 12).min(500 + 3 * examples),
+            Auto::Light => (4 * examples + 12).min(80 + examples),
+            Auto::Medium => (8 * examples + 12).min(280 + 2 * examples),
+            Auto::Heavy => (12 * examples + 12).min(440 + 3 * examples),
         };
         Ok(Plan::race(runs)
             .validation_examples(examples)
@@ -92,7 +118,7 @@ impl Algorithm for MiproAlgorithm {
 
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
         let options = self.options_per_predictor().min(search.affordable_candidates());
-        let mut grid = Grid::of_demos(search, options, self.demos).await?;
+        let mut grid = Grid::of_demos(search, options, self.demos, self.nearest.as_ref()).await?;
 
         let original = search.original();
         let predictors = search.tunable_predictors();

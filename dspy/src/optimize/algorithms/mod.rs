@@ -25,6 +25,9 @@ pub use simba::SimbaAlgorithm;
 
 use super::TaskSize;
 
+/// How many of the nearest demos a call shows by default.
+const NEAREST_DEMOS: usize = 4;
+
 /// How long a search goes on.
 ///
 /// ```

@@ -62,7 +62,7 @@ impl Algorithm for RandomSearchAlgorithm {
     fn plan(&self, size: TaskSize) -> Result<Plan> {
         check_count("candidates", self.candidates, MAX_CANDIDATES)?;
         let examples = Auto::Heavy.validation_examples(size);
-        let runs = 2 * examples + 20 + 7 * examples * self.candidates / DEFAULT_CANDIDATES;
+        let runs = 20 + 7 * examples * self.candidates / DEFAULT_CANDIDATES;
         Ok(Plan::race(runs)
             .validation_examples(examples)
             .teacher_runs(planned_teacher_runs(runs))
@@ -71,7 +71,7 @@ impl Algorithm for RandomSearchAlgorithm {
 
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {
         let demo_sets = self.candidates.min(search.affordable_candidates());
-        let grid = Grid::of_demos(search, demo_sets, self.demos).await?;
+        let grid = Grid::of_demos(search, demo_sets, self.demos, None).await?;
         grid.race(search, Strategy::Bayesian).await
     }
 }

@@ -76,7 +76,7 @@ impl Algorithm for SimbaAlgorithm {
         let examples = Auto::Medium.validation_examples(size);
         let sampling_runs = SAMPLES * self.minibatch.min(size.train) * 3 / 2;
         let runs_per_step = sampling_runs + CANDIDATES_PER_STEP * runs_per_candidate(examples);
-        Ok(Plan::race(2 * examples + self.steps * runs_per_step)
+        Ok(Plan::race(examples + self.steps * runs_per_step)
             .validation_examples(examples)
             .proposals(self.steps * CANDIDATES_PER_STEP * size.predictors)
             .demos(self.max_demos))

@@ -4,11 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::Result;
+use crate::lm::estimate::text_tokens;
 use crate::optimize::dataset::Dataset;
 use crate::optimize::predictors::NamedPredictor;
 use crate::program::{Demo, Format, Nearest, State, Tuning};
 use crate::util::options::bad_option;
 use crate::util::stored::sha256;
+
+/// What a chat template puts around a demo's two messages, beyond the JSON that is counted here.
+const DEMO_FRAME_TOKENS: u64 = 4;
 
 /// One version of the program: a choice for each of its
 /// [`predictors`](super::Search::predictors).
@@ -33,6 +37,20 @@ impl Choice {
     pub fn set_demos(&mut self, demos: Vec<DemoId>) {
         self.demos = demos;
         self.nearest = None;
+    }
+
+    /// How many demos one call shows.
+    pub fn shown_demos(&self) -> usize {
+        self.nearest.as_ref().map_or(usize::MAX, |nearest| nearest.k).min(self.demos.len())
+    }
+
+    /// Has each call show at most this many demos: the nearest ones, or else the first.
+    pub fn show_at_most(&mut self, count: usize) {
+        match &mut self.nearest {
+            Some(_) if count == 0 => self.set_demos(Vec::new()),
+            Some(nearest) => nearest.k = nearest.k.min(count),
+            None => self.demos.truncate(count),
+        }
     }
 }
 
@@ -73,13 +91,14 @@ struct StoredInstruction {
     text: String,
     /// The instruction that this one is a rewrite of.
     parent: Option<InstructionId>,
+    tokens: u64,
 }
 
 struct StoredDemo {
     demo: Demo,
     /// The row that it was made from.
     source: Option<usize>,
-    bytes: usize,
+    tokens: u64,
 }
 
 impl PromptStore {
@@ -108,14 +127,15 @@ impl PromptStore {
         if let Some(index) = self.instructions.iter().position(|stored| stored.text == text) {
             return InstructionId(index);
         }
-        self.instructions.push(StoredInstruction { text, parent });
+        self.instructions.push(StoredInstruction { tokens: text_tokens(&text), text, parent });
         InstructionId(self.instructions.len() - 1)
     }
 
     pub fn add_demo(&mut self, demo: Demo, source: Option<usize>) -> DemoId {
-        let json = serde_json::to_vec(&demo).unwrap_or_default();
+        let json = serde_json::to_string(&demo).unwrap_or_default();
         *self.demo_ids.entry((sha256(&json), source)).or_insert_with(|| {
-            self.demos.push(StoredDemo { demo, source, bytes: json.len() });
+            let tokens = text_tokens(&json) + DEMO_FRAME_TOKENS;
+            self.demos.push(StoredDemo { demo, source, tokens });
             DemoId(self.demos.len() - 1)
         })
     }
@@ -157,12 +177,19 @@ impl PromptStore {
         }
     }
 
-    /// About how much text the instruction and the demos put in a prompt.
-    pub fn bytes(&self, choice: &Choice) -> usize {
-        let count = choice.demos.len();
-        let shown = choice.nearest.as_ref().map_or(count, |nearest| nearest.k.min(count));
-        let all_demos: usize = choice.demos.iter().map(|demo| self.demos[demo.0].bytes).sum();
-        self.instruction(choice.instruction).len() + all_demos * shown / count.max(1)
+    /// About how many tokens the instruction and the demos put in a mean prompt.
+    pub fn mean_tokens(&self, choice: &Choice) -> u64 {
+        let all_demos: u64 = choice.demos.iter().map(|demo| self.demos[demo.0].tokens).sum();
+        let shown = all_demos * choice.shown_demos() as u64 / choice.demos.len().max(1) as u64;
+        self.instructions[choice.instruction.0].tokens + shown
+    }
+
+    /// The same for the longest prompt, where each call chooses its demos.
+    pub fn most_tokens(&self, choice: &Choice) -> u64 {
+        let mut lengths: Vec<_> = choice.demos.iter().map(|id| self.demos[id.0].tokens).collect();
+        lengths.sort_unstable();
+        let longest: u64 = lengths.iter().rev().take(choice.shown_demos()).sum();
+        self.instructions[choice.instruction.0].tokens + longest
     }
 
     pub fn state(&self, candidate: &Candidate, predictors: &[NamedPredictor]) -> State {

@@ -106,6 +106,7 @@ impl Search<'_> {
                 choice.demos = self.draw_demos(&[], &labelled[predictor], limits);
             }
         }
+        self.fit_to_cap(&mut teacher);
         teacher
     }
 

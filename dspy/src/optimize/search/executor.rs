@@ -1,10 +1,12 @@
 //! Runs the program for a search: once for each job, within the budget, and through the checkpoint.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use super::candidate::{Candidate, Choice, PromptStore};
-use crate::context::{Budget, Cache, Context, MemoryFailureStore};
+use indicatif::ProgressBar;
+
+use super::candidate::{Choice, PromptStore};
+use super::{Job, Rollout};
+use crate::context::{Budget, Cache, Context, MemoryFailureStore, Remaining};
 use crate::error::{Error, Result};
 use crate::eval::runner::{Runner, Tolerance, progress_bar};
 use crate::eval::stop::{is_unanswered, stopped_by};
@@ -13,67 +15,15 @@ use crate::optimize::checkpoint::Checkpoint;
 use crate::optimize::dataset::Dataset;
 use crate::optimize::options::Options;
 use crate::optimize::predictors::{NamedPredictor, check_feedback};
+use crate::optimize::schedule::MAX_CONFIRMING_SHARE;
 use crate::optimize::task::{RowOutcome, Task};
 use crate::program::{ByPredictor, Demo, UnlistedPredictors};
 
 /// A metric that fails this often before it gives one score is taken to be broken.
 const MAX_METRIC_FAILURES: usize = 32;
-
-/// A request to run one candidate on one training row. See [`Search::run`](super::Search::run).
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[must_use]
-pub struct Job {
-    /// The jobs of one candidate share it, as it may list every training example.
-    pub(super) candidate: Arc<Candidate>,
-    pub(super) row: usize,
-    sample: u32,
-    by_teacher: bool,
-}
-
-impl Job {
-    /// A run of this candidate on this row.
-    pub fn new(candidate: &Candidate, row: usize) -> Self {
-        Self { candidate: Arc::new(candidate.clone()), row, sample: 0, by_teacher: false }
-    }
-
-    /// A run of this candidate on each of the rows.
-    pub fn for_rows(candidate: &Candidate, rows: impl IntoIterator<Item = usize>) -> Vec<Self> {
-        let template = Self::new(candidate, 0);
-        rows.into_iter().map(|row| Self { row, ..template.clone() }).collect()
-    }
-
-    /// Asks for another answer, as [`Context::with_sample`] does.
-    pub fn sample(self, number: u32) -> Self {
-        Self { sample: number, ..self }
-    }
-
-    /// Has the [teacher](crate::Optimizer::teacher_lm) answer, if the user has named one.
-    pub fn by_teacher(self) -> Self {
-        Self { by_teacher: true, ..self }
-    }
-}
-
-/// How a [`Job`] went.
-#[derive(Debug, Clone)]
-pub struct Rollout {
-    /// The row that it ran on.
-    pub row: usize,
-    /// The score and the metric's feedback. The score is 0 after an error.
-    pub score: Score,
-    /// Why the program gave no output, or else why the metric gave no score.
-    pub error: Option<Error>,
-    pub(super) metric_failed: bool,
-    /// Each call with the predictor that made it. They are kept for training rows only.
-    calls: Vec<(usize, Demo)>,
-}
-
-impl Rollout {
-    /// The input and output of each call that this predictor made.
-    pub fn calls_of(&self, predictor: usize) -> Vec<&Demo> {
-        let own = self.calls.iter().filter(|(caller, _)| *caller == predictor);
-        own.map(|(_, call)| call).collect()
-    }
-}
+/// The share of a budget in tokens, dollars or time that a race may spend. What the confirmation
+/// takes depends on the winner's length, which is not known in advance.
+const SEARCHING_SHARE: f64 = 0.6;
 
 /// A job with the context that applies its candidate.
 struct PreparedJob<'j> {
@@ -96,8 +46,12 @@ pub(super) struct Executor<'a> {
     pub cx: Context,
     /// The context of the program. It adds the predictors' names, and watches for unlisted ones.
     program_cx: Context,
+    /// It has the budgets of the whole optimization, while the others may have only a share.
+    whole_budget_cx: Context,
+    has_budget: bool,
     unlisted: UnlistedPredictors,
     pub checkpoint: Option<Checkpoint>,
+    bar: ProgressBar,
     runner: Runner,
     /// The proposer may be on another server, so its silence is judged apart from the program's.
     pub proposer_runner: Runner,
@@ -134,6 +88,7 @@ impl<'a> Executor<'a> {
         if let Some(budget) = options.budget {
             cx = cx.with_budget(budget);
         }
+        let has_budget = cx.remaining() != Remaining::default();
         // This budget never runs out. It is there to count the requests.
         let cx = cx.with_budget(Budget::calls(u64::MAX)).without_updates().aside();
 
@@ -142,11 +97,14 @@ impl<'a> Executor<'a> {
         let program_cx =
             cx.with_value(unlisted.clone()).with_predictor_names(ByPredictor(names.collect()));
         let bar = progress_bar(options.progress, planned_runs);
-        let runner = || Runner::new(options.concurrency, Tolerance::RetryOutages, bar.clone());
+        let (runner, proposer_runner) = runners(options, &bar);
         Ok(Self {
             program_cx: program_cx.aside(),
-            runner: runner(),
-            proposer_runner: runner().allowing_rejections(),
+            whole_budget_cx: cx.clone(),
+            has_budget,
+            bar,
+            runner,
+            proposer_runner,
             rollouts: HashMap::new(),
             first_error: None,
             has_scored: false,
@@ -164,7 +122,43 @@ impl<'a> Executor<'a> {
 
     /// How many requests have reached a model, retries included.
     pub fn calls(&self) -> u64 {
-        u64::MAX - self.cx.remaining_innermost().calls.unwrap_or(u64::MAX)
+        u64::MAX - self.whole_budget_cx.remaining_innermost().calls.unwrap_or(u64::MAX)
+    }
+
+    pub fn calls_left(&self) -> usize {
+        self.cx.remaining().calls.and_then(|calls| calls.try_into().ok()).unwrap_or(usize::MAX)
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.has_budget
+    }
+
+    /// Keeps the runs from now on from spending what this many later runs will need.
+    pub fn limit_budget(&mut self, later_runs: usize, predictors: usize) {
+        let Remaining { tokens, usd, calls, time } = self.cx.remaining();
+        let calls_per_run = self.calls().div_ceil(self.runs_used.max(1) as u64);
+        let later_calls = later_runs as u64 * calls_per_run.max(predictors as u64);
+        let calls_now =
+            |left: u64| left - later_calls.min((left as f64 * MAX_CONFIRMING_SHARE) as u64);
+        let limits = [
+            calls.map(|calls| Budget::calls(calls_now(calls))),
+            tokens.map(|tokens| Budget::tokens((tokens as f64 * SEARCHING_SHARE) as u64)),
+            usd.map(|usd| Budget::usd(usd * SEARCHING_SHARE)),
+            time.map(|time| Budget::time(time.mul_f64(SEARCHING_SHARE))),
+        ];
+        if let Some(budget) = limits.into_iter().flatten().reduce(Budget::and) {
+            self.cx = self.cx.with_budget(budget);
+            self.program_cx = self.program_cx.with_budgets_of(&self.cx);
+        }
+    }
+
+    /// Undoes [`limit_budget`](Self::limit_budget), and lets runs start again if it stopped them.
+    pub fn restore_budget(&mut self, has_run_out: bool) {
+        self.cx = self.cx.with_budgets_of(&self.whole_budget_cx);
+        self.program_cx = self.program_cx.with_budgets_of(&self.whole_budget_cx);
+        if has_run_out {
+            (self.runner, self.proposer_runner) = runners(self.options, &self.bar);
+        }
     }
 
     pub fn error_count(&self) -> usize {
@@ -381,6 +375,12 @@ impl Drop for Executor<'_> {
     fn drop(&mut self) {
         self.checkpoint.iter().for_each(Checkpoint::unlock);
     }
+}
+
+/// The runners of the program and of the proposer.
+fn runners(options: &Options, bar: &ProgressBar) -> (Runner, Runner) {
+    let runner = || Runner::new(options.concurrency, Tolerance::RetryOutages, bar.clone());
+    (runner(), runner().allowing_rejections())
 }
 
 fn index_of(predictors: &[NamedPredictor], name: &str) -> Option<usize> {

@@ -6,6 +6,7 @@ use super::{Candidate, NamedPredictor, ORIGINAL, Search, Submission};
 use crate::adapter::Prompt;
 use crate::context::Context;
 use crate::error::Result;
+use crate::lm::estimate::text_tokens;
 use crate::predict::policy::Models;
 use crate::program::{DataFormat, Format, SchemaFormat, Tuning};
 
@@ -21,8 +22,8 @@ const DATA_FORMATS: &[DataFormat] = &[
 
 pub(super) struct FormatOption {
     format: Format,
-    /// The length of the text that this format puts in the prompt.
-    bytes: usize,
+    /// About how many tokens this format puts in the prompt.
+    tokens: u64,
 }
 
 /// A predictor's own format and then, if others are tried, each that gives a different prompt.
@@ -47,24 +48,22 @@ pub(super) fn distinct(
         let tuning = Arc::new(Tuning { format, descriptions, ..Tuning::default() });
         let prompt = Prompt::new(shape, &tuning, adapter, lm.enforcement(&shape.output));
         let preamble = prompt.map(|prompt| prompt.preamble()).unwrap_or_default();
-        let bytes = preamble.len();
+        let tokens = text_tokens(&preamble);
         let appearance = (preamble, format.data);
         if !seen.contains(&appearance) {
             seen.push(appearance);
-            options.push(FormatOption { format, bytes });
+            options.push(FormatOption { format, tokens });
         }
     }
     options
 }
 
 impl Search<'_> {
-    /// About how much text a candidate puts in the prompts.
-    pub(super) fn prompt_bytes(&self, candidate: &Candidate) -> usize {
-        let sizes = candidate.iter().zip(&self.formats).map(|(choice, options)| {
-            let option = options.iter().find(|option| option.format == choice.format);
-            self.store.bytes(choice) + option.map_or(0, |option| option.bytes)
-        });
-        sizes.sum()
+    /// About how many tokens a format puts in a predictor's prompt. One that gives the same prompt
+    /// as another is not listed, and counts as the predictor's own.
+    pub(super) fn format_tokens(&self, predictor: usize, format: Format) -> u64 {
+        let Some(options) = self.formats.get(predictor) else { return 0 };
+        options.iter().find(|option| option.format == format).unwrap_or(&options[0]).tokens
     }
 
     /// Submits the original in each of the other formats.
@@ -103,8 +102,8 @@ impl Search<'_> {
         let current = &self.scored[index].candidate;
         let mut shortest = current.clone();
         for (choice, options) in shortest.iter_mut().zip(&self.formats) {
-            choice.format = options.iter().min_by_key(|option| option.bytes)?.format;
+            choice.format = options.iter().min_by_key(|option| option.tokens)?.format;
         }
-        (self.prompt_bytes(&shortest) < self.prompt_bytes(current)).then_some(shortest)
+        (self.prompt_tokens(&shortest) < self.prompt_tokens(current)).then_some(shortest)
     }
 }

@@ -3,14 +3,23 @@
 //! An algorithm only makes [`Candidate`]s. The [`Search`] scores them all on one order of
 //! validation examples, a few at a time, and spends its plan on those that may still be the best.
 //! The algorithm can run the program on training examples, but it never sees a validation example.
+//!
+//! The winner is then compared with the original on examples that took no part in choosing it: the
+//! validation examples that the race did not reach, and the training examples that the algorithm
+//! neither ran nor read. The `Search` keeps track of those, so an algorithm has nothing to do.
 
 mod candidate;
+mod confirm;
 mod demos;
 mod executor;
 mod formats;
+mod job;
+mod length;
 mod propose;
 mod race;
+mod shorten;
 mod surrogate;
+mod unused;
 mod verdict;
 
 use std::collections::HashSet;
@@ -21,18 +30,20 @@ use serde_json::Value;
 
 use self::candidate::PromptStore;
 pub use self::candidate::{Candidate, Choice, DemoId, InstructionId, Submission};
+use self::confirm::Comparison;
 pub use self::demos::{DemoLimits, DemoPools, TraceLimits};
 use self::executor::Executor;
-pub use self::executor::{Job, Rollout};
 use self::formats::FormatOption;
+pub use self::job::{Job, Rollout};
 pub use self::propose::{Case, ProposalMethod, ProposalRequest};
 pub use self::race::{ScoredCandidate, Strategy};
 use self::surrogate::Surrogate;
+use self::unused::SeenRows;
 use super::dataset::Dataset;
 use super::options::Options;
-use super::plan::Schedule;
 pub use super::predictors::NamedPredictor;
 use super::predictors::with_options;
+use super::schedule::Schedule;
 use super::task::Task;
 use super::{Algorithm, Run};
 use crate::context::{Context, Kind};
@@ -61,6 +72,9 @@ pub struct Search<'a> {
     executor: Executor<'a>,
     /// The validation rows, in the order in which every candidate gets them.
     validation_order: Vec<usize>,
+    /// The training rows in a random order. The first ones are kept back for the confirmation.
+    train_order: Vec<usize>,
+    seen_rows: SeenRows,
     /// The training rows that the current pass over them has not given out yet.
     train_queue: Vec<usize>,
     /// For each predictor, the formats that give it different prompts.
@@ -71,6 +85,11 @@ pub struct Search<'a> {
     proposals_made: usize,
     /// Why each proposal that gave no new instruction was skipped.
     skipped_proposals: Vec<String>,
+    /// The candidate to compare with the original, once the race is over.
+    winner: Option<usize>,
+    comparison: Comparison,
+    /// The last refusal of a budget.
+    stopped: Option<String>,
 }
 
 impl<'a> Search<'a> {
@@ -88,13 +107,15 @@ impl<'a> Search<'a> {
         let mut rng = Rng::with_seed(options.seed);
         let mut validation_order: Vec<_> = dataset.validation().collect();
         rng.shuffle(&mut validation_order);
+        let mut train_order: Vec<_> = dataset.train().collect();
+        rng.clone().shuffle(&mut train_order);
         let mut store = PromptStore::default();
         let original = store.add_original(&predictors, &dataset);
         let tries_formats = schedule.plan.is_race && options.formats.unwrap_or(true);
         let formats_of = |predictor| formats::distinct(cx, predictor, tries_formats);
-        Ok(Self {
+        let search = Self {
             name: algorithm.name(),
-            executor: Executor::new(cx, options, task, &predictors, schedule.runs)?,
+            executor: Executor::new(cx, options, task, &predictors, schedule.total_runs())?,
             formats: predictors.iter().map(formats_of).collect(),
             scored: vec![ScoredCandidate::new(Submission::new(original, []))],
             surrogate: Surrogate::default(),
@@ -103,6 +124,10 @@ impl<'a> Search<'a> {
             events_emitted: 0,
             proposals_made: 0,
             skipped_proposals: Vec::new(),
+            seen_rows: SeenRows::new(train_order.len()),
+            winner: None,
+            comparison: Comparison::default(),
+            stopped: None,
             options,
             predictors,
             dataset,
@@ -110,7 +135,10 @@ impl<'a> Search<'a> {
             rng,
             store,
             validation_order,
-        })
+            train_order,
+        };
+        search.check_original_fits()?;
+        Ok(search)
     }
 
     /// The program's predictors, in the order in which a [`Candidate`] has their choices.
@@ -150,24 +178,47 @@ impl<'a> Search<'a> {
         self.store.add_demo(demo, source)
     }
 
-    /// The demo with this id.
+    /// The demo with this id. The example that it was made from can no longer confirm the winner.
     pub fn demo(&self, id: DemoId) -> &Demo {
+        self.mark_source_seen(id);
         self.store.demo(id)
     }
 
-    /// The training examples, as JSON.
+    /// All the training examples, as JSON. None of them can then confirm the winner, so prefer
+    /// [`train_len`](Self::train_len) and [`train_example`](Self::train_example) where they do.
     pub fn train(&self) -> &[Example<Value, Value>] {
+        self.dataset.train().for_each(|row| self.seen_rows.insert(row));
         &self.dataset.rows[self.dataset.train()]
     }
 
-    /// Up to `count` different training rows. Successive calls go through the whole set in a
-    /// random order before they start again.
+    /// How many training examples there are.
+    pub fn train_len(&self) -> usize {
+        self.dataset.train().len()
+    }
+
+    /// One training example, as JSON.
+    ///
+    /// # Errors
+    /// If there is no such row.
+    pub fn train_example(&self, row: usize) -> Result<&Example<Value, Value>> {
+        if !self.dataset.train().contains(&row) {
+            return Err(bad_option(format!("there is no training row {row}")));
+        }
+        self.seen_rows.insert(row);
+        Ok(&self.dataset.rows[row])
+    }
+
+    /// Up to `count` different training rows. Successive calls go through the set in a random
+    /// order before they start again. Where the validation set is too small to confirm the winner
+    /// of a race, up to half of the rows are kept back for that.
     pub fn next_train_rows(&mut self, count: usize) -> Vec<usize> {
+        let learning_rows = &self.train_order[self.schedule.spare_train..];
         let mut rows = Vec::new();
         let mut given = HashSet::new();
-        while rows.len() < count.min(self.train().len()) {
+        while rows.len() < count.min(learning_rows.len()) {
             if self.train_queue.is_empty() {
-                self.train_queue.extend(self.dataset.train());
+                self.train_queue.extend(learning_rows);
+                self.train_queue.sort_unstable();
                 self.rng.shuffle(&mut self.train_queue);
             }
             rows.extend(self.train_queue.pop().filter(|&row| given.insert(row)));
@@ -184,9 +235,7 @@ impl<'a> Search<'a> {
     pub async fn run(&mut self, jobs: Vec<Job>) -> Result<Vec<Rollout>> {
         for job in &jobs {
             self.store.check(&job.candidate, &self.predictors)?;
-            if !self.dataset.train().contains(&job.row) {
-                return Err(bad_option(format!("there is no training row {}", job.row)));
-            }
+            self.train_example(job.row)?;
         }
         self.run_any_rows(jobs).await
     }
@@ -221,12 +270,48 @@ impl<'a> Search<'a> {
         self.dataset.check_has_validation()?;
         // The original goes first. A bad key then costs no proposal, and a budget that runs out
         // later still leaves something to report.
-        let examples = self.schedule.first_examples().min(self.schedule.compared_examples);
-        self.score_up_to(vec![(ORIGINAL, examples)]).await?;
+        self.score_up_to(vec![(ORIGINAL, self.schedule.first_examples())]).await?;
+
+        let mut note = "";
+        if self.schedule.plan.is_race {
+            let confirming_runs = 2 * self.schedule.confirmation_examples;
+            self.executor.limit_budget(confirming_runs, self.predictors.len());
+            note = " (that was the race's share, and the rest was kept to confirm its winner)";
+        }
+        let searched = self.find_winner(algorithm).await;
+        let has_run_out = self.note_refusal(searched, note)?;
+        self.executor.restore_budget(has_run_out);
+
+        self.winner = self.winner.or_else(|| self.pick_winner());
+        if let Some(winner) = self.winner {
+            let confirmed = self.confirm(winner).await;
+            if self.note_refusal(confirmed, "")? {
+                return self.executor.check_has_scored();
+            }
+        }
+        self.check_runs()
+    }
+
+    async fn find_winner(&mut self, algorithm: &impl Algorithm) -> Result<()> {
         self.submit_other_formats().await?;
         algorithm.search(self).await?;
-        self.confirm_winner().await?;
-        self.check_runs()
+        if self.schedule.plan.is_race {
+            self.race_until(1.0).await?;
+        }
+        self.winner = self.pick_winner();
+        self.shorten_winner().await
+    }
+
+    /// Keeps a budget's refusal for the report, and says whether there was one.
+    fn note_refusal(&mut self, result: Result<()>, note: &str) -> Result<bool> {
+        match result {
+            Ok(()) => Ok(false),
+            Err(error) if error.kind() == ErrorKind::Budget => {
+                self.stopped = Some(format!("{error}{note}"));
+                Ok(true)
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -261,12 +346,8 @@ async fn search_and_report(
     task: &dyn Task,
 ) -> Result<Run> {
     let mut search = Search::new(algorithm, options, cx, task)?;
-    let result = match search.run_algorithm(algorithm).await {
-        Ok(()) => search.report(None),
-        Err(error) if error.kind() == ErrorKind::Budget && search.has_baseline() => {
-            search.report(Some(error.to_string()))
-        }
-        Err(error) => Err(error),
-    };
-    result.map_err(|error| search.executor.spend().charge_to(error))
+    match search.run_algorithm(algorithm).await {
+        Ok(()) => Ok(search.report()),
+        Err(error) => Err(search.executor.spend().charge_to(error)),
+    }
 }

@@ -135,7 +135,7 @@ pub enum ProposalMethod {
 impl Search<'_> {
     /// A demo as one line, to show a proposer.
     pub fn describe_demo(&self, id: DemoId) -> String {
-        let demo = self.store.demo(id);
+        let demo = self.demo(id);
         format!("{} -> {}", describe_fields(&demo.input), describe_fields(&demo.output))
     }
 
@@ -184,7 +184,7 @@ impl Search<'_> {
     pub async fn describe_training_set(&mut self) -> Result<Option<String>> {
         let mut examples = Vec::new();
         for row in self.next_train_rows(SUMMARIZED_ROWS) {
-            let example = &self.dataset.rows[row];
+            let example = self.train_example(row)?;
             let input = describe_value(&example.input);
             examples.push(format!("{input} -> {}", describe_value(&example.expected)));
         }

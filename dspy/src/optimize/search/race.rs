@@ -14,8 +14,8 @@ const CANDIDATES_PER_ROUND: usize = 3;
 const EXPLORATION: f64 = 1.0;
 /// A candidate that trails the leader by more standard deviations than this gets no more examples.
 const ELIMINATION_MARGIN: f64 = 2.5;
-/// The score that a prompt loses for being `e` times as long. It settles near ties.
-const LENGTH_PENALTY: f64 = 0.005;
+/// Under a budget, this many new candidates are scored at a time, as it may cut the last ones short.
+const CANDIDATES_PER_BUDGETED_STEP: usize = 4;
 /// After this share of the plan, too few runs are left to show that a new candidate is better.
 const SUBMISSION_DEADLINE: f64 = 0.7;
 
@@ -70,7 +70,7 @@ pub struct ScoredCandidate {
     /// The standard deviation of that estimate.
     pub std_dev: f64,
     /// For each score, whether it is the 0 of a run that ended in an error.
-    pub(super) failed: Vec<bool>,
+    failed: Vec<bool>,
     /// How many calls the search had made when this candidate was last scored.
     pub(super) calls: u64,
 }
@@ -98,7 +98,19 @@ impl ScoredCandidate {
         self.estimate + std_devs * self.std_dev
     }
 
-    pub(super) fn push(&mut self, rollout: &Rollout) {
+    /// Its score less the other's, on each example that both have had.
+    pub(super) fn leads_over(&self, other: &Self) -> impl Iterator<Item = f64> {
+        self.scores.iter().zip(&other.scores).map(|(own, other)| own - other)
+    }
+
+    /// Whether more of its runs ended in an error, on the examples that both have had.
+    pub(super) fn fails_more_than(&self, other: &Self) -> bool {
+        let shared = self.failed.len().min(other.failed.len());
+        let failures = |failed: &[bool]| failed[..shared].iter().filter(|&&failed| failed).count();
+        failures(&self.failed) > failures(&other.failed)
+    }
+
+    fn push(&mut self, rollout: &Rollout) {
         self.scores.push(rollout.score.value());
         self.failed.push(rollout.error.is_some());
     }
@@ -110,7 +122,7 @@ impl Search<'_> {
         &self.scored
     }
 
-    /// The scored candidates, best first by their estimate, with a slight penalty for length.
+    /// The scored candidates, best first by their estimate, with a penalty for length.
     pub fn ranking(&self) -> Vec<usize> {
         let values = self.scored.iter().map(|one| self.penalized(&one.candidate, one.estimate));
         best_first(values.enumerate().collect())
@@ -131,14 +143,9 @@ impl Search<'_> {
         self.schedule.runs
     }
 
-    /// How many runs are left, apart from those needed to compare the winner with the original.
+    /// How many runs of the plan are left.
     pub fn runs_left(&self) -> usize {
-        let for_winner = match self.leader() {
-            // A candidate that has not been scored yet may still win, and it would need them all.
-            ORIGINAL => self.schedule.compared_examples,
-            leader => self.examples_lacking(leader),
-        };
-        self.unused_runs().saturating_sub(self.examples_lacking(ORIGINAL) + for_winner)
+        self.schedule.runs.saturating_sub(self.executor.runs_used)
     }
 
     /// The share of the plan that has been used, from 0 to about 1.
@@ -165,7 +172,8 @@ impl Search<'_> {
     }
 
     /// Scores each new candidate on its first validation examples. One that has been scored
-    /// already is left out, and so are those that a race has no runs left for.
+    /// already is left out, and so are those that a race has no runs left for. One that is over
+    /// the user's [cap](crate::Optimizer::max_prompt_tokens) loses demos first.
     ///
     /// # Errors
     /// Whatever ends the search, and a candidate that changes what the user has frozen.
@@ -174,13 +182,26 @@ impl Search<'_> {
         let examples = self.runs_per_submission();
         let affordable =
             if self.schedule.plan.is_race { self.runs_left() / examples } else { usize::MAX };
-        let mut targets = Vec::new();
-        for submission in submissions {
-            if targets.len() < affordable && !self.is_scored(&submission.candidate) {
-                targets.push((self.add_candidate(submission), examples));
+        let mut new: Vec<Submission> = Vec::new();
+        for mut submission in submissions {
+            if !self.fit_to_cap(&mut submission.candidate) {
+                self.skipped_proposals.push("the prompt was over `max_prompt_tokens`".into());
+                continue;
+            }
+            let is_known = self.is_scored(&submission.candidate)
+                || new.iter().any(|other| other.candidate == submission.candidate);
+            if new.len() < affordable && !is_known {
+                new.push(submission);
             }
         }
-        self.score_up_to(targets).await
+        let step =
+            if self.executor.has_budget() { CANDIDATES_PER_BUDGETED_STEP } else { usize::MAX };
+        for submissions in new.chunks(step) {
+            let add = |submission: &Submission| (self.add_candidate(submission.clone()), examples);
+            let targets = submissions.iter().map(add).collect();
+            self.score_up_to(targets).await?;
+        }
+        Ok(())
     }
 
     /// Gives a few more validation examples to the most promising candidates. Each of `unscored`
@@ -197,7 +218,9 @@ impl Search<'_> {
         unscored.iter().try_for_each(|submission| self.check_submission(submission))?;
         unscored.extend(self.in_better_formats(self.leader()));
         let takes_new = self.can_afford_candidate(0);
-        unscored.retain(|submission| takes_new && !self.is_scored(&submission.candidate));
+        unscored.retain_mut(|Submission { candidate, .. }| {
+            takes_new && self.fit_to_cap(candidate) && !self.is_scored(candidate)
+        });
 
         let mut runs_left = if self.is_solved() { 0 } else { self.runs_left() };
         let mut targets = Vec::new();
@@ -251,31 +274,14 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn penalized(&self, candidate: &Candidate, score: f64) -> f64 {
-        score - LENGTH_PENALTY * (self.prompt_bytes(candidate) as f64).ln_1p()
-    }
-
-    pub(super) fn unused_runs(&self) -> usize {
-        self.schedule.runs.saturating_sub(self.executor.runs_used)
-    }
-
-    /// How many more examples a candidate needs before it can be compared with the original.
-    pub(super) fn examples_lacking(&self, index: usize) -> usize {
-        self.schedule.compared_examples.saturating_sub(self.scored[index].scores.len())
-    }
-
-    /// Whether a candidate has reached the `stop_at` score on all the examples.
-    fn is_solved(&self) -> bool {
+    /// Whether a candidate has reached the `stop_at` score on all the race's examples.
+    pub(super) fn reaches_target(&self, scored: &ScoredCandidate) -> bool {
         let target = self.options.stop_at.unwrap_or(1.0);
-        self.scored.iter().any(|scored| {
-            scored.scores.len() >= self.schedule.examples && meets(scored.mean(), target)
-        })
+        scored.scores.len() >= self.schedule.examples && meets(scored.mean(), target)
     }
 
-    /// Whether more examples could show a candidate to be better than the original.
-    pub(super) fn may_beat_original(&self, index: usize) -> bool {
-        !self.is_solved()
-            && self.scored[index].upper_bound(EXPLORATION) > self.scored[ORIGINAL].estimate
+    fn is_solved(&self) -> bool {
+        self.scored.iter().any(|scored| self.reaches_target(scored))
     }
 
     pub(super) fn add_candidate(&mut self, submission: Submission) -> usize {
@@ -309,18 +315,11 @@ impl Search<'_> {
     }
 
     /// Scores each candidate until it has had the number of examples that is paired with it.
-    ///
-    /// The original keeps pace with the candidate that is furthest along. Whenever the budget runs
-    /// out, the best so far can then be compared with it on the same examples.
     pub(super) async fn score_up_to(&mut self, mut targets: Vec<(usize, usize)>) -> Result<()> {
-        let Some(furthest) = targets.iter().map(|&(_, count)| count).max() else { return Ok(()) };
-        let mut original_count = furthest.min(self.schedule.compared_examples);
-        for (_, count) in targets.extract_if(.., |(index, _)| *index == ORIGINAL) {
-            original_count = original_count.max(count);
-        }
-        targets.insert(0, (ORIGINAL, original_count));
         targets.retain(|&(index, count)| count > self.scored[index].scores.len());
-
+        if targets.is_empty() {
+            return Ok(());
+        }
         let mut jobs = Vec::new();
         let mut candidate_of_job = Vec::new();
         for &(index, count) in &targets {
@@ -354,7 +353,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    pub(super) fn update_estimates(&mut self) {
+    fn update_estimates(&mut self) {
         let posteriors = self.surrogate.fit(&self.scored, &self.store);
         for (scored, posterior) in self.scored.iter_mut().zip(posteriors) {
             scored.estimate = posterior.mean;

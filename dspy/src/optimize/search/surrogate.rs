@@ -12,6 +12,7 @@ use crate::program::Format;
 const BASE_SCORE_STD: f64 = 0.3;
 const INSTRUCTION_STD: f64 = 0.08;
 const DEMO_SET_STD: f64 = 0.07;
+const NEAREST_STD: f64 = 0.1;
 const DEMO_COUNT_STD: f64 = 0.03;
 const FORMAT_STD: f64 = 0.05;
 const INTERACTION_STD: f64 = 0.03;
@@ -37,6 +38,8 @@ pub(super) struct Posterior {
 enum Component {
     Instruction(InstructionId),
     Demo(DemoId),
+    /// Demos that each call chooses from a pool, which is known by its first demo.
+    Nearest(DemoId),
     NoDemos,
     DemoCount,
 }
@@ -67,12 +70,17 @@ impl Features {
                 inherited *= REWRITE_CORRELATION;
             }
 
-            let demo_count = choice.demos.len() as f64;
-            for &id in &choice.demos {
-                add(Component::Demo(id), DEMO_SET_STD / demo_count.sqrt());
-            }
-            if choice.demos.is_empty() {
-                add(Component::NoDemos, DEMO_SET_STD);
+            let demo_count = choice.shown_demos() as f64;
+            match choice.demos.first() {
+                None => add(Component::NoDemos, DEMO_SET_STD),
+                Some(&first) if choice.nearest.is_some() => {
+                    add(Component::Nearest(first), NEAREST_STD);
+                }
+                Some(_) => {
+                    for &id in &choice.demos {
+                        add(Component::Demo(id), DEMO_SET_STD / demo_count.sqrt());
+                    }
+                }
             }
             add(Component::DemoCount, DEMO_COUNT_STD * demo_count.ln_1p());
         }
