@@ -62,6 +62,10 @@ pub enum ErrorKind {
     Budget,
     /// An agent used all its steps, and gave no answer when told to. [`Error::trajectory`] has them.
     StepLimit,
+    /// A tool call needs approval, and was not run. [`Error::pending`] has it.
+    Approval,
+    /// A journal shows a tool call that began and never ended. [`Error::pending`] has it.
+    Interrupted,
     /// A file could not be read or written.
     Io,
     /// A stored file does not fit the program or the format.

@@ -28,6 +28,7 @@
 //! | Set a budget, a cache or a subscriber | [`context`] | [`Context`] |
 //! | Put calls together, and save them | [`program`] | [`Module`] |
 //! | Let a model call your code | [`tool`](mod@tool), [`agent`] | [`#[tool]`](macro@tool), [`ReAct`] |
+//! | Pause a run, or survive a crash | [`journal`] | [`Module::start`], [`Journal`] |
 //! | Answer from your documents | [`retrieve`], [`research`] | [`Index`], [`DeepSearch`] |
 //! | Measure a program | [`data`], [`eval`] | [`data::load`], [`Evaluate`], [`Gate`] |
 //! | Improve its prompts | [`optimize`] | [`Mipro`], [`Algorithm`] |
@@ -78,6 +79,7 @@ pub mod data;
 pub mod embed;
 #[cfg(feature = "eval")]
 pub mod eval;
+pub mod journal;
 pub mod lm;
 #[cfg(feature = "otel")]
 pub mod observe;
@@ -118,6 +120,8 @@ pub use context::{Budget, Context};
 #[doc(no_inline)]
 pub use eval::Evaluate;
 #[doc(no_inline)]
+pub use journal::Journal;
+#[doc(no_inline)]
 pub use lm::{Lm, Middleware, Provider};
 #[cfg(feature = "optimize")]
 #[doc(no_inline)]
@@ -145,6 +149,8 @@ pub use embed::{Embedder, EmbedderBuilder};
 #[doc(hidden)]
 pub use eval::{Gate, Judge, Metric, Score, metrics};
 #[doc(hidden)]
+pub use journal::{Decision, JournalStore, PendingCall};
+#[doc(hidden)]
 pub use lm::Secrets;
 #[doc(hidden)]
 pub use lm::{
@@ -164,6 +170,8 @@ pub use program::{
     DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image,
     ModuleKind, Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
+#[doc(hidden)]
+pub use program::{PausedRun, RunOutcome};
 #[doc(hidden)]
 pub use record::{
     Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, Retrieval, SpanId, Step,

@@ -128,8 +128,15 @@ pub use dspy_macros::Parameters;
 /// # Ok(()) }
 /// ```
 ///
-/// `#[tool(name = "..")]` renames it, and `crate = path` says where this crate is. List it in
-/// [`tools!`](crate::tools), or get its [`Tool`](crate::Tool) as `function::tool()`.
+/// List it in [`tools!`](crate::tools), or get its [`Tool`](crate::Tool) as `function::tool()`.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = ".."` | The name that the model calls it by. |
+/// | `needs_approval` | No call runs until a person [approves it](crate::Tool::needs_approval). |
+/// | `needs_approval = cents > 5000` | The same, when this is true. It can use the parameters. |
+/// | `safe_to_repeat` | A call that a crash interrupted [may run again](crate::Tool::safe_to_repeat). |
+/// | `crate = path` | Where this crate is. |
 pub use dspy_macros::tool;
 
 /// Makes the `#[tool]` methods of an `impl` block a [`Toolset`](crate::Toolset) that shares one

@@ -11,6 +11,8 @@ pub use crate::{
     Passage, Predict, Prediction, ReAct, Refine, Result, Retrieve, Retriever, Schema, SchemaFormat,
     Signature, Tool, Tools, Trace, Update, tools,
 };
+#[doc(no_inline)]
+pub use crate::{Journal, PausedRun, RunOutcome};
 #[cfg(feature = "optimize")]
 #[doc(no_inline)]
 pub use crate::{

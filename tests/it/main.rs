@@ -9,6 +9,7 @@ mod data;
 mod embed;
 mod eval;
 mod http;
+mod journal;
 mod lm;
 #[cfg(feature = "local")]
 mod local;

@@ -43,11 +43,35 @@ impl ToolFn {
                 move || { #call }
             }))
         };
+        let with_options = self.with_options(krate);
         quote!({
             #arguments
             #share
-            #tool
+            let __tool = #tool;
+            #with_options
         })
+    }
+
+    /// Applies `needs_approval` and `safe_to_repeat` to `__tool`.
+    fn with_options(&self, krate: &Path) -> TokenStream {
+        let tool = match &self.approval {
+            None => quote!(__tool),
+            Some(None) => quote!(__tool.needs_approval()),
+            Some(Some(condition)) => {
+                let bindings = self.parameters.iter().filter_map(|parameter| {
+                    let name = parameter.name.as_ref()?;
+                    let value = &parameter.value;
+                    Some(quote!(#[allow(unused_variables)] let #name = #value;))
+                });
+                quote! {
+                    #krate::__private::with_approval_rule(__tool, |__cx, __arguments: __Arguments| -> bool {
+                        #(#bindings)*
+                        #condition
+                    })
+                }
+            }
+        };
+        if self.is_safe_to_repeat { quote!(#tool.safe_to_repeat()) } else { tool }
     }
 
     fn call(&self, krate: &Path) -> TokenStream {

@@ -16,6 +16,8 @@ pub struct Parameter {
     pub field: Option<TokenStream>,
     /// What to pass, given `__arguments` and `__cx`.
     pub value: TokenStream,
+    /// Its name, unless it is a context that is ignored with `_`.
+    pub name: Option<Ident>,
 }
 
 impl Parameter {
@@ -23,7 +25,11 @@ impl Parameter {
         let is_ours = |attr: &mut Attribute| !LINTS.iter().any(|lint| attr.path().is_ident(lint));
         let mut attrs: Vec<_> = typed.attrs.extract_if(.., is_ours).collect();
         if is_context(&typed.ty) {
-            return Some(Self { field: None, value: quote!(&__cx) });
+            let name = match &*typed.pat {
+                Pat::Ident(pattern) => Some(pattern.ident.clone()),
+                _ => None,
+            };
+            return Some(Self { field: None, value: quote!(&__cx), name });
         }
         let Pat::Ident(PatIdent { ident, subpat: None, .. }) = &*typed.pat else {
             let message = "a model passes arguments by name, so this needs one; write `name: Type`, \
@@ -45,7 +51,7 @@ impl Parameter {
         let (ty, value) = owned(&typed.ty, ident);
         let field = quote!(#(#attrs)* #ident: #ty);
         let field = owner.map_or(field.clone(), |owner| replace_self(field, owner.ty));
-        Some(Self { field: Some(field), value })
+        Some(Self { field: Some(field), value, name: Some(ident.clone()) })
     }
 }
 

@@ -8,7 +8,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, FnArg, GenericParam, Generics, LitStr, Receiver, ReturnType, Signature, Type,
+    Attribute, Expr, FnArg, GenericParam, Generics, LitStr, Receiver, ReturnType, Signature, Type,
 };
 
 const LONGEST_NAME: usize = 64;
@@ -30,6 +30,9 @@ pub struct ToolFn {
     pub(super) receiver: Option<TokenStream>,
     pub(super) parameters: Vec<Parameter>,
     pub(super) is_async: bool,
+    /// `Some` if calls need approval, with the condition if there is one.
+    pub(super) approval: Option<Option<Expr>>,
+    pub(super) is_safe_to_repeat: bool,
     /// Where to point an error about the result.
     pub(super) result: TokenStream,
     /// A call would only repeat an error that has been reported.
@@ -73,6 +76,8 @@ impl ToolFn {
             receiver,
             parameters,
             is_async: sig.asyncness.is_some(),
+            approval: args.needs_approval.clone().map(|(_, condition)| condition),
+            is_safe_to_repeat: args.safe_to_repeat.is_some(),
             result: match &sig.output {
                 ReturnType::Type(_, ty) => ty.to_token_stream(),
                 ReturnType::Default => ident.to_token_stream(),

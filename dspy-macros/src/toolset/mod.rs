@@ -19,6 +19,10 @@ pub fn attribute(args: TokenStream, item: TokenStream) -> TokenStream {
     };
     let mut errors = Errors::default();
     let args = Args::parse(args, &mut errors);
+    let approval = args.needs_approval.as_ref().map(|(key, _)| key);
+    for key in approval.into_iter().chain(&args.safe_to_repeat) {
+        errors.at(key, format!("`{key}` is about one tool; put it in that method's `#[tool(..)]`"));
+    }
     let prefix = prefix(&args, &block.self_ty, &mut errors);
     let owner = Owner { prefix: &prefix, ty: &block.self_ty, generics: &block.generics };
     let methods = block.items.iter_mut().filter_map(|item| match item {

@@ -114,7 +114,7 @@ pub(super) struct TurnScope<'a, M> {
 impl<M> TurnScope<'_, M> {
     /// The context for tools. They spend from the agent's limit, and their traces go to its caller.
     pub fn tool_context(&self) -> Context {
-        self.call.cx.with_budgets_of(&self.call.limited)
+        self.call.cx.with_budgets_of(&self.call.limited).at_step_of(&self.call.limited)
     }
 }
 

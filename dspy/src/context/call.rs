@@ -1,4 +1,5 @@
-//! The one model-call path: cache -> budget -> limits -> provider, retried, with events around it.
+//! The one model-call path: journal -> cache -> budget -> limits -> provider, retried, with
+//! events around it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +36,19 @@ impl Context {
 
     /// Calls `lm` with a request that [`complete_request`](Self::complete_request) has filled in.
     pub(crate) async fn call_model(
+        &self,
+        lm: &Lm,
+        request: Arc<Request>,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Reply> {
+        match self.value() {
+            Some(cursor) => self.call_model_with_journal(cursor, lm, request, sink).boxed().await,
+            None => self.call_model_now(lm, request, sink).await,
+        }
+    }
+
+    /// The same, whatever a journal holds.
+    pub(crate) async fn call_model_now(
         &self,
         lm: &Lm,
         request: Arc<Request>,

@@ -1,5 +1,6 @@
 //! The accounts of one budget: what has been spent, and what is set aside for requests in flight.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -9,8 +10,11 @@ use super::shared_account::SharedAccount;
 use super::{Budget, Remaining};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
+use crate::util::unique::unique_number;
 
 pub(super) struct Ledger {
+    /// Lets a journal say which budgets have paid for a call.
+    pub id: u64,
     pub limit: Remaining,
     pub deadline: Option<Instant>,
     pub account: Mutex<Account>,
@@ -32,6 +36,8 @@ pub(super) struct Account {
     pub unmeasured_reservations: u64,
     /// Whether the budget has refused a request, or shortened its reply.
     pub fell_short: bool,
+    /// The steps that were paid for elsewhere, and have been counted here when they were replayed.
+    pub replayed_steps: HashSet<[u8; 8]>,
 }
 
 /// Tokens and US dollars.
@@ -59,6 +65,7 @@ impl Ledger {
     pub fn new(Budget(limit): Budget) -> Self {
         let deadline = limit.time.and_then(|time| Instant::now().checked_add(time));
         Self {
+            id: unique_number(),
             limit,
             deadline,
             account: Mutex::default(),

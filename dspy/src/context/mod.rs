@@ -12,6 +12,7 @@ mod hold_back;
 mod ledger;
 mod own_task;
 mod rating;
+mod replay;
 mod reservation;
 mod scope;
 mod shared_account;
@@ -35,6 +36,7 @@ pub(crate) use ledger::Amount;
 #[cfg(feature = "otel")]
 pub(crate) use rating::SCORE_TARGET;
 pub use rating::{Rating, ScoreValue};
+pub(crate) use replay::Bill;
 pub(crate) use scope::{Tally, short_name};
 #[cfg(feature = "redis")]
 pub(crate) use shared_account::{Claim, Hold, HoldFuture, SharedAccount, Totals};
@@ -195,6 +197,10 @@ impl Context {
         self.derive(|env| {
             env.sample = env.sample.wrapping_mul(NESTED_SAMPLE_FACTOR).wrapping_add(number);
         })
+    }
+
+    pub(crate) fn sample(&self) -> u32 {
+        self.env.sample
     }
 
     pub(crate) fn remaining_innermost(&self) -> Remaining {

@@ -11,6 +11,8 @@ pub(crate) fn ends_run(cx: &Context, error: &Error) -> bool {
         ErrorKind::Auth | ErrorKind::Quota | ErrorKind::Config | ErrorKind::Schema => true,
         // A recording that lacks a request is out of date, and a score of 0 would hide that.
         ErrorKind::Load => true,
+        // The program was not tried to its end. An approver on the context lets it be.
+        ErrorKind::Approval => true,
         ErrorKind::Budget => cx.is_short_of_budget(),
         _ => false,
     }

@@ -1,5 +1,6 @@
 //! A model's backups, and the choice of which one takes a request.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Lm, Reply};
@@ -15,6 +16,18 @@ impl Backups {
         models.transpose().map(Self)
     }
 }
+
+/// The name of the backup that has answered a request before.
+#[derive(Debug)]
+struct Redirection(String);
+
+impl fmt::Display for Redirection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the request was left to {}, which has answered it before", self.0)
+    }
+}
+
+impl std::error::Error for Redirection {}
 
 impl Lm {
     /// Adds a backup, which takes a request when this model cannot: after an outage, a timeout, a
@@ -63,11 +76,27 @@ impl Lm {
 
     /// Notes that a request failed, and gives the model that should take it over, if one should.
     pub(crate) fn fail_over(&self, error: &Error) -> Option<Self> {
+        if let Some(Redirection(model)) = error.downcast_ref() {
+            let named = self.backups().iter().filter(|backup| backup.model() == model);
+            return Self::first_available_of(named.cloned().collect());
+        }
         if !is_outage(error) {
             return None;
         }
         self.0.health.note_outage(error.retry_after());
         Self::first_available_of(self.backups().to_vec())
+    }
+
+    /// Whether [`fail_over`](Self::fail_over) has a model for this failure.
+    pub(crate) fn will_fail_over(&self, error: &Error) -> bool {
+        is_outage(error) && !self.backups().is_empty()
+    }
+
+    /// An error that sends a request on to the backup with this name, if there is one. It does not
+    /// count against this model's health.
+    pub(crate) fn redirection_to(&self, model: &str) -> Option<Error> {
+        self.backups().iter().find(|backup| backup.model() == model)?;
+        Some(Error::other(Redirection(model.into())).with_cost(0.0))
     }
 
     /// Notes that the model has answered, which ends the time in which it is avoided.

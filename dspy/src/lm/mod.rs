@@ -22,6 +22,7 @@ mod reply;
 mod request;
 mod rules;
 mod send;
+pub(crate) mod signs;
 pub(crate) mod stop;
 mod token_bound;
 mod tool_media;

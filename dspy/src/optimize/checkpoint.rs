@@ -1,177 +1,115 @@
-//! A file of JSON lines with every reply that a search paid for.
+//! A journal with every reply that a search paid for.
 //!
-//! It holds no scores and no choices, and each line is keyed by the request that it answers. A
+//! It holds no scores and no choices, and each entry is keyed by the request that it answers. A
 //! resumed search starts again from its seed and is answered from here. So a changed metric,
 //! program or data set can cost calls, but it never gives a stale result.
 
-use std::collections::HashMap;
-use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::IgnoredAny;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::context::{CacheStore, FailureStore};
 use crate::error::{Error, ErrorKind, Result};
+use crate::journal::FileStore;
 use crate::lm::Lm;
 use crate::program::State;
-use crate::util::files::io_error;
-use crate::util::stored::{Header, digest, refusal};
-use crate::util::sync::lock;
+use crate::util::stored::digest;
 
-const HEADER: Header = Header { format: "dspy-checkpoint", version: 1 };
+// An entry's key is one of these, a dot, and the key of its request.
+const REPLY: &str = "reply";
+/// A request that was paid for and left no reply to cache, such as one that was cut off.
+const FAILED_REQUEST: &str = "failed_request";
+/// A whole run that failed in that way. See [`Checkpoint::failed_run`].
+const FAILED_RUN: &str = "failure";
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line {
+struct StoredReply {
     /// A cache entry, in base 64.
-    Reply { key: String, entry: String },
-    /// A request that was paid for and left no reply to cache, such as one that was cut off.
-    FailedRequest { key: String, kind: ErrorKind, message: String },
-    /// A whole run that failed in that way. See [`Checkpoint::failed_run`].
-    #[serde(rename = "failure")]
-    FailedRun { key: String, kind: ErrorKind, message: String },
+    entry: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFailure {
+    kind: ErrorKind,
+    message: String,
 }
 
 #[derive(Clone)]
-pub(super) struct Checkpoint(Arc<Mutex<Contents>>);
-
-struct Contents {
-    path: PathBuf,
-    file: File,
-    replies: HashMap<String, Vec<u8>>,
-    failed_requests: HashMap<String, Error>,
-    failed_runs: HashMap<String, Error>,
-    /// The error of the first write that failed.
-    write_error: Option<Error>,
+pub(super) struct Checkpoint {
+    store: FileStore,
+    /// The error of the first read or write that failed.
+    store_error: Arc<OnceLock<Error>>,
 }
 
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
-        let failed = |cause| io_error("open the checkpoint", path, cause);
-        let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file.map_err(failed)?;
-        if !file.metadata().map_err(failed)?.is_file() {
-            return Err(refusal(path, "a checkpoint has to be a regular file"));
-        }
-        // Where the file system has no locks, the run goes on without one.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(refusal(path, "another run is using it"));
-        }
-        let mut reader = BufReader::new(file.try_clone().map_err(failed)?);
-        let mut contents = Contents {
-            path: path.into(),
-            file,
-            replies: HashMap::new(),
-            failed_requests: HashMap::new(),
-            failed_runs: HashMap::new(),
-            write_error: None,
-        };
-        let mut line = Vec::new();
-        reader.read_until(b'\n', &mut line).map_err(failed)?;
-        // The file is new, or a process was killed before it had written all of the first line.
-        let header = serde_json::to_vec(&HEADER).map_err(Error::other)?;
-        if let Some(rest) = header.strip_prefix(line.as_slice()) {
-            contents.file.write_all(&[rest, b"\n"].concat()).map_err(failed)?;
-        } else {
-            HEADER.open::<IgnoredAny>(path, serde_json::from_slice(&line).unwrap_or_default())?;
-            let mut ends_with_newline = line.ends_with(b"\n");
-            line.clear();
-            while reader.read_until(b'\n', &mut line).map_err(failed)? > 0 {
-                // A killed process may leave half a line. That reply is simply paid for again.
-                if let Ok(line) = serde_json::from_slice(&line) {
-                    contents.insert(line);
-                }
-                ends_with_newline = line.ends_with(b"\n");
-                line.clear();
-            }
-            if !ends_with_newline {
-                contents.file.write_all(b"\n").map_err(failed)?;
-            }
-        }
-        let checkpoint = Self(Arc::new(Mutex::new(contents)));
-        checkpoint.check()?;
-        Ok(checkpoint)
+        Ok(Self { store: FileStore::open_exclusive(path)?, store_error: Arc::default() })
     }
 
-    /// Fails once anything could not be written, as the run could no longer be resumed.
+    /// Fails once the file has, as the run could no longer be resumed.
     pub fn check(&self) -> Result<()> {
-        lock(&self.0).write_error.clone().map_or(Ok(()), Err)
+        self.store_error.get().cloned().map_or(Ok(()), Err)
     }
 
     /// The error of a run that an older file lists as failed. Such lines are no longer written,
     /// because their key leaves out the program's code and limits, which may have changed since.
     pub fn failed_run(&self, lm: &Lm, state: &State, input: &Value, sample: u32) -> Option<Error> {
-        let contents = lock(&self.0);
-        if contents.failed_runs.is_empty() {
+        if !self.store.is_old_checkpoint() {
             return None;
         }
         let state_digest = digest(serde_json::to_vec(state).ok()?);
         let run = (lm.identity(), lm.settings(), (state_digest, input, sample));
-        contents.failed_runs.get(&digest(serde_json::to_vec(&run).ok()?)).cloned()
+        self.read_failure(FAILED_RUN, &digest(serde_json::to_vec(&run).ok()?))
     }
 
     /// Lets the next run in, even if a clone lives on in a task that the program spawned.
     pub fn unlock(&self) {
-        let _ = lock(&self.0).file.unlock();
+        self.store.unlock();
     }
 
-    fn record(&self, line: Line) {
-        let mut contents = lock(&self.0);
-        contents.append(&line);
-        contents.insert(line);
-    }
-}
-
-impl Contents {
-    fn append(&mut self, line: &impl Serialize) {
-        let line = serde_json::to_string(line).map_err(io::Error::from);
-        if let Err(cause) = line.and_then(|line| self.file.write_all((line + "\n").as_bytes())) {
-            self.write_error.get_or_insert(io_error("write the checkpoint", &self.path, cause));
-        }
+    fn read<T: DeserializeOwned>(&self, kind: &str, key: &str) -> Option<T> {
+        let entry = self.note_error(self.store.read(&format!("{kind}.{key}")))??;
+        serde_json::from_str(&entry).ok()
     }
 
-    fn insert(&mut self, line: Line) {
-        match line {
-            Line::Reply { key, entry } => {
-                if let Ok(entry) = BASE64_STANDARD.decode(entry) {
-                    self.replies.insert(key, entry);
-                }
-            }
-            Line::FailedRequest { key, kind, message } => {
-                self.failed_requests.insert(key, Error::unspent(kind, message));
-            }
-            Line::FailedRun { key, kind, message } => {
-                self.failed_runs.insert(key, Error::unspent(kind, message));
-            }
-        }
+    fn read_failure(&self, kind: &str, key: &str) -> Option<Error> {
+        let StoredFailure { kind, message } = self.read(kind, key)?;
+        Some(Error::unspent(kind, message))
+    }
+
+    fn write(&self, kind: &str, key: &str, value: &impl Serialize) {
+        let entry = serde_json::to_string(value).map_err(Error::from);
+        self.note_error(entry.and_then(|entry| self.store.write(&format!("{kind}.{key}"), &entry)));
+    }
+
+    fn note_error<T>(&self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.store_error.get_or_init(|| error)).ok()
     }
 }
 
 impl CacheStore for Checkpoint {
     async fn get(&self, key: &str) -> Option<Vec<u8>> {
-        lock(&self.0).replies.get(key).cloned()
+        BASE64_STANDARD.decode(self.read::<StoredReply>(REPLY, key)?.entry).ok()
     }
 
     async fn put(&self, key: &str, entry: Vec<u8>) {
-        self.record(Line::Reply { key: key.into(), entry: BASE64_STANDARD.encode(entry) });
+        self.write(REPLY, key, &StoredReply { entry: BASE64_STANDARD.encode(entry) });
     }
 
-    async fn remove(&self, key: &str) {
-        lock(&self.0).replies.remove(key);
-    }
+    /// A search keeps even the replies that were rejected, so nothing is ever removed.
+    async fn remove(&self, _: &str) {}
 }
 
 impl FailureStore for Checkpoint {
     fn failure(&self, key: &str) -> Option<Error> {
-        lock(&self.0).failed_requests.get(key).cloned()
+        self.read_failure(FAILED_REQUEST, key)
     }
 
     fn put_failure(&self, key: String, kind: ErrorKind, message: String) {
-        self.record(Line::FailedRequest { key, kind, message });
+        self.write(FAILED_REQUEST, &key, &StoredFailure { kind, message });
     }
 }

@@ -144,8 +144,9 @@ pub(crate) struct PredictorCall<'a> {
 
 impl<'a> PredictorCall<'a> {
     pub fn new(asker: &'a Asker, cx: &'a Context, input: String) -> Self {
-        let limited = asker.limits.context(cx);
-        Self { asker, cx, limited, name: asker.predictor.name_in(cx), input }
+        let name = asker.predictor.name_in(cx);
+        let limited = asker.limits.context(cx).at_predictor_step(name, &input);
+        Self { asker, cx, limited, name, input }
     }
 
     /// Makes one request, with another attempt each time that the policy reroutes it.

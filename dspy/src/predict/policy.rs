@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::cut_number::{CutNumber, without_grammar};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind};
+use crate::lm::signs::blames_schema;
 use crate::lm::{Lm, Reply};
 use crate::program::Predictor;
 use crate::schema::Schema;
@@ -154,27 +155,4 @@ impl ModelPolicy {
         *next += 1;
         true
     }
-}
-
-/// Whether a server's refusal may be about the request's schema.
-fn blames_schema(error: &Error) -> bool {
-    const SIGNS: &[&str] = &[
-        "schema",
-        "grammar",
-        "responseformat",
-        "outputformat",
-        "outputconfig.format",
-        "text.format",
-        "structuredoutput",
-        "jsonmode",
-        // This is all that Gemini says of a schema that is too complex.
-        "requestcontainsaninvalidargument",
-    ];
-    error.kind() == ErrorKind::BadRequest && mentions_any(error, SIGNS)
-}
-
-/// Whether the error's message has one of `signs`, whatever its case and its word separators.
-pub(crate) fn mentions_any(error: &Error, signs: &[&str]) -> bool {
-    let message = error.message().to_lowercase().replace([' ', '_', '-'], "");
-    signs.iter().any(|sign| message.contains(sign))
 }

@@ -23,5 +23,6 @@ pub use walk::{Contract, Key, NotKey, field, walk};
 
 pub use crate::schema::attach_rule;
 pub use crate::schema::const_names::Names;
+pub use crate::tool::approval::with_approval_rule;
 pub use crate::tool::glue::{async_tool, distinct, listed, probe, sendable, sync_tool};
 pub use crate::tool::thread::ToolThreads;

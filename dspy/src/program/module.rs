@@ -1,8 +1,10 @@
 use futures_util::future::BoxFuture;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::call::OpenCall;
 use super::hooks::{After, Around, Before};
+use super::pause::{self, PausedRun, RunOutcome};
 use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
 use crate::context::{Context, Updates, short_name};
 use crate::error::Result;
@@ -136,6 +138,65 @@ pub trait Module: Parameters + Send + Sync {
         cx.block_on(self.call(cx, input))
     }
 
+    /// Like [`call`](Self::call), but pauses when a tool call needs approval, however deep it is.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # sig!(Support: message -> reply);
+    /// /// Refund an order.
+    /// #[tool(needs_approval)]
+    /// fn refund(order: String) -> String {
+    ///     format!("{order} is refunded")
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+    /// # let call = |name: &str, arguments: &str| Ok(dspy::Reply::new("").with_tool_call(
+    /// #     dspy::ToolCall { id: name.into(), name: name.into(), arguments: arguments.into() }));
+    /// # let cx = dspy::testing::Scripted::new().then(call("refund", r#"{"order": "A-1"}"#))
+    /// #     .then(call("submit", r#"{"reply": "Done."}"#)).context();
+    /// let agent = ReAct::<Support>::new(tools![refund])?;
+    /// let mut outcome = agent.start(&cx, SupportInput::new("Refund A-1, please.")).await?;
+    /// while let RunOutcome::Paused(mut run) = outcome {
+    ///     let id = run.pending()[0].id.clone();
+    ///     run.approve(&id)?;
+    ///     outcome = agent.resume(&cx, run).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of the call, or [`ErrorKind::Input`](crate::ErrorKind::Input) if the input is not JSON.
+    fn start(
+        &self,
+        cx: &Context,
+        input: Self::Input,
+    ) -> impl Future<Output = Result<RunOutcome<Self::Output>>> + Send
+    where
+        Self::Input: Serialize,
+    {
+        pause::start(self, cx, input)
+    }
+
+    /// Goes on with a paused run. It pauses again at a call that is still undecided, or a new one.
+    ///
+    /// `forward` runs again from its start, and each model call and tool that had finished is
+    /// answered from `run`. Resuming two copies of a run would run its approved calls twice, unless
+    /// both contexts have the same [journal](Context::with_journal).
+    ///
+    /// # Errors
+    /// Those of the call, or [`ErrorKind::Load`](crate::ErrorKind::Load) if the program has changed
+    /// since the pause. Then no tool has run.
+    fn resume(
+        &self,
+        cx: &Context,
+        run: PausedRun,
+    ) -> impl Future<Output = Result<RunOutcome<Self::Output>>> + Send
+    where
+        Self::Input: DeserializeOwned,
+    {
+        pause::resume(self, cx, run)
+    }
+
     /// Calls the module on many inputs, several at a time.
     fn batch<'a, I>(&'a self, cx: &Context, inputs: I) -> Batch<'a, Self>
     where
@@ -251,5 +312,10 @@ fn boxed_forward<'a, M: Module + ?Sized>(
     input: M::Input,
 ) -> BoxFuture<'a, Result<M::Output>> {
     // The block delays the call until the first poll, where a panic is caught.
-    Box::pin(async move { module.forward(cx, input).await })
+    match cx.begin_pass() {
+        None => Box::pin(async move { module.forward(cx, input).await }),
+        Some((cx, pass)) => {
+            Box::pin(pass.finish(Box::pin(async move { module.forward(&cx, input).await })))
+        }
+    }
 }

@@ -26,7 +26,7 @@ pub struct Trace {
 }
 
 /// One successful call of a predictor.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TracedCall {
     pub(crate) predictor: String,
     // The two sides are kept as JSON text, because most traces are never read.

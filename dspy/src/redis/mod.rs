@@ -2,11 +2,11 @@
 
 mod budget;
 mod cache;
+mod journal;
 mod quota;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -24,6 +24,7 @@ use crate::event::Event;
 use crate::http::secrets::Secrets;
 use crate::util::options::check_nonzero;
 use crate::util::sync::lock;
+use crate::util::unique::unique_name;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -244,12 +245,6 @@ fn eval(script: &str, keys: &[String]) -> Cmd {
     let mut command = redis::cmd("EVAL");
     command.arg(script).arg(keys.len()).arg(keys);
     command
-}
-
-/// A name that no other process has. `fastrand` will not do: replicas may all seed it alike.
-fn unique_name() -> String {
-    let random = || RandomState::new().hash_one(std::process::id());
-    format!("{:016x}{:016x}", random(), random())
 }
 
 fn spawn(task: impl Future<Output = ()> + Send + 'static) {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use crate::context::{Context, Event, Kind, short_name};
@@ -62,7 +63,9 @@ pub trait Retriever: Send + Sync {
             let mut result = if k == 0 || query.trim().is_empty() {
                 Ok(Vec::new())
             } else {
-                span.over(cx.in_time(self.search(&cx, query, k))).await
+                let subject = serde_json::json!(["retrieval", query, k]);
+                let search = |cx: Context| async move { self.search(&cx, query, k).await };
+                span.over(cx.in_time(cx.run_repeatable(subject, search).boxed())).await
             };
             if let Ok(passages) = &mut result {
                 passages.truncate(k);

@@ -3,6 +3,7 @@
 //! [`#[tool]`](macro@crate::tool) makes a [`Tool`] of a function, and [`tools!`](crate::tools) lists
 //! them as [`Tools`] for an agent.
 
+pub(crate) mod approval;
 mod collection;
 #[expect(unnameable_types, clippy::missing_errors_doc, reason = "only generated code uses it")]
 pub(crate) mod glue;

@@ -57,7 +57,8 @@ impl Tool {
             async move { module.call(&cx, input).await.map(Prediction::into_inner) }
         });
         tool.inner = Some(inner);
-        tool
+        // A journal replays the module's own steps, as it does those of the outermost module.
+        tool.safe_to_repeat()
     }
 }
 

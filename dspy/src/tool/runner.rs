@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::approval::refused;
 use super::overdue::{OverdueCalls, is_still_running, still_running};
 use super::{Tool, ToolOutput, Tools, attachment_parts};
 use crate::context::{Context, Event, Kind};
@@ -47,6 +48,7 @@ macro_rules! runner_options {
         /// defaults included. If it gives a reason to refuse, the tool does not run and the model
         /// is told the reason.
         ///
+        /// It can only refuse: a tool that [needs approval](crate::Tool::needs_approval) still does.
         /// The wait for it does not count towards the tool's timeout.
         #[must_use]
         pub fn approve<F>(
@@ -110,11 +112,11 @@ impl ToolOutcome {
 
     /// The error, if it is one that no model can work around, so that the run has to end.
     pub fn fatal(&self) -> Option<&Error> {
-        use ErrorKind::{Auth, Budget, Config, Quota};
+        use ErrorKind::{Approval, Auth, Budget, Config, Quota};
         self.result
             .as_ref()
             .err()
-            .filter(|error| matches!(error.kind(), Budget | Auth | Quota | Config))
+            .filter(|error| matches!(error.kind(), Approval | Budget | Auth | Quota | Config))
     }
 }
 
@@ -201,8 +203,8 @@ impl ToolRunner {
 
     async fn call(&self, cx: &Context, tool: &Tool, json: &str) -> Result<ToolOutput> {
         self.check()?;
-        self.approval(tool, json).await?;
-        let result = self.run_in_time(cx, tool, json).await;
+        let run = |cx| async move { self.run_in_time(&cx, tool, json).await };
+        let result = tool.run_if_allowed(cx, json, self.approval(tool, json), run).await;
         if let Some(overdue) = overdue_calls(cx, tool) {
             overdue.follow_replay(tool.name(), tool.with_defaults(json)?, &result);
         }
@@ -247,7 +249,7 @@ impl ToolRunner {
         let verdict = AssertUnwindSafe(verdict).catch_unwind().await;
         verdict
             .unwrap_or_else(|_| Err("the approval hook panicked".into()))
-            .map_err(|reason| Error::other(format!("the call was refused: {reason}")))
+            .map_err(|reason| refused(&reason))
     }
 
     fn observation(&self, result: &Result<ToolOutput>) -> String {
@@ -276,7 +278,7 @@ fn overdue_calls(cx: &Context, tool: &Tool) -> Option<Arc<OverdueCalls>> {
     if tool.is_sync { cx.call_state() } else { None }
 }
 
-fn unknown(tools: &Tools, name: &str) -> Error {
+pub(super) fn unknown(tools: &Tools, name: &str) -> Error {
     let names: Vec<_> = tools.iter().map(Tool::name).collect();
     let message = format!("there is no tool {name:?}; the tools are: {}", names.join(", "));
     Error::new(ErrorKind::Input, message)

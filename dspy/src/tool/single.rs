@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::approval::Safety;
 use super::module::Inner;
 use super::output::{ToolOutput, not_json};
 use super::panic::without_panic_text;
@@ -53,6 +54,7 @@ pub struct Tool {
     /// Whether a call goes on after its future is dropped, as that of a sync function does.
     pub(super) is_sync: bool,
     pub(super) inner: Option<Inner>,
+    pub(super) safety: Safety,
 }
 
 impl Tool {
@@ -79,7 +81,7 @@ impl Tool {
     ) -> Self {
         let start = move |cx, json: &str| Ok(run(cx, deserialize(json).map_err(bad_arguments)?));
         let spec = Arc::new(ToolSpec { name, description, parameters: parameters_of::<A>() });
-        Self { spec, typed: true, start: Arc::new(start), is_sync: false, inner: None }
+        Self { spec, typed: true, start: Arc::new(start), is_sync: false, inner: None, safety: Safety::default() }
     }
 
     /// A tool whose arguments are known only at run time. The closure gets a JSON object that
@@ -147,9 +149,12 @@ impl Tool {
     /// [`ErrorKind::Input`] with each [`Failure`](crate::Failure) if the arguments do not fit.
     /// Otherwise the tool's own error, or [`ErrorKind::Other`] if it panics or gives an integer
     /// past 64 bits, which a [`Value`] would round. The error leaves out the text of a panic,
-    /// as it may be shown to a model.
+    /// as it may be shown to a model. [`ErrorKind::Approval`] if the call
+    /// [needs approval](Self::needs_approval).
     pub async fn call(&self, cx: &Context, arguments: &str) -> Result<Value> {
-        let json = self.run(cx, &self.align(arguments)?).await?.json;
+        let arguments = &self.align(arguments)?;
+        let run = |cx| async move { self.run(&cx, arguments).await };
+        let json = self.run_if_allowed(cx, arguments, async { Ok(()) }, run).await?.json;
         if let Some(digits) = read_whole(&json, &Bump::new()).ok().as_ref().and_then(wide_integer) {
             return Err(Error::other(format!(
                 "the tool ran, but its result has {digits}, which is past the 64 bits that a JSON \

@@ -6,4 +6,5 @@ pub(crate) mod options;
 pub(crate) mod stored;
 pub(crate) mod sync;
 pub(crate) mod top_k;
+pub(crate) mod unique;
 pub(crate) mod words;

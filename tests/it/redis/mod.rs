@@ -3,6 +3,7 @@
 mod budget;
 mod cache;
 mod fleet;
+mod journal;
 mod quota;
 
 use std::net::{TcpListener, TcpStream};

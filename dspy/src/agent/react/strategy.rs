@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
 use crate::predict::Recent;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
-use crate::predict::policy::mentions_any;
+use crate::lm::signs::mentions_any;
 use crate::schema::Schema;
 use crate::tool::ToolOutcome;
 

@@ -197,7 +197,7 @@ impl fmt::Display for Key {
 }
 
 /// A reply that was paid for by another call.
-fn as_hit(mut reply: Reply) -> Reply {
+pub(super) fn as_hit(mut reply: Reply) -> Reply {
     reply.cached = true;
     reply.usage = Usage::default();
     reply.cost = Some(0.0);
