@@ -11,8 +11,6 @@ pub use crate::{
     Passage, Predict, Prediction, ReAct, Refine, Result, Retrieve, Retriever, Schema, SchemaFormat,
     Signature, Tool, Tools, Trace, Update, tools,
 };
-#[doc(no_inline)]
-pub use crate::{Journal, PausedRun, RunOutcome};
 #[cfg(feature = "optimize")]
 #[doc(no_inline)]
 pub use crate::{
@@ -27,3 +25,5 @@ pub use crate::{DeepResearch, DeepSearch};
 #[cfg(feature = "eval")]
 #[doc(no_inline)]
 pub use crate::{Evaluate, Gate, Judge, Metric, Score};
+#[doc(no_inline)]
+pub use crate::{Journal, PausedRun, RunOutcome};

@@ -34,7 +34,13 @@ pub struct Args {
 
 impl Args {
     pub fn parse(tokens: TokenStream, errors: &mut Errors) -> Self {
-        let mut args = Self { name: None, krate: parse_quote!(::dspy), needs_approval: None, safe_to_repeat: None, is_faulty: false };
+        let mut args = Self {
+            name: None,
+            krate: parse_quote!(::dspy),
+            needs_approval: None,
+            safe_to_repeat: None,
+            is_faulty: false,
+        };
         let before = errors.count();
         for entry in VOCABULARY.parse([tokens], errors) {
             match (entry.name, &entry.value) {

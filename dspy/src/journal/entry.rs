@@ -119,7 +119,8 @@ impl From<&Error> for StoredError {
 
 impl From<StoredError> for Error {
     fn from(stored: StoredError) -> Self {
-        let blank = if stored.is_panic { Self::panicked("", "") } else { Self::new(stored.kind, "") };
+        let blank =
+            if stored.is_panic { Self::panicked("", "") } else { Self::new(stored.kind, "") };
         let mut error = blank
             .with_kind(stored.kind)
             .with_message(stored.message)

@@ -191,6 +191,9 @@ impl OpenFile {
     /// Reads the lines that have been added. The lock has to be held.
     fn catch_up(&mut self) -> Result<()> {
         let length = self.length()?;
+        if length == self.end {
+            return Ok(());
+        }
         if length < self.end {
             return Err(refusal(&self.path, "it was cut short while it was in use"));
         }

@@ -54,7 +54,12 @@ impl Sent {
 impl NewCall {
     /// An id that is the same until the call has a result, even in another process.
     pub fn id(&self) -> StepId {
-        StepId::ROOT.child(&(&self.slot.id, self.slot.position, self.lm.model(), &self.digest.whole))
+        StepId::ROOT.child(&(
+            &self.slot.id,
+            self.slot.position,
+            self.lm.model(),
+            &self.digest.whole,
+        ))
     }
 
     /// Sends the call through `lm`, which stands for its own model. The error is the journal's.
@@ -117,8 +122,10 @@ impl Context {
         request: Arc<Request>,
         sink: Option<Sink<'_>>,
     ) -> Result<Reply> {
-        self.in_pass(cursor, |cx, cursor, pass| take_step(cx, cursor, pass, lm, request, sink).boxed())
-            .await
+        self.in_pass(cursor, |cx, cursor, pass| {
+            take_step(cx, cursor, pass, lm, request, sink).boxed()
+        })
+        .await
     }
 }
 
@@ -145,12 +152,14 @@ async fn take_step(
         |exchange: &Exchange| exchange.model == lm.model() && exchange.request.matches(&digest);
     if let Some(position) = exchanges.iter().rposition(is_this_call) {
         let is_latest = position + 1 == exchanges.len();
-        let result = replay(&cx, &mut step, exchanges.swap_remove(position), lm, request, sink).await;
+        let result =
+            replay(&cx, &mut step, exchanges.swap_remove(position), lm, request, sink).await;
         note_failure(&pass, &result, is_latest.then_some(slot));
         return result;
     }
 
-    let caller = request.caller().map_or("a chat".into(), |caller| format!("`{}`", caller.predictor));
+    let caller =
+        request.caller().map_or("a chat".into(), |caller| format!("`{}`", caller.predictor));
     if let Some(redirection) = exchanges.last().and_then(|last| lm.redirection_to(&last.model)) {
         cursor.release();
         return Err(redirection);

@@ -12,7 +12,8 @@ use super::{Module, Parameters, Prediction};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::{
-    Cursor, Decision, Ending, Journal, JournalStore, MemoryStore, Pass, PendingCall, StepId, changed,
+    Cursor, Decision, Ending, Journal, JournalStore, MemoryStore, Pass, PendingCall, StepId,
+    changed,
 };
 use crate::record::Usage;
 use crate::schema::to_json_text;
@@ -144,7 +145,11 @@ impl fmt::Debug for PausedRun {
     }
 }
 
-pub(super) async fn start<M>(module: &M, cx: &Context, input: M::Input) -> Result<RunOutcome<M::Output>>
+pub(super) async fn start<M>(
+    module: &M,
+    cx: &Context,
+    input: M::Input,
+) -> Result<RunOutcome<M::Output>>
 where
     M: Module<Input: Serialize> + ?Sized,
 {
@@ -183,15 +188,20 @@ impl Drop for Place {
     }
 }
 
-pub(super) async fn resume<M>(module: &M, cx: &Context, run: PausedRun) -> Result<RunOutcome<M::Output>>
+pub(super) async fn resume<M>(
+    module: &M,
+    cx: &Context,
+    run: PausedRun,
+) -> Result<RunOutcome<M::Output>>
 where
     M: Module<Input: DeserializeOwned> + ?Sized,
 {
     let now = digests_of_predictors(module);
     let then = &run.0.predictors;
-    if let Some(name) = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name)) {
+    if let Some(name) = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name))
+    {
         let how = match (then.contains_key(name), now.contains_key(name)) {
-            (true, true) => "has another signature, instruction or demos",
+            (true, true) => "has other fields, tools, instructions or demos",
             (true, false) => "is gone",
             (false, _) => "is new",
         };

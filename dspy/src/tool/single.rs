@@ -81,7 +81,14 @@ impl Tool {
     ) -> Self {
         let start = move |cx, json: &str| Ok(run(cx, deserialize(json).map_err(bad_arguments)?));
         let spec = Arc::new(ToolSpec { name, description, parameters: parameters_of::<A>() });
-        Self { spec, typed: true, start: Arc::new(start), is_sync: false, inner: None, safety: Safety::default() }
+        Self {
+            spec,
+            typed: true,
+            start: Arc::new(start),
+            is_sync: false,
+            inner: None,
+            safety: Safety::default(),
+        }
     }
 
     /// A tool whose arguments are known only at run time. The closure gets a JSON object that

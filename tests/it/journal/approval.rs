@@ -147,10 +147,11 @@ async fn mcp_tools_can_need_approval_and_a_server_cannot_give_it() {
     let (far_in, far_out) = tokio::io::split(far);
     tokio::spawn(server.serve(far_in, far_out));
     let client = dspy::McpClient::connect(near_in, near_out).await.unwrap();
-    let misspelt = client.tools().needing_approval(["mial"]).unwrap_err();
+    let misspelt = client.tools().clone().needing_approval(["mial"]).unwrap_err();
     assert_eq!(misspelt.kind(), ErrorKind::Config);
 
-    let agent = ReAct::<Qa>::new(client.tools().needing_approval(["mail"]).unwrap()).unwrap();
+    let agent =
+        ReAct::<Qa>::new(client.tools().clone().needing_approval(["mail"]).unwrap()).unwrap();
     let run = paused(agent.start(&world.cx(), plan("refund A;mail ann")).await);
     assert_eq!((&run.pending()[0].tool[..], world.effects.all().len()), ("mail", 0));
     let out = done(agent.resume(&world.cx(), approve_all(run)).await);

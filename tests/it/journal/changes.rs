@@ -5,7 +5,10 @@ use super::*;
 fn assert_changed<T: std::fmt::Debug>(result: Result<T>, expected: &str) {
     let error = result.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Load, "{error}");
-    assert!(error.message().contains("has changed") && error.message().contains(expected), "{error}");
+    assert!(
+        error.message().contains("has changed") && error.message().contains(expected),
+        "{error}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -27,7 +30,9 @@ async fn another_prompt_tool_or_model_is_refused_before_anything_runs() {
 async fn other_code_is_refused_even_if_it_swallows_errors() {
     let world = World::new();
     let asking = |text: &'static str| {
-        program(move |cx, agent| async move { Ok(ask(&cx, &agent, text).await.unwrap_or_default()) })
+        program(
+            move |cx, agent| async move { Ok(ask(&cx, &agent, text).await.unwrap_or_default()) },
+        )
     };
     let run = approve_all(paused(asking("mail ann;refund A").start(&world.cx(), ()).await));
     assert_changed(asking("mail ann;refund B").resume(&world.cx(), run.clone()).await, "input");

@@ -105,7 +105,8 @@ fn kill_at(folder: &Path, point: usize) {
 
 #[tokio::test(start_paused = true)]
 async fn a_killed_run_repeats_nothing() {
-    if let (Ok(folder), Ok(point)) = (std::env::var(FOLDER_VARIABLE), std::env::var(POINT_VARIABLE)) {
+    if let (Ok(folder), Ok(point)) = (std::env::var(FOLDER_VARIABLE), std::env::var(POINT_VARIABLE))
+    {
         Process::new(folder.as_ref(), point.parse().unwrap()).run().await.unwrap();
         return;
     }
@@ -124,7 +125,8 @@ async fn a_killed_run_repeats_nothing() {
                 assert_eq!(error.kind(), ErrorKind::Interrupted, "point {point}: {error}");
                 interruptions += 1;
                 for call in error.pending() {
-                    let has_landed = process.logged("charge").iter().any(|line| line.ends_with(&call.id));
+                    let has_landed =
+                        process.logged("charge").iter().any(|line| line.ends_with(&call.id));
                     let landed = Decision::Answer(call.arguments["question"].clone());
                     let decision = if has_landed { landed } else { Decision::Approve };
                     process.journal.decide(call, decision).await.unwrap();

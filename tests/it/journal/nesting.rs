@@ -7,7 +7,11 @@ use tokio::time::sleep;
 use super::*;
 
 /// Approves everything until the run is done, and gives how many calls each pause had.
-async fn run_to_end<M>(world: &World, module: &M, input: M::Input) -> (Prediction<M::Output>, Vec<usize>)
+async fn run_to_end<M>(
+    world: &World,
+    module: &M,
+    input: M::Input,
+) -> (Prediction<M::Output>, Vec<usize>)
 where
     M: Module<Input: dspy::serde::Serialize + dspy::serde::de::DeserializeOwned>,
 {

@@ -99,7 +99,7 @@ async fn passages_and_a_programs_own_steps_are_read_once() {
         async move {
             let now = cx.once("now", |_| async { Ok(next()) }).await?;
             let search = async move |_: Context, _: String, _: usize| {
-                Ok(vec![Passage::new(next().to_string())])
+                Ok(vec![Passage::new("policy", next().to_string())])
             };
             let found = search.retrieve(&cx, "policy", 1).await?;
             ask(&cx, &agent, &format!("refund {now}-{}", found[0].text)).await

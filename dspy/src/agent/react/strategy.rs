@@ -10,10 +10,10 @@ use crate::agent::module::{AgentSettings, SUBMIT};
 use crate::agent::state::Position;
 use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lm::signs::mentions_any;
 use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
 use crate::predict::Recent;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
-use crate::lm::signs::mentions_any;
 use crate::schema::Schema;
 use crate::tool::ToolOutcome;
 
