@@ -7,10 +7,13 @@ It prints the totals after each task, so a slow run can be stopped early.
 """
 
 import json
+import os
 import re
 import sys
 from collections import Counter
 from pathlib import Path
+
+os.environ.update(DO_NOT_TRACK="1", LITELLM_LOCAL_MODEL_COST_MAP="true")
 
 import dspy
 

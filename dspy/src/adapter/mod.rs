@@ -5,6 +5,7 @@
 mod attachments;
 mod demos;
 mod format;
+mod history;
 mod input;
 mod json;
 mod nearest;
@@ -15,10 +16,11 @@ use std::sync::LazyLock;
 
 pub(crate) use self::format::SharedAdapter;
 pub use self::format::{Adapter, PromptSpec};
+pub(crate) use self::history::{STEPS_HEADING, with_shorter_history};
 pub(crate) use self::input::check_input;
 pub use self::json::JsonAdapter;
 pub(crate) use self::nearest::with_embedded_demos;
-pub(crate) use self::prompt::{Prompt, WriteAnswer, described, quote};
+pub(crate) use self::prompt::{Earlier, Prompt, WriteAnswer, described, quote};
 use crate::context::Context;
 use crate::program::Predictor;
 

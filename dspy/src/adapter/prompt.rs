@@ -9,16 +9,16 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::demos::{check_demos, has_only_final_output};
+use super::history::{history_fields, push_user};
 use super::input::invalid;
 use super::nearest::{TfIdf, most_similar};
 use super::{DEFAULT_ADAPTER, PromptSpec, SharedAdapter, attachments, template};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Request, Role};
 use crate::program::rules::list_failures;
-use crate::program::{Demo, History, Shape, Tuning};
-use crate::record::{Enforcement, Failure};
+use crate::program::{Demo, Shape, Tuning};
+use crate::record::{Enforcement, Failure, Step};
 use crate::schema::Schema;
-use crate::schema::node::Kind;
 use crate::schema::notes::Detail;
 
 /// How much of a rejected reply is shown back to the model.
@@ -26,7 +26,7 @@ const LONGEST_QUOTE: usize = 16_000;
 
 /// The part of a predictor's requests that does not depend on the input.
 pub(crate) struct Prompt {
-    shape: Arc<Shape>,
+    pub(super) shape: Arc<Shape>,
     pub tuning: Arc<Tuning>,
     adapter: SharedAdapter,
     spec: PromptSpec,
@@ -38,13 +38,21 @@ pub(crate) struct Prompt {
     /// Empty unless each call chooses its demos.
     demo_index: TfIdf,
     /// `None` where an answer is one message, which the adapter writes.
-    write_answer: Option<WriteAnswer>,
+    pub(super) write_answer: Option<WriteAnswer>,
 }
 
-/// Follows the input of an earlier turn with how an agent came to its output fields. The flag
-/// tells a demo from a turn of history.
+/// Follows the input of a demo or an earlier turn with how an agent came to its output fields. A
+/// turn that failed has none.
 pub(crate) type WriteAnswer =
-    Box<dyn Fn(&Demo, Map<String, Value>, bool, &mut Vec<Message>) + Send + Sync>;
+    Box<dyn Fn(Earlier<'_>, Option<Map<String, Value>>, &mut Vec<Message>) + Send + Sync>;
+
+/// What an agent's prompt shows before the input.
+#[derive(Clone, Copy)]
+pub(crate) enum Earlier<'a> {
+    Demo(&'a Demo),
+    /// A turn of the conversation, with its tool calls.
+    Turn(&'a [Step]),
+}
 
 impl Prompt {
     /// `offered` is what the model's server would do with the output schema.
@@ -147,7 +155,7 @@ impl Prompt {
         self.push_histories(&mut fields, &mut request.messages)?;
         let mut message = self.user_message(fields)?;
         advice.for_each(|advice| append(&mut message, advice));
-        request.messages.push(message);
+        push_user(&mut request.messages, message);
         request.schema.clone_from(&self.enforced_schema);
         Ok(request)
     }
@@ -198,18 +206,10 @@ impl Prompt {
         })
     }
 
-    fn history_fields(&self) -> impl Iterator<Item = &String> {
-        let graph = self.shape.input.graph();
-        let fields = graph.fields().iter();
-        fields
-            .filter(|field| matches!(graph.non_null(field.node).kind, Kind::History))
-            .map(|field| &field.name)
-    }
-
     /// The input and output fields of an earlier turn that this signature has too.
-    fn known_fields(&self, turn: &Demo) -> Demo {
+    pub(super) fn known_fields(&self, turn: &Demo) -> Demo {
         let mut input = own_fields(&self.shape.input, &turn.input);
-        input.retain(|name, _| self.history_fields().all(|history| history != name));
+        input.retain(|name, _| history_fields(&self.shape.input).all(|history| history != name));
         Demo { input, output: own_fields(&self.shape.output, &turn.output) }
     }
 
@@ -220,52 +220,16 @@ impl Prompt {
             if input.is_empty() {
                 self.push_histories(&mut demo.input.clone(), messages)?;
             }
-            messages.push(self.user_message(input)?);
+            push_user(messages, self.user_message(input)?);
             match &self.write_answer {
-                Some(write_answer) => write_answer(demo, output, true, messages),
+                Some(write_answer) => write_answer(Earlier::Demo(demo), Some(output), messages),
                 None => messages.push(self.assistant_message(&output)?),
             }
         }
         Ok(())
     }
 
-    /// Takes each history out of an input's fields, and writes its turns.
-    fn push_histories(
-        &self,
-        fields: &mut Map<String, Value>,
-        messages: &mut Vec<Message>,
-    ) -> Result<()> {
-        for name in self.history_fields() {
-            let history = fields.shift_remove(name).unwrap_or_default();
-            let history: Option<History> = serde_json::from_value(history).map_err(invalid)?;
-            self.push_history(&history.unwrap_or_default().turns, messages)?;
-        }
-        Ok(())
-    }
-
-    /// A conversation is never shortened, although another signature may have given its answers.
-    fn push_history(&self, turns: &[Demo], messages: &mut Vec<Message>) -> Result<()> {
-        for turn in turns {
-            let Demo { input, output } = self.known_fields(turn);
-            if input.is_empty() && !turn.input.is_empty() {
-                let names = self.shape.input.graph().field_names();
-                return Err(invalid(format_args!(
-                    "a turn of the history has none of this signature's inputs ({names})"
-                )));
-            }
-            let fits_signature = !input.is_empty() && !output.is_empty();
-            messages.push(self.user_message(input)?);
-            match &self.write_answer {
-                Some(write_answer) if fits_signature => write_answer(turn, output, false, messages),
-                None if fits_signature => messages.push(self.assistant_message(&output)?),
-                _ if turn.output.is_empty() => {}
-                _ => messages.push(self.assistant_message(&turn.output)?),
-            }
-        }
-        Ok(())
-    }
-
-    fn user_message(&self, fields: Map<String, Value>) -> Result<Message> {
+    pub(super) fn user_message(&self, fields: Map<String, Value>) -> Result<Message> {
         let (fields, attachments) = attachments::take_out(self.shape.input.graph(), fields)?;
         let text = match self.shape.template {
             Some(template) => template::fill(template, &fields),
@@ -276,7 +240,7 @@ impl Prompt {
         Ok(Message::new(Role::User, attachments.into_iter().chain([Part::Text(text)])))
     }
 
-    fn assistant_message(&self, fields: &Map<String, Value>) -> Result<Message> {
+    pub(super) fn assistant_message(&self, fields: &Map<String, Value>) -> Result<Message> {
         self.adapter.write_output(&self.spec, fields).map(Message::assistant)
     }
 }
@@ -286,7 +250,7 @@ pub(crate) fn quote(reply: &str) -> Message {
     Message::assistant(&reply[..reply.floor_char_boundary(LONGEST_QUOTE)])
 }
 
-fn append(message: &mut Message, note: &str) {
+pub(super) fn append(message: &mut Message, note: &str) {
     match message.parts.last_mut() {
         Some(Part::Text(text)) => text.extend(["\n\n", note]),
         _ => message.parts.push(Part::Text(note.into())),

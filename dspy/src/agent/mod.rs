@@ -7,12 +7,14 @@
 mod code;
 mod export;
 mod feedback;
+mod hand_off;
 mod module;
 mod react;
 mod run;
 mod search_tool;
 mod state;
 mod strategy;
+mod submission;
 mod transcript;
 
 #[cfg(feature = "code")]

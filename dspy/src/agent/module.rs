@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::hand_off::HandOff;
 use super::run::AgentRun;
 use super::strategy::Strategy;
 use crate::adapter::{check_input, with_embedded_demos};
@@ -24,6 +25,7 @@ pub(super) struct Agent<S: Signature, K> {
     pub asker: Asker,
     pub rules: Rules<S::Input, S::Output>,
     pub strategy: K,
+    pub hand_offs: Vec<HandOff<S>>,
 }
 
 /// What every agent has, and a predictor does not.
@@ -47,6 +49,10 @@ impl AgentSettings {
 }
 
 impl<S: Signature, K: Strategy> Agent<S, K> {
+    pub fn new(asker: Asker, rules: Rules<S::Input, S::Output>, strategy: K) -> Self {
+        Self { asker, rules, strategy, hand_offs: Vec::new() }
+    }
+
     pub async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
         let judge = |json: &str| {
             let output = deserialize(json)?;
@@ -55,7 +61,12 @@ impl<S: Signature, K: Strategy> Agent<S, K> {
         let json = self.checked_input(&input)?;
         let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
         let call = PredictorCall::new(&self.asker, with_demos.as_ref().unwrap_or(cx), json);
-        let (best, outcome) = AgentRun::new(&self.strategy, &call, &judge).run().await;
+        let mut run = AgentRun::new(&self.strategy, &call, &judge);
+        let mut outcome = run.take_turns().await;
+        if outcome.is_ok() {
+            outcome = self.follow_hand_off(&call, &mut run, &input).await;
+        }
+        let best = run.into_best();
         call.finish(best, outcome).await
     }
 
@@ -103,6 +114,7 @@ impl<S: Signature, K: Clone> Clone for Agent<S, K> {
             asker: self.asker.clone(),
             rules: self.rules.clone(),
             strategy: self.strategy.clone(),
+            hand_offs: self.hand_offs.clone(),
         }
     }
 }

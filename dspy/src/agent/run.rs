@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::state::{AgentState, PastTurn, Position};
 use super::strategy::{Reading, Strategy, TurnScope};
+use super::submission::SubmissionPreview;
 use super::transcript::Transcript;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Reply};
@@ -12,6 +13,7 @@ use crate::predict::judge::{Judge, Judged, decode};
 use crate::predict::policy::ModelPolicy;
 use crate::predict::preview::FieldPreview;
 use crate::program::rules::Passable;
+use crate::record::{Failure, Step};
 use crate::schema::Mode;
 
 pub(super) struct AgentRun<'a, K: Strategy, T> {
@@ -23,8 +25,10 @@ pub(super) struct AgentRun<'a, K: Strategy, T> {
     transcript: Option<Transcript<K>>,
     /// The turn that has been read, and not yet acted on.
     pending: Option<PastTurn<K::Turn>>,
-    /// The best answer so far, with the JSON that was submitted.
-    best: Passable<(Answer<T>, String)>,
+    /// The best answer so far, with its JSON if the reader of a stream has yet to be shown it.
+    best: Passable<(Answer<T>, Option<String>)>,
+    /// What that reader has been shown of the latest reply's answer.
+    preview: Option<Arc<SubmissionPreview>>,
 }
 
 impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
@@ -38,28 +42,46 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
             transcript: None,
             pending: None,
             best: Passable(None),
+            preview: None,
         }
     }
 
-    /// Takes turns until an answer is accepted or none can be. Gives the best answer, and how the
-    /// run ended.
-    pub async fn run(mut self) -> (Passable<Answer<T>>, Result<()>) {
-        let outcome = self.take_turns().await;
-        let best = self.best.0.take().map(|((answer, json), missed)| {
-            if K::STREAMS_ANSWER_WHOLE && self.call.cx.wants_updates() {
+    /// The best answer of a run that has ended.
+    pub fn into_best(self) -> Passable<Answer<T>> {
+        Passable(self.best.0.map(|((answer, unshown), missed)| {
+            if let Some(json) = unshown {
                 FieldPreview::new(self.call.cx, &self.call.asker.predictor, None).push(&json);
             }
             (answer, missed)
-        });
-        (Passable(best), outcome)
+        }))
     }
 
-    async fn take_turns(&mut self) -> Result<()> {
+    /// The tool through which the model has handed the conversation on, if it has.
+    pub fn hand_off(&self) -> Option<&str> {
+        K::hand_off(&self.memory)
+    }
+
+    /// The tool calls so far.
+    pub fn steps(&self) -> Vec<Step> {
+        self.state.turns.iter().flat_map(|past| K::steps(&past.turn)).collect()
+    }
+
+    /// Takes the answer of the agent that the conversation was handed to.
+    pub fn accept(&mut self, output: T, json: &str, missed: &[Failure]) {
+        let Some(last) = self.state.turns.last() else { return };
+        let (traced_output, reasoning) = self.strategy.trace(&self.memory, &last.turn, json);
+        let answer = Answer { output, traced_output, reasoning, was_forced: false };
+        self.best.offer((answer, None), missed);
+    }
+
+    /// Takes turns until an answer is accepted, none can be, or the conversation is handed on.
+    pub async fn take_turns(&mut self) -> Result<()> {
         let call = self.call;
         let mut policy = call.asker.policy(call.cx);
         loop {
             let position = self.position();
             let verdict = call.request(&mut policy, self).await?;
+            self.withdraw_preview(&verdict);
             if let Some(mut past) = self.pending.take() {
                 let scope = TurnScope { call, memory: &mut self.memory, position };
                 if let Err(error) = self.strategy.act(scope, &mut past.turn, &verdict).await {
@@ -70,11 +92,29 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
             if let Verdict::Accepted = verdict {
                 return Ok(());
             }
+            if self.hand_off().is_some() {
+                self.best = Passable(None);
+                return Ok(());
+            }
             self.go_on(&mut policy, position, &verdict)?;
             if let Some(error) = verdict.error()
                 && self.has_shown_void_reply()
             {
                 call.announce_restart(error);
+            }
+        }
+    }
+
+    /// Tells the reader of a stream to clear an answer that was shown, and has not been accepted.
+    fn withdraw_preview(&mut self, verdict: &Verdict) {
+        let was_shown = self.preview.take().is_some_and(|preview| preview.has_shown_any());
+        match verdict {
+            // A request that failed is announced if it is made again.
+            Verdict::Accepted | Verdict::Failed(_) => {}
+            _ if !was_shown => {}
+            _ => {
+                let beside_calls = Error::other("the answer came together with other calls");
+                self.call.announce_restart(verdict.error().unwrap_or(&beside_calls));
             }
         }
     }
@@ -119,12 +159,14 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
 
     /// Changes something so that a failed request can be made again, or gives its error back.
     fn recover(&mut self, policy: &mut ModelPolicy, error: &Error) -> Result<()> {
-        let is_shorter =
-            error.kind() == ErrorKind::ContextOverflow && self.state.drop_oldest_turn();
-        if is_shorter
-            || self.strategy.adapt_to(&mut self.memory, error)
-            || policy.after_failure(error)
+        // Old talk goes first, since this run's own turns say what has been done for the request.
+        if error.kind() == ErrorKind::ContextOverflow
+            && (self.call.shorten_history() || self.state.drop_oldest_turn())
         {
+            self.state.note_edit();
+            return Ok(());
+        }
+        if self.strategy.adapt_to(&mut self.memory, error) || policy.after_failure(error) {
             return Ok(());
         }
         Err(error.clone())
@@ -172,8 +214,21 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         let (traced_output, reasoning) = self.strategy.trace(&self.memory, turn, &json);
         let reasoning = reasoning.or_else(|| reply.reasoning().map(str::to_owned));
         let was_forced = self.strategy.demands_answer(self.position());
-        self.best.offer((Answer { output, traced_output, reasoning, was_forced }, json), &missed);
+        let unshown = self.unshown(submitted, json, missed.is_empty());
+        self.best.offer((Answer { output, traced_output, reasoning, was_forced }, unshown), &missed);
         Verdict::of_answer(missed, submitted)
+    }
+
+    /// The answer's JSON, unless no stream is read or its reader has seen this answer to keep.
+    fn unshown(&self, submitted: &str, json: String, is_accepted: bool) -> Option<String> {
+        let preview = self.preview.as_ref()?;
+        if is_accepted && preview.has_shown(submitted) {
+            return None;
+        }
+        if is_accepted && preview.has_shown_any() {
+            self.call.announce_restart(&Error::other("what was shown is not the whole answer"));
+        }
+        Some(json)
     }
 
     async fn read_turn(
@@ -207,17 +262,24 @@ impl<K: Strategy, T: Send> Dialogue for AgentRun<'_, K, T> {
         let position = self.position();
         let transcript = match self.transcript.take() {
             Some(kept) if kept.is_for(lm) => kept,
-            _ => Transcript::new(lm, self.strategy.open(self.call, lm)?, self.state.dropped_turns),
+            _ => Transcript::new(lm, self.strategy.open(self.call, lm)?, &self.state),
         };
         let transcript = self.transcript.insert(transcript);
         transcript.catch_up(&self.state)?;
         let request = Arc::make_mut(&mut transcript.request);
         self.strategy.prepare(&mut self.memory, &transcript.prompt, lm, position, request);
+        let place = self.strategy.answer_place(&transcript.prompt);
+        let place = place.filter(|_| self.call.cx.wants_updates());
+        self.preview = place.map(|place| Arc::new(SubmissionPreview::new(place)));
+        let streaming = match self.preview.clone() {
+            Some(preview) => Streaming::Picked(Arc::new(move |delta| preview.pick(delta))),
+            None => transcript.streaming.clone(),
+        };
         Ok(Rendered {
             request: Arc::clone(&transcript.request),
             prompt: Arc::clone(&transcript.prompt),
             enforcement: transcript.enforcement.clone(),
-            streaming: transcript.streaming.clone(),
+            streaming,
         })
     }
 

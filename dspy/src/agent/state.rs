@@ -49,9 +49,13 @@ impl<T> AgentState<T> {
             return false;
         }
         self.dropped_turns += 1;
+        true
+    }
+
+    /// Notes that something before the turns so far has been left out.
+    pub fn note_edit(&mut self) {
         for past in &mut self.turns {
             past.follows_edit = true;
         }
-        true
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::module::AgentSettings;
 use super::state::Position;
+use super::submission::AnswerPlace;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::lm::{Lm, Message, Reply, Request};
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
-use crate::record::Enforcement;
+use crate::record::{Enforcement, Step};
 
 pub(super) trait Strategy: Clone + Send + Sync + 'static {
     /// What is the same in every turn, for one tuning and one model.
@@ -22,8 +23,6 @@ pub(super) trait Strategy: Clone + Send + Sync + 'static {
     const DROPPED_TURNS_NOTE: &'static str;
     /// Whether a null in a submission stands for a field that is left out.
     const NULL_OMITS: bool;
-    /// Whether a stream is given the fields of the answer once it has been accepted.
-    const STREAMS_ANSWER_WHOLE: bool;
 
     fn settings(&self) -> &AgentSettings;
 
@@ -90,6 +89,19 @@ pub(super) trait Strategy: Clone + Send + Sync + 'static {
         answer: &str,
     ) -> (String, Option<String>);
 
+    /// The tool calls that a turn made, with what the model was told of each.
+    fn steps(turn: &Self::Turn) -> Vec<Step>;
+
+    /// Where in a reply the answer is written, if the model writes it and no code computes it.
+    fn answer_place(&self, _prompt: &Self::Prompt) -> Option<AnswerPlace> {
+        None
+    }
+
+    /// The tool through which the model has handed the conversation on, if it has.
+    fn hand_off(_memory: &Self::Memory) -> Option<&str> {
+        None
+    }
+
     /// Changes its requests so that a server which gave `error` may take them, if it can.
     fn adapt_to(&self, _memory: &mut Self::Memory, _error: &Error) -> bool {
         false
@@ -111,11 +123,9 @@ pub(super) struct TurnScope<'a, M> {
     pub position: Position,
 }
 
-impl<M> TurnScope<'_, M> {
-    /// The context for tools. They spend from the agent's limit, and their traces go to its caller.
-    pub fn tool_context(&self) -> Context {
-        self.call.cx.with_budgets_of(&self.call.limited).at_step_of(&self.call.limited)
-    }
+/// The context for tools. They spend from the agent's limit, and their traces go to its caller.
+pub(super) fn tool_context(call: &PredictorCall<'_>) -> Context {
+    call.cx.with_budgets_of(&call.limited).at_step_of(&call.limited)
 }
 
 /// What a reply amounts to.

@@ -7,7 +7,7 @@ use super::strategy::{Opening, Strategy};
 use crate::error::Result;
 use crate::lm::{Lm, Message, Part, Request, Role};
 use crate::predict::attempt::Streaming;
-use crate::record::Enforcement;
+use crate::record::{Enforcement, describe_steps, latest_in_short};
 
 pub(super) struct Transcript<K: Strategy> {
     lm: Lm,
@@ -23,10 +23,16 @@ pub(super) struct Transcript<K: Strategy> {
 }
 
 impl<K: Strategy> Transcript<K> {
-    pub fn new(lm: &Lm, opening: Opening<K::Prompt>, dropped_turns: usize) -> Self {
+    pub fn new(lm: &Lm, opening: Opening<K::Prompt>, state: &AgentState<K::Turn>) -> Self {
         let Opening { mut request, prompt, enforcement, streaming } = opening;
-        if dropped_turns > 0 {
+        let dropped = &state.turns[..state.dropped_turns];
+        if !dropped.is_empty() {
             say(&mut request.messages, K::DROPPED_TURNS_NOTE);
+            // A model that no longer knew of a refund would make it again.
+            let steps = latest_in_short(dropped.iter().flat_map(|past| K::steps(&past.turn)));
+            if !steps.is_empty() {
+                say(&mut request.messages, &describe_steps("Calls already made, in short", &steps));
+            }
         }
         Self {
             lm: lm.clone(),
@@ -35,7 +41,7 @@ impl<K: Strategy> Transcript<K> {
             enforcement,
             streaming,
             request: Arc::new(request),
-            next_turn: dropped_turns,
+            next_turn: dropped.len(),
         }
     }
 

@@ -59,6 +59,7 @@ impl Context {
             let sink = |delta| match delta {
                 Delta::Text(text) => send(ChatUpdate::Text(text)),
                 Delta::Reasoning(text) => send(ChatUpdate::Reasoning(text)),
+                Delta::Arguments { .. } => {}
             };
             cx.chat_with_failover(request, Some(&sink)).await.map(ChatUpdate::Done)
         })

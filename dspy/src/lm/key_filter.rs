@@ -15,17 +15,31 @@ pub(super) struct KeyFilter<'a> {
     held_reasoning: Mutex<String>,
     /// The same for the text.
     held_text: Mutex<String>,
+    /// The only tool whose arguments are passed on.
+    streamed_tool: Option<&'a str>,
+    held_arguments: Mutex<String>,
 }
 
 impl<'a> KeyFilter<'a> {
-    pub fn new(secrets: &'a Secrets, sink: Option<Sink<'a>>) -> Self {
-        Self { secrets, sink, held_reasoning: Mutex::default(), held_text: Mutex::default() }
+    pub fn new(secrets: &'a Secrets, sink: Option<Sink<'a>>, streamed_tool: Option<&'a str>) -> Self {
+        Self {
+            secrets,
+            sink,
+            held_reasoning: Mutex::default(),
+            held_text: Mutex::default(),
+            streamed_tool,
+            held_arguments: Mutex::default(),
+        }
     }
 
     pub fn push(&self, delta: Delta) {
         self.send(match delta {
             Delta::Reasoning(piece) => Delta::Reasoning(self.release(&self.held_reasoning, &piece)),
             Delta::Text(piece) => Delta::Text(self.release(&self.held_text, &piece)),
+            Delta::Arguments { tool, piece } if self.streamed_tool == Some(&tool) => {
+                Delta::Arguments { tool, piece: self.release(&self.held_arguments, &piece) }
+            }
+            Delta::Arguments { .. } => return,
         });
     }
 
@@ -35,6 +49,10 @@ impl<'a> KeyFilter<'a> {
         self.send(Delta::Reasoning(reasoning));
         let text = std::mem::take(&mut *lock(&self.held_text));
         self.send(Delta::Text(text));
+        if let Some(tool) = self.streamed_tool {
+            let piece = std::mem::take(&mut *lock(&self.held_arguments));
+            self.send(Delta::Arguments { tool: tool.into(), piece });
+        }
 
         let calls = reply.tool_calls.iter_mut();
         let calls = calls.flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);

@@ -12,11 +12,19 @@ pub enum Delta {
     Text(String),
     /// More of the model's thinking.
     Reasoning(String),
+    /// More of a tool call's arguments, through which an agent's answer streams. A provider that
+    /// sends none has that answer shown whole.
+    Arguments {
+        /// The tool's name.
+        tool: String,
+        /// More of the JSON text.
+        piece: String,
+    },
 }
 
 impl Delta {
     pub(super) fn is_empty(&self) -> bool {
-        let (Self::Text(piece) | Self::Reasoning(piece)) = self;
+        let (Self::Text(piece) | Self::Reasoning(piece) | Self::Arguments { piece, .. }) = self;
         piece.is_empty()
     }
 }

@@ -29,6 +29,10 @@ pub struct Request {
     /// Whether one call is enough, for the servers that keep a model calling while it is forced to.
     #[serde(skip)]
     pub(crate) wants_one_call: bool,
+    /// The tool whose arguments the reader of a stream is shown. Those of other tools are kept
+    /// back, because a request is not retried once any of its reply has been shown.
+    #[serde(skip)]
+    pub(crate) streamed_tool: Option<&'static str>,
     /// Sampling and length. What is unset here comes from the model's own settings.
     pub settings: Settings,
     /// Tells repeats of one request apart in the cache. It is not sent to a server.

@@ -70,7 +70,7 @@ impl Lm {
         let has_backup = |error: &Error| self.has_backup_for(error);
         model.limits.pause.wait(&has_backup).await.map_err(|error| self.report(error))?;
         let watchdog = Watchdog::start();
-        let key_filter = KeyFilter::new(&model.secrets, sink);
+        let key_filter = KeyFilter::new(&model.secrets, sink, request.streamed_tool);
         let watched = |delta| {
             watchdog.feed();
             key_filter.push(delta);

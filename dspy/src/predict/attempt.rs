@@ -1,6 +1,7 @@
 //! One attempt, for predictors and agents alike: write a request for a model, send it, judge the
 //! reply and put the result on record.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use super::ask::Asker;
 use super::cut_number;
 use super::policy::ModelPolicy;
 use super::preview::FieldPreview;
+use crate::adapter::with_shorter_history;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink};
@@ -48,8 +50,9 @@ pub(crate) enum Streaming {
         /// The name under which the model was asked for the `reasoning` field, if it was another.
         reasoning_alias: Option<Arc<str>>,
     },
-    /// The text is what an agent says before its calls.
-    Thoughts,
+    /// The function picks out what to show of each piece: `Text` for more of the output's JSON,
+    /// and `Reasoning` for a thought.
+    Picked(Arc<dyn Fn(Delta) -> Option<Delta> + Send + Sync>),
     Hidden,
 }
 
@@ -140,13 +143,28 @@ pub(crate) struct PredictorCall<'a> {
     pub name: &'a str,
     /// The input as JSON.
     pub input: String,
+    /// The same without the oldest turns of its conversation, once that has overflowed a context.
+    shortened_input: Mutex<Option<String>>,
 }
 
 impl<'a> PredictorCall<'a> {
     pub fn new(asker: &'a Asker, cx: &'a Context, input: String) -> Self {
         let name = asker.predictor.name_in(cx);
         let limited = asker.limits.context(cx).at_predictor_step(name, &input);
-        Self { asker, cx, limited, name, input }
+        Self { asker, cx, limited, name, input, shortened_input: Mutex::default() }
+    }
+
+    /// The input that the next request is written from.
+    pub fn shown_input(&self) -> Cow<'_, str> {
+        lock(&self.shortened_input).clone().map_or(Cow::Borrowed(&self.input), Cow::Owned)
+    }
+
+    /// Leaves more of the input's conversation out of later requests, and tells whether it could.
+    pub fn shorten_history(&self) -> bool {
+        let schema = &self.asker.predictor.shape.input;
+        let Some(shorter) = with_shorter_history(schema, &self.shown_input()) else { return false };
+        *lock(&self.shortened_input) = Some(shorter);
+        true
     }
 
     /// Makes one request, with another attempt each time that the policy reroutes it.
@@ -220,17 +238,23 @@ impl<'a> PredictorCall<'a> {
         streaming: Streaming,
     ) -> Result<Reply> {
         self.asker.limits.check(cx, lm, &request)?;
-        let fields = match &streaming {
-            Streaming::Fields { reasoning_alias } if cx.wants_updates() => {
-                let alias = reasoning_alias.as_deref();
-                Some(Box::new(Mutex::new(FieldPreview::new(cx, &self.asker.predictor, alias))))
-            }
-            _ => None,
+        let alias = match &streaming {
+            Streaming::Fields { reasoning_alias } => reasoning_alias.as_deref(),
+            Streaming::Picked(_) | Streaming::Hidden => None,
         };
-        let show = |delta| match (delta, &fields) {
-            (Delta::Text(text), Some(fields)) => lock(fields).push(&text),
-            (Delta::Text(_), None) if matches!(streaming, Streaming::Hidden) => {}
-            (Delta::Text(text) | Delta::Reasoning(text), _) => self.announce_thought(text),
+        let has_fields = cx.wants_updates() && !matches!(streaming, Streaming::Hidden);
+        let fields = has_fields
+            .then(|| Box::new(Mutex::new(FieldPreview::new(cx, &self.asker.predictor, alias))));
+        let show = |delta| {
+            let picked = match &streaming {
+                Streaming::Picked(pick) => pick(delta),
+                Streaming::Fields { .. } | Streaming::Hidden => Some(delta),
+            };
+            match (picked, &fields) {
+                (Some(Delta::Text(text)), Some(fields)) => lock(fields).push(&text),
+                (Some(Delta::Reasoning(text)), _) => self.announce_thought(text),
+                _ => {}
+            }
         };
         cx.call_model(lm, request, cx.wants_updates().then_some(&show as Sink)).await
     }

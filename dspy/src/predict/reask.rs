@@ -48,6 +48,9 @@ impl<T: Send> Question<'_, T> {
                     Some((error.clone(), retry))
                 }
                 _ if policy.after_failure(error) => None,
+                _ if error.kind() == ErrorKind::ContextOverflow && call.shorten_history() => {
+                    self.rejection.take()
+                }
                 _ => return Err(error.clone()),
             };
             call.announce_restart(error);
@@ -60,7 +63,7 @@ impl<T: Send> Dialogue for Question<'_, T> {
 
     fn render(&mut self, lm: &Lm) -> Result<Rendered<Self::Prompt>> {
         let call = self.call;
-        let (mut request, prompt) = call.asker.request(&call.limited, lm, &call.input)?;
+        let (mut request, prompt) = call.asker.request(&call.limited, lm, &call.shown_input())?;
         match &self.rejection {
             Some((error, Retry::Reask)) => {
                 let reply = error.raw_reply().unwrap_or_default();

@@ -39,6 +39,7 @@ pub use data_row::DataRow;
 pub(crate) use data_row::ROW_HEADER;
 pub use example::{Example, ExampleOf};
 pub use history::History;
+pub(crate) use history::HistoryTurn;
 pub use hooks::{After, Around, Before};
 pub(crate) use in_order::{DEFAULT_CONCURRENCY, InOrder};
 pub use module::{Module, ModuleKind};

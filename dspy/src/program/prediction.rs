@@ -94,6 +94,9 @@ impl<T> Deref for Prediction<T> {
 // The tally stays out: it holds inputs and rejected replies, which a service must not send on.
 impl<T: Serialize> Serialize for Prediction<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if super::history::asks_for_steps::<S>() {
+            return self.trajectory().serialize(serializer);
+        }
         self.output.serialize(serializer)
     }
 }

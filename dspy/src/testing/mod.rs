@@ -18,4 +18,9 @@ fn stream_words(reply: &Reply, sink: Sink<'_>) {
     };
     words(reply.reasoning().unwrap_or_default(), Delta::Reasoning);
     words(reply.text(), Delta::Text);
+    for call in reply.tool_calls() {
+        for word in call.arguments.split_inclusive(' ') {
+            sink(Delta::Arguments { tool: call.name.clone(), piece: word.into() });
+        }
+    }
 }

@@ -46,19 +46,29 @@ impl Tool {
     where
         M: Module<Input: DeserializeOwned + JsonSchema, Output: Serialize> + 'static,
     {
+        let module = Arc::new(module);
+        let called = Arc::clone(&module);
+        let tool = Self::new(name, description, move |cx, input| {
+            let module = Arc::clone(&called);
+            async move { module.call(&cx, input).await.map(Prediction::into_inner) }
+        });
+        // A journal replays the module's own steps, as it does those of the outermost module.
+        tool.with_predictors_of(module).safe_to_repeat()
+    }
+
+    /// Has the module's predictors tuned and saved under this tool's name.
+    pub(crate) fn with_predictors_of(mut self, module: Arc<dyn Parameters + Send + Sync>) -> Self {
         let mut copies = Vec::new();
         module.visit(ROOT, &mut |name, predictor| {
             copies.push((name.strip_prefix(ROOT).unwrap_or(name).into(), predictor.clone()));
         });
-        let module = Arc::new(module);
-        let inner = Inner { module: module.clone(), copies };
-        let mut tool = Self::new(name, description, move |cx, input| {
-            let module = Arc::clone(&module);
-            async move { module.call(&cx, input).await.map(Prediction::into_inner) }
-        });
-        tool.inner = Some(inner);
-        // A journal replays the module's own steps, as it does those of the outermost module.
-        tool.safe_to_repeat()
+        self.inner = Some(Inner { module, copies });
+        self
+    }
+
+    /// A context set aside from `cx`, for a call of the tool or of its module.
+    pub(crate) fn context(&self, cx: &Context) -> Context {
+        self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx))
     }
 }
 

@@ -188,7 +188,7 @@ impl Tool {
 
     /// Runs the tool on what [`align`](Self::align) gave.
     pub(super) async fn run(&self, cx: &Context, json: &str) -> Result<ToolOutput> {
-        let aside = self.inner.as_ref().map_or_else(|| cx.aside(), |inner| inner.context(cx));
+        let aside = self.context(cx);
         let call = async { (self.start)(aside.clone(), json)?.await };
         let result = without_panic_text(call).await;
         // Optimizers learn from the predictor calls under a tool. Its steps are not the caller's.

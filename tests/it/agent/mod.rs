@@ -3,10 +3,12 @@
 #[cfg(feature = "code")]
 mod code;
 mod contracts;
+mod conversations;
 mod limits;
 mod panics;
 mod python;
 mod steps;
+mod streaming;
 mod tools;
 mod tuning;
 mod wire;

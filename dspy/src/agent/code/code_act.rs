@@ -61,7 +61,7 @@ impl<S: Signature> CodeAct<S> {
         let Predict { mut asker, rules, .. } = predict;
         let strategy = CodeWriting::new(&mut asker, CodeStyle::Steps, tools.into_tools());
         strategy.check()?;
-        Ok(Self { agent: Agent { asker, rules, strategy } })
+        Ok(Self { agent: Agent::new(asker, rules, strategy) })
     }
 
     /// Limits the tool calls of one piece of code. The default is 100.

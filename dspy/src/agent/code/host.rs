@@ -12,6 +12,7 @@ use super::{CodeWriting, SUBMIT};
 use crate::agent::module::AgentSettings;
 use crate::context::Context;
 use crate::error::Error;
+use crate::record::Step;
 use crate::schema::{Mode, Schema};
 use crate::tool::Tool;
 use crate::util::sync::lock;
@@ -37,6 +38,7 @@ struct Calls {
     bytes: usize,
     /// Each different answer, up to the two that show there is no single one.
     answers: Vec<String>,
+    steps: Vec<Step>,
 }
 
 impl Host {
@@ -86,6 +88,7 @@ impl Host {
         let schema = tools.get(function).map(Tool::parameters);
         let arguments = schema.map_or(Ok("{}".into()), |schema| by_name(schema, arguments))?;
         let outcome = runner.run(&self.cx, tools, function, &arguments, None).await;
+        lock(&self.calls).steps.push(outcome.step.abridged());
         self.cx.record_step(&self.predictor, outcome.step.clone());
         if let Some(error) = outcome.fatal() {
             // The code could catch an exception, so it gets none, and is dropped instead.
@@ -112,6 +115,10 @@ impl Host {
     /// Waits for a tool to fail in a way that ends the module's call.
     pub(super) async fn fatal_error(&self) -> Option<Error> {
         self.fatal.subscribe().wait_for(Option::is_some).await.ok()?.clone()
+    }
+
+    pub(super) fn take_steps(&self) -> Vec<Step> {
+        std::mem::take(&mut lock(&self.calls).steps)
     }
 
     pub(super) fn take_answers(&self) -> Vec<String> {

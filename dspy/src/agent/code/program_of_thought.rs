@@ -45,7 +45,7 @@ impl<S: Signature> ProgramOfThought<S> {
     pub fn from_predict(predict: Predict<S>) -> Self {
         let Predict { mut asker, rules, .. } = predict;
         let strategy = CodeWriting::new(&mut asker, CodeStyle::OneProgram, Tools::new());
-        Self { agent: Agent { asker, rules, strategy } }
+        Self { agent: Agent::new(asker, rules, strategy) }
     }
 
     /// Limits how often the model writes code. The default is 3.

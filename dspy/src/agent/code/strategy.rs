@@ -10,7 +10,7 @@ use super::{CODE, CodeStyle, CodeWriting, Execution, Host, guide};
 use crate::agent::feedback::rejection_reasons;
 use crate::agent::module::AgentSettings;
 use crate::agent::state::Position;
-use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
+use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope, tool_context};
 use crate::agent::transcript::say;
 use crate::context::Event;
 use crate::error::{Error, ErrorKind, Result};
@@ -49,6 +49,8 @@ pub(super) enum CodeTurn {
         printed: String,
         latency: Duration,
         observation: String,
+        /// The tool calls that the code made, in short.
+        steps: Vec<Step>,
     },
     /// The reply could not be decoded. These messages quote it, and say why.
     Undecodable(Vec<Message>),
@@ -62,7 +64,6 @@ impl Strategy for CodeWriting {
 
     const DROPPED_TURNS_NOTE: &'static str = "(Your earliest code is no longer shown.)";
     const NULL_OMITS: bool = false;
-    const STREAMS_ANSWER_WHOLE: bool = false;
 
     fn settings(&self) -> &AgentSettings {
         &self.settings
@@ -86,7 +87,7 @@ impl Strategy for CodeWriting {
     }
 
     fn open(&self, call: &PredictorCall<'_>, lm: &Lm) -> Result<Opening<ModelPrompt>> {
-        let (mut request, prompt) = call.asker.request(call.cx, lm, &call.input)?;
+        let (mut request, prompt) = call.asker.request(call.cx, lm, &call.shown_input())?;
         let guide = guide::write(self, &prompt.tuning);
         match request.messages.first_mut().and_then(|system| system.parts.last_mut()) {
             Some(Part::Text(text)) => text.extend(["\n", &guide]),
@@ -163,7 +164,7 @@ impl Strategy for CodeWriting {
         turn: &mut CodeTurn,
         verdict: &Verdict,
     ) -> Result<()> {
-        let CodeTurn::Ran { program, printed, latency, observation } = turn else { return Ok(()) };
+        let CodeTurn::Ran { program, printed, latency, observation, .. } = turn else { return Ok(()) };
         *observation = self.observation(&std::mem::take(printed), verdict);
         let step = Step {
             thought: Some(program.reasoning.clone()),
@@ -173,10 +174,17 @@ impl Strategy for CodeWriting {
             is_error: verdict.error().is_some(),
             is_running: false,
         };
-        let cx = scope.tool_context();
+        let cx = tool_context(scope.call);
         cx.emit_with(|path| Event::ToolEnd { path, step: step.clone(), latency: *latency });
         cx.record_step(scope.call.name, step);
         Ok(())
+    }
+
+    fn steps(turn: &CodeTurn) -> Vec<Step> {
+        match turn {
+            CodeTurn::Ran { steps, .. } => steps.clone(),
+            CodeTurn::Undecodable(_) | CodeTurn::Empty => Vec::new(),
+        }
     }
 
     fn trace(
@@ -196,7 +204,7 @@ impl Strategy for CodeWriting {
 
 impl CodeWriting {
     async fn run(&self, scope: TurnScope<'_, CodeMemory>, program: Program) -> (CodeTurn, Reading) {
-        let cx = scope.tool_context();
+        let cx = tool_context(scope.call);
         let TurnScope { call, memory, .. } = scope;
         let host = Host::new(&cx, self.clone(), call.name, &call.input);
         let started = Instant::now();
@@ -228,7 +236,8 @@ impl CodeWriting {
             Err(error) => (String::new(), Reading::Other(Verdict::Fatal(error))),
         };
         let latency = started.elapsed();
-        (CodeTurn::Ran { program, printed, latency, observation: String::new() }, reading)
+        let steps = host.take_steps();
+        (CodeTurn::Ran { program, printed, latency, observation: String::new(), steps }, reading)
     }
 
     /// Reads what a piece of code submitted on its way to its end.

@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::SUBMIT;
 use super::turn::{self, CallStyle, Observation, Turn};
-use crate::adapter::WriteAnswer;
+use crate::adapter::{Earlier, STEPS_HEADING, WriteAnswer};
 use crate::agent::transcript::say;
 use crate::predict::with_leading_field;
-use crate::record::Step;
+use crate::record::{Step, describe_steps};
 use crate::schema::Schema;
 use crate::tool::Tools;
 
@@ -78,15 +78,29 @@ pub(super) fn output(schema: &Schema, steps: &[DemoStep], submitted: &str) -> St
 pub(super) fn writer(style: CallStyle, output: &Schema, tools: &Tools) -> WriteAnswer {
     let field = field_name(output);
     let names: Vec<String> = tools.iter().map(|tool| tool.name().into()).collect();
-    Box::new(move |demo, answer, is_demo, messages| {
-        let steps =
-            demo.output.get(&field).and_then(|steps| Vec::<DemoStep>::deserialize(steps).ok());
-        if steps.is_none() && is_demo && !names.is_empty() {
-            // Or it would teach the model to answer without looking.
-            say(messages, "(This example leaves out the tool calls.)");
-        }
-        let mut steps = steps.unwrap_or_default();
-        steps.retain(|step| names.contains(&step.tool));
+    Box::new(move |earlier, answer, messages| {
+        let steps = match earlier {
+            Earlier::Demo(demo) => {
+                let steps = demo.output.get(&field);
+                let steps = steps.and_then(|steps| Vec::<DemoStep>::deserialize(steps).ok());
+                if steps.is_none() && !names.is_empty() {
+                    // Or it would teach the model to answer without looking.
+                    say(messages, "(This example leaves out the tool calls.)");
+                }
+                let mut steps = steps.unwrap_or_default();
+                steps.retain(|step| names.contains(&step.tool));
+                steps
+            }
+            Earlier::Turn(steps) if steps.iter().all(|step| names.contains(&step.tool)) => {
+                let numbered = steps.iter().cloned().enumerate();
+                numbered.map(|(number, step)| DemoStep::new(number, step)).collect()
+            }
+            // Shown as calls, another agent's tools would look like this one's to use.
+            Earlier::Turn(steps) => {
+                say(messages, &describe_steps(STEPS_HEADING, steps));
+                Vec::new()
+            }
+        };
         for together in steps.chunk_by(|a, b| a.turn.is_some() && a.turn == b.turn) {
             let mut turn = Turn { thought: together[0].thought.clone(), ..Turn::default() };
             for (index, step) in together.iter().enumerate() {
@@ -96,6 +110,7 @@ pub(super) fn writer(style: CallStyle, output: &Schema, tools: &Tools) -> WriteA
             }
             turn.write(style, messages);
         }
+        let Some(answer) = answer else { return };
         let submit = turn::call(messages.len(), 0, SUBMIT, Value::from(answer).to_string());
         let mut turn = Turn { calls: vec![submit], ..Turn::default() };
         // An API wants a result for every call.

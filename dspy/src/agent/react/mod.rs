@@ -7,10 +7,15 @@ mod turn;
 mod union;
 
 use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use self::protocol::Protocol;
 use self::strategy::ToolCalling;
 use super::ConversationWriter;
+use super::hand_off::HandOff;
 use super::module::{Agent, AgentSettings, SUBMIT};
 use crate::ModuleKind;
 use crate::context::Context;
@@ -18,9 +23,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::predict::options::predict_options;
 use crate::predict::{Predict, Recent};
 use crate::program::{Module, Signature, delegate_parameters};
-use crate::tool::{IntoTools, ToolRunner, Tools, runner_options};
+use crate::tool::{IntoTools, Tool, ToolRunner, Tools, runner_options};
 
 const DEFAULT_MAX_ITERS: usize = 10;
+
+#[derive(Deserialize, JsonSchema)]
+struct NoArguments {}
 
 /// An agent: the model calls tools, reads what they return, and submits the signature's outputs.
 ///
@@ -75,28 +83,44 @@ impl<S: Signature> ReAct<S> {
     /// # Ok::<(), dspy::Error>(())
     /// ```
     pub fn from_predict(predict: Predict<S>, tools: impl IntoTools) -> Result<Self> {
-        let Predict { mut asker, rules, .. } = predict;
-        let tools = tools.into_tools();
+        let Predict { asker, rules, .. } = predict;
+        let shape = Arc::clone(&asker.predictor.shape);
+        if shape.output.graph().fields().is_empty() {
+            let message = "an agent's output must be an object with named fields";
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let predictor_output = shape.output.clone();
+        let settings = AgentSettings {
+            predictor_name: "react",
+            shape,
+            tools: Tools::new(),
+            runner: ToolRunner::new(),
+            max_iters: DEFAULT_MAX_ITERS,
+        };
+        let strategy = ToolCalling {
+            settings,
+            hand_offs: Vec::new(),
+            predictor_output,
+            protocols: Recent::default(),
+        };
+        Self { agent: Agent::new(asker, rules, strategy) }.with_tools(tools)
+    }
+
+    /// Adds tools, and writes anew whatever lists them.
+    fn with_tools(mut self, added: impl IntoTools) -> Result<Self> {
+        let Agent { asker, strategy, .. } = &mut self.agent;
+        let tools = std::mem::take(&mut strategy.settings.tools).with(added);
         tools.check()?;
         if tools.get(SUBMIT).is_some() {
             let message =
                 "an agent gives its answer through `submit`; rename the tool of that name";
             return Err(Error::new(ErrorKind::Config, message));
         }
-        if asker.predictor.shape.output.graph().fields().is_empty() {
-            let message = "an agent's output must be an object with named fields";
-            return Err(Error::new(ErrorKind::Schema, message));
-        }
-        let output = demo::with_trajectory(&asker.predictor.shape.output, &tools);
-        let settings = AgentSettings {
-            predictor_name: "react",
-            shape: asker.reshape(output.clone()),
-            tools,
-            runner: ToolRunner::new(),
-            max_iters: DEFAULT_MAX_ITERS,
-        };
-        let strategy =
-            ToolCalling { settings, predictor_output: output, protocols: Recent::default() };
+        strategy.predictor_output = demo::with_trajectory(&strategy.settings.shape.output, &tools);
+        strategy.settings.tools = tools;
+        strategy.protocols = Recent::default();
+        asker.reshape(strategy.predictor_output.clone());
+        asker.set_models(asker.models.clone());
         let for_export = strategy.clone();
         asker.predictor.attach(ConversationWriter::new(move |tuning, lm, demo| {
             let protocol = Protocol::get(&for_export, tuning, lm)?;
@@ -104,7 +128,40 @@ impl<S: Signature> ReAct<S> {
             protocol.offer_tools(&mut request);
             Ok(request)
         }));
-        Ok(Self { agent: Agent { asker, rules, strategy } })
+        Ok(self)
+    }
+
+    /// Lets the model pass the conversation to `agent`, by calling a tool with this name.
+    ///
+    /// That agent gets the same input, with any [`History`](crate::History) in it, and is told of
+    /// the calls made so far. Its answer ends the run, and has to meet this agent's rules too. Its
+    /// steps are part of the trajectory, and its predictors are tuned and saved with this agent's.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// sig!(Support: history: History, message -> reply);
+    ///
+    /// let billing = ReAct::<Support>::new(tools![])?.instruction("Settle questions of payment.");
+    /// let triage = ReAct::<Support>::new(tools![])?
+    ///     .hand_off("billing", "Pass on a question about a payment.", billing)?;
+    /// # Ok::<(), dspy::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`new`](Self::new), for the name.
+    pub fn hand_off(
+        mut self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        agent: impl Module<Input = S::Input, Output = S::Output> + 'static,
+    ) -> Result<Self> {
+        let name = name.into();
+        let agent = Arc::new(agent.boxed());
+        let tool = Tool::new(&name, description, |_, NoArguments {}| async { Ok("Handed over.") });
+        let tool = tool.with_predictors_of(agent.clone()).safe_to_repeat();
+        self.agent.strategy.hand_offs.push(name.clone());
+        self.agent.hand_offs.push(HandOff { name, agent });
+        self.with_tools(tool)
     }
 
     /// Limits the turns in which the model may call tools. The default is 10.

@@ -8,12 +8,14 @@ use super::turn::{CallStyle, Observation, Turn};
 use crate::agent::feedback::{KEEP_FACTS, has_wrong_value, rejection_reasons};
 use crate::agent::module::{AgentSettings, SUBMIT};
 use crate::agent::state::Position;
-use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope};
+use crate::agent::strategy::{Opening, Reading, Strategy, TurnScope, tool_context};
+use crate::agent::submission::AnswerPlace;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::signs::mentions_any;
 use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
 use crate::predict::Recent;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
+use crate::record::Step;
 use crate::schema::Schema;
 use crate::tool::ToolOutcome;
 
@@ -26,6 +28,8 @@ const FIRST_TURN_ID: usize = 50_000;
 #[derive(Clone)]
 pub(super) struct ToolCalling {
     pub settings: AgentSettings,
+    /// The names of the tools that hand the conversation on.
+    pub hand_offs: Vec<String>,
     /// The output schema of the agent's predictor, by which a model remembers a rejection.
     pub predictor_output: Schema,
     pub protocols: Recent<Protocol>,
@@ -39,6 +43,8 @@ pub(super) struct CallMemory {
     required_call: bool,
     /// Whether a server has rejected such a request.
     cannot_require_call: bool,
+    /// The tool through which the conversation was handed on.
+    hand_off: Option<String>,
 }
 
 impl Strategy for ToolCalling {
@@ -48,7 +54,6 @@ impl Strategy for ToolCalling {
 
     const DROPPED_TURNS_NOTE: &'static str = "(Your earliest tool calls are no longer shown.)";
     const NULL_OMITS: bool = true;
-    const STREAMS_ANSWER_WHOLE: bool = true;
 
     fn settings(&self) -> &AgentSettings {
         &self.settings
@@ -73,14 +78,12 @@ impl Strategy for ToolCalling {
 
     fn open(&self, call: &PredictorCall<'_>, lm: &Lm) -> Result<Opening<Protocol>> {
         let protocol = Protocol::get(self, call.asker.predictor.tuning_in(call.cx), lm)?;
-        let mut request = call.asker.request_with(call.cx, lm, &protocol.prompt, &call.input)?;
+        let input = call.shown_input();
+        let mut request = call.asker.request_with(call.cx, lm, &protocol.prompt, &input)?;
         protocol.offer_tools(&mut request);
-        let streaming = match protocol.style {
-            CallStyle::Native => Streaming::Thoughts,
-            CallStyle::Union => Streaming::Hidden,
-        };
+        request.streamed_tool = Some(SUBMIT);
         let enforcement = protocol.prompt.enforcement.clone();
-        Ok(Opening { request, prompt: protocol, enforcement, streaming })
+        Ok(Opening { request, prompt: protocol, enforcement, streaming: Streaming::Hidden })
     }
 
     fn write_turn(protocol: &Protocol, turn: &Turn, messages: &mut Vec<Message>) -> Result<()> {
@@ -158,6 +161,21 @@ impl Strategy for ToolCalling {
         (output, turn.thought.clone())
     }
 
+    fn steps(turn: &Turn) -> Vec<Step> {
+        turn.steps()
+    }
+
+    fn answer_place(&self, protocol: &Protocol) -> Option<AnswerPlace> {
+        Some(match protocol.style {
+            CallStyle::Native => AnswerPlace::Arguments,
+            CallStyle::Union => AnswerPlace::Text(self.settings.shape.output.clone()),
+        })
+    }
+
+    fn hand_off(memory: &CallMemory) -> Option<&str> {
+        memory.hand_off.as_deref()
+    }
+
     fn adapt_to(&self, memory: &mut CallMemory, error: &Error) -> bool {
         // A gateway may hide a model that cannot be made to call a tool.
         let is_the_cause = memory.required_call
@@ -172,8 +190,9 @@ impl ToolCalling {
     /// Runs a turn's calls together. Each that has begun is seen to its end, even if the run ends.
     async fn run_calls(&self, scope: TurnScope<'_, CallMemory>, turn: &mut Turn) -> Result<()> {
         let AgentSettings { tools, runner, .. } = &self.settings;
-        let cx = scope.tool_context();
+        let cx = tool_context(scope.call);
         let Turn { calls, thought, observations, .. } = turn;
+        let first_hand_off = calls.iter().position(|call| self.hand_offs.contains(&call.name));
         let run = async |index: usize| {
             let ToolCall { name, arguments, .. } = &calls[index];
             if name == SUBMIT {
@@ -181,6 +200,8 @@ impl ToolCalling {
                 Err("Not accepted. Read any results first, then call `submit` once, by itself.")
             } else if index >= MAX_CALLS_PER_TURN {
                 Err("Not run: too many calls in one turn.")
+            } else if self.hand_offs.contains(name) && first_hand_off != Some(index) {
+                Err("Not run: only one agent can take over.")
             } else {
                 Ok(runner.run(&cx, tools, name, arguments, thought.as_deref()).await)
             }
@@ -198,6 +219,9 @@ impl ToolCalling {
             };
             fatal = fatal.or_else(|| outcome.fatal().cloned());
             let ToolOutcome { step, result, attachments } = outcome;
+            if result.is_ok() && self.hand_offs.contains(&step.tool) {
+                scope.memory.hand_off = Some(step.tool.clone());
+            }
             let mut text = step.observation.clone();
             let malformed = result.err().filter(|error| error.kind() == ErrorKind::Input);
             if malformed.as_ref().is_some_and(has_wrong_value) {

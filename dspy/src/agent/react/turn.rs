@@ -4,9 +4,10 @@
 use serde_json::value::RawValue;
 use serde_json::{Map, json};
 
-use super::union;
+use super::{SUBMIT, union};
 use crate::agent::transcript::say;
 use crate::lm::{Media, Message, Part, Role, ToolCall};
+use crate::record::Step;
 use crate::tool::attachment_parts;
 
 /// How a model calls tools.
@@ -85,6 +86,17 @@ impl Turn {
             }),
         }
         self.note.iter().for_each(|note| say(messages, note));
+    }
+
+    /// Its calls of tools, with what the model was told of each.
+    pub fn steps(&self) -> Vec<Step> {
+        let answered = self.calls.iter().zip(&self.observations);
+        let step = |(call, observation): (&ToolCall, &Observation)| {
+            let arguments = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({}));
+            let step = Step::new(&call.name, arguments, &observation.text);
+            Step { is_error: observation.is_error, ..step }
+        };
+        answered.filter(|(call, _)| call.name != SUBMIT).map(step).collect()
     }
 
     fn rewritten(&self, style: CallStyle) -> Message {

@@ -157,6 +157,12 @@ impl StreamState<'_> {
         }
     }
 
+    pub fn arguments(&self, tool: &str, piece: &str) {
+        if let Some(sink) = self.sink.filter(|_| !piece.is_empty()) {
+            sink(Delta::Arguments { tool: tool.into(), piece: piece.into() });
+        }
+    }
+
     /// Notes that the model is at work on something that is not shown, such as a tool call. This
     /// keeps the timeout away, so a server's keep-alive messages must not count.
     pub fn note_progress(&self) {

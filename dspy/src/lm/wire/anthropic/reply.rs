@@ -127,6 +127,10 @@ impl Turn {
         match field {
             "text" => stream.text(piece),
             "thinking" => stream.reasoning(piece),
+            PARTIAL_INPUT => {
+                let name = self.blocks[position].get("name").and_then(Value::as_str);
+                stream.arguments(name.unwrap_or_default(), piece);
+            }
             _ => {}
         }
         Ok(())

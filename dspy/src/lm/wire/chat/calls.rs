@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::message::{Object, merge};
 use crate::error::Result;
+use crate::lm::wire::format::StreamState;
 use crate::lm::wire::json::text_of;
 use crate::lm::wire::reading::unreadable;
 
@@ -174,7 +175,7 @@ impl Calls {
         Ok(())
     }
 
-    pub fn add_piece(&mut self, item: Value) -> Result<()> {
+    pub fn add_piece(&mut self, item: Value, stream: &StreamState<'_>) -> Result<()> {
         let piece = Call::read(item)?;
         let position = self.owner_of(&piece).unwrap_or_else(|| {
             let earlier = self.at_index(piece.index).map(|position| &self.calls[position]);
@@ -191,7 +192,11 @@ impl Calls {
             self.by_id.insert(piece.id.clone(), position);
         }
         let call = &mut self.calls[position];
+        let shown = if call.has_placeholder() { 0 } else { call.arguments.len() };
         call.extend(piece);
+        if !call.has_placeholder() {
+            stream.arguments(&call.name, call.arguments.get(shown..).unwrap_or_default());
+        }
         if call.nesting.is_closed() {
             self.open.remove(&position);
         } else {

@@ -104,7 +104,7 @@ impl Draft {
         self.add_reasoning(thoughts.max_by_key(|text| text.len()).unwrap_or_default(), stream);
         self.add_content(choice, &content, stream)?;
         for item in take_calls(&mut delta)? {
-            self.calls.add_piece(item)?;
+            self.calls.add_piece(item, stream)?;
         }
         for (name, value) in delta.0 {
             match (name.as_str(), value) {

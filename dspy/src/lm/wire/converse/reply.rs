@@ -166,7 +166,9 @@ impl Block {
             ("toolUse", piece) => {
                 let call = self.tool_use.as_mut();
                 let call = call.ok_or_else(|| malformed("arguments came without their call"))?;
-                call.input.push_str(string_in(&piece["input"])?);
+                let piece = string_in(&piece["input"])?;
+                call.input.push_str(piece);
+                stream.arguments(&call.name, piece);
             }
             ("reasoningContent", piece) => self.extend_reasoning(piece, stream)?,
             // A citation only points at the source of text that has come already.

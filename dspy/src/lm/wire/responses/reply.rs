@@ -160,6 +160,8 @@ impl Reader for Response {
             "function_call_arguments.delta" => {
                 if let Some(call) = streamed.call_at(event.output_index) {
                     append(call, "arguments", delta(&event)?);
+                    let name = call.get("name").and_then(Value::as_str);
+                    stream.arguments(name.unwrap_or_default(), delta(&event)?);
                 }
             }
             "function_call_arguments.done" if !is_blank(&event.arguments) => {
