@@ -215,7 +215,8 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         let reasoning = reasoning.or_else(|| reply.reasoning().map(str::to_owned));
         let was_forced = self.strategy.demands_answer(self.position());
         let unshown = self.unshown(submitted, json, missed.is_empty());
-        self.best.offer((Answer { output, traced_output, reasoning, was_forced }, unshown), &missed);
+        self.best
+            .offer((Answer { output, traced_output, reasoning, was_forced }, unshown), &missed);
         Verdict::of_answer(missed, submitted)
     }
 

@@ -27,8 +27,6 @@ pub(super) struct Position {
     /// How many turns came before it.
     pub number: usize,
     pub is_last: bool,
-    /// Whether the reply before it held no action.
-    pub follows_idle_turn: bool,
 }
 
 impl<T> AgentState<T> {
@@ -39,7 +37,7 @@ impl<T> AgentState<T> {
     pub fn next_position(&self, max_turns: usize) -> Position {
         let number = self.turns.len();
         let is_last = number + 1 >= max_turns || self.idle_turns >= MAX_IDLE_TURNS;
-        Position { number, is_last, follows_idle_turn: self.idle_turns > 0 }
+        Position { number, is_last }
     }
 
     /// Stops showing the oldest turn, and tells whether one could be spared. The latest cannot, as

@@ -67,9 +67,8 @@ impl SubmissionPreview {
 
     /// Whether what was shown is this answer, whole.
     pub fn has_shown(&self, submitted: &str) -> bool {
-        let first_value = |json: &str| {
-            serde_json::Deserializer::from_str(json).into_iter::<Value>().next()?.ok()
-        };
+        let first_value =
+            |json: &str| serde_json::Deserializer::from_str(json).into_iter::<Value>().next()?.ok();
         let shown = first_value(&lock(&self.progress).shown);
         shown.is_some() && shown == first_value(submitted)
     }

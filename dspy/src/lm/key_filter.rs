@@ -21,7 +21,11 @@ pub(super) struct KeyFilter<'a> {
 }
 
 impl<'a> KeyFilter<'a> {
-    pub fn new(secrets: &'a Secrets, sink: Option<Sink<'a>>, streamed_tool: Option<&'a str>) -> Self {
+    pub fn new(
+        secrets: &'a Secrets,
+        sink: Option<Sink<'a>>,
+        streamed_tool: Option<&'a str>,
+    ) -> Self {
         Self {
             secrets,
             sink,

@@ -22,6 +22,7 @@ pub(super) fn of(model: &str, request: &Request) -> String {
         sample,
         caller: _,
         wants_one_call: _,
+        streamed_tool: _,
     } = request;
     let mut text = format!("model: {}", json!(model));
     let mut section = |heading: &str, content: &str| {

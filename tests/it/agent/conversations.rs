@@ -93,6 +93,10 @@ async fn a_turn_that_failed_keeps_what_it_did() {
 struct Window(usize);
 
 impl dspy::Middleware for Window {
+    fn identity(&self) -> String {
+        format!("window of {}", self.0)
+    }
+
     async fn call(&self, request: &Request, next: dspy::Next<'_>) -> Result<Reply> {
         if shown(request).len() > self.0 {
             return Err(Error::new(ErrorKind::ContextOverflow, "too long"));
@@ -113,12 +117,14 @@ async fn an_overflow_drops_old_talk_before_anything_of_this_run() {
         let (script, cx) = style.play(&[&[refunding(8)], &[refunding(9)], &[submit("Done.")]]);
         // The window is full once the second refund has been made.
         let window = shown(&support().render(&cx, &input).unwrap()).len() + 100;
-        let out = support().call(&with_window(style, &script, window), input.clone()).await.unwrap();
+        let out =
+            support().call(&with_window(style, &script, window), input.clone()).await.unwrap();
         assert_eq!(out.attempts().len(), 4);
         let last = script.requests().pop().unwrap();
         let text = shown(&last);
         assert!(!text.contains("day 0?") && text.contains("day 19?"), "{text}");
-        for kept in ["no longer shown", "refunded order 7", "refunded order 8", "refunded order 9"] {
+        for kept in ["no longer shown", "refunded order 7", "refunded order 8", "refunded order 9"]
+        {
             assert!(text.contains(kept), "{text}");
         }
         assert!(!has_two_user_turns_in_a_row(&last));
@@ -138,11 +144,12 @@ async fn a_dropped_turn_of_the_run_leaves_a_line_for_each_call() {
 #[tokio::test]
 async fn a_predictor_drops_old_turns_unless_they_are_all_of_its_input() {
     sig!(Review: history: History -> answer);
-    let history = conversation(200).await;
+    let mut history = conversation(200).await;
     let script = Scripted::always(r#"{"answer": "Yes."}"#);
     let cx = with_window(Style::Union, &script, 2000);
     let out = Predict::<Chat>::new().call(&cx, asking(&history, "Still there?")).await.unwrap();
     assert!(out.attempts().len() < 10 && shown(&script.requests()[0]).contains("day 199?"));
+    history.turns.iter_mut().for_each(|turn| turn.input.clear());
     let error = Predict::<Review>::new().call(&cx, ReviewInput::new(history)).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ContextOverflow);
 }

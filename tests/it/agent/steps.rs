@@ -254,3 +254,29 @@ async fn an_input_that_is_not_finite_is_refused_before_any_call() {
         assert!(error.to_string().contains("weights[1]: expected a finite number"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn finishing_never_repeats_a_call() {
+    let add = || ("repeat", json!({"text": "pen", "times": 2}));
+    let reordered = ("repeat", json!({"times": 2, "text": "pen"}));
+    let tools_run = async |style: Style, turns: &[&[Call]]| {
+        let (script, cx) = style.play(turns);
+        let agent = ReAct::<Qa>::new(tools![repeat, check_stock]).unwrap();
+        let out = agent.call(&cx, question()).await.unwrap();
+        assert_eq!((&out.answer[..], script.calls()), ("240", turns.len()));
+        Vec::from_iter(out.trajectory().iter().map(|step| step.tool.clone()))
+    };
+    for style in STYLES {
+        let again = [reordered.clone(), submit("240")];
+        assert_eq!(tools_run(style, &[&[add(), submit("guess")], &again]).await, ["repeat"]);
+        // A new call still runs, and the answer has to wait for it.
+        let more = [add(), stock("mug"), submit("240")];
+        assert_eq!(tools_run(style, &[&[add()], &more, &more]).await, ["repeat", "check_stock"]);
+        // The model may have wanted a fresh count, so its first answer is not taken.
+        let turns: [&[Call]; 4] =
+            [&[stock("mug")], &[add()], &[stock("mug"), submit("guess")], &[submit("240")]];
+        assert_eq!(tools_run(style, &turns).await, ["check_stock", "repeat"]);
+        let polling: [&[Call]; 3] = [&[stock("mug")], &[stock("mug")], &[submit("240")]];
+        assert_eq!(tools_run(style, &polling).await.len(), 2);
+    }
+}

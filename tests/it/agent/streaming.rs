@@ -54,7 +54,8 @@ async fn a_tool_is_announced_and_the_answer_comes_as_it_is_written() {
 #[tokio::test]
 async fn an_answer_that_is_turned_down_is_taken_back() {
     for style in STYLES {
-        let turns: [&[Call]; 3] = [&[submit("guess"), stock("mug")], &[submit("no")], &[submit("12")]];
+        let turns: [&[Call]; 3] =
+            [&[submit("guess"), stock("mug")], &[submit("no")], &[submit("12")]];
         let agent = agent().require("give a number", |_, out| out.answer == "12");
         let mut told = updates(&agent, &playing(style, &turns)).await;
         told.retain(|update| !update.contains("check_stock"));

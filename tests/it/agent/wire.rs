@@ -56,13 +56,13 @@ async fn every_api_gets_native_tools_and_only_a_choice_that_it_takes() {
 }
 
 #[tokio::test]
-async fn a_server_with_a_grammar_is_forced_only_when_needed_and_to_one_call() {
+async fn a_server_with_a_grammar_is_forced_only_to_submit_and_only_once() {
     let [first, second] = [stock("mug"), submit("12")].map(|call| calling("chat", call));
     let server =
         MockServer::start([Response::chat("Let me see."), first.clone(), first, second]).await;
     let cx = Context::new(server.lm().build().unwrap());
     assert!(agent().max_iters(3).call(&cx, question()).await.unwrap().was_forced());
-    for (request, is_forced) in server.requests().iter().zip([false, true, false, true]) {
+    for (request, is_forced) in server.requests().iter().zip([false, false, false, true]) {
         assert_eq!(request.body["tool_choice"] == "required", is_forced);
         assert_eq!(request.body["parallel_tool_calls"] == false, is_forced);
     }

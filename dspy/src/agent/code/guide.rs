@@ -27,7 +27,10 @@ pub(super) fn write(strategy: &CodeWriting, tuning: &Tuning) -> String {
     let submit =
         format!("submit({})", described(&strategy.settings.shape.output, tuning).compact());
     lines.push(match strategy.style {
-        CodeStyle::OneProgram => format!("The program must end by calling {submit}"),
+        CodeStyle::OneProgram => format!(
+            "Nobody sees what the program prints. Its last line must give the answer by calling \
+             {submit}"
+        ),
         CodeStyle::Steps => format!(
             "You may work in steps: you are shown what each prints, and its variables are kept. \
              Give the answer by calling {submit}"

@@ -164,7 +164,9 @@ impl Strategy for CodeWriting {
         turn: &mut CodeTurn,
         verdict: &Verdict,
     ) -> Result<()> {
-        let CodeTurn::Ran { program, printed, latency, observation, .. } = turn else { return Ok(()) };
+        let CodeTurn::Ran { program, printed, latency, observation, .. } = turn else {
+            return Ok(());
+        };
         *observation = self.observation(&std::mem::take(printed), verdict);
         let step = Step {
             thought: Some(program.reasoning.clone()),
@@ -252,7 +254,9 @@ impl CodeWriting {
         }
         match (answers.pop(), self.style) {
             (Some(answer), _) => Reading::Submitted(answer),
-            (None, CodeStyle::OneProgram) => code_failed("it never called `submit`", program),
+            (None, CodeStyle::OneProgram) => {
+                code_failed("it never called `submit`, and printing gives no answer", program)
+            }
             (None, CodeStyle::Steps) => {
                 memory.first_step.get_or_insert_with(|| program.clone());
                 Reading::Other(Verdict::Continued)

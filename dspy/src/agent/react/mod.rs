@@ -2,6 +2,7 @@
 
 mod demo;
 mod protocol;
+mod repeats;
 mod strategy;
 mod turn;
 mod union;

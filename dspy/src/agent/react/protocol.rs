@@ -11,7 +11,7 @@ use crate::adapter::{Prompt, described, quote};
 use crate::agent::module::AgentSettings;
 use crate::agent::state::Position;
 use crate::agent::transcript::say;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Message, Reply, Request, ToolChoice, ToolSpec};
 use crate::program::rules::list_failures;
 use crate::program::{SchemaFormat, Tuning};
@@ -20,7 +20,7 @@ use crate::schema::Schema;
 use crate::schema::read::unfenced;
 
 const NATIVE_GUIDE: &str = "Use the tools as needed, then call `submit`.";
-const NATIVE_REMINDER: &str = "Call a tool, or call `submit` with the final answer.";
+const NATIVE_REMINDER: &str = "If that is your answer, call `submit` with it.";
 const UNION_FORM: &str = r#"{"calls": [{"_type": the tool's name, ...its arguments}]}"#;
 
 /// What is the same in every turn of an agent, for one tuning and one model.
@@ -126,11 +126,11 @@ impl Protocol {
         say(&mut request.messages, &line);
     }
 
-    /// Makes the model call a tool. Under a server's grammar it then tends to go on calling until
-    /// its context is full, so there this waits until it is needed, and asks for one call.
+    /// Makes the model call a tool. A small model that has its answer and is made to call any tool
+    /// picks one with effects, and under a grammar it goes on calling until its context is full. So
+    /// a server that is not hosted is asked only for one call of `submit`, at the end.
     pub fn require_call(&self, request: &mut Request, position: Position) {
-        let is_needed = position.is_last || position.follows_idle_turn;
-        let is_required = self.style == CallStyle::Native && (self.is_hosted || is_needed);
+        let is_required = self.style == CallStyle::Native && (self.is_hosted || position.is_last);
         request.tool_choice = if !is_required {
             ToolChoice::Auto
         } else if position.is_last && request.tools.len() > 1 {
@@ -197,8 +197,9 @@ impl Protocol {
         match self.style {
             CallStyle::Native if error.status().is_some() => {
                 let failures = list_failures(error.failures());
-                format!("That call was rejected:\n{failures}{NATIVE_REMINDER}")
+                format!("That call was rejected:\n{failures}Correct it.")
             }
+            CallStyle::Native if error.kind() == ErrorKind::EmptyReply => NATIVE_GUIDE.into(),
             CallStyle::Native => NATIVE_REMINDER.into(),
             CallStyle::Union => {
                 let failures = list_failures(error.failures());

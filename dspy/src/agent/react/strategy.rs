@@ -4,6 +4,7 @@ use futures_util::{StreamExt, stream};
 
 use super::demo::{self, DemoStep};
 use super::protocol::Protocol;
+use super::repeats::MadeCalls;
 use super::turn::{CallStyle, Observation, Turn};
 use crate::agent::feedback::{KEEP_FACTS, has_wrong_value, rejection_reasons};
 use crate::agent::module::{AgentSettings, SUBMIT};
@@ -24,6 +25,7 @@ const CONCURRENT_CALLS: usize = 16;
 const MAX_CALLS_PER_TURN: usize = 100;
 /// Keeps the ids that are made up for a run's calls apart from those of its demos.
 const FIRST_TURN_ID: usize = 50_000;
+const NOT_RUN_AGAIN: &str = "Not run again: this call was made already.";
 
 #[derive(Clone)]
 pub(super) struct ToolCalling {
@@ -39,6 +41,7 @@ pub(super) struct ToolCalling {
 pub(super) struct CallMemory {
     /// The steps that are worth showing in a demo.
     demo_steps: Vec<DemoStep>,
+    made_calls: MadeCalls,
     /// Whether the latest request made the model call a tool.
     required_call: bool,
     /// Whether a server has rejected such a request.
@@ -124,7 +127,7 @@ impl Strategy for ToolCalling {
         {
             scope.call.announce_thought(thought.clone());
         }
-        let reading = match sole_submission(&turn.calls) {
+        let reading = match scope.memory.made_calls.submission_in(&turn.calls) {
             Some(answer) => Reading::Submitted(answer.into()),
             None if scope.position.is_last => {
                 let error = Error::new(ErrorKind::Decode, "the model went on calling tools");
@@ -152,7 +155,10 @@ impl Strategy for ToolCalling {
             _ => return Ok(()),
         };
         let text = format!("Rejected:\n{reasons}Submit the whole answer, corrected.");
-        turn.observations = vec![Observation::new(text, true); turn.calls.len()];
+        let observation = |call: &ToolCall| {
+            Observation::new(if call.name == SUBMIT { &text } else { NOT_RUN_AGAIN }, true)
+        };
+        turn.observations = turn.calls.iter().map(observation).collect();
         Ok(())
     }
 
@@ -193,11 +199,16 @@ impl ToolCalling {
         let cx = tool_context(scope.call);
         let Turn { calls, thought, observations, .. } = turn;
         let first_hand_off = calls.iter().position(|call| self.hand_offs.contains(&call.name));
+        let is_finishing = calls.iter().any(|call| call.name == SUBMIT);
+        let is_repeat = |call| is_finishing && scope.memory.made_calls.contains(call);
+        let repeats: Vec<bool> = calls.iter().map(is_repeat).collect();
         let run = async |index: usize| {
             let ToolCall { name, arguments, .. } = &calls[index];
             if name == SUBMIT {
                 // It was written before the results that it may depend on were known.
                 Err("Not accepted. Read any results first, then call `submit` once, by itself.")
+            } else if repeats[index] {
+                Err(NOT_RUN_AGAIN)
             } else if index >= MAX_CALLS_PER_TURN {
                 Err("Not run: too many calls in one turn.")
             } else if self.hand_offs.contains(name) && first_hand_off != Some(index) {
@@ -234,12 +245,8 @@ impl ToolCalling {
                 scope.memory.demo_steps.push(DemoStep::new(scope.position.number, step));
             }
         }
+        let succeeded = calls.iter().zip(&*observations).filter(|(_, told)| !told.is_error);
+        scope.memory.made_calls.add_turn(succeeded.map(|(call, _)| call));
         fatal.map_or(Ok(()), Err)
     }
-}
-
-/// The answer, if the calls do nothing but submit it.
-fn sole_submission(calls: &[ToolCall]) -> Option<&str> {
-    let answer = &calls.first()?.arguments;
-    calls.iter().all(|call| call.name == SUBMIT && call.arguments == *answer).then_some(answer)
 }

@@ -169,8 +169,8 @@ impl Sandbox for JavaScript {
     type Session = Session;
 
     fn guide(&self, names: &[&str]) -> String {
-        let mut guide = "Write plain JavaScript, with no imports, files or network. Print with \
-                         console.log. Use BigInt for integers past 2^53."
+        let mut guide = "Write plain JavaScript, with no imports, files or network. Use BigInt \
+                         for integers past 2^53."
             .to_owned();
         for name in names.iter().filter(|name| !is_identifier(name)) {
             let name = Value::from(*name);
