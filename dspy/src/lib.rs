@@ -191,4 +191,4 @@ pub use schema::{Dialect, Schema};
 pub use tool::{IntoTools, TextToolset, ToolOutcome, ToolRunner, Tools, Toolset};
 #[cfg(feature = "mcp")]
 #[doc(hidden)]
-pub use tool::{McpClient, McpServer};
+pub use tool::{McpClient, McpClientBuilder, McpHttp, McpListener, McpServer, SkippedTool};

@@ -1,17 +1,27 @@
-"""The other end of the MCP tests, on the official package: `server`, or `client MODE`.
+"""The other end of the MCP tests, on the official package.
 
-Both talk over their own standard input and output.
+`server` and `client MODE` talk over their own standard input and output. `http-server TOKEN` prints
+its address, and `http-client URL TOKEN` connects to one.
 """
 
+import contextlib
 import os
+import socket
 import sys
 
 import anyio
+import httpx2
+import uvicorn
 from mcp import Client, MCPError
-from mcp.server.mcpserver import Image, MCPServer
+from mcp.client.streamable_http import streamable_http_client
+from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http import EventMessage, EventStore
 from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Mount
 
 
 class Point(BaseModel):
@@ -19,7 +29,29 @@ class Point(BaseModel):
     y: int
 
 
-def serve():
+class Edit(BaseModel):
+    title: str = ""
+    kind: str | None = None
+
+
+class Events(EventStore):
+    def __init__(self):
+        self.events = []
+
+    async def store_event(self, stream_id, message):
+        self.events.append((stream_id, message))
+        return str(len(self.events) - 1)
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        last = int(last_event_id)
+        stream_id = self.events[last][0]
+        for number, (stream, message) in enumerate(self.events):
+            if number > last and stream == stream_id and message is not None:
+                await send_callback(EventMessage(message, str(number)))
+        return stream_id
+
+
+def make_server(is_resumable=False):
     server = MCPServer("peer", log_level="CRITICAL")
 
     @server.tool(name="math.add")
@@ -40,7 +72,7 @@ def serve():
 
     @server.tool()
     def picture():
-        return Image(data=b"", format="png")
+        return Image(data=b"\x89PNG", format="png")
 
     @server.tool()
     def fail() -> str:
@@ -50,7 +82,39 @@ def serve():
     def crash() -> str:
         os._exit(1)
 
-    server.run()
+    @server.tool()
+    def given(edit: Edit) -> list[str]:
+        return sorted(edit.model_fields_set)
+
+    @server.tool()
+    async def interrupted(context: Context) -> bool:
+        await context.close_sse_stream()
+        return is_resumable
+
+    return server
+
+
+async def serve_http(token):
+    modes = {
+        "sessions": {},
+        "stateless": {"stateless_http": True, "json_response": True},
+        "resumable": {"event_store": Events(), "retry_interval": 20},
+    }
+    servers = {mode: make_server(mode == "resumable") for mode in modes}
+    mounts = [Mount(f"/{mode}", servers[mode].streamable_http_app(**modes[mode])) for mode in modes]
+    app = Starlette(routes=mounts)
+
+    async def guarded(scope, receive, send):
+        is_known = (b"authorization", f"Bearer {token}".encode()) in scope["headers"]
+        await (app if is_known else Response(status_code=401))(scope, receive, send)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    async with contextlib.AsyncExitStack() as stack:
+        for server in servers.values():
+            await stack.enter_async_context(server.session_manager.run())
+        config = uvicorn.Config(guarded, log_level="critical", lifespan="off")
+        await uvicorn.Server(config).serve([listener])
 
 
 async def check(client):
@@ -61,7 +125,7 @@ async def check(client):
     assert (result.content[0].text, result.structured_content) == ("3", {"result": 3})
     result = await client.call_tool(echo.name, {"value": {"crab": "🦀"}})
     assert result.structured_content == {"crab": "🦀"}
-    for arguments, cause in [({"a": 1, "b": 0}, "by zero"), ({"a": 1.5, "b": 1}, "an integer")]:
+    for arguments, cause in [({"a": 1, "b": 0}, "panicked"), ({"a": 1.5, "b": 1}, "an integer")]:
         result = await client.call_tool("divide", arguments)
         assert result.is_error and cause in result.content[0].text, result
     try:
@@ -80,7 +144,16 @@ async def use(mode):
         os._exit(0)
 
 
-if sys.argv[1] == "server":
-    serve()
+async def use_http(url, token):
+    for mode in ["legacy", "auto"]:
+        headers = {"Authorization": f"Bearer {token}"}
+        async with httpx2.AsyncClient(headers=headers, trust_env=False) as http:
+            async with Client(streamable_http_client(url, http_client=http), mode=mode) as client:
+                await check(client)
+
+
+role, *arguments = sys.argv[1:]
+if role == "server":
+    make_server().run()
 else:
-    anyio.run(use, sys.argv[2])
+    anyio.run({"client": use, "http-server": serve_http, "http-client": use_http}[role], *arguments)

@@ -135,7 +135,16 @@ impl Schema {
     /// is malformed accepts any value.
     #[cfg(feature = "mcp")]
     pub(crate) fn of_remote_tool(json: Value) -> Self {
-        Self::compile(json, Vec::new(), Origin::RunTime).0
+        Self::compile(json, Vec::new(), Origin::RunTime).0.sent_as_written()
+    }
+
+    /// Marks a schema whose values go on to a server, so that no null is put in place of an omitted
+    /// field. For one that has just been compiled.
+    pub(crate) fn sent_as_written(mut self) -> Self {
+        if let Some(Compiled { graph, .. }) = Arc::get_mut(&mut self.compiled) {
+            graph.is_sent_as_written = true;
+        }
+        self
     }
 
     fn compile(mut json: Value, rules: Vec<Rule>, origin: Origin) -> (Self, Vec<SchemaFault>) {

@@ -23,6 +23,8 @@ pub(crate) struct Graph {
     pub origin: Origin,
     /// Whether two JSON values that differ may be one value of their type, as two UUIDs may.
     pub has_several_spellings: bool,
+    /// Whether values go on to a server, to which a null may not mean what an omitted field does.
+    pub is_sent_as_written: bool,
 }
 
 /// Where a schema comes from, which decides what has the last word on a value.
@@ -279,6 +281,17 @@ impl Graph {
             Kind::Union(members) => members.iter().any(|&member| self.allows_null(member)),
             _ => false,
         }
+    }
+
+    /// Whether some field may be omitted or be null, with nothing to say that the two are the same.
+    pub fn tells_null_from_omitted(&self) -> bool {
+        let is_doubtful = |field: &Field| {
+            !field.required && field.default.is_none() && self.allows_null(field.node)
+        };
+        self.is_sent_as_written
+            && self.nodes.iter().any(|node| {
+                matches!(&node.kind, Kind::Object(object) if object.fields.iter().any(is_doubtful))
+            })
     }
 
     /// The root, and what it may be if it is a union.

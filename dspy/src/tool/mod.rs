@@ -16,13 +16,14 @@ mod overdue;
 mod panic;
 mod runner;
 mod single;
+mod swallowed;
 mod text;
 #[expect(clippy::missing_errors_doc, reason = "only generated code uses it")]
 pub(crate) mod thread;
 
 pub use collection::{IntoTools, Tools, Toolset};
 #[cfg(feature = "mcp")]
-pub use mcp::{McpClient, McpServer};
+pub use mcp::{McpClient, McpClientBuilder, McpHttp, McpListener, McpServer, SkippedTool};
 pub(crate) use output::{ToolOutput, attachment_parts};
 pub(crate) use runner::runner_options;
 pub use runner::{ToolOutcome, ToolRunner};

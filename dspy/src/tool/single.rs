@@ -13,6 +13,7 @@ use super::approval::Safety;
 use super::module::Inner;
 use super::output::{ToolOutput, not_json};
 use super::panic::without_panic_text;
+use super::swallowed::swallowed_argument;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::ToolSpec;
@@ -176,8 +177,14 @@ impl Tool {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         // A strict dialect requires every argument, so there null is how one is left out.
         // An invented one, such as `dry_run`, would have the call do what was not asked.
-        let mode = Mode { typed: self.typed, null_omits: true, closed: true, ..Mode::default() };
-        self.parameters().align(arguments, mode).map_err(bad_arguments)
+        let keep_omitted = self.parameters().graph().is_sent_as_written;
+        let typed = self.typed;
+        let mode = Mode { typed, keep_omitted, null_omits: true, closed: true, ..Mode::default() };
+        let json = self.parameters().align(arguments, mode).map_err(bad_arguments)?;
+        match swallowed_argument(self.parameters(), &json) {
+            Some(failure) => Err(bad_arguments(Error::unfit(vec![failure]))),
+            None => Ok(json),
+        }
     }
 
     /// What [`align`](Self::align) gave, with the schema's defaults written out.

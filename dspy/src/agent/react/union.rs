@@ -61,7 +61,7 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
         };
         members.push(member);
     }
-    Schema::from_json(json!({
+    let schema = Schema::from_json(json!({
         "type": "object",
         "properties": {
             "calls": {
@@ -74,7 +74,9 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
         },
         "required": ["calls"],
         "$defs": definitions,
-    }))
+    }))?;
+    let keeps_omissions = tools.iter().any(|tool| tool.parameters.graph().tells_null_from_omitted());
+    Ok(if keeps_omissions { schema.sent_as_written() } else { schema })
 }
 
 /// The schema written out afresh, with every reference in the form `#/$defs/Name`.

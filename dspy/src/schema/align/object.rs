@@ -130,7 +130,8 @@ impl Aligner<'_> {
             return;
         }
         let null = self.graph.allows_null(field.node).then_some(&Value::Null);
-        if let Some(value) = field.default.as_ref().or(null) {
+        let is_filled_in = |value: &&Value| !(value.is_null() && self.graph.is_sent_as_written);
+        if let Some(value) = field.default.as_ref().or(null).filter(is_filled_in) {
             self.out.extend_from_slice(field.label.as_bytes());
             self.write(value);
             self.out.push(b',');

@@ -15,6 +15,9 @@ pub(super) fn check_shape(graph: &Graph, dialect: Dialect) -> Result<(), String>
     if is_hosted && !matches!(graph[graph.root].kind, Kind::Object(_)) {
         return Err("the provider needs an object with named fields at the top".into());
     }
+    if dialect.is_strict() && graph.tells_null_from_omitted() {
+        return Err("the provider would write null for a field that is to be left out".into());
+    }
     let mut ids: Vec<_> = graph.uses().into_keys().collect();
     ids.sort_unstable();
     for id in ids {

@@ -1,5 +1,8 @@
 //! Serves tools.
 
+mod http;
+mod result;
+
 use std::fmt;
 
 use rmcp::model::{
@@ -11,7 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::result;
+pub use self::http::{McpHttp, McpListener};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Lm, Provider, Reply, Request};
@@ -20,7 +23,7 @@ use crate::tool::{IntoTools, Tool, ToolRunner, Tools, runner_options};
 /// Twice this, as text and as data, still fits the 16 MiB that a message may have.
 const MAX_RESULT_BYTES: usize = 2 << 20;
 
-/// Serves tools to an MCP client.
+/// Serves tools to MCP clients, over standard input and output or over [`http`](Self::http).
 ///
 /// A call is handled as an agent's would be: its arguments go through the decoder, and an error, a
 /// panic or a timeout becomes a failed result. Results are cut only past 2 MiB, unless you set

@@ -1,4 +1,7 @@
-//! MCP in both directions: against ourselves, and over stdio against the official Python package.
+//! MCP in both directions: against ourselves, and against the official Python package.
+
+mod http;
+mod odd_servers;
 
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -7,7 +10,7 @@ use std::time::Duration;
 use dspy::prelude::*;
 use dspy::serde_json::{Value, json};
 use dspy::testing::Scripted;
-use dspy::{McpClient, McpServer};
+use dspy::{Document, Image, McpClient, McpServer, RunOutcome};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
@@ -87,6 +90,41 @@ async fn a_number_too_long_for_structured_content_comes_as_text() {
 }
 
 #[tokio::test]
+async fn attachments_cross_in_both_directions_and_reach_the_model() {
+    let scan = Tool::new("scan", "Scan a page.", |_, _: Nothing| async {
+        Ok((Image::from_bytes(b"\x89PNG")?, Document::from_bytes(b"%PDF-")?))
+    });
+    let (client, _) = connect(McpServer::new("scanner", scan).unwrap()).await;
+    let cx = Scripted::new().context();
+    let outcome = dspy::ToolRunner::new().run(&cx, client.tools(), "scan", "{}", None).await;
+    let types: Vec<_> = outcome.attachments.iter().map(|media| &media.media_type[..]).collect();
+    assert_eq!(types, ["image/png", "application/pdf"]);
+    assert!(outcome.step.observation.ends_with(r#""attachments":["<image 1>","<document 2>"]}"#));
+}
+
+#[tokio::test]
+async fn a_tool_that_needs_approval_waits_for_it_at_either_end() {
+    let (client, _) = connect(McpServer::new("sums", tools![divide]).unwrap()).await;
+    let model = Scripted::replies([
+        r#"{"calls": [{"_type": "divide", "a": 12, "b": 4}]}"#,
+        r#"{"calls": [{"_type": "submit", "answer": "3"}]}"#,
+    ]);
+    let cx = model.context();
+    let agent = ReAct::<Qa>::new(client.tools().clone().needing_approval(["divide"]).unwrap()).unwrap();
+    let started = agent.start(&cx, QaInput::new("12 / 4?")).await.unwrap();
+    let RunOutcome::Paused(mut run) = started else { panic!("it did not pause") };
+    let id = run.pending()[0].id.clone();
+    run.approve(&id).unwrap();
+    let RunOutcome::Done(out) = agent.resume(&cx, run).await.unwrap() else { panic!("it paused") };
+    assert_eq!(out.trajectory()[0].observation, "3");
+
+    let guarded = tools![divide].needing_approval(["divide"]).unwrap();
+    let (client, _) = connect(McpServer::new("sums", guarded).unwrap()).await;
+    let error = call(&client, "divide", json!({ "a": 12, "b": 4 })).await.unwrap_err();
+    assert!(error.to_string().contains("approv"), "{error}");
+}
+
+#[tokio::test]
 async fn a_served_module_needs_a_context() {
     let ask = || Tool::from_module("ask", "Ask a model.", Predict::<Qa>::new());
     let (client, _) = connect(McpServer::new("qa", ask()).unwrap()).await;
@@ -98,29 +136,37 @@ async fn a_served_module_needs_a_context() {
     assert_eq!(call(&client, "ask", json!({ "question": "?" })).await.unwrap()["answer"], "Oslo");
 }
 
-#[tokio::test]
-async fn dropping_a_call_cancels_it_on_the_server() {
+/// A tool that never ends. It signals when it starts, and again when it is cancelled.
+fn hang(signal: &Arc<Notify>) -> Tool {
     struct NotifyOnDrop(Arc<Notify>);
     impl Drop for NotifyOnDrop {
         fn drop(&mut self) {
             self.0.notify_one();
         }
     }
-    let signal = Arc::new(Notify::new());
-    let shared = Arc::clone(&signal);
-    let hang = Tool::new("hang", "Never end.", move |_, _: Nothing| {
-        let guard = NotifyOnDrop(Arc::clone(&shared));
+    let signal = Arc::clone(signal);
+    Tool::new("hang", "Never end.", move |_, _: Nothing| {
+        let guard = NotifyOnDrop(Arc::clone(&signal));
         async move {
             guard.0.notify_one();
             std::future::pending::<Result<()>>().await
         }
-    });
-    let (client, _) = connect(McpServer::new("slow", hang).unwrap()).await;
+    })
+}
+
+async fn assert_dropped_call_is_cancelled(client: &McpClient, signal: &Notify) {
     tokio::select! {
-        _ = call(&client, "hang", json!({})) => panic!("the call ended"),
+        _ = call(client, "hang", json!({})) => panic!("the call ended"),
         () = signal.notified() => {}
     }
     tokio::time::timeout(Duration::from_secs(10), signal.notified()).await.unwrap();
+}
+
+#[tokio::test]
+async fn dropping_a_call_cancels_it_on_the_server() {
+    let signal = Arc::new(Notify::new());
+    let (client, _) = connect(McpServer::new("slow", hang(&signal)).unwrap()).await;
+    assert_dropped_call_is_cancelled(&client, &signal).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,26 +190,34 @@ fn python(role: &str) -> Command {
     command
 }
 
-#[tokio::test]
-#[ignore = "needs DSPY_TEST_PYTHON"]
-async fn a_python_servers_tools_work_here() {
-    let client = McpClient::spawn(python("server").env("GIVEN", "yes")).await.unwrap();
+async fn check_python_tools(client: &McpClient) {
     client.tools().check().unwrap();
     let results = [
         ("math_add", json!({ "a": "2" }), json!(3)),
         ("shift", json!({ "point": { "x": 1, "y": 2 } }), json!({ "x": 2, "y": 3 })),
-        ("variable", json!({ "name": "GIVEN" }), json!("yes")),
-        ("variable", json!({ "name": "DSPY_TEST_PYTHON" }), json!(null)),
+        ("variable", json!({ "name": "UNSET" }), json!(null)),
         ("words", json!({ "text": "a b" }), json!(["a", "b"])),
-        ("picture", json!({}), json!("[an image (image/png) that cannot be shown]")),
+        ("given", json!({ "edit": { "title": "New" } }), json!(["title"])),
+        ("given", json!({ "edit": { "kind": null } }), json!(["kind"])),
     ];
     for (tool, arguments, result) in results {
-        assert_eq!(call(&client, tool, arguments).await.unwrap(), result);
+        assert_eq!(call(client, tool, arguments).await.unwrap(), result);
     }
-    assert_eq!(call(&client, "math_add", json!({})).await.unwrap_err().kind(), ErrorKind::Input);
-    assert!(
-        call(&client, "fail", json!({})).await.unwrap_err().to_string().contains("out of stock")
-    );
+    let picture = call(client, "picture", json!({})).await.unwrap();
+    assert_eq!(picture["attachments"][0]["media_type"], "image/png");
+    assert_eq!(call(client, "math_add", json!({})).await.unwrap_err().kind(), ErrorKind::Input);
+    let error = call(client, "fail", json!({})).await.unwrap_err();
+    assert!(error.to_string().contains("out of stock"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs DSPY_TEST_PYTHON"]
+async fn a_python_servers_tools_work_here() {
+    let client = McpClient::spawn(python("server").env("GIVEN", "yes")).await.unwrap();
+    check_python_tools(&client).await;
+    for (name, value) in [("GIVEN", json!("yes")), ("DSPY_TEST_PYTHON", json!(null))] {
+        assert_eq!(call(&client, "variable", json!({ "name": name })).await.unwrap(), value);
+    }
     for tool in ["crash", "fail"] {
         assert_eq!(call(&client, tool, json!({})).await.unwrap_err().kind(), ErrorKind::Connection);
     }
