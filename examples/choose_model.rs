@@ -34,7 +34,8 @@ sig!(
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let min_score = dspy_examples::argument_or("0.9").parse().map_err(Error::other)?;
+    // Twelve sentences cannot show a high score. Showing 0.9 takes some sixty, all answered right.
+    let min_score = dspy_examples::argument_or("0.4").parse().map_err(Error::other)?;
     let mut names: Vec<_> = std::env::args().skip(2).collect();
     if names.is_empty() {
         names = MODELS.map(String::from).into();
