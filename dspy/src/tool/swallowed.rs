@@ -21,7 +21,8 @@ pub(super) fn swallowed_argument(parameters: &Schema, arguments: &str) -> Option
         let (holder, _) = given.iter().find(|(name, value)| {
             value.as_str().is_some_and(|text| begins_argument(text, name, omitted))
         })?;
-        let found = format!("markup for the argument `{omitted}`, which has to be given on its own");
+        let found =
+            format!("markup for the argument `{omitted}`, which has to be given on its own");
         Some(Failure { path: holder.clone(), ..Failure::new("only its own text", found) })
     })
 }
@@ -34,6 +35,7 @@ fn begins_argument(text: &str, holder: &str, next: &str) -> bool {
     }
     // A plain tag could be part of a document, unless it follows an end tag that nothing opened.
     text.split_once(&format!("</{holder}>")).is_some_and(|(before, after)| {
-        !before.contains(&format!("<{holder}")) && after.trim_start().starts_with(&format!("<{next}>"))
+        !before.contains(&format!("<{holder}"))
+            && after.trim_start().starts_with(&format!("<{next}>"))
     })
 }

@@ -75,7 +75,8 @@ pub(super) fn schema(tools: &[ToolSpec]) -> Result<Schema> {
         "required": ["calls"],
         "$defs": definitions,
     }))?;
-    let keeps_omissions = tools.iter().any(|tool| tool.parameters.graph().tells_null_from_omitted());
+    let keeps_omissions =
+        tools.iter().any(|tool| tool.parameters.graph().tells_null_from_omitted());
     Ok(if keeps_omissions { schema.sent_as_written() } else { schema })
 }
 

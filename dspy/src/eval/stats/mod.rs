@@ -12,7 +12,7 @@ const Z: f64 = 1.959_963_984_540_054;
 const MOST_ENUMERATED: usize = 20;
 /// Up to this many, the scores that are away from 0, or from 1, are too few for a normal bound.
 const FEW_SCORES: f64 = 3.5;
-const MOST_SUGGESTED: f64 = 1e7;
+const MOST_SUGGESTED: f64 = 1e6;
 /// The p-value below which a difference is called real.
 pub(crate) const SIGNIFICANCE: f64 = 0.05;
 
@@ -53,7 +53,7 @@ pub(crate) fn p_value_above(scores: impl IntoIterator<Item = f64>, mark: f64) ->
 }
 
 /// About how many scores like these would bring [`p_value_above`] down to `risk`, unless that is
-/// more than ten million.
+/// more than a million.
 pub(crate) fn count_to_show_above(
     scores: impl IntoIterator<Item = f64>,
     mark: f64,

@@ -61,7 +61,8 @@ pub(super) fn compile(
         Kind::Float(float) => float.single_precision,
         _ => false,
     });
-    let mut graph = Graph { nodes, root, any: ANY, origin, has_several_spellings, is_sent_as_written: false };
+    let mut graph =
+        Graph { nodes, root, any: ANY, origin, has_several_spellings, is_sent_as_written: false };
     one_of::settle(&mut graph, &untyped);
     link::link(&mut graph, &mut faults);
     if origin == Origin::RunTime {

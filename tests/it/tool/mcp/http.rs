@@ -29,7 +29,8 @@ fn sums() -> McpHttp {
 async fn status_with(url: &str, headers: &[(&str, &str)]) -> u16 {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let mut request = client.post(url).body(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
-    let usual = [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
+    let usual =
+        [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
     for (name, value) in usual.iter().chain(headers) {
         request = request.header(*name, *value);
     }
@@ -114,7 +115,8 @@ async fn mock(mut respond: impl FnMut(&Received) -> Response + Send + 'static) -
     MockServer::answering(move |request| match request.body["method"].as_str() {
         Some("initialize") => {
             sessions += 1;
-            let response = Response::json(answer(request, json!({"protocolVersion": "2025-06-18"})));
+            let response =
+                Response::json(answer(request, json!({"protocolVersion": "2025-06-18"})));
             response.header("mcp-session-id", &sessions.to_string())
         }
         Some("tools/list") => Response::json(answer(request, json!({"tools": [{"name": "t"}]}))),
@@ -144,7 +146,9 @@ fn count(server: &MockServer, method: &str) -> usize {
 #[tokio::test]
 async fn a_lost_session_and_a_revoked_token_are_each_replaced_once() {
     let server = mock(|request| match request.headers["mcp-session-id"].as_bytes() {
-        _ if request.headers["authorization"] == "Bearer token-0" => Response::error(401, "revoked"),
+        _ if request.headers["authorization"] == "Bearer token-0" => {
+            Response::error(401, "revoked")
+        }
         b"1" => Response::error(404, "no such session"),
         _ => Response::json(answer(request, fine())),
     })
@@ -154,7 +158,8 @@ async fn a_lost_session_and_a_revoked_token_are_each_replaced_once() {
         let number = issued.fetch_add(1, Ordering::Relaxed);
         async move { Ok(Token::bearer(format!("token-{number}")).expires_in(Duration::from_secs(3600))) }
     });
-    let client = McpClient::http(server.base_url()).credentials(credentials).connect().await.unwrap();
+    let client =
+        McpClient::http(server.base_url()).credentials(credentials).connect().await.unwrap();
     let calls = (0..5).map(|_| call(&client, "t", json!({})));
     assert_eq!(futures_util::future::try_join_all(calls).await.unwrap(), ["fine"; 5]);
     assert_eq!(count(&server, "initialize"), 2);

@@ -110,7 +110,8 @@ async fn a_tool_that_needs_approval_waits_for_it_at_either_end() {
         r#"{"calls": [{"_type": "submit", "answer": "3"}]}"#,
     ]);
     let cx = model.context();
-    let agent = ReAct::<Qa>::new(client.tools().clone().needing_approval(["divide"]).unwrap()).unwrap();
+    let agent =
+        ReAct::<Qa>::new(client.tools().clone().needing_approval(["divide"]).unwrap()).unwrap();
     let started = agent.start(&cx, QaInput::new("12 / 4?")).await.unwrap();
     let RunOutcome::Paused(mut run) = started else { panic!("it did not pause") };
     let id = run.pending()[0].id.clone();

@@ -79,7 +79,10 @@ async fn arguments_reach_the_server_as_they_were_written() {
     let cases = [
         (issue(), json!({"id": 7})),
         (issue(), json!({"id": 7, "type": null})),
-        (object(json!({"edits": {"type": "array", "items": issue()}})), json!({"edits": [{"id": 1}]})),
+        (
+            object(json!({"edits": {"type": "array", "items": issue()}})),
+            json!({"edits": [{"id": 1}]}),
+        ),
         (object(json!({"project": {"type": "string", "default": null}})), json!({})),
         (object(json!({"page": {"type": "integer", "default": 1}})), json!({})),
         (object(json!({"params": object(json!({}))})), json!({"params": {"page": 2}})),
@@ -150,7 +153,10 @@ async fn an_argument_inside_anothers_text_stops_the_call() {
     for ending in endings {
         let body = format!("Kiln fired.{ending}");
         let error = call(&client, "t", json!({"body": body})).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Input && error.to_string().contains("`tags`"), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Input && error.to_string().contains("`tags`"),
+            "{error}"
+        );
     }
     assert!(calls.lock().unwrap().is_empty());
     for body in ["<body>a</body><tags>b</tags>", "<parameter name=\"other\">"] {
@@ -188,18 +194,31 @@ async fn one_odd_tool_never_stops_the_others() {
 async fn all_that_a_result_says_is_kept() {
     let text = |text: &str| format!(r#""content":[{{"type":"text","text":"{text}"}}]"#);
     let fine = format!("{{{}}}", text("fine"));
-    let both = |shown, data| with_result(&format!(r#"{{{},"structuredContent":{data}}}"#, text(shown)));
+    let both =
+        |shown, data| with_result(&format!(r#"{{{},"structuredContent":{data}}}"#, text(shown)));
     let cases = [
-        (both("Rent is due.", r#"{"file":"a"}"#), json!({"text": "Rent is due.", "data": {"file": "a"}})),
+        (
+            both("Rent is due.", r#"{"file":"a"}"#),
+            json!({"text": "Rent is due.", "data": {"file": "a"}}),
+        ),
         (both(r#"{ \"v\": 1 }"#, r#"{"v":1}"#), json!({"v": 1})),
         (both("Done.", "{}"), json!("Done.")),
-        (both("", r#"{"v":NaN,"id":123456789012345678901}"#), json!({"v": "NaN", "id": "123456789012345678901"})),
+        (
+            both("", r#"{"v":NaN,"id":123456789012345678901}"#),
+            json!({"v": "NaN", "id": "123456789012345678901"}),
+        ),
         (with_result(&format!("{{{}}}", text(r"Shipped \ud83d"))), json!("Shipped \u{fffd}")),
         (with_result(&format!(r#"{fine},"error":null"#)), json!("fine")),
-        (with_result(r#"{"content":[{"type":"chart","x":1}]}"#), json!(r#"{"type":"chart","x":1}"#)),
+        (
+            with_result(r#"{"content":[{"type":"chart","x":1}]}"#),
+            json!(r#"{"type":"chart","x":1}"#),
+        ),
         (with_result(&fine).replace("ID", r#""ID""#), json!("fine")),
         (format!("[{}]\r", with_result(&fine)), json!("fine")),
-        (format!("starting\n{{\"level\":1,\"id\":ID}}\n[INFO] {{\n\n{}", with_result(&fine)), json!("fine")),
+        (
+            format!("starting\n{{\"level\":1,\"id\":ID}}\n[INFO] {{\n\n{}", with_result(&fine)),
+            json!("fine"),
+        ),
     ];
     for (reply, expected) in cases {
         assert_eq!(replying(reply.clone()).await.unwrap(), expected, "{reply}");

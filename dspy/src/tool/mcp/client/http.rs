@@ -143,7 +143,8 @@ impl Http {
         let mut stream = EventStream { decoder, resume_delay: USUAL_RESUME_DELAY, bytes: 0 };
         let mut response = first;
         loop {
-            let interruption = match self.read_connection(id, response, &mut stream, session).await {
+            let interruption = match self.read_connection(id, response, &mut stream, session).await
+            {
                 Ok(result) => return result,
                 Err(interruption) => interruption,
             };
@@ -212,7 +213,12 @@ impl Http {
     }
 
     /// Handles the messages in `text`, and gives the result of the request `id` if it is there.
-    async fn take_in(&self, id: u64, mut text: String, session: &HeaderMap) -> Option<Result<Value>> {
+    async fn take_in(
+        &self,
+        id: u64,
+        mut text: String,
+        session: &HeaderMap,
+    ) -> Option<Result<Value>> {
         self.link.secrets.mask_keys(&mut text);
         for incoming in message::read(&text) {
             match incoming {

@@ -80,8 +80,15 @@ mod tests {
         let text = r#"[NaN, -Infinity, 1e999, 18446744073709551616, 18446744073709551615, -1.5e3,
             "NaN \ud83d", "\ude00\ud83d\ude00", "\\ud83d"]"#;
         let expected = json!([
-            "NaN", "-Infinity", "1e999", "18446744073709551616", u64::MAX, -1500.0,
-            "NaN \u{fffd}", "\u{fffd}😀", "\\ud83d",
+            "NaN",
+            "-Infinity",
+            "1e999",
+            "18446744073709551616",
+            u64::MAX,
+            -1500.0,
+            "NaN \u{fffd}",
+            "\u{fffd}😀",
+            "\\ud83d",
         ]);
         assert_eq!(read(text).unwrap(), expected);
     }
@@ -89,8 +96,8 @@ mod tests {
     #[test]
     fn valid_json_is_read_as_it_is_and_nothing_panics() {
         let pieces = [
-            "\"", "\"", "\\", "\\\"", "\\u", "\\ud83d", "\\ude00", "\\u00e9", "é", "[", "]", ",", "1",
-            "-", ".5", "true", "NaN", " ",
+            "\"", "\"", "\\", "\\\"", "\\u", "\\ud83d", "\\ude00", "\\u00e9", "é", "[", "]", ",",
+            "1", "-", ".5", "true", "NaN", " ",
         ];
         let mut random = fastrand::Rng::with_seed(0);
         for _ in 0..20_000 {

@@ -66,7 +66,9 @@ fn merge_alternatives(root: &mut Keywords, document: &Value) -> Option<String> {
     let mut ways = Vec::new();
     for member in &members {
         let mut required = names_required_by(member).map(str::to_owned).collect::<Vec<_>>();
-        for (name, schema) in member.get("properties").and_then(Value::as_object).into_iter().flatten() {
+        for (name, schema) in
+            member.get("properties").and_then(Value::as_object).into_iter().flatten()
+        {
             let schemas = choices.entry(name).or_default();
             if !schemas.contains(&schema) {
                 schemas.push(schema);
@@ -79,7 +81,8 @@ fn merge_alternatives(root: &mut Keywords, document: &Value) -> Option<String> {
         }
         ways.push(format!("({})", required.join(", ")));
     }
-    let mut properties = root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut properties =
+        root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
     for (name, schemas) in choices {
         properties.entry(name).or_insert_with(|| match schemas[..] {
             [only] => only.clone(),

@@ -53,4 +53,3 @@ fn supervise(mut child: Child) -> oneshot::Sender<()> {
     });
     in_use
 }
-

@@ -34,7 +34,8 @@ pub(super) enum Attachment {
 }
 
 pub(super) fn read(mut result: Value) -> Result<Returned> {
-    let mut take = |key: &str| result.get_mut(key).map(Value::take).filter(|value| !value.is_null());
+    let mut take =
+        |key: &str| result.get_mut(key).map(Value::take).filter(|value| !value.is_null());
     let is_error = take("isError").is_some_and(|flag| flag == true || flag == "true");
     let structured = take("structuredContent");
     let blocks = match take("content") {
@@ -111,7 +112,9 @@ fn attachment(block: &Value) -> Option<Attachment> {
 }
 
 fn as_text(block: &Value) -> String {
-    if let Some(text) = [block, &block["text"], &block["resource"]["text"]].iter().find_map(|text| text.as_str()) {
+    if let Some(text) =
+        [block, &block["text"], &block["resource"]["text"]].iter().find_map(|text| text.as_str())
+    {
         return text.into();
     }
     let field = |value: &Value, key: &str| value[key].as_str().unwrap_or("unknown").to_owned();
@@ -120,7 +123,10 @@ fn as_text(block: &Value) -> String {
         Some("audio") => format!("[audio ({}) that cannot be played]", field(block, "mimeType")),
         Some("resource_link") => format!("[{}]({})", field(block, "name"), field(block, "uri")),
         Some("resource") => {
-            format!("[a binary resource ({}) that cannot be shown]", field(&block["resource"], "uri"))
+            format!(
+                "[a binary resource ({}) that cannot be shown]",
+                field(&block["resource"], "uri")
+            )
         }
         _ => block.to_string(),
     }

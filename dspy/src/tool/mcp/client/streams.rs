@@ -6,7 +6,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
@@ -98,7 +100,8 @@ impl Callers {
     }
 
     fn fail_all(&self, error: &Error) {
-        let error = error.clone().context("this call or another in flight failed, and may have run");
+        let error =
+            error.clone().context("this call or another in flight failed, and may have run");
         for (_, caller) in lock(&self.0).iter_mut().flat_map(HashMap::drain) {
             caller.send(Err(error.clone())).ok();
         }
@@ -159,7 +162,8 @@ async fn read_lines(
             continue;
         }
         if is_cut {
-            let message = format!("the MCP server sent more than {MAX_MESSAGE_BYTES} bytes at once");
+            let message =
+                format!("the MCP server sent more than {MAX_MESSAGE_BYTES} bytes at once");
             callers.fail_all(&Error::new(ErrorKind::TooLarge, message));
             continue;
         }

@@ -152,11 +152,13 @@ impl McpHttp {
                 self.address
             )));
         }
-        self.origins = self.origins.iter().map(|origin| with_port(origin)).collect::<Result<_>>()?;
+        self.origins =
+            self.origins.iter().map(|origin| with_port(origin)).collect::<Result<_>>()?;
         let wanted = SocketAddr::new(self.address, port);
         let listener = TcpListener::bind(wanted).await;
-        let listener = listener
-            .map_err(|cause| Error::from(cause).context(format_args!("cannot listen on {wanted}")))?;
+        let listener = listener.map_err(|cause| {
+            Error::from(cause).context(format_args!("cannot listen on {wanted}"))
+        })?;
         Ok(McpListener { address: listener.local_addr()?, listener, options: self })
     }
 
@@ -194,7 +196,8 @@ impl McpHttp {
             return refusal(StatusCode::NOT_FOUND, "the MCP endpoint is /mcp");
         }
         let Some(cx) = self.admit(request.headers()).await else {
-            let mut response = refusal(StatusCode::UNAUTHORIZED, "the credentials are missing or wrong");
+            let mut response =
+                refusal(StatusCode::UNAUTHORIZED, "the credentials are missing or wrong");
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             return response;
         };
@@ -245,7 +248,8 @@ impl McpListener {
 fn with_port(origin: &str) -> Result<String> {
     let url = reqwest::Url::parse(origin).ok();
     let Some((url, host)) = url.as_ref().and_then(|url| Some((url, url.host_str()?))) else {
-        let message = format!("`allow_origin` takes a form like https://example.com, not {origin:?}");
+        let message =
+            format!("`allow_origin` takes a form like https://example.com, not {origin:?}");
         return Err(Error::new(ErrorKind::Config, message));
     };
     let port = url.port_or_known_default().map(|port| format!(":{port}")).unwrap_or_default();

@@ -28,8 +28,12 @@ pub(super) fn write(outcome: ToolOutcome, max_bytes: usize) -> CallToolResult {
 fn attachment((media, number): (&Media, usize)) -> ContentBlock {
     match (&media.source, media.kind) {
         (MediaSource::Url(url), _) => ContentBlock::text(format!("{}: {url}", media.label(number))),
-        (MediaSource::Base64(data), MediaKind::Image) => ContentBlock::image(&**data, &media.media_type),
-        (MediaSource::Base64(data), MediaKind::Audio) => ContentBlock::audio(&**data, &media.media_type),
+        (MediaSource::Base64(data), MediaKind::Image) => {
+            ContentBlock::image(&**data, &media.media_type)
+        }
+        (MediaSource::Base64(data), MediaKind::Audio) => {
+            ContentBlock::audio(&**data, &media.media_type)
+        }
         (MediaSource::Base64(data), MediaKind::Document) => {
             let blob = ResourceContents::blob(&**data, format!("attachment:{number}"));
             ContentBlock::resource(blob.with_mime_type(&media.media_type))
