@@ -1,6 +1,6 @@
 //! Seeded simulations of how often each decision is wrong.
 //!
-//! `error_rates::survey`, with `--ignored --nocapture`, prints the manual's figures.
+//! `survey` prints the manual's figures.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
