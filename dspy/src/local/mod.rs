@@ -29,13 +29,12 @@ use self::grammar::SchemaChecks;
 use self::worker::Worker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{Hub, Repo, is_repo_id};
+use crate::lm::builder::DEFAULT_EMBEDDED_MODEL;
 use crate::lm::{Delta, Part, Provider, Reply, Request, Settings, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
 
 type Computed<T = candle_core::Tensor> = candle_core::Result<T>;
-
-const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 /// A model that runs in this process. It loads on first use.
 pub(crate) struct Local {
@@ -51,7 +50,7 @@ enum ModelSource {
 impl Local {
     /// A model from a folder or a hub id. An empty name or `default` is the default model.
     pub(crate) fn new(name: &str) -> Result<Self> {
-        let source = ModelSource::new(name, DEFAULT_MODEL)?;
+        let source = ModelSource::new(name, DEFAULT_EMBEDDED_MODEL)?;
         if let ModelSource::Folder(folder) = &source {
             Config::read(folder)?;
         }

@@ -14,7 +14,7 @@ use crate::adapter::Prompt;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::lm::{Caller, Lm, Reply, Request};
-use crate::program::{Predictor, Shape, Tuning};
+use crate::program::{Predictor, SchemaFormat, Shape, Tuning};
 use crate::record::Enforcement;
 use crate::schema::{Mode, Schema};
 
@@ -43,6 +43,7 @@ pub(crate) struct ModelPrompt {
     /// The tuning that it was written from, before any field was renamed.
     pub tuning: Arc<Tuning>,
     pub alias: Option<ReasoningAlias>,
+    hides_labels: bool,
 }
 
 impl ModelPrompt {
@@ -98,21 +99,27 @@ impl Asker {
         let adapter = self.predictor.adapter_in(cx);
         let offered = lm.enforcement(&shape.output);
         let needs_alias = self.adds_reasoning && ReasoningAlias::is_needed_by(lm);
+        let hides_labels = lm.rules().is_misled_by_labels
+            && tuning.format.schema == SchemaFormat::Auto
+            && offered == Enforcement::Grammar;
         let is_wanted = |kept: &ModelPrompt| {
             Arc::ptr_eq(&kept.tuning, tuning)
                 && kept.prompt.is_for(adapter, &offered)
                 && kept.alias.is_some() == needs_alias
+                && kept.hides_labels == hides_labels
         };
         self.prompts.find_or_make(is_wanted, || {
             let alias = needs_alias.then(|| ReasoningAlias::new(shape));
-            let prompt = match &alias {
-                Some(alias) => {
-                    let renamed = Arc::new(alias.rename_in_tuning(tuning));
-                    Prompt::new(&alias.shape, &renamed, adapter, offered.clone())?
-                }
-                None => Prompt::new(shape, tuning, adapter, offered.clone())?,
+            let mut shown = match &alias {
+                Some(alias) => Arc::new(alias.rename_in_tuning(tuning)),
+                None => Arc::clone(tuning),
             };
-            Ok(ModelPrompt { prompt, tuning: Arc::clone(tuning), alias })
+            if hides_labels {
+                Arc::make_mut(&mut shown).format.schema = SchemaFormat::Notes;
+            }
+            let shape = alias.as_ref().map_or(shape, |alias| &alias.shape);
+            let prompt = Prompt::new(shape, &shown, adapter, offered.clone())?;
+            Ok(ModelPrompt { prompt, tuning: Arc::clone(tuning), alias, hides_labels })
         })
     }
 

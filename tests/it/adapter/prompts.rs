@@ -86,6 +86,28 @@ fn under_a_grammar_the_labels_are_shown_at_any_depth_and_once() {
 }
 
 #[test]
+fn a_very_small_model_is_not_shown_the_labels() {
+    #[signature]
+    enum Meal {
+        Lunch,
+        Dinner,
+    }
+    sig!(Choose: text -> meal: Meal);
+    let predict = Predict::<Choose>::new();
+    for (model, is_shown) in [
+        ("local", false),
+        ("ollama/smollm2:135m", false),
+        ("local/HuggingFaceTB/SmolLM2-1.7B-Instruct", true),
+        ("openai-compatible/SmolLM3-3B", true),
+    ] {
+        let lm = Scripted::new().builder("model").enforcement(Enforcement::Grammar);
+        let lm = lm.rules(dspy::lm::ModelRules::of(model)).build().unwrap();
+        let request = predict.render(&Context::new(lm), &ChooseInput::new("")).unwrap();
+        assert_eq!(texts(&request)[0].contains("one of lunch, dinner"), is_shown, "{model}");
+    }
+}
+
+#[test]
 fn a_description_is_sent_once_in_every_format() {
     use SchemaFormat::{Auto, Compact, JsonSchema, Notes};
     for enforcement in

@@ -15,6 +15,9 @@ pub(crate) fn refuse_http_options(model: &str, http: &HttpOptions) -> Result<()>
     Err(Error::new(ErrorKind::Config, message))
 }
 
+/// The model that `local` stands for.
+pub(crate) const DEFAULT_EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
 /// What follows the `local` prefix. The prefix alone stands for the default model.
 pub(crate) fn embedded_name(model: &str) -> Option<&str> {
     if model == "local" { Some("") } else { model.strip_prefix("local/") }

@@ -12,7 +12,9 @@ use std::time::Duration;
 use self::embedded::embedded_provider;
 #[cfg(not(feature = "local"))]
 pub(crate) use self::embedded::missing_local_feature;
-pub(crate) use self::embedded::{embedded_name, folder_stamp, refuse_http_options};
+pub(crate) use self::embedded::{
+    DEFAULT_EMBEDDED_MODEL, embedded_name, folder_stamp, refuse_http_options,
+};
 pub(crate) use self::policy::Policy;
 use self::policy::check_price;
 use super::boxed::DynProvider;

@@ -47,6 +47,9 @@ pub struct ModelRules {
     pub forces_tools: bool,
     /// Whether it may refuse an output field named `reasoning`, so that another name is asked for.
     pub refuses_reasoning_field: bool,
+    /// Whether it chooses worse when a prompt lists an enum's variants, as a very small model does.
+    /// The default format then leaves them to the grammar.
+    pub is_misled_by_labels: bool,
     /// How it is asked to cache a prompt.
     pub prompt_cache: PromptCache,
     /// The size at which OpenAI's APIs are asked to show it an image.

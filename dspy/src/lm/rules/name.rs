@@ -1,6 +1,6 @@
 //! The family and version in a model's name, however a cloud or a gateway spells it.
 
-use crate::lm::builder::embedded_name;
+use crate::lm::builder::{DEFAULT_EMBEDDED_MODEL, embedded_name};
 
 /// A major and a minor version.
 pub(super) type Version = (u8, u8);
@@ -16,12 +16,13 @@ pub(super) enum Family {
     Mistral,
     /// OpenAI's o1, o3 and o4.
     OSeries,
+    SmolLm,
     /// Open models with no rules of their own. Their fine-tunes are often named after the hosted
     /// model that taught them, which must not be mistaken for their family.
     Open,
 }
 
-const FAMILY_WORDS: [(&str, Family); 13] = [
+const FAMILY_WORDS: [(&str, Family); 14] = [
     ("claude", Family::Claude),
     ("deepseek", Family::DeepSeek),
     ("gemini", Family::Gemini),
@@ -29,6 +30,7 @@ const FAMILY_WORDS: [(&str, Family); 13] = [
     ("chatgpt", Family::Gpt),
     ("grok", Family::Grok),
     ("o", Family::OSeries),
+    ("smollm", Family::SmolLm),
     ("gemma", Family::Open),
     ("glm", Family::Open),
     ("granite", Family::Open),
@@ -51,9 +53,15 @@ pub(super) struct ModelName {
 
 impl ModelName {
     pub fn parse(model: &str) -> Self {
-        if embedded_name(model).is_some() {
-            return Self::default();
-        }
+        let Some(embedded) = embedded_name(model) else { return Self::parse_words(model) };
+        let is_default = matches!(embedded, "" | "default");
+        let name = if is_default { DEFAULT_EMBEDDED_MODEL } else { embedded };
+        let name = Self::parse_words(name);
+        // The other families' rules are about their vendors' APIs.
+        if name.family == Some(Family::SmolLm) { name } else { Self::default() }
+    }
+
+    fn parse_words(model: &str) -> Self {
         let model = model.to_ascii_lowercase();
         let (owners, name) = model.rsplit_once('/').unwrap_or(("", &model));
         let is_under_anthropic = owners.split('/').any(|owner| owner == "anthropic");

@@ -8,6 +8,7 @@
 //! - Breakpoints, image sizes and audio: OpenAI's guides "Prompt caching" and "Images and vision",
 //!   and pydantic-ai's `providers/openai.py`.
 //! - The `reasoning` field: Anthropic's guide to refusals.
+//! - SmolLM and lists of labels: the measurements in the manual's page on prompts.
 //! - Claude's added tokens: its recorded replies, which state at least 671 input tokens with tools,
 //!   and 309 with a schema.
 
@@ -39,6 +40,7 @@ pub(super) fn look_up(name: &ModelName) -> ModelRules {
         Some(Family::Gpt) => GPT_ROWS,
         Some(Family::Grok) => GROK_ROWS,
         Some(Family::OSeries) => O_SERIES_ROWS,
+        Some(Family::SmolLm) => SMOLLM_ROWS,
         // Elsewhere these are open models, which a chat template tells how to think.
         Some(Family::Mistral) if name.is_on_mistral => MISTRAL_ROWS,
         Some(Family::Mistral | Family::Open) | None => &[],
@@ -90,6 +92,7 @@ const UNKNOWN: ModelRules = ModelRules {
     sampling: Sampling::Always,
     forces_tools: true,
     refuses_reasoning_field: false,
+    is_misled_by_labels: false,
     prompt_cache: PromptCache::Automatic,
     image_detail: ImageDetail::Auto,
     takes_audio_in_responses: false,
@@ -238,3 +241,6 @@ const DEEPSEEK_ROWS: &[Row] = &[
     row(UNVERSIONED, &[], UNKNOWN),
     row((4, 0), &[], DEEPSEEK_V4),
 ];
+
+const SMOLLM_ROWS: &[Row] =
+    &[row((0, 0), &["135m", "360m"], ModelRules { is_misled_by_labels: true, ..UNKNOWN })];
