@@ -18,16 +18,26 @@ struct Classify {
     sentence: String,
     #[output]
     sentiment: Sentiment,
-    /// How sure the answer is.
-    #[output(min = 0.0, max = 1.0)]
-    confidence: f64,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let sentence = dspy_examples::argument_or("I loved every page of it.");
     let cx = Context::new(dspy_examples::lm()?);
-    let out = Predict::<Classify>::new().call(&cx, ClassifyInput::new(sentence)).await?;
-    println!("{:?} {} ({} tokens)", out.sentiment, out.confidence, out.usage().total_tokens());
+    let classify = Predict::<Classify>::new();
+    let input = ClassifyInput::new(sentence);
+    let out = match classify.clone().probabilities(true).call(&cx, input.clone()).await {
+        // Some hosts give no probabilities. A vote measures the confidence of any model.
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            Majority::new(classify, 5).call(&cx, input).await?
+        }
+        result => result?,
+    };
+    let confidence = out.confidence().map_or("unknown".into(), |sure| format!("{sure:.2}"));
+    println!(
+        "{:?}, confidence {confidence} ({} tokens)",
+        out.sentiment,
+        out.usage().total_tokens()
+    );
     Ok(())
 }

@@ -174,8 +174,8 @@ pub use program::{
 pub use program::{PausedRun, RunOutcome};
 #[doc(hidden)]
 pub use record::{
-    Attempt, AttemptStatus, Enforcement, FailedStep, Failure, Passage, Retrieval, SpanId, Step,
-    Trace, TracedCall, Usage, VoteCount,
+    Attempt, AttemptStatus, Confidence, ConfidenceSource, Enforcement, FailedStep, Failure,
+    Passage, Retrieval, SpanId, Step, Trace, TracedCall, Usage, VoteCount,
 };
 #[cfg(feature = "research")]
 #[doc(hidden)]
@@ -186,7 +186,7 @@ pub use retrieve::{Exa, ExaBuilder, VectorStore, VectorStoreBuilder};
 #[doc(hidden)]
 pub use retrieve::{Index, Retrieve, Retriever};
 #[doc(hidden)]
-pub use schema::{Dialect, Schema};
+pub use schema::{ChoiceField, Dialect, Schema};
 #[doc(hidden)]
 pub use tool::{IntoTools, TextToolset, ToolOutcome, ToolRunner, Tools, Toolset};
 #[cfg(feature = "mcp")]

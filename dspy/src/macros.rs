@@ -19,8 +19,8 @@
 ///     #[input] sentence: String,
 ///     #[input(default = "English")] language: String,
 ///     #[output] sentiment: Sentiment,
-///     /// How sure the answer is.
-///     #[output(min = 0.0, max = 1.0)] confidence: f64,
+///     /// How strong the feeling is.
+///     #[output(min = 0.0, max = 1.0)] intensity: f64,
 /// }
 ///
 /// let input = ClassifyInput::new("Très drôle !").with_language("French");

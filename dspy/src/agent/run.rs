@@ -70,7 +70,8 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
     pub fn accept(&mut self, output: T, json: &str, missed: &[Failure]) {
         let Some(last) = self.state.turns.last() else { return };
         let (traced_output, reasoning) = self.strategy.trace(&self.memory, &last.turn, json);
-        let answer = Answer { output, traced_output, reasoning, was_forced: false };
+        let answer =
+            Answer { output, traced_output, reasoning, was_forced: false, confidence: None };
         self.best.offer((answer, None), missed);
     }
 
@@ -215,8 +216,8 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
         let reasoning = reasoning.or_else(|| reply.reasoning().map(str::to_owned));
         let was_forced = self.strategy.demands_answer(self.position());
         let unshown = self.unshown(submitted, json, missed.is_empty());
-        self.best
-            .offer((Answer { output, traced_output, reasoning, was_forced }, unshown), &missed);
+        let answer = Answer { output, traced_output, reasoning, was_forced, confidence: None };
+        self.best.offer((answer, unshown), &missed);
         Verdict::of_answer(missed, submitted)
     }
 

@@ -9,7 +9,9 @@ use super::Decision;
 use crate::context::{Bill, Context};
 use crate::error::{Error, ErrorKind};
 use crate::lm::Reply;
-use crate::record::{Attempt, FailedStep, Failure, Retrieval, Step, Trace, TracedCall, Usage};
+use crate::record::{
+    Attempt, Confidence, FailedStep, Failure, Retrieval, Step, Trace, TracedCall, Usage,
+};
 
 /// One event in the life of a step.
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,22 +68,27 @@ pub(super) struct InnerWork {
     steps: Vec<Step>,
     retrievals: Vec<Arc<Retrieval>>,
     was_forced: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    confidence: Option<Arc<Confidence>>,
 }
 
 impl InnerWork {
     pub fn new(attempts: Vec<Attempt>, trace: Trace) -> Self {
-        let Trace { calls, steps, retrievals, was_forced, .. } = trace;
-        Self { attempts, calls, steps, retrievals, was_forced }
+        let Trace { calls, steps, retrievals, was_forced, confidence, .. } = trace;
+        Self { attempts, calls, steps, retrievals, was_forced, confidence }
     }
 
     pub fn replay(self, cx: &Context) {
-        let Self { attempts, calls, steps, retrievals, was_forced } = self;
+        let Self { attempts, calls, steps, retrievals, was_forced, confidence } = self;
         attempts.into_iter().for_each(|attempt| cx.count_attempt(attempt));
-        cx.adopt(&Trace { calls, steps, retrievals, was_forced, ..Trace::default() });
+        cx.adopt(&Trace { calls, steps, retrievals, was_forced, confidence, ..Trace::default() });
     }
 
     fn is_empty(&self) -> bool {
-        self.attempts.is_empty() && self.steps.is_empty() && self.retrievals.is_empty()
+        self.attempts.is_empty()
+            && self.steps.is_empty()
+            && self.retrievals.is_empty()
+            && self.confidence.is_none()
     }
 }
 

@@ -19,6 +19,7 @@ pub(super) trait DynProvider: Send + Sync {
     fn enforcement(&self, schema: &Schema) -> Enforcement;
     fn supports_tools(&self) -> bool;
     fn forces_tools(&self) -> bool;
+    fn supports_probabilities(&self) -> bool;
     fn check_settings(&self, settings: &Settings) -> Result<()>;
     fn check_request(&self, request: &Request) -> Result<()>;
     fn identity(&self) -> Option<String>;
@@ -52,6 +53,10 @@ impl<P: Provider> DynProvider for P {
 
     fn forces_tools(&self) -> bool {
         Provider::forces_tools(self)
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        Provider::supports_probabilities(self)
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<()> {

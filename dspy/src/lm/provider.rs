@@ -87,6 +87,11 @@ pub trait Provider: Send + Sync + 'static {
         true
     }
 
+    /// Whether the provider scores [`Request::choices`], with [`Reply::with_probabilities`].
+    fn supports_probabilities(&self) -> bool {
+        false
+    }
+
     /// Refuses a setting that the provider could only ignore. It is asked when the model is built,
     /// and before each request.
     ///

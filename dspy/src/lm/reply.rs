@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::message::{RawMessage, RawTurn};
-use super::{Delta, Message, Part, Role, Sink, ToolCall};
-use crate::record::Usage;
+use super::{Delta, FieldScores, Message, Part, Role, Scores, Sink, ToolCall};
+use crate::record::{ConfidenceSource, Usage};
 
 /// Why a model stopped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Reply {
     pub(crate) usage: Usage,
     pub(crate) cost: Option<f64>,
     pub(crate) raw: Option<RawTurn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) scores: Option<Scores>,
     #[serde(skip)]
     pub(crate) cached: bool,
 }
@@ -83,6 +85,19 @@ impl Reply {
     #[must_use]
     pub fn with_raw_turn(self, provider: impl Into<String>, turn: serde_json::Value) -> Self {
         Self { raw: Some(RawTurn { api: provider.into(), json: turn }), ..self }
+    }
+
+    /// Adds the probability of each label of one of [`Request::choices`](super::Request::choices),
+    /// in the order of its labels. They are scaled to sum to 1.
+    #[must_use]
+    pub fn with_probabilities(
+        mut self,
+        field: &str,
+        probabilities: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        let empty = Scores { source: ConfidenceSource::LabelScores, fields: Vec::new() };
+        self.scores.get_or_insert(empty).fields.push(FieldScores::new(field, probabilities));
+        self
     }
 
     /// Adds a tool call.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Media, Message, Part};
 use crate::error::{Error, ErrorKind, Result};
-use crate::schema::Schema;
+use crate::schema::{ChoiceField, Schema};
 use crate::util::options::check_nonzero_if_set;
 
 /// Everything a model is asked, in a form that no provider owns.
@@ -37,6 +37,10 @@ pub struct Request {
     pub settings: Settings,
     /// Tells repeats of one request apart in the cache. It is not sent to a server.
     pub sample: u32,
+    /// The output fields whose labels are to be scored: see [`Reply::with_probabilities`](super::Reply::with_probabilities).
+    // Left out when empty, so that cache keys without it are unchanged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<ChoiceField>,
     #[serde(skip)]
     pub(crate) caller: Option<Arc<Caller>>,
 }

@@ -31,6 +31,11 @@ impl Lm {
         if !request.tools.is_empty() && !self.supports_tools() {
             return Err(Error::new(ErrorKind::Unsupported, "this model takes no tools"));
         }
+        if !request.choices.is_empty() && !self.0.provider.supports_probabilities() {
+            let message = "this model gives no probabilities; leave `probabilities` off and use \
+                           `Majority`, whose vote share is a confidence";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         let can_choose = match &request.tool_choice {
             ToolChoice::Auto | ToolChoice::None => true,
             ToolChoice::Required => !request.tools.is_empty(),

@@ -45,6 +45,18 @@ impl KvCache {
         self.tokens.extend(tokens);
     }
 
+    /// Forgets the tokens after the first `length`.
+    pub fn rewind(&mut self, length: usize) {
+        let count = self.tokens.len();
+        if length < count {
+            self.tokens.truncate(length);
+            for numbers in self.heads.iter_mut().flat_map(|head| [&mut head.keys, &mut head.values])
+            {
+                numbers.truncate(numbers.len() / count * length);
+            }
+        }
+    }
+
     /// Keeps the first `length` tokens, and memory for twice `room` at the most.
     fn truncate(&mut self, config: &Config, length: usize, room: usize) {
         self.tokens.truncate(length);

@@ -13,6 +13,7 @@ mod linear;
 mod llama;
 mod runaway;
 mod sampler;
+mod scoring;
 mod template;
 mod vocabulary;
 mod weights;
@@ -100,6 +101,10 @@ impl Provider for Local {
     async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
         refuse_unsupported(request)?;
         self.worker.ask(request.clone(), |text| sink(Delta::Text(text))).await
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        true
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<()> {

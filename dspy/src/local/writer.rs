@@ -2,15 +2,17 @@
 
 use super::config::Config;
 use super::grammar::Constraint;
-use super::kv_cache::KvCache;
+use super::kv_cache::{KvCache, shared_start};
 use super::llama::{MAX_READ, SequenceInput};
 use super::sampler::Sampler;
+use super::scoring::LabelScoring;
 use super::vocabulary::Vocabulary;
 use super::worker::ReplySender;
 use crate::error::Result;
 use crate::lm::stop::StopFilter;
-use crate::lm::{Finish, Reply, Request};
-use crate::record::Usage;
+use crate::lm::{FieldScores, Finish, Reply, Request, Scores};
+use crate::record::{ConfidenceSource, Usage};
+use crate::schema::ChoiceField;
 
 const DEFAULT_MAX_TOKENS: usize = 1024;
 
@@ -31,6 +33,10 @@ pub(super) struct Writer {
     stop: StopFilter,
     /// What the caller has been given of the text, which ends before any stop sequence.
     shown: String,
+    choices: Vec<ChoiceField>,
+    /// The choice whose labels are being scored. Meanwhile `tokens` ends with the start of one.
+    scoring: Option<LabelScoring>,
+    scored: Vec<FieldScores>,
 }
 
 impl Writer {
@@ -54,6 +60,9 @@ impl Writer {
             text: Utf8Decoder::default(),
             stop: StopFilter::new(&request.settings.stop),
             shown: String::new(),
+            choices: request.choices.clone(),
+            scoring: None,
+            scored: Vec::new(),
         }
     }
 
@@ -99,8 +108,16 @@ impl Writer {
             let mut tokens = Vec::new();
             if self.candidates.is_empty() {
                 tokens = self.constraint.as_mut().map(Constraint::forced).unwrap_or_default();
+                if tokens.is_empty() {
+                    self.scoring = self.choice_ahead(vocabulary);
+                }
             }
-            if tokens.is_empty() {
+            if let Some(scoring) = self.scoring.take() {
+                let Some(label) = self.choose_label(scoring, scores.take())? else {
+                    return Ok(None);
+                };
+                tokens = label;
+            } else if tokens.is_empty() {
                 let Some(token) = self.choose(scores.take(), vocabulary)? else { return Ok(None) };
                 tokens.push(token);
             }
@@ -125,6 +142,45 @@ impl Writer {
             None => return Ok(None),
         };
         Ok(Some(std::mem::take(&mut self.candidates)[index]))
+    }
+
+    /// The choice that the reply has come to, if it is one that the request wants scored.
+    fn choice_ahead(&self, vocabulary: &Vocabulary) -> Option<LabelScoring> {
+        let is_new =
+            |choice: &&ChoiceField| self.scored.iter().all(|done| done.name != choice.name);
+        let mut waiting = self.choices.iter().filter(is_new).peekable();
+        waiting.peek()?;
+        let written = self.tokens[self.prompt_tokens..].iter();
+        let reply: Vec<u8> = written.flat_map(|&token| vocabulary.bytes(token)).copied().collect();
+        waiting.find_map(|choice| LabelScoring::at(choice, &reply, self.tokens.len(), vocabulary))
+    }
+
+    /// Moves on to the next fork among the labels. After the last, it gives the chosen one's tokens.
+    fn choose_label(
+        &mut self,
+        mut scoring: LabelScoring,
+        logits: Option<Vec<f32>>,
+    ) -> Result<Option<Vec<u32>>> {
+        if let Some(logits) = logits {
+            scoring.take_logits(&logits);
+        }
+        self.tokens.truncate(scoring.start);
+        if let Some((path, candidates)) = scoring.next_fork() {
+            self.tokens.extend(path);
+            self.candidates = candidates;
+            // The last token has to be read again, if need be, to get scores.
+            let known = shared_start(self.cache.tokens(), &self.tokens);
+            self.cache.rewind(known.min(self.tokens.len() - 1));
+            self.scoring = Some(scoring);
+            return Ok(None);
+        }
+        self.candidates.clear();
+        self.cache.rewind(scoring.start);
+        let logprobs: Vec<_> =
+            scoring.probabilities.iter().map(|share| share.ln() as f32).collect();
+        let tokens = scoring.opening_of(self.sampler.pick(&logprobs)?);
+        self.scored.push(FieldScores::new(&scoring.field, scoring.probabilities));
+        Ok(Some(tokens))
     }
 
     /// Adds a token to the reply, and says whether that ends it.
@@ -166,7 +222,12 @@ impl Writer {
         let written = self.tokens.len() - self.prompt_tokens;
         let mut usage = Usage::new(self.prompt_tokens as u64, written as u64);
         usage.cache_read_tokens = self.reused_tokens as u64;
-        Reply::new(std::mem::take(&mut self.shown)).with_usage(usage).with_finish(finish)
+        let mut reply = Reply::new(std::mem::take(&mut self.shown));
+        if !self.choices.is_empty() {
+            let fields = std::mem::take(&mut self.scored);
+            reply.scores = Some(Scores { source: ConfidenceSource::LabelScores, fields });
+        }
+        reply.with_usage(usage).with_finish(finish)
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) struct Asker {
     pub typed: bool,
     /// Whether the model also writes a `reasoning` field that the output type lacks.
     pub adds_reasoning: bool,
+    pub wants_probabilities: bool,
     /// The signature whose input and output types it uses, if one does.
     pub signature: Option<TypeId>,
     /// A mistake made while building, which each call reports.
@@ -65,6 +66,7 @@ impl Asker {
             limits: Limits::default(),
             typed,
             adds_reasoning: false,
+            wants_probabilities: false,
             signature: None,
             fault: None,
             prompts: Recent::default(),

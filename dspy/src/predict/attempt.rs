@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Delta, Lm, Reply, Request, Sink};
 use crate::program::Update;
 use crate::program::rules::Passable;
-use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, TracedCall};
+use crate::record::{Attempt, AttemptStatus, Confidence, Enforcement, Failure, Trace, TracedCall};
 use crate::util::sync::lock;
 
 /// The part of an attempt that differs between a predictor and an agent.
@@ -130,6 +130,7 @@ pub(crate) struct Answer<T> {
     pub traced_output: String,
     pub reasoning: Option<String>,
     pub was_forced: bool,
+    pub confidence: Option<Confidence>,
 }
 
 /// One call of a predictor or an agent, which may take several attempts.
@@ -281,11 +282,18 @@ impl<'a> PredictorCall<'a> {
             }
             return Err(error);
         };
-        let Answer { output, traced_output, reasoning, was_forced } = answer;
+        let Answer { output, traced_output, reasoning, was_forced, confidence } = answer;
+        let confidence = confidence.map(Arc::new);
         let predictor = self.name.into();
         let call = TracedCall { predictor, input: self.input, output: traced_output, reasoning };
         let calls = vec![Arc::new(call)];
-        self.cx.adopt(&Trace { calls, missed_suggestions, was_forced, ..Trace::default() });
+        self.cx.adopt(&Trace {
+            calls,
+            missed_suggestions,
+            was_forced,
+            confidence,
+            ..Trace::default()
+        });
         Ok(output)
     }
 }

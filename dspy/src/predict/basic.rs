@@ -3,7 +3,7 @@ use std::fmt;
 
 use super::ask::Asker;
 use super::chain_of_thought::own_fields;
-use super::options::predict_options;
+use super::options::{predict_options, probability_options};
 use super::{Dynamic, reask};
 use crate::adapter::{check_input, with_embedded_demos};
 use crate::context::Context;
@@ -60,14 +60,16 @@ impl<S: Signature> Predict<S> {
     }
 
     predict_options!();
+    probability_options!();
 
-    fn checked_input(&self, input: &S::Input) -> Result<String> {
+    pub(super) fn checked_input(&self, input: &S::Input) -> Result<String> {
         check_input(self.asker.predictor.input_schema(), input, self.asker.typed)
     }
 
     pub(super) fn first_request(&self, cx: &Context, input: &S::Input) -> Result<(Request, Lm)> {
         let lm = self.asker.policy(cx).model().clone();
-        let (request, _) = self.asker.request(cx, &lm, &self.checked_input(input)?)?;
+        let (mut request, prompt) = self.asker.request(cx, &lm, &self.checked_input(input)?)?;
+        self.asker.ask_for_scores(&mut request, &lm, &prompt, self.asker.calibration_in(cx))?;
         Ok((request, lm))
     }
 }
@@ -84,7 +86,9 @@ impl<S: Signature> Module for Predict<S> {
         };
         let json = self.checked_input(&input)?;
         let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
-        reask::answer(&self.asker, with_demos.as_ref().unwrap_or(cx), json, &judge).await
+        let calibration = self.asker.calibration_in(cx);
+        let cx = with_demos.as_ref().unwrap_or(cx);
+        reask::answer(&self.asker, cx, json, &judge, calibration).await
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::Predict;
-use super::options::predict_options;
+use super::options::{predict_options, probability_options};
 use crate::context::Context;
 use crate::error::Result;
 use crate::program::{Module, Signature, delegate_parameters};
@@ -37,6 +37,7 @@ impl<S: Signature> ChainOfThought<S> {
     }
 
     predict_options!(predict);
+    probability_options!(predict);
 }
 
 /// Keeps the predictor's instruction, demos, rules and models.

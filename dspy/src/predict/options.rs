@@ -122,3 +122,43 @@ macro_rules! predict_options {
     };
 }
 pub(crate) use predict_options;
+
+/// Writes the methods for probabilities, which agents do not have.
+macro_rules! probability_options {
+    ($($predict:ident)?) => {
+        /// Whether to measure the probability of each label of the output's choices: its `bool`,
+        /// fieldless enum and `one_of` fields. Read them with
+        /// [`Prediction::confidence`](crate::Prediction::confidence) and
+        /// [`Prediction::probabilities`](crate::Prediction::probabilities).
+        ///
+        /// An output that has only choices then gets the likeliest labels, unless a temperature
+        /// above 0 is set. Choices inside a list or a nested struct are not measured.
+        ///
+        /// A model that gives no probabilities is refused before the call, with
+        /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
+        #[must_use]
+        pub fn probabilities(mut self, measured: bool) -> Self {
+            self.$($predict.)?asker.wants_probabilities = measured;
+            self
+        }
+
+        /// Corrects the model's [probabilities](Self::probabilities) for its overconfidence and its
+        /// leaning toward some labels, which can change its answers. It makes one call for each
+        /// example, whose label needs a field for each choice. Use examples that are not demos.
+        ///
+        /// The result is saved with the program. It holds for this prompt and this model: with any
+        /// other, the probabilities are raw again, as [`Confidence`](crate::Confidence) then says.
+        ///
+        /// # Errors
+        /// [`ErrorKind::Input`](crate::ErrorKind::Input) for fewer than ten examples or a label
+        /// that lacks a choice, and any failure of a call other than a bad answer.
+        pub async fn calibrate<L: $crate::serde::Serialize + Sync>(
+            &mut self,
+            cx: &$crate::Context,
+            examples: &[$crate::Example<S::Input, L>],
+        ) -> $crate::Result<()> {
+            self.$($predict.)?fit_calibration(cx, examples).await
+        }
+    };
+}
+pub(super) use probability_options;

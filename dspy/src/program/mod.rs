@@ -14,6 +14,7 @@ mod example;
 mod history;
 mod hooks;
 mod in_order;
+pub(crate) mod learned;
 mod module;
 mod nearest;
 mod overlay;

@@ -1,10 +1,11 @@
 use std::fmt;
 use std::ops::Deref;
 
+use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
 use crate::context::Tally;
-use crate::record::{Attempt, Step, Trace, Usage};
+use crate::record::{Attempt, ConfidenceSource, Step, Trace, Usage};
 
 /// A module's validated output, with what it took to get it. It derefs to the output, and
 /// serializes as the output alone.
@@ -65,6 +66,30 @@ impl<T> Prediction<T> {
     /// How the runs of the last [`Majority`](crate::Majority) under it voted, if there was one.
     pub fn vote_count(&self) -> Option<crate::VoteCount> {
         self.trace().vote_count
+    }
+
+    /// How sure the answer is, from 0 to 1, or `None` if that was not measured. It is measured by
+    /// a predictor with [`probabilities`](crate::Predict::probabilities), a
+    /// [`Majority`](crate::Majority) or a `Classifier`.
+    ///
+    /// In a program of several steps it is that of the last. [`Trace::confidence`] has the details.
+    pub fn confidence(&self) -> Option<f64> {
+        self.trace().confidence().map(|confidence| confidence.value)
+    }
+
+    /// How the [`confidence`](Self::confidence) was measured.
+    pub fn confidence_source(&self) -> Option<ConfidenceSource> {
+        self.trace().confidence().map(|confidence| confidence.source)
+    }
+
+    /// Each label of the choice `field` with its probability, likeliest first. They sum to 1.
+    ///
+    /// It is `None` if no choice of that name was measured, or if its labels are not of type `L`.
+    pub fn probabilities<L: DeserializeOwned>(&self, field: &str) -> Option<Vec<(L, f64)>> {
+        let labels = self.trace().confidence()?.probabilities.get(field)?.iter();
+        labels
+            .map(|(label, probability)| Some((L::deserialize(label).ok()?, *probability)))
+            .collect()
     }
 
     /// The `suggest` rules that the output, or a step that led to it, still misses.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Nearest;
+use super::learned::Learned;
 
 /// The [`Tuning`] of each of a program's predictors, by name.
 ///
@@ -44,7 +45,8 @@ impl FromIterator<(String, Tuning)> for State {
     }
 }
 
-/// Everything about one predictor's prompt that can change without a rebuild.
+/// Everything about one predictor that can change without a rebuild: its prompt, and what was
+/// fitted to data, such as a calibration.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -63,6 +65,8 @@ pub struct Tuning {
     /// If set, a call shows only the demos that are nearest to its input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nearest: Option<Nearest>,
+    #[serde(default, skip_serializing_if = "Learned::is_empty")]
+    pub(crate) learned: Learned,
 }
 
 impl Tuning {

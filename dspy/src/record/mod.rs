@@ -1,6 +1,7 @@
 //! Plain records of what a call did. Predictions and errors both carry them.
 
 mod attempt;
+mod confidence;
 mod failure;
 mod passage;
 mod span_id;
@@ -10,6 +11,7 @@ mod usage;
 mod vote;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
+pub use confidence::{Confidence, ConfidenceSource};
 pub use failure::Failure;
 pub use passage::{Passage, Retrieval};
 pub use span_id::SpanId;

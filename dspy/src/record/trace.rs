@@ -23,6 +23,7 @@ pub struct Trace {
     /// Whether an agent had to be told to answer.
     pub(crate) was_forced: bool,
     pub(crate) vote_count: Option<super::VoteCount>,
+    pub(crate) confidence: Option<Arc<super::Confidence>>,
 }
 
 /// One successful call of a predictor.
@@ -104,7 +105,16 @@ impl Trace {
         self.retrievals.iter().map(|retrieval| &**retrieval)
     }
 
+    /// How sure the last answer is, with its source and each label's probability. It is `None` if
+    /// that answer was not measured, even if an earlier one was.
+    pub fn confidence(&self) -> Option<&super::Confidence> {
+        self.confidence.as_deref()
+    }
+
     pub(crate) fn extend(&mut self, later: &Self) {
+        if later.confidence.is_some() || !later.calls.is_empty() {
+            self.confidence.clone_from(&later.confidence);
+        }
         self.calls.extend_from_slice(&later.calls);
         self.steps.extend_from_slice(&later.steps);
         self.retrievals.extend_from_slice(&later.retrievals);

@@ -8,6 +8,6 @@ pub struct VoteCount {
     pub votes: usize,
     /// The runs that gave a valid answer, and so had a vote.
     pub valid_runs: usize,
-    /// All the runs.
+    /// All the runs that were made. A vote that is decided early has fewer than its limit.
     pub runs: usize,
 }

@@ -3,6 +3,7 @@
 //! Every reply takes one route: read -> align and validate -> deserialize.
 
 mod align;
+mod choice;
 mod compact;
 mod compile;
 pub(crate) mod const_names;
@@ -36,6 +37,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use self::align::Aligner;
 pub(crate) use self::align::Mode;
+pub use self::choice::ChoiceField;
 use self::compile::SchemaFault;
 pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
 pub(crate) use self::describe::one_line;

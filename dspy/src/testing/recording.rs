@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Lm, Price, Reply, Settings, ToolCall};
+use crate::lm::{Lm, Price, Reply, Scores, Settings, ToolCall};
 use crate::record::{Enforcement, Usage};
 use crate::schema::Schema;
 use crate::util::stored::{Header, as_lines, digest};
@@ -102,6 +102,8 @@ pub(super) struct RecordedOutcome {
     text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scores: Option<Scores>,
     usage: Usage,
     cost: Option<f64>,
 }
@@ -119,8 +121,8 @@ impl RecordedOutcome {
     /// The model has already masked its keys, so a replay gives exactly what the live call gave.
     pub fn of(lm: &Lm, outcome: &Result<Reply>) -> Self {
         match outcome.clone() {
-            Ok(Reply { text, reasoning, tool_calls, usage, cost, .. }) => {
-                Self { error: None, reasoning, text, tool_calls, usage, cost }
+            Ok(Reply { text, reasoning, tool_calls, scores, usage, cost, .. }) => {
+                Self { error: None, reasoning, text, tool_calls, scores, usage, cost }
             }
             Err(error) => {
                 // The stand-in puts the model's name in front again.
@@ -146,9 +148,17 @@ impl RecordedOutcome {
 
     /// A failure is retried at once, and only if the recording has the retry.
     pub fn replay(self, is_last: bool) -> Result<Reply> {
-        let Self { error, reasoning, text, tool_calls, usage, cost } = self;
+        let Self { error, reasoning, text, tool_calls, scores, usage, cost } = self;
         let Some(fault) = error else {
-            return Ok(Reply { text, reasoning, tool_calls, usage, cost, ..Reply::default() });
+            return Ok(Reply {
+                text,
+                reasoning,
+                tool_calls,
+                scores,
+                usage,
+                cost,
+                ..Reply::default()
+            });
         };
         let retryable = fault.retryable && !is_last;
         let mut error = Error::new(fault.kind, fault.message)

@@ -166,6 +166,11 @@ impl Provider for StandIn {
     }
 
     /// It is new each time, so that no cache entry answers in place of the recording.
+    // A request that the real model refused is not in the recording.
+    fn supports_probabilities(&self) -> bool {
+        true
+    }
+
     fn identity(&self) -> Option<String> {
         Some(format!("replay {}", fastrand::u64(..)))
     }

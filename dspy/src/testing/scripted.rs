@@ -47,6 +47,7 @@ struct Script {
     requests: VecDeque<Request>,
     most_kept: Option<usize>,
     calls: usize,
+    gives_probabilities: bool,
 }
 
 impl Scripted {
@@ -158,6 +159,14 @@ impl Scripted {
         self
     }
 
+    /// Takes requests for probabilities, which it otherwise refuses. Give each reply its own with
+    /// [`Reply::with_probabilities`].
+    #[must_use]
+    pub fn with_probabilities(self) -> Self {
+        lock(&self.0).gives_probabilities = true;
+        self
+    }
+
     /// Keeps only the latest requests, or none for 0, so that a long run does not grow.
     #[must_use]
     pub fn keep_requests(self, latest: usize) -> Self {
@@ -244,6 +253,10 @@ impl Provider for Scripted {
                 Usage::new(request.estimate_tokens(), reply.text.len().div_ceil(4) as u64);
         }
         Ok(reply)
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        lock(&self.0).gives_probabilities
     }
 
     /// Streams a word at a time.

@@ -20,6 +20,7 @@ pub(super) fn of(model: &str, request: &Request) -> String {
         tool_choice,
         settings,
         sample,
+        choices,
         caller: _,
         wants_one_call: _,
         streamed_tool: _,
@@ -38,6 +39,9 @@ pub(super) fn of(model: &str, request: &Request) -> String {
     }
     if *sample != 0 {
         section(&format!("sample: {sample}"), "");
+    }
+    for choice in choices {
+        section(&format!("probabilities of {}: {}", json!(choice.name), json!(choice.labels)), "");
     }
     if let Some(schema) = schema {
         section("schema:", &outline(schema));

@@ -2,6 +2,7 @@
 
 pub(crate) mod canonical;
 pub(crate) mod files;
+pub(crate) mod numeric;
 pub(crate) mod options;
 pub(crate) mod stored;
 pub(crate) mod sync;

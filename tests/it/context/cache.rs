@@ -181,7 +181,7 @@ async fn the_disk_cache_survives_two_killed_processes() {
 #[tokio::test]
 async fn nested_tries_never_share_a_sample() {
     let model = Scripted::always(answer("Oslo"));
-    let votes = dspy::Majority::new(Predict::<Qa>::new(), 3);
+    let votes = dspy::Majority::new(Predict::<Qa>::new(), 3).stop_early(false);
     let tries = dspy::BestOfN::new(votes, 3, |_, _| 0.0);
     tries.call(&model.context().with_cache(Cache::memory()), question()).await.unwrap();
     assert_eq!(model.calls(), 9);

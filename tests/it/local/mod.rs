@@ -3,6 +3,7 @@
 mod bounds;
 mod concurrent;
 mod real;
+mod scoring;
 mod tiny;
 
 use std::fs;

@@ -139,7 +139,7 @@ async fn the_estimate_prices_each_call_at_its_own_model() {
 async fn a_vote_keeps_its_samples_under_sample_zero_and_gets_new_ones_under_others() {
     let model = Scripted::always(r#"{"answer": "a"}"#);
     let cx = model.context().with_cache(Cache::memory());
-    let vote = Majority::new(Predict::<Qa>::new(), 3);
+    let vote = Majority::new(Predict::<Qa>::new(), 3).stop_early(false);
     vote.call(&cx, QaInput::new("q")).await.unwrap();
     for (sample, calls) in [(0, 3), (1, 6), (2, 9)] {
         vote.call(&cx.with_sample(sample), QaInput::new("q")).await.unwrap();

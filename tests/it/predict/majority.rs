@@ -71,6 +71,41 @@ async fn a_tie_or_a_lone_valid_run_is_no_majority() {
     }
 }
 
+sig!(Label: text -> sentiment: Sentiment);
+
+async fn vote_on(labels: &[&str], stops_early: bool) -> Result<Prediction<LabelOutput>> {
+    let replies: Vec<_> = labels.iter().map(|label| json!({"sentiment": label})).collect();
+    let vote = Majority::new(Predict::<Label>::new().max_reasks(0), labels.len());
+    vote.stop_early(stops_early).call(&replying(&replies), LabelInput::new("Hm.")).await
+}
+
+#[tokio::test]
+async fn the_vote_stops_once_it_is_decided_and_its_share_is_the_confidence() {
+    let out = vote_on(&["positive"; 5], true).await.unwrap();
+    assert_eq!((out.attempts().len(), out.confidence()), (3, Some(1.0)));
+
+    let labels = ["positive", "negative", "positive", "positive", "negative"];
+    let out = vote_on(&labels, true).await.unwrap();
+    assert_eq!((out.attempts().len(), out.confidence()), (4, Some(0.75)));
+    assert_eq!(out.confidence_source(), Some(dspy::ConfidenceSource::Votes));
+    let shares = [(Sentiment::Positive, 0.75), (Sentiment::Negative, 0.25)];
+    assert_eq!(out.probabilities("sentiment"), Some(shares.to_vec()));
+    assert_eq!(vote_on(&labels, false).await.unwrap().confidence(), Some(0.6));
+}
+
+#[tokio::test]
+async fn stopping_early_never_changes_the_result() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..200 {
+        let pick = |_| ["positive", "positive", "negative", "neutral", "?"][random.usize(..5)];
+        let labels: Vec<_> = (0..7).map(pick).collect();
+        let labels = &labels[..random.usize(1..=7)];
+        let early = vote_on(labels, true).await.ok().map(Prediction::into_inner);
+        let whole = vote_on(labels, false).await.ok().map(Prediction::into_inner);
+        assert_eq!(early, whole, "{labels:?}");
+    }
+}
+
 #[tokio::test]
 async fn min_votes_is_a_floor() {
     let call = async |min_votes| {

@@ -2,7 +2,9 @@
 
 mod contracts;
 mod failover;
+mod logprobs;
 mod majority;
+mod probabilities;
 mod real_model;
 mod reasoning_field;
 mod streaming;

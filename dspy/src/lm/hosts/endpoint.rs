@@ -63,6 +63,7 @@ impl Endpoint {
             rules: ModelRules::of(model),
             may_be_self_hosted: host.may_be_self_hosted && !is_vendor,
             sends_optional_fields: true,
+            top_logprobs: host.top_logprobs,
         };
         Ok(Self {
             host,

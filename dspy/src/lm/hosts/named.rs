@@ -27,6 +27,7 @@ pub(super) const GROQ: HostSpec = HostSpec {
     // The other models refuse a schema, or take it only without `strict`.
     takes_schema: ModelFilter::Only(&["openai/gpt-oss", "qwen/qwen3.8"]),
     has_embeddings: false,
+    top_logprobs: 0,
     seller: Some("groq"),
     ..HOSTED
 };
@@ -58,6 +59,7 @@ pub(super) const MISTRAL: HostSpec = HostSpec {
         BodyEdit::FitCallIds(9),
         BodyEdit::AcknowledgeResults,
     ],
+    top_logprobs: 0,
     seller: Some("mistral"),
     ..HOSTED
 };
@@ -71,6 +73,7 @@ pub(super) const XAI: HostSpec = HostSpec {
     // Nearly every Grok model refuses stop sequences.
     takes_stop: false,
     has_embeddings: false,
+    top_logprobs: 0,
     seller: Some("x-ai"),
     ..HOSTED
 };
@@ -82,6 +85,7 @@ pub(super) const TOGETHER: HostSpec = HostSpec {
     key_variables: &["TOGETHER_API_KEY"],
     forces_tools: ModelFilter::Except(&["deepseek-v4"]),
     edits: &[BodyEdit::Remove("parallel_tool_calls")],
+    top_logprobs: 0,
     seller: Some("together"),
     ..HOSTED
 };
@@ -90,6 +94,7 @@ pub(super) const FIREWORKS: HostSpec = HostSpec {
     prefix: "fireworks",
     base_url: |_| Ok("https://api.fireworks.ai/inference/v1".into()),
     key_variables: &["FIREWORKS_API_KEY"],
+    top_logprobs: 5,
     seller: Some("fireworks"),
     ..HOSTED
 };

@@ -9,7 +9,7 @@ use crate::http::secrets::Secrets;
 use crate::lm::provider::enforcement_in;
 use crate::lm::stop::{StopFilter, find_stop};
 use crate::lm::wire::WireRequest;
-use crate::lm::{Delta, Finish, Provider, Reply, Request, Settings, Sink};
+use crate::lm::{Delta, Finish, Provider, Reply, Request, Sampling, Settings, Sink};
 use crate::record::Enforcement;
 use crate::schema::{Dialect, Schema};
 use crate::util::sync::lock;
@@ -67,6 +67,10 @@ impl Provider for Endpoint {
             && self.target.rules.forces_tools
     }
 
+    fn supports_probabilities(&self) -> bool {
+        self.host.top_logprobs > 0 && self.target.rules.sampling != Sampling::Never
+    }
+
     fn check_settings(&self, settings: &Settings) -> Result<()> {
         if settings.seed.is_some() && !self.host.api.format.takes_seed {
             let message = "this API has no `seed`; leave it unset, and repeat a run with a `Cache`";
@@ -77,6 +81,9 @@ impl Provider for Endpoint {
 
     fn check_request(&self, request: &Request) -> Result<()> {
         self.target.rules.check_combination(&request.settings)?;
+        if !request.choices.is_empty() {
+            self.target.rules.check_logprobs(&request.settings)?;
+        }
         self.host.api.format.check(&WireRequest { target: &self.target, request, stream: false })
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct HostSpec {
     pub(super) forces_tools: ModelFilter,
     /// Whether stop sequences can be sent. Otherwise the reply is cut when it arrives.
     pub(super) takes_stop: bool,
+    /// How many tokens it lists with their log-probabilities at each position, if any.
+    pub(super) top_logprobs: u32,
     /// Whether llama.cpp and its relatives are reached with this prefix.
     pub(super) may_be_self_hosted: bool,
     pub(super) edits: &'static [BodyEdit],

@@ -57,6 +57,7 @@ pub(super) const COMPATIBLE: HostSpec = HostSpec {
     takes_schema: ModelFilter::All,
     forces_tools: ModelFilter::All,
     takes_stop: true,
+    top_logprobs: 20,
     may_be_self_hosted: true,
     edits: &[],
     has_embeddings: true,
@@ -116,6 +117,7 @@ pub(crate) const ANTHROPIC: HostSpec = HostSpec {
     // Strict tools share one small allowance of optional and union fields with the output schema.
     tool_dialect: Dialect::Tool,
     has_embeddings: false,
+    top_logprobs: 0,
     seller: Some("anthropic"),
     ..OPENAI
 };

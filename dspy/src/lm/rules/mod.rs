@@ -155,6 +155,17 @@ impl ModelRules {
         Ok(())
     }
 
+    /// Refuses to ask for log-probabilities, which models give only while they take a temperature.
+    pub(super) fn check_logprobs(&self, settings: &Settings) -> Result<()> {
+        if self.sampling == Sampling::WhileNotThinking && self.thinks(settings) {
+            return Err(refusal(
+                "this model gives no probabilities while it thinks; set `Reasoning::Off`, or use \
+                 `Majority`, whose vote share is a confidence",
+            ));
+        }
+        Ok(())
+    }
+
     /// Whether the model thinks under these settings.
     pub(super) fn thinks(&self, settings: &Settings) -> bool {
         settings.reasoning.map_or(self.thinks_by_default, |reasoning| {

@@ -74,6 +74,8 @@ pub(in crate::lm) struct Target {
     pub may_be_self_hosted: bool,
     /// Whether to send the fields that some servers refuse, and that a request can do without.
     pub sends_optional_fields: bool,
+    /// How many tokens the host lists with their log-probabilities at each position.
+    pub top_logprobs: u32,
 }
 
 /// A request with what is needed to encode it and to decode its response.

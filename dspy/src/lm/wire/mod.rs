@@ -12,6 +12,7 @@ mod finish;
 mod format;
 pub(crate) mod gemini;
 pub(crate) mod json;
+mod logprobs;
 pub(super) mod ollama;
 mod parts;
 mod prompt_cache;

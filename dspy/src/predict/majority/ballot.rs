@@ -1,7 +1,8 @@
 //! Decides what each run votes for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::program::Parameters;
@@ -54,6 +55,34 @@ pub(super) fn on_choices(outputs: &[Tree], module: &impl Parameters) -> Vec<Ball
         Ballot { vote: chosen.into(), support }
     });
     ballots.collect()
+}
+
+/// For each top-level choice, the labels that the outputs have and the share that has each.
+pub(super) fn shares_of_labels(
+    outputs: &[Tree],
+    module: &impl Parameters,
+) -> BTreeMap<String, Vec<(Value, f64)>> {
+    let declared = declared_choices(module);
+    let mut names = BTreeSet::new();
+    for output in outputs {
+        visit_fields(output, &mut Path::new(), &mut |path, value| {
+            if let ([name], Tree::Variant(_) | Tree::Scalar(_)) = (&path[..], value)
+                && (is_choice(value) || declared.contains(name))
+            {
+                names.insert(name.clone());
+            }
+        });
+    }
+    let outputs: Vec<_> = outputs.iter().map(Tree::comparable).collect();
+    let shares = |name: String| {
+        let mut counts = IndexMap::<_, f64>::new();
+        outputs.iter().for_each(|output| *counts.entry(&output[&name]).or_default() += 1.0);
+        counts.sort_by(|_, left, _, right| right.total_cmp(left));
+        let share = |(label, count): (&Value, f64)| (label.clone(), count / outputs.len() as f64);
+        let shares = counts.into_iter().map(share).collect();
+        (name, shares)
+    };
+    names.into_iter().map(shares).collect()
 }
 
 /// Visits a value and every field in it, but does not look inside lists.

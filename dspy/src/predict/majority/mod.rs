@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::Serialize;
+use serde_json::Value;
 
 use self::ballot::Ballot;
 use super::best_of::run_aside;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Module, delegate_parameters};
-use crate::record::VoteCount;
+use crate::record::{Confidence, ConfidenceSource, VoteCount};
 use crate::util::canonical::Tree;
 use crate::util::options::{bad_option, zero_option};
 
@@ -24,10 +25,14 @@ const DEFAULT_MIN_VOTES: usize = 2;
 
 type Select<T> = Arc<dyn Fn(&T) -> serde_json::Result<Tree> + Send + Sync>;
 
-/// Runs a module `n` times at once, and gives the answer that most runs agree on.
+/// Runs a module up to `n` times, and gives the answer that most runs agree on.
+///
+/// It starts the fewest runs that could decide the vote, and stops once the rest could not change
+/// the answer. The winner's share of the runs made is the
+/// [`confidence`](crate::Prediction::confidence), with any model.
 ///
 /// The runs vote on the choices in the output: its `bool` and enum fields, and lists of them, taken
-/// together. So a confidence or an explanation does not split the vote. Of the runs that made the
+/// together. So a score or an explanation does not split the vote. Of the runs that made the
 /// winning choices, the one whose other fields agree most with the rest is returned. An output with
 /// no choice is voted on whole, and [`by`](Self::by) names any other part.
 ///
@@ -53,6 +58,7 @@ pub struct Majority<M: Module> {
     /// Gives the output, or the part of it that `by` chose.
     select: Select<M::Output>,
     votes_on_choices: bool,
+    stops_early: bool,
 }
 
 impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
@@ -64,6 +70,7 @@ impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
             min_votes: DEFAULT_MIN_VOTES.min(n),
             select: Arc::new(Tree::of),
             votes_on_choices: true,
+            stops_early: true,
         }
     }
 
@@ -80,17 +87,50 @@ impl<M: Module<Input: Clone, Output: Serialize>> Majority<M> {
     pub fn min_votes(self, min_votes: usize) -> Self {
         Self { min_votes, ..self }
     }
+
+    /// Whether to stop once the vote is decided, which is the default. With `false`, all `n` runs
+    /// start at once: that costs more, but takes one round and gives a finer confidence.
+    #[must_use]
+    pub fn stop_early(self, stops_early: bool) -> Self {
+        Self { stops_early, ..self }
+    }
 }
 
 impl<M: Module> Majority<M> {
-    /// The position of the winning ballot, and the count.
-    fn count(&self, ballots: &[Ballot]) -> Result<(usize, VoteCount)> {
-        let mut tally = HashMap::<_, usize>::new();
-        for ballot in ballots {
-            *tally.entry(&ballot.vote).or_default() += 1;
+    fn ballots(&self, selected: &[Tree]) -> Vec<Ballot> {
+        if self.votes_on_choices {
+            ballot::on_choices(selected, &self.module)
+        } else {
+            ballot::on_whole(selected)
         }
+    }
+
+    /// The fewest more runs that could decide the vote, after `runs` of which these were valid.
+    fn runs_needed(&self, selected: &[Tree], runs: usize) -> usize {
+        let left = self.n - runs;
+        if !self.stops_early {
+            return left;
+        }
+        let wholes = ballot::on_whole(selected);
+        let mut counts: Vec<_> = tally(&wholes).into_values().collect();
+        counts.sort_by_key(|&count| Reverse(count));
+        let leader = counts.first().copied().unwrap_or(0);
+        // Where runs make the same choices but differ in other fields, later runs also decide which
+        // of them is given. Only an output that outnumbers all the others together is then safe.
+        let differ_elsewhere = tally(&self.ballots(selected)).len() < counts.len();
+        let rival = match counts.get(1) {
+            Some(_) if differ_elsewhere => selected.len() - leader,
+            second => second.copied().unwrap_or(0),
+        };
+        let to_lead = (rival + left + 1).saturating_sub(leader).div_ceil(2);
+        to_lead.max(self.min_votes.saturating_sub(leader)).min(left)
+    }
+
+    /// The position of the winning ballot, and the count.
+    fn count(&self, ballots: &[Ballot], runs: usize) -> Result<(usize, VoteCount)> {
+        let tally = tally(ballots);
         let votes = tally.values().copied().max().unwrap_or(0);
-        let count = VoteCount { votes, valid_runs: ballots.len(), runs: self.n };
+        let count = VoteCount { votes, valid_runs: ballots.len(), runs };
         let is_tied = tally.values().filter(|&&others| others == votes).count() > 1;
         let winner = (0..ballots.len())
             .filter(|&index| tally[&ballots[index].vote] == votes)
@@ -119,6 +159,14 @@ impl<M: Module> Majority<M> {
     }
 }
 
+fn tally(ballots: &[Ballot]) -> HashMap<&Value, usize> {
+    let mut tally = HashMap::new();
+    for ballot in ballots {
+        *tally.entry(&ballot.vote).or_default() += 1;
+    }
+    tally
+}
+
 delegate_parameters!([M: Module] Majority<M>, module as "module");
 
 impl<M: Module<Input: Clone>> Module for Majority<M> {
@@ -134,34 +182,39 @@ impl<M: Module<Input: Clone>> Module for Majority<M> {
         }
         // The updates of runs that stream at once under one name could not be told apart.
         let quiet = cx.without_updates();
-        let mut runs = Vec::new();
-        for number in 0..self.n {
-            let cx = quiet.with_sample(number as u32);
-            let input = input.clone();
-            runs.push(async move { run_aside(&self.module, &cx, input).await });
-        }
         let mut valid = Vec::new();
+        let mut selected = Vec::new();
         let mut last_error = None;
-        for result in join_all(runs).await {
-            match result {
-                Ok(run) => valid.push(run),
-                Err(error) if error.is_bad_answer() => last_error = Some(error),
-                Err(error) => return Err(error),
+        let mut runs = 0;
+        while let more @ 1.. = self.runs_needed(&selected, runs) {
+            let mut round = Vec::new();
+            for number in runs..runs + more {
+                let cx = quiet.with_sample(number as u32);
+                let input = input.clone();
+                round.push(async move { run_aside(&self.module, &cx, input).await });
+            }
+            runs += more;
+            for result in join_all(round).await {
+                match result {
+                    Ok(run) => {
+                        selected.push((self.select)(&run.output)?);
+                        valid.push(run);
+                    }
+                    Err(error) if error.is_bad_answer() => last_error = Some(error),
+                    Err(error) => return Err(error),
+                }
             }
         }
         if let Some(error) = last_error.filter(|_| valid.is_empty()) {
             return Err(error);
         }
-        let selected = valid.iter().map(|run| (self.select)(&run.output));
-        let selected = selected.collect::<serde_json::Result<Vec<_>>>()?;
-        let ballots = if self.votes_on_choices {
-            ballot::on_choices(&selected, &self.module)
-        } else {
-            ballot::on_whole(&selected)
-        };
-        let (position, count) = self.count(&ballots)?;
+        let (position, count) = self.count(&self.ballots(&selected), runs)?;
+        let mut confidence = Confidence::new(ConfidenceSource::Votes, false);
+        confidence.value = count.votes as f64 / runs as f64;
+        confidence.probabilities = ballot::shares_of_labels(&selected, &self.module);
         let mut winner = valid.swap_remove(position);
         winner.trace.vote_count = Some(count);
+        winner.trace.confidence = Some(Arc::new(confidence));
         cx.adopt(&winner.trace);
         Ok(winner.output)
     }

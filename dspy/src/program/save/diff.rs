@@ -62,6 +62,8 @@ pub enum Changed {
     Nearest,
     /// The demo at this index: in the new list if it was added, and in the old one if removed.
     Demo(usize),
+    /// What was fitted to data: a calibration, a classifier or a cascade's threshold.
+    Learned,
 }
 
 impl State {
@@ -142,6 +144,7 @@ fn compare(
     let [was, is] =
         [old, new].map(|tuning| tuning.nearest.as_ref().map(|nearest| json!(nearest).to_string()));
     note(Changed::Nearest, was.as_ref(), is.as_ref());
+    note(Changed::Learned, old.learned.summary().as_ref(), new.learned.summary().as_ref());
     let [old, new] = [old, new].map(|tuning| {
         let sorted = tuning.demos.iter().map(|demo| {
             let mut json = json!(demo);
@@ -207,6 +210,7 @@ impl fmt::Display for Change {
             Changed::Description(name) => format!("description of `{name}`"),
             Changed::Format => "format".into(),
             Changed::Nearest => "choice of demos".into(),
+            Changed::Learned => "learned parameters".into(),
             Changed::Demo(at) => format!("demos[{at}]"),
         };
         let (verb, before, after) = match (self.before.as_deref(), self.after.as_deref()) {

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::http::status;
 use crate::lm::wire::finish::Ending;
 use crate::lm::wire::format::{Reader, StreamState, WireRequest};
+use crate::lm::wire::logprobs::Position;
 use crate::lm::wire::reading::{DONE, no_reply, parse_body, unreadable};
 use crate::lm::wire::usage;
 use crate::lm::{Finish, Reply};
@@ -32,6 +33,7 @@ struct Choice {
     delta: Option<Piece>,
     finish_reason: Option<String>,
     native_finish_reason: Value,
+    logprobs: Value,
     /// Moonshot streams its usage in here.
     usage: Value,
     error: Value,
@@ -44,6 +46,7 @@ pub(super) struct Completion {
     usage: Usage,
     /// OpenRouter's charge.
     cost: Option<f64>,
+    positions: Vec<Position>,
 }
 
 impl Completion {
@@ -65,6 +68,7 @@ impl Completion {
         }
         for choice in &choices {
             status::check_report(&choice.error)?;
+            self.positions.extend(Position::read_all(&choice.logprobs["content"]));
         }
         Ok(choices)
     }
@@ -122,6 +126,7 @@ impl Reader for Completion {
         reply.usage = self.usage;
         reply.cost = self.cost.filter(|_| call.target.is_openrouter);
         let is_refusal = self.draft.finish(call, reply)?;
+        reply.score_choices(call, &self.positions);
         reply.finish =
             if is_refusal { Finish::Refusal } else { self.ending.finish(call, reply)? };
         Ok(())

@@ -27,8 +27,10 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     let settings = &request.settings;
     let routed = target.is_openrouter;
     let schema = call.schema()?;
-    let asks_for_more =
-        schema.is_some() || !request.tools.is_empty() || *settings != Settings::default();
+    let asks_for_more = schema.is_some()
+        || !request.tools.is_empty()
+        || !request.choices.is_empty()
+        || *settings != Settings::default();
     let mut messages = Vec::with_capacity(request.messages.len());
     // Other gateways may refuse the marks, or drop them and keep the field that ends caching.
     let takes_marks = routed || target.renames_max_tokens;
@@ -53,6 +55,8 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
         "max_completion_tokens": settings.max_tokens.filter(|_| target.renames_max_tokens),
         "seed": call.seed(),
         "stop": call.stop(),
+        "logprobs": call.top_logprobs().map(|_| true),
+        "top_logprobs": call.top_logprobs(),
         "reasoning_effort": settings.reasoning.filter(|_| !routed).and_then(|reasoning| effort(target, reasoning)),
         "reasoning": settings.reasoning.filter(|_| routed).map(|reasoning| routed_reasoning(target, reasoning)),
         "chat_template_kwargs": chat_template::arguments(call),

@@ -7,6 +7,7 @@ use crate::lm::Reply;
 use crate::lm::wire::finish::Ending;
 use crate::lm::wire::format::{MADE_UP_ID, Reader, StreamState, WireRequest};
 use crate::lm::wire::json::{append, text_of};
+use crate::lm::wire::logprobs::Position;
 use crate::lm::wire::reading::{DONE, answer_text, is_blank, no_reply, parse_body, unreadable};
 use crate::lm::wire::usage::{self, count};
 use crate::record::Usage;
@@ -42,6 +43,8 @@ struct Candidate {
     content: Option<Content>,
     #[serde(alias = "finish_reason")]
     finish_reason: Option<String>,
+    #[serde(default)]
+    logprobs_result: Value,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +78,7 @@ pub(super) struct Generation {
     candidate: Option<u64>,
     ending: Ending,
     usage: Usage,
+    positions: Vec<Position>,
 }
 
 impl Generation {
@@ -101,6 +105,7 @@ impl Generation {
             stream.may_end &= is_blank(&part["text"]) && is_blank(&part["functionCall"]);
             self.add(part);
         }
+        self.positions.extend(Position::read_all_of_gemini(&candidate.logprobs_result));
         let reason = candidate.finish_reason.as_deref();
         stream.may_end |= self.ending.note(reason.filter(|reason| is_specified(reason)));
         Ok(())
@@ -188,6 +193,7 @@ impl Reader for Generation {
                 reply.add_call(call, text_of(function, "id"), name, &function["args"]);
             }
         }
+        reply.score_choices(call, &self.positions);
         reply.settle_calls(call)?;
         let functions =
             self.parts.iter_mut().filter_map(|part| part.get_mut("functionCall")?.as_object_mut());

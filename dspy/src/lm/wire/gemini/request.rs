@@ -51,6 +51,8 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
             "maxOutputTokens": settings.max_tokens,
             "seed": call.seed(),
             "stopSequences": call.stop(),
+            "responseLogprobs": call.top_logprobs().map(|_| true),
+            "logprobs": call.top_logprobs(),
             "thinkingConfig": settings.reasoning.map(|reasoning| thinking(target.rules.thinking, reasoning)),
         }
         .or_unset(),

@@ -6,6 +6,7 @@ use crate::http::status;
 use crate::lm::Reply;
 use crate::lm::wire::finish::Ending;
 use crate::lm::wire::format::{Reader, StreamState, WireRequest};
+use crate::lm::wire::logprobs::Position;
 use crate::lm::wire::reading::{no_reply, parse_body, unreadable};
 use crate::lm::wire::usage::count;
 use crate::record::Usage;
@@ -20,6 +21,7 @@ struct Line {
     prompt_eval_count: Value,
     prompt_eval_cached_count: Value,
     eval_count: Value,
+    logprobs: Value,
     error: Value,
 }
 
@@ -36,6 +38,7 @@ pub(super) struct Chat {
     reply: Reply,
     calls: Vec<Value>,
     ending: Ending,
+    positions: Vec<Position>,
 }
 
 impl Reader for Chat {
@@ -66,6 +69,7 @@ impl Reader for Chat {
             self.reply.text.push_str(&content);
             self.calls.extend(piece.tool_calls.into_iter().flatten());
         }
+        self.positions.extend(Position::read_all(&line.logprobs));
         if line.done == Some(true) {
             stream.closed = true;
             self.reply.usage = Usage {
@@ -78,8 +82,9 @@ impl Reader for Chat {
     }
 
     fn finish(self: Box<Self>, call: &WireRequest<'_>, reply: &mut Reply) -> Result<()> {
-        let Self { reply: gathered, calls, ending } = *self;
+        let Self { reply: gathered, calls, ending, positions } = *self;
         *reply = gathered;
+        reply.score_choices(call, &positions);
         calls.iter().for_each(|item| reply.add_function_call(call, item));
         reply.settle_calls(call)?;
         reply.finish = ending.finish(call, reply)?;

@@ -42,6 +42,8 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
             "stop": call.stop(),
         }
         .or_unset(),
+        "logprobs": call.top_logprobs().map(|_| true),
+        "top_logprobs": call.top_logprobs(),
         // By default a full context silently loses its oldest part, before or during the reply.
         "truncate": false,
         "shift": false,

@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::http::status;
 use crate::lm::wire::format::{Reader, StreamState, WireRequest};
 use crate::lm::wire::json::{append, items_of, text_of};
+use crate::lm::wire::logprobs::Position;
 use crate::lm::wire::reading::{
     DONE, answer_text, check_unknown_part, is_blank, no_reply, parse_body, replayable_arguments,
     unreadable,
@@ -249,6 +250,16 @@ fn read_items(
             _ => check_unknown_part(item)?,
         }
     }
+    let parts = items.iter_mut().filter_map(|item| item.get_mut("content")?.as_array_mut());
+    let mut positions = Vec::new();
+    for logprobs in parts.flatten().filter_map(|part| part.get_mut("logprobs")) {
+        positions.extend(Position::read_all(logprobs));
+        // They are large, and the next request has no use for them.
+        if let Value::Array(tokens) = logprobs {
+            tokens.clear();
+        }
+    }
+    reply.score_choices(call, &positions);
     reply.settle_calls(call)?;
     for (item, tool_call) in items.iter_mut().filter(|item| is_call(item)).zip(&reply.tool_calls) {
         item["call_id"] = tool_call.id.as_str().into();

@@ -36,11 +36,16 @@ pub(super) fn body<'a>(call: &WireRequest<'a>) -> Result<Json<'a>> {
     for (index, message) in request.messages.iter().enumerate() {
         add_items(call, message, marks.on(index), &mut input);
     }
+    let included = [
+        asks_for_encrypted_reasoning(target).then_some("reasoning.encrypted_content"),
+        call.top_logprobs().map(|_| "message.output_text.logprobs"),
+    ];
     Ok(object! {
         "model": &target.model,
         "input": input,
         "store": false,
-        "include": asks_for_encrypted_reasoning(target).then(|| vec![Json::from("reasoning.encrypted_content")]),
+        "include": included.into_iter().flatten().map(Json::from).collect::<Json>().or_unset(),
+        "top_logprobs": call.top_logprobs(),
         "prompt_cache_options": marks.options(),
         "text": call.schema()?.map(|schema| object! {
             "format": object! { "type": "json_schema", "name": "output", "strict": true, "schema": schema },

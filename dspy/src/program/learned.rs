@@ -1,0 +1,68 @@
+//! Parameters that are fitted to data, and are no part of a prompt.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Tuning;
+use crate::util::stored::digest;
+
+/// How many hex digits of a digest tell two states apart.
+const FINGERPRINT_DIGITS: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Learned {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
+}
+
+/// Corrections to the probabilities that one model gives for one prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Calibration {
+    pub model: String,
+    /// The [fingerprint](Tuning::prompt_fingerprint) of the prompt.
+    pub prompt: String,
+    pub fields: BTreeMap<String, FieldCalibration>,
+}
+
+/// A label's corrected score is its log-probability times `scale`, plus its bias.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FieldCalibration {
+    pub scale: f64,
+    /// By [`label_name`]. A label that is not here has no bias.
+    pub biases: BTreeMap<String, f64>,
+}
+
+impl Learned {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// What a diff shows of it.
+    pub fn summary(&self) -> Option<String> {
+        (!self.is_empty()).then(|| format!("{:#}", json!(self)))
+    }
+}
+
+impl Tuning {
+    /// It changes whenever the prompt does.
+    pub(crate) fn prompt_fingerprint(&self) -> String {
+        let Self { instruction, demos, descriptions, format, nearest, learned: _ } = self;
+        let mut prompt = json!([instruction, demos, descriptions, format, nearest]);
+        prompt.sort_all_objects();
+        fingerprint(prompt.to_string())
+    }
+}
+
+pub(crate) fn fingerprint(content: impl AsRef<[u8]>) -> String {
+    digest(content)[..FINGERPRINT_DIGITS].into()
+}
+
+/// A label as text: a string as it is, and any other as JSON.
+pub(crate) fn label_name(label: &Value) -> String {
+    label.as_str().map_or_else(|| label.to_string(), str::to_owned)
+}
