@@ -100,6 +100,9 @@ async fn attachments_cross_in_both_directions_and_reach_the_model() {
     let types: Vec<_> = outcome.attachments.iter().map(|media| &media.media_type[..]).collect();
     assert_eq!(types, ["image/png", "application/pdf"]);
     assert!(outcome.step.observation.ends_with(r#""attachments":["<image 1>","<document 2>"]}"#));
+
+    let text = call(&client.attachments(false), "scan", json!({})).await.unwrap();
+    assert!(text.as_str().unwrap().contains("[an image (image/png) that cannot be shown]"));
 }
 
 #[tokio::test]

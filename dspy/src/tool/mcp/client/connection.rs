@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::http::Http;
 use super::message::{self, malformed};
+use super::result::{self, Returned};
 use super::streams::Streams;
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::options::check_nonzero;
@@ -29,6 +30,7 @@ pub(super) struct Connection {
     transport: Transport,
     last_id: AtomicU64,
     pub timeout: Mutex<Duration>,
+    pub keeps_attachments: AtomicBool,
     /// Held while a session is begun, so that the calls which find the old one gone begin only one.
     handshake: tokio::sync::RwLock<()>,
     /// Dropping it ends the server's process.
@@ -41,6 +43,7 @@ impl Connection {
             transport,
             last_id: AtomicU64::new(0),
             timeout: Mutex::new(DEFAULT_TIMEOUT),
+            keeps_attachments: AtomicBool::new(true),
             handshake: tokio::sync::RwLock::default(),
             _process: process,
         };
@@ -75,17 +78,19 @@ impl Connection {
         Err(malformed(format_args!("its list of tools goes on past {MAX_PAGES} pages")))
     }
 
-    pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<Value> {
+    pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<Returned> {
         let timeout = *lock(&self.timeout);
         check_nonzero("timeout", timeout)?;
         let mut params = json!({ "name": name });
         params["arguments"] = arguments;
-        tokio::time::timeout(timeout, self.request("tools/call", params)).await.unwrap_or_else(|_| {
+        let answered = tokio::time::timeout(timeout, self.request("tools/call", params)).await;
+        let Ok(returned) = answered else {
             let message = format!(
                 "the MCP server gave no result within {timeout:?}; the call may still take effect"
             );
-            Err(Error::new(ErrorKind::Timeout, message))
-        })
+            return Err(Error::new(ErrorKind::Timeout, message));
+        };
+        result::read(returned?, self.keeps_attachments.load(Ordering::Relaxed))
     }
 
     fn next_id(&self) -> u64 {

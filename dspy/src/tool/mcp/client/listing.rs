@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::connection::Connection;
-use super::{parameters, result};
+use super::parameters;
 use crate::tool::single::LONGEST_NAME;
 use crate::tool::{Tool, Tools};
 
@@ -74,7 +74,7 @@ fn remote_tool(connection: &Arc<Connection>, name: &str, entry: &Value) -> Resul
     Ok(Tool::from_schema(name, description.join("\n"), parameters, move |_, arguments| {
         let connection = Arc::clone(&connection);
         let name = Arc::clone(&remote_name);
-        async move { result::read(connection.call_tool(&name, arguments).await?) }
+        async move { connection.call_tool(&name, arguments).await }
     }))
 }
 

@@ -14,6 +14,7 @@ mod streams;
 use std::fmt;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -116,6 +117,14 @@ impl McpClient {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         *lock(&self.connection.timeout) = timeout;
+        self
+    }
+
+    /// Sets whether images, PDFs and audio in results are passed on, through this client or a clone.
+    /// By default they are. For a model that takes only text, turn it off, and each becomes a note.
+    #[must_use]
+    pub fn attachments(self, kept: bool) -> Self {
+        self.connection.keeps_attachments.store(kept, Ordering::Relaxed);
         self
     }
 

@@ -33,7 +33,7 @@ pub(super) enum Attachment {
     Audio(Audio),
 }
 
-pub(super) fn read(mut result: Value) -> Result<Returned> {
+pub(super) fn read(mut result: Value, keeps_attachments: bool) -> Result<Returned> {
     let mut take =
         |key: &str| result.get_mut(key).map(Value::take).filter(|value| !value.is_null());
     let is_error = take("isError").is_some_and(|flag| flag == true || flag == "true");
@@ -47,7 +47,7 @@ pub(super) fn read(mut result: Value) -> Result<Returned> {
     let mut texts = Vec::new();
     let mut attachments = Vec::new();
     for block in &blocks {
-        match attachment(block) {
+        match attachment(block).filter(|_| keeps_attachments) {
             Some(attachment) => attachments.push(attachment),
             None => texts.push(as_text(block)),
         }
