@@ -137,7 +137,8 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
                 }
             }
             _ if position.is_last => return Err(self.unanswered(verdict.error())),
-            Verdict::NoAction(_) => {
+            Verdict::Continued if !K::is_stuck(&self.memory) => {}
+            Verdict::NoAction(_) | Verdict::Continued => {
                 if !policy.escalate() {
                     self.state.idle_turns += 1;
                     return Ok(());
@@ -146,7 +147,7 @@ impl<'a, K: Strategy, T: Send> AgentRun<'a, K, T> {
             Verdict::ActionFailed(_) => {
                 policy.escalate();
             }
-            Verdict::Accepted | Verdict::Continued => {}
+            Verdict::Accepted => {}
         }
         self.state.idle_turns = 0;
         Ok(())

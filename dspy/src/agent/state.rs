@@ -9,7 +9,7 @@ pub(super) struct AgentState<T> {
     pub turns: Vec<PastTurn<T>>,
     /// How many of the oldest turns no longer fit the model's context.
     pub dropped_turns: usize,
-    /// How many of the latest replies held no action.
+    /// How many of the latest replies held no action, or only one that had just failed.
     pub idle_turns: usize,
 }
 

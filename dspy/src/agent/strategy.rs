@@ -97,6 +97,11 @@ pub(super) trait Strategy: Clone + Send + Sync + 'static {
         None
     }
 
+    /// Whether the last turn that acted got no further than the one before it.
+    fn is_stuck(_memory: &Self::Memory) -> bool {
+        false
+    }
+
     /// The tool through which the model has handed the conversation on, if it has.
     fn hand_off(_memory: &Self::Memory) -> Option<&str> {
         None

@@ -63,6 +63,11 @@ impl Tool {
         self
     }
 
+    /// Whether the same call twice in a row does no harm. A module's own tools may have effects.
+    pub(crate) fn can_be_polled(&self) -> bool {
+        self.safety.is_safe_to_repeat && self.inner.is_none()
+    }
+
     /// Calls `run` if `check` and a person allow it, and unless the journal has its result.
     pub(super) async fn run_if_allowed<'a, F>(
         &'a self,

@@ -141,3 +141,14 @@ async fn max_cost_covers_the_tools_too() {
     assert_eq!((error.kind(), error.trajectory().len()), (ErrorKind::Budget, 1));
     assert_eq!(script.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn a_model_that_repeats_a_failed_turn_is_not_asked_for_long() {
+    for style in STYLES {
+        let yak: &[Call] = &[stock("yak")];
+        let (_, cx) = style.play(&[yak, yak, yak, &[submit("none")]]);
+        assert!(agent().call(&cx, question()).await.unwrap().was_forced());
+        let (_, cx) = style.play(&[yak, yak, &[stock("elk")], yak, &[submit("none")]]);
+        assert!(!agent().call(&cx, question()).await.unwrap().was_forced());
+    }
+}

@@ -62,10 +62,43 @@ async fn a_server_with_a_grammar_is_forced_only_to_submit_and_only_once() {
         MockServer::start([Response::chat("Let me see."), first.clone(), first, second]).await;
     let cx = Context::new(server.lm().build().unwrap());
     assert!(agent().max_iters(3).call(&cx, question()).await.unwrap().was_forced());
-    for (request, is_forced) in server.requests().iter().zip([false, false, false, true]) {
-        assert_eq!(request.body["tool_choice"] == "required", is_forced);
-        assert_eq!(request.body["parallel_tool_calls"] == false, is_forced);
-    }
+    let sent = |field: &str, value: Value| {
+        Vec::from_iter(server.requests().iter().map(|request| request.body[field] == value))
+    };
+    assert_eq!(sent("tool_choice", json!("required")), [false, false, false, true]);
+    assert_eq!(sent("parallel_tool_calls", json!(false)), [true, true, false, true]);
+    assert!(!server.requests()[3].body["tools"].to_string().contains("check_stock"));
+}
+
+/// Runs an agent on a server with a grammar and no native calls. Gives the items of its steps.
+async fn items_under_a_grammar(agent: ReAct<Qa>, turns: &[&[Call]]) -> Vec<String> {
+    let replies = turns.iter().map(|calls| Response::chat(Style::Union.reply(calls).text()));
+    let server = MockServer::start(replies).await;
+    let cx = Context::new(server.lm().supports_tools(false).build().unwrap());
+    let out = agent.call(&cx, question()).await.unwrap();
+    assert_eq!(server.requests().len(), turns.len());
+    let item = |step: &dspy::Step| step.arguments["item"].as_str().unwrap().to_owned();
+    out.trajectory().iter().map(item).collect()
+}
+
+#[tokio::test]
+async fn under_a_grammar_a_plan_is_run_one_new_call_at_a_time() {
+    let plan = [stock("yak"), stock("mug"), stock("plate"), submit("42")];
+    let turns: [&[Call]; 4] = [&plan, &plan, &plan[1..], &plan[1..]];
+    assert_eq!(items_under_a_grammar(agent(), &turns).await, ["yak", "mug", "plate"]);
+    let turns: [&[Call]; 2] = [&plan[1..], &plan[1..]];
+    assert_eq!(items_under_a_grammar(agent().parallel_calls(true), &turns).await, ["mug", "plate"]);
+}
+
+#[tokio::test]
+async fn under_a_grammar_a_call_is_made_twice_in_a_row_only_if_that_is_safe() {
+    let mug: &[Call] = &[stock("mug")];
+    let turns = [mug, mug, mug, &[submit("12")]];
+    assert_eq!(items_under_a_grammar(agent(), &turns).await, ["mug"]);
+    let polling = ReAct::new(check_stock::tool().safe_to_repeat()).unwrap();
+    assert_eq!(items_under_a_grammar(polling, &turns).await, ["mug"; 3]);
+    let turns = [mug, &[stock("plate")], mug, &[submit("12")]];
+    assert_eq!(items_under_a_grammar(agent(), &turns).await, ["mug", "plate", "mug"]);
 }
 
 #[tokio::test]

@@ -100,6 +100,7 @@ impl<S: Signature> ReAct<S> {
         };
         let strategy = ToolCalling {
             settings,
+            parallel_calls: false,
             hand_offs: Vec::new(),
             predictor_output,
             protocols: Recent::default(),
@@ -173,6 +174,16 @@ impl<S: Signature> ReAct<S> {
     #[must_use]
     pub fn max_iters(mut self, turns: usize) -> Self {
         self.agent.strategy.settings.max_iters = turns;
+        self
+    }
+
+    /// Lets a self-hosted or embedded model make several calls in one turn, as hosted ones do.
+    ///
+    /// By default it makes one, because a small model otherwise acts before it has read the results
+    /// that its action depends on. Allow more for a capable model, to save turns.
+    #[must_use]
+    pub fn parallel_calls(mut self, allowed: bool) -> Self {
+        self.agent.strategy.parallel_calls = allowed;
         self
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Protocol {
     model: String,
     /// Whether the provider knows schemas itself, unlike a server that applies a grammar.
     is_hosted: bool,
+    /// Whether it is a server that applies a grammar, or the embedded model.
+    pub is_self_hosted: bool,
     /// The tools, with `submit` last.
     specs: Vec<ToolSpec>,
     /// What a reply in the union style is held to, in any turn and in a forced one.
@@ -95,7 +97,8 @@ impl Protocol {
         let write = demo::writer(style, &settings.shape.output, &settings.tools);
         let prompt = Prompt::of_agent(&settings.shape, tuning, enforcement, guide, write)?;
         let is_hosted = enforcement_of(&output) == Enforcement::Native;
-        Ok(Self { prompt, style, model, is_hosted, specs, schemas, output })
+        let is_self_hosted = enforcement_of(&output) == Enforcement::Grammar;
+        Ok(Self { prompt, style, model, is_hosted, is_self_hosted, specs, schemas, output })
     }
 
     pub fn offer_tools(&self, request: &mut Request) {

@@ -1,36 +1,71 @@
-//! Tells which calls beside a `submit` have been made already.
+//! Tells when a model repeats itself.
 //!
 //! A small model often finishes by writing out its whole plan again, with the answer at the end.
 //! To run those calls would repeat their effects, and to turn the answer down would only have the
-//! model write it all once more. A call that is repeated without a `submit` does run, since a
-//! model may be polling.
+//! model write it all once more. A call that is repeated without a `submit` usually runs,
+//! since a model may be polling.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use super::SUBMIT;
+use super::turn::Observation;
 use crate::lm::ToolCall;
 
 /// A tool's name, and its arguments with their keys in order.
 type CallKey = (String, String);
 
-/// The calls of a run that have succeeded.
+/// The calls of a run so far.
 #[derive(Default)]
 pub(super) struct MadeCalls {
+    /// Those that have succeeded.
     all: HashSet<CallKey>,
     of_last_turn: HashSet<CallKey>,
+    /// Those that succeeded in the last turn in which any did.
+    latest: HashSet<CallKey>,
+    /// The last turn's calls with their errors, if every one of them failed.
+    failed_turn: Vec<(CallKey, String)>,
+    is_stuck: bool,
 }
 
 impl MadeCalls {
-    /// Notes the calls that succeeded in a turn.
-    pub fn add_turn<'a>(&mut self, calls: impl Iterator<Item = &'a ToolCall>) {
-        self.of_last_turn = calls.map(key).collect();
+    pub fn add_turn(&mut self, calls: &[ToolCall], observations: &[Observation]) {
+        let answered = calls.iter().zip(observations);
+        let succeeded = answered.clone().filter(|(_, told)| !told.is_error);
+        self.of_last_turn = succeeded.map(|(call, _)| key(call)).collect();
         self.all.extend(self.of_last_turn.iter().cloned());
+        if !self.of_last_turn.is_empty() {
+            self.latest.clone_from(&self.of_last_turn);
+        }
+        let failed = answered.filter(|_| self.of_last_turn.is_empty());
+        let failed: Vec<_> = failed.map(|(call, told)| (key(call), told.text.clone())).collect();
+        self.is_stuck = !failed.is_empty() && failed == self.failed_turn;
+        self.failed_turn = failed;
+    }
+
+    /// Whether the last turn only failed, in just the same way as the one before it.
+    pub fn is_stuck(&self) -> bool {
+        self.is_stuck
     }
 
     pub fn contains(&self, call: &ToolCall) -> bool {
         self.all.contains(&key(call))
+    }
+
+    /// Whether nothing else has been done since this same call succeeded.
+    pub fn is_latest(&self, call: &ToolCall) -> bool {
+        self.latest.contains(&key(call))
+    }
+
+    /// The first call of a tool that is still to be made. One that has just failed comes last.
+    pub fn first_open<'a>(&self, calls: &'a [ToolCall]) -> Option<&'a ToolCall> {
+        let has_just_failed = |call: &&ToolCall| {
+            let key = key(call);
+            self.failed_turn.iter().any(|(failed, _)| *failed == key)
+        };
+        let open = calls.iter().filter(|call| call.name != SUBMIT && !self.contains(call));
+        open.min_by_key(has_just_failed)
     }
 
     /// The answer, if the calls give one and do nothing else that is new.

@@ -18,18 +18,20 @@ use crate::predict::Recent;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
 use crate::record::Step;
 use crate::schema::Schema;
-use crate::tool::ToolOutcome;
+use crate::tool::{Tool, ToolOutcome};
 
 const CONCURRENT_CALLS: usize = 16;
 /// A model that is stuck may repeat a call until its reply is full, and each may cost money.
 const MAX_CALLS_PER_TURN: usize = 100;
 /// Keeps the ids that are made up for a run's calls apart from those of its demos.
 const FIRST_TURN_ID: usize = 50_000;
-const NOT_RUN_AGAIN: &str = "Not run again: this call was made already.";
+const NOT_RUN_AGAIN: &str = "Not run again, as it is done. Go on with the next step, or submit.";
 
 #[derive(Clone)]
 pub(super) struct ToolCalling {
     pub settings: AgentSettings,
+    /// Whether a self-hosted model may make several calls in one turn.
+    pub parallel_calls: bool,
     /// The names of the tools that hand the conversation on.
     pub hand_offs: Vec<String>,
     /// The output schema of the agent's predictor, by which a model remembers a rejection.
@@ -42,7 +44,7 @@ pub(super) struct CallMemory {
     /// The steps that are worth showing in a demo.
     demo_steps: Vec<DemoStep>,
     made_calls: MadeCalls,
-    /// Whether the latest request made the model call a tool.
+    /// Whether the latest request made the model call a tool, or kept it to one call.
     required_call: bool,
     /// Whether a server has rejected such a request.
     cannot_require_call: bool,
@@ -107,8 +109,10 @@ impl Strategy for ToolCalling {
         }
         if !memory.cannot_require_call && lm.forces_tools() {
             protocol.require_call(request, position);
+            request.wants_one_call |=
+                protocol.style == CallStyle::Native && self.takes_one_call(protocol, position);
         }
-        memory.required_call = request.tool_choice != ToolChoice::Auto;
+        memory.required_call = request.tool_choice != ToolChoice::Auto || request.wants_one_call;
     }
 
     async fn read(
@@ -133,7 +137,15 @@ impl Strategy for ToolCalling {
                 let error = Error::new(ErrorKind::Decode, "the model went on calling tools");
                 Reading::Other(Verdict::NoAction(error))
             }
-            None => Reading::Other(Verdict::Continued),
+            None => {
+                if protocol.style == CallStyle::Union
+                    && self.takes_one_call(protocol, scope.position)
+                {
+                    self.keep_one_call(&scope.memory.made_calls, &mut turn);
+                }
+                turn.skips_repeats |= turn.calls.iter().any(|call| call.name == SUBMIT);
+                Reading::Other(Verdict::Continued)
+            }
         };
         Ok((turn, reading))
     }
@@ -178,6 +190,10 @@ impl Strategy for ToolCalling {
         })
     }
 
+    fn is_stuck(memory: &CallMemory) -> bool {
+        memory.made_calls.is_stuck()
+    }
+
     fn hand_off(memory: &CallMemory) -> Option<&str> {
         memory.hand_off.as_deref()
     }
@@ -193,14 +209,44 @@ impl Strategy for ToolCalling {
 }
 
 impl ToolCalling {
+    /// A small model that may make several calls acts before it has read the results that its
+    /// action depends on. In the last turn for tools, though, no call could be left for later.
+    fn takes_one_call(&self, protocol: &Protocol, position: Position) -> bool {
+        protocol.is_self_hosted
+            && !self.parallel_calls
+            && position.number + 1 < self.settings.max_iters
+    }
+
+    /// Cuts a turn down to its next call. The model is later shown only that one.
+    ///
+    /// A grammar for one call would not do. Such a model starts each reply with the calls that it
+    /// has made already, and so would make the first of them for ever.
+    fn keep_one_call(&self, made: &MadeCalls, turn: &mut Turn) {
+        let is_looping = |call: &ToolCall| {
+            let tool = self.settings.tools.get(&call.name);
+            made.is_latest(call) && !tool.is_some_and(Tool::can_be_polled)
+        };
+        let next = match made.first_open(&turn.calls) {
+            Some(open) => open,
+            None if turn.calls.iter().any(|call| call.name == SUBMIT || is_looping(call)) => {
+                turn.skips_repeats = true;
+                return;
+            }
+            None => &turn.calls[0],
+        };
+        if turn.calls.len() > 1 {
+            turn.calls = vec![next.clone()];
+            turn.verbatim = None;
+        }
+    }
+
     /// Runs a turn's calls together. Each that has begun is seen to its end, even if the run ends.
     async fn run_calls(&self, scope: TurnScope<'_, CallMemory>, turn: &mut Turn) -> Result<()> {
         let AgentSettings { tools, runner, .. } = &self.settings;
         let cx = tool_context(scope.call);
-        let Turn { calls, thought, observations, .. } = turn;
+        let Turn { calls, thought, observations, skips_repeats, .. } = turn;
         let first_hand_off = calls.iter().position(|call| self.hand_offs.contains(&call.name));
-        let is_finishing = calls.iter().any(|call| call.name == SUBMIT);
-        let is_repeat = |call| is_finishing && scope.memory.made_calls.contains(call);
+        let is_repeat = |call| *skips_repeats && scope.memory.made_calls.contains(call);
         let repeats: Vec<bool> = calls.iter().map(is_repeat).collect();
         let run = async |index: usize| {
             let ToolCall { name, arguments, .. } = &calls[index];
@@ -245,8 +291,7 @@ impl ToolCalling {
                 scope.memory.demo_steps.push(DemoStep::new(scope.position.number, step));
             }
         }
-        let succeeded = calls.iter().zip(&*observations).filter(|(_, told)| !told.is_error);
-        scope.memory.made_calls.add_turn(succeeded.map(|(call, _)| call));
+        scope.memory.made_calls.add_turn(calls, observations);
         fatal.map_or(Ok(()), Err)
     }
 }

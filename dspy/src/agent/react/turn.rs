@@ -27,6 +27,8 @@ pub(super) struct Turn {
     pub calls: Vec<ToolCall>,
     /// One for each call.
     pub observations: Vec<Observation>,
+    /// Whether calls that have been made already are kept from running again.
+    pub skips_repeats: bool,
     /// What the model is told after a turn without calls.
     pub note: Option<String>,
 }
