@@ -45,7 +45,7 @@
 //! `local` adds the embedded model behind `Lm::new("local")`. `parquet` and `xlsx` add those formats
 //! to [`data::load`]. `jsonschema` checks every keyword of a schema that is given at run time.
 //! `aws`, `gcp` and `entra` add each cloud's own way to find credentials.
-//! `chrono`, `indexmap`, `jiff`, `url` and `uuid` allow those crates' types as fields.
+//! `chrono`, `indexmap`, `jiff`, `rust_decimal`, `url` and `uuid` allow those crates' types as fields.
 //!
 //! The manual is the repository's `docs` folder.
 
@@ -106,6 +106,8 @@ pub use self::redis::{Redis, SharedBudget};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{CustomEvent, Event};
 pub use macros::{Parameters, sig, signature, tool, toolset};
+#[cfg(feature = "rust_decimal")]
+pub use rust_decimal;
 pub use {reqwest, schemars, serde, serde_json};
 
 #[doc(no_inline)]
@@ -130,6 +132,8 @@ pub use optimize::{Algorithm, Optimizer};
 pub use predict::{ChainOfThought, Predict};
 #[doc(no_inline)]
 pub use program::{Module, Prediction, Signature};
+#[doc(no_inline)]
+pub use record::Quote;
 #[doc(no_inline)]
 pub use tool::Tool;
 
@@ -163,13 +167,15 @@ pub use optimize::{
     Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
 };
 #[doc(hidden)]
-pub use predict::{BestOfN, Dynamic, Estimate, Majority, Refine};
+pub use predict::{BestOfN, Chunked, Dynamic, Estimate, Majority, Refine};
 #[doc(hidden)]
 pub use program::{
     After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
     DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image,
     ModuleKind, Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
+#[doc(hidden)]
+pub use program::{HasPartial, PartialItem, PartialUpdate};
 #[doc(hidden)]
 pub use program::{PausedRun, RunOutcome};
 #[doc(hidden)]

@@ -38,6 +38,9 @@
 /// | `min_len = n`, `max_len = n` | strings, lists, sets, maps | Characters, items or entries. |
 /// | `unique` | lists | No item is repeated. |
 /// | `pattern = "regex"` | strings | The text contains a match. |
+/// | `quotes = input` | outputs that hold a [`Quote`](crate::Quote) | Each is copied from this text input. |
+/// | `one_of = input` | outputs that are a string, or an `Option` or a list of them | Each is in this list of strings. |
+/// | `whole` | any field | The partial type has it only once it is complete. |
 ///
 /// `Option<T>` permits null; only a default permits omission. `#[serde(..)]` and `#[schemars(..)]`
 /// keep their meaning.
@@ -48,6 +51,7 @@
 /// |---|---|
 /// | `prompt = "Summarize: {article}"` | The user message of a signature. It names every input. |
 /// | `check = path` | A rule: `fn(&Input, &Output) -> Result<(), String>`, or `fn(&Self) -> ..` on a contract type. |
+/// | `partial` | Also makes `PartialName` or `PartialNameOutput`: see [`HasPartial`](crate::HasPartial). |
 /// | `no_derive(PartialEq)` | Leaves out `Debug`, `Clone` or `PartialEq`, or a fieldless enum's `Copy`, `Eq` or `Hash`. |
 /// | `crate = path` | Where this crate is, when it is renamed or re-exported. |
 ///

@@ -16,6 +16,8 @@ pub use crate::{
 pub use crate::{
     Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
 };
+#[doc(no_inline)]
+pub use crate::{Chunked, Quote};
 #[cfg(feature = "code")]
 #[doc(no_inline)]
 pub use crate::{CodeAct, ProgramOfThought};

@@ -8,6 +8,7 @@ mod context;
 mod data;
 mod embed;
 mod eval;
+mod extraction;
 mod http;
 mod journal;
 mod lm;

@@ -13,6 +13,7 @@ pages! {
     context: "docs/context.md",
     contracts: "docs/contracts.md",
     decoding: "docs/decoding.md",
+    extraction: "docs/extraction.md",
     programs: "docs/programs.md",
     prompts: "docs/prompts.md",
     models: "docs/models.md",

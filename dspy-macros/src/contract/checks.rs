@@ -28,12 +28,12 @@ impl Contract<'_> {
         let private = &self.private;
         let mut checks = TokenStream::new();
         for field in self.fields.iter().filter(|field| !field.is_custom && !self.is_broken) {
-            if types::is_generic(field.serde.ty, &self.item.generics) {
+            if field.is_generic {
                 checks.extend(self.check_type(field.serde.ty, &parse_quote!(())));
             }
         }
         for payload in self.payloads() {
-            if !types::is_generic(payload.serde.ty, &self.item.generics) {
+            if !payload.is_generic {
                 let ty = payload.ty();
                 checks.extend(quote!(#private::payload::<#ty>();));
             }

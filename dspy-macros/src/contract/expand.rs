@@ -2,21 +2,28 @@
 
 use super::{Contract, Role};
 use crate::attrs;
+use crate::errors::Errors;
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{DeriveInput, parse_quote};
 
 impl Contract<'_> {
-    pub(super) fn expand(&self) -> TokenStream {
+    pub(super) fn expand(&self, errors: &mut Errors) -> TokenStream {
         let name = &self.item.ident;
         let generics = &self.item.generics;
         let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();
 
-        let constraints: Vec<_> = self
+        let mut constraints: Vec<_> = self
             .fields
             .iter()
             .map(|f| f.options.constraints(f.id, &f.schema_ty(), generics, &self.private))
             .collect();
+        for (field, constraints) in self.fields.iter().zip(&mut constraints) {
+            if let Some(reference) = self.reference(field, errors) {
+                constraints.transforms.push(reference.transform);
+                constraints.items.extend(reference.input_check);
+            }
+        }
         let constants = constraints.iter().map(|constraints| &constraints.items);
         let transforms: Vec<_> = constraints.iter().map(|c| c.transforms.as_slice()).collect();
 
@@ -46,6 +53,8 @@ impl Contract<'_> {
         let aliases = self.aliases();
         let std_traits = self.std_impls();
         let overlaps = self.overlap_checks();
+        let quotes = self.quote_checks();
+        let partial = self.partial();
         let markers = (self.settings.role == Role::Type).then(|| {
             let markers = self.markers();
             let parameters = self.parameters();
@@ -53,8 +62,11 @@ impl Contract<'_> {
         });
         quote! {
             #item
+            #partial
             #[allow(deprecated)]
-            const _: () = { #aliases #(#constants)* #overlaps #methods #wire_traits #std_traits #markers };
+            const _: () = {
+                #aliases #(#constants)* #overlaps #quotes #methods #wire_traits #std_traits #markers
+            };
         }
     }
 

@@ -12,6 +12,8 @@ mod expand;
 mod flatten;
 mod labels;
 mod parse;
+mod partial;
+mod references;
 mod twin;
 mod validate;
 
@@ -46,13 +48,19 @@ pub struct Settings<'a> {
     pub krate: &'a syn::Path,
     pub no_derive: &'a [Ident],
     pub check: Option<&'a Expr>,
+    /// Whether a partial type was asked for.
+    pub partial: bool,
+    /// The inputs that a signature's outputs may refer to.
+    pub inputs: &'a [WireField],
 }
 
-/// A named field, as a prompt template sees it.
+/// A named field, as a prompt template or an output that refers to it sees it.
 pub struct WireField {
     pub ident: Ident,
     /// `None` for a flattened field.
     pub name: Option<String>,
+    /// `None` for a generic type, or one that the user's code converts.
+    pub concrete_ty: Option<Type>,
 }
 
 pub struct Expansion {
@@ -89,7 +97,7 @@ pub fn expand(mut item: DeriveInput, settings: &Settings, errors: &mut Errors) -
     contract.is_broken = errors.count() > before || !parsed.borrowed.is_empty();
 
     let borrowed = &parsed.borrowed;
-    let tokens = contract.expand();
+    let tokens = contract.expand(errors);
     let fields = contract.fields.iter().filter_map(Field::wire).collect();
     Expansion { tokens: quote!(#borrowed #tokens), fields }
 }
@@ -172,6 +180,7 @@ struct Field<'a> {
     options: &'a FieldOptions,
     /// The field is skipped, or the user's code converts it, so its type may be anything.
     is_custom: bool,
+    is_generic: bool,
     /// The alias that checks the field's type, where it needs and can have one.
     alias: Option<Ident>,
 }
@@ -186,10 +195,10 @@ impl<'a> Field<'a> {
         let ty = serde.ty;
         let options = &parsed.options;
         let is_custom = parsed.is_custom;
-        let needs_alias =
-            !is_custom && !crate::types::is_plain(ty) && !crate::types::is_generic(ty, generics);
+        let is_generic = crate::types::is_generic(ty, generics);
+        let needs_alias = !is_custom && !crate::types::is_plain(ty) && !is_generic;
         let alias = needs_alias.then(|| format_ident!("__Field{id}"));
-        Self { id, serde, options, is_custom, alias }
+        Self { id, serde, options, is_custom, is_generic, alias }
     }
 
     /// The field's type, for generated code. Errors about it point at the user's tokens.
@@ -222,6 +231,7 @@ impl<'a> Field<'a> {
         let attrs = &self.serde.attrs;
         let ident = self.ident().filter(|_| !attrs.skip_serializing())?.clone();
         let name = (!attrs.flatten()).then(|| attrs.name().serialize_name().to_string());
-        Some(WireField { ident, name })
+        let concrete_ty = (!self.is_custom && !self.is_generic).then(|| self.serde.ty.clone());
+        Some(WireField { ident, name, concrete_ty })
     }
 }

@@ -29,6 +29,12 @@ pub struct FieldOptions {
     pub length: Limits,
     pub unique: Option<Ident>,
     pub pattern: Option<Keyed<LitStr>>,
+    /// The input that the field's quotes are copied from.
+    pub quotes: Option<Keyed<Ident>>,
+    /// The input that lists the field's labels.
+    pub one_of: Option<Keyed<Ident>>,
+    /// The partial type has the field only once it is complete.
+    pub whole: Option<Ident>,
 }
 
 impl Keyed<Option<Expr>> {

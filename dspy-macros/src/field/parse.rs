@@ -1,8 +1,8 @@
 use super::{FieldOptions, Keyed};
-use crate::attrs::string_literal;
+use crate::attrs::{path, string_literal};
 use crate::errors::Errors;
 use crate::options::{Value, Vocabulary};
-use syn::{Attribute, Meta};
+use syn::{Attribute, Expr, Ident, Meta};
 
 const VOCABULARY: Vocabulary = Vocabulary {
     keys: &[
@@ -13,6 +13,9 @@ const VOCABULARY: Vocabulary = Vocabulary {
         ("max_len", "max_len = 80"),
         ("unique", "unique"),
         ("pattern", "pattern = \"^[a-z]+$\""),
+        ("quotes", "quotes = name_of_input"),
+        ("one_of", "one_of = name_of_input"),
+        ("whole", "whole"),
     ],
     foreign: &[
         (&["minimum", "ge", "gte"], "did you mean `min`?"),
@@ -20,6 +23,8 @@ const VOCABULARY: Vocabulary = Vocabulary {
         (&["minlength", "minitems", "minproperties"], "did you mean `min_len`?"),
         (&["maxlength", "maxitems", "maxproperties"], "did you mean `max_len`?"),
         (&["uniqueitems"], "did you mean `unique`?"),
+        (&["quote", "source", "cites"], "did you mean `quotes`?"),
+        (&["oneof", "choices", "enum", "labels"], "did you mean `one_of`?"),
         (&["regex", "regexp"], "did you mean `pattern`?"),
         (&["desc", "description", "doc"], "describe the field in a `///` comment above it"),
         (&["rename", "name"], "write `#[serde(rename = \"..\")]`"),
@@ -53,6 +58,13 @@ impl FieldOptions {
                     options.default = Some(Keyed { key, value: Some(*expr.clone()) });
                 }
                 ("unique", Value::Flag) => options.unique = Some(key),
+                ("whole", Value::Flag) => options.whole = Some(key),
+                ("quotes", Value::Expr(expr)) if let Some(value) = name(expr) => {
+                    options.quotes = Some(Keyed { key, value });
+                }
+                ("one_of", Value::Expr(expr)) if let Some(value) = name(expr) => {
+                    options.one_of = Some(Keyed { key, value });
+                }
                 ("pattern", Value::Expr(expr)) if let Some(text) = string_literal(expr) => {
                     options.pattern = Some(Keyed { key, value: text.clone() });
                 }
@@ -71,4 +83,9 @@ impl FieldOptions {
         options.validate(errors);
         options
     }
+}
+
+/// A field's name, bare or in quotes.
+fn name(expr: &Expr) -> Option<Ident> {
+    path(expr)?.get_ident().cloned()
 }

@@ -14,6 +14,7 @@ const VOCABULARY: Vocabulary = Vocabulary {
     keys: &[
         ("prompt", "prompt = \"Summarize: {article}\""),
         ("check", "check = path::to::function"),
+        ("partial", "partial"),
         ("no_derive", "no_derive(PartialEq)"),
         ("crate", "crate = path::to::dspy"),
     ],
@@ -32,14 +33,20 @@ const VOCABULARY: Vocabulary = Vocabulary {
 pub struct Args {
     pub prompt: Option<Keyed<LitStr>>,
     pub check: Option<Expr>,
+    pub partial: bool,
     pub no_derive: Vec<Ident>,
     pub krate: Path,
 }
 
 impl Args {
     pub fn parse(tokens: TokenStream, errors: &mut Errors) -> Self {
-        let mut args =
-            Self { prompt: None, check: None, no_derive: Vec::new(), krate: parse_quote!(::dspy) };
+        let mut args = Self {
+            prompt: None,
+            check: None,
+            partial: false,
+            no_derive: Vec::new(),
+            krate: parse_quote!(::dspy),
+        };
         for entry in VOCABULARY.parse([tokens], errors) {
             match (entry.name, &entry.value) {
                 ("prompt", Value::Expr(expr)) if let Some(text) = string_literal(expr) => {
@@ -48,6 +55,7 @@ impl Args {
                 ("check", Value::Expr(expr)) if string_literal(expr).is_none() => {
                     args.check = Some(*expr.clone());
                 }
+                ("partial", Value::Flag) => args.partial = true,
                 ("crate", Value::Expr(expr)) if let Some(path) = path(expr) => args.krate = path,
                 ("no_derive", Value::List(names)) => args.no_derive = traits(names.clone(), errors),
                 _ => entry.malformed(errors),
@@ -58,7 +66,14 @@ impl Args {
 
     pub fn settings(&self, role: Role) -> Settings<'_> {
         let check = self.check.as_ref().filter(|_| role == Role::Type);
-        Settings { role, krate: &self.krate, no_derive: &self.no_derive, check }
+        Settings {
+            role,
+            krate: &self.krate,
+            no_derive: &self.no_derive,
+            check,
+            partial: self.partial,
+            inputs: &[],
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::args::Args;
 use super::prompt;
 use super::sides::Sides;
-use crate::contract::{self, Role};
+use crate::contract::{self, Role, Settings};
 use crate::errors::Errors;
 use crate::{attrs, docs, types};
 use proc_macro2::{Ident, TokenStream};
@@ -31,7 +31,8 @@ pub fn signature(
     let input_ty = type_of(&input);
     let output_ty = type_of(&output);
     let input = contract::expand(input, &args.settings(Role::Input), errors);
-    let output = contract::expand(output, &args.settings(Role::Output), errors);
+    let output_settings = Settings { inputs: &input.fields, ..args.settings(Role::Output) };
+    let output = contract::expand(output, &output_settings, errors);
 
     let prompt = args.prompt.as_ref().map(|template| {
         let text = prompt::compile(&template.value, &input.fields, &output.fields, errors);

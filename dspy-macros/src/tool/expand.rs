@@ -16,8 +16,14 @@ impl ToolFn {
         }
         let fields = self.parameters.iter().filter_map(|parameter| parameter.field.as_ref());
         let no_derive = DERIVED.map(|name| Ident::new(name, Span::call_site()));
-        let settings =
-            Settings { role: Role::Arguments, krate, no_derive: &no_derive, check: None };
+        let settings = Settings {
+            role: Role::Arguments,
+            krate,
+            no_derive: &no_derive,
+            check: None,
+            partial: false,
+            inputs: &[],
+        };
         let item = parse_quote!(struct __Arguments { #(#fields),* });
         let arguments = contract::expand(item, &settings, errors).tokens;
 

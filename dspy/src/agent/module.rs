@@ -14,7 +14,7 @@ use crate::predict::ask::Asker;
 use crate::predict::attempt::{Dialogue, PredictorCall};
 use crate::program::rules::Rules;
 use crate::program::{Parameters, Predictor, Shape, Signature, field_path};
-use crate::schema::deserialize;
+use crate::schema::{Grounding, deserialize};
 use crate::tool::{ToolRunner, Tools};
 use crate::util::options::check_nonzero;
 
@@ -54,11 +54,13 @@ impl<S: Signature, K: Strategy> Agent<S, K> {
     }
 
     pub async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        let json = self.checked_input(&input)?;
+        let grounding = Grounding::of_call(&self.strategy.settings().shape.output, &json)?;
         let judge = |json: &str| {
-            let output = deserialize(json)?;
+            let output = deserialize(&grounding.apply(json)?)?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-        let json = self.checked_input(&input)?;
+        let cx = &*cx.for_output::<S::Output>(&grounding);
         let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
         let call = PredictorCall::new(&self.asker, with_demos.as_ref().unwrap_or(cx), json);
         let mut run = AgentRun::new(&self.strategy, &call, &judge);

@@ -90,6 +90,7 @@ pub(super) fn is_missing(
 /// Whether a field takes any text at all, as opposed to a number, a date, a list or a variant.
 pub(super) fn takes_text(kind: &Kind) -> bool {
     matches!(kind, Kind::Text(_) | Kind::Any | Kind::Union(_))
+        && !matches!(kind, Kind::Text(text) if text.decimal.is_some())
         && super::date::has_time(kind).is_none()
 }
 

@@ -13,9 +13,9 @@ use super::typed::Converter;
 use crate::error::Error;
 use crate::program::ROW_HEADER;
 use crate::record::Failure;
-use crate::schema::Mode;
 use crate::schema::node::Graph;
 use crate::schema::read::{Entry, Raw};
+use crate::schema::{Grounding, Mode};
 
 /// Takes the JSON of an input and its label, or says which of the two serde refused.
 pub(super) type RowHandler<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), (usize, Error)>;
@@ -174,6 +174,9 @@ impl<'a> Rows<'a> {
         };
         let input = fit(INPUT)?;
         let label = fit(LABEL)?;
+        let label = Grounding::of_example(&self.sides[LABEL].schema, &input)
+            .apply(&label)
+            .map_err(|error| column_error(&plan[LABEL], error.failures()))?;
         self.count += 1;
         (self.sink)(&input, &label)
             .map_err(|(side, error)| column_error(&plan[side], error.failures()))

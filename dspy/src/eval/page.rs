@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::confusion::Confusion;
+use super::highlight::row_highlights;
 use super::html::{bar_chart, cards, escape, line_chart, page};
 use super::print::Values;
 use super::stats::interval;
@@ -44,7 +45,8 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         for status in ["pass", "fail", "error"] {
             let mut bytes = 0;
             for row in self.rows.iter().filter(|row| row.status() == status).take(ROWS_LISTED) {
-                let html = row_details(row.index, &row.values()?, row, &row.exchanges);
+                let quotes = row_highlights(&row.example.input, &row.output)?;
+                let html = row_details(row.index, &row.values()?, &quotes, row, &row.exchanges);
                 bytes += html.len();
                 rows.insert(row.index, html);
                 if bytes > BYTES_LISTED {
@@ -176,7 +178,13 @@ fn cell(text: &str) -> String {
     format!("<span>{}</span>", escape(&line(text, CELL_CHARS)))
 }
 
-fn row_details(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Exchange]) -> String {
+fn row_details(
+    index: usize,
+    values: &Values,
+    quotes: &str,
+    outcome: &Outcome,
+    exchanges: &[Exchange],
+) -> String {
     let status = outcome.status();
     let score = outcome.score.value();
     let remarks = outcome.remarks();
@@ -186,6 +194,7 @@ fn row_details(index: usize, values: &Values, outcome: &Outcome, exchanges: &[Ex
     let section = |name: &str, value: &Value| heading(name) + &block(&format!("{value:#}"));
     let mut inside = section("Input", &values.input) + &section("Expected", &values.expected);
     inside.extend(values.output.iter().map(|output| section("Output", output)));
+    inside += quotes;
     if !remarks.is_empty() {
         inside += &heading(if outcome.error.is_some() { "Error" } else { "Feedback" });
         inside += &block(&remarks);

@@ -148,6 +148,9 @@ impl Asker {
         }
         let name = self.predictor.name_in(cx);
         let mut request = prompt.request(input, cx.advice_for(name))?;
+        if let Some(schema) = &mut request.schema {
+            offer_labels(schema, lm, input);
+        }
         cx.complete_request(lm, &mut request);
         self.limits.bound_reply(&mut request);
         request.caller = Some(Arc::new(Caller {
@@ -155,7 +158,7 @@ impl Asker {
             signature_name: self.predictor.signature_name().into(),
             predictor: name.into(),
             input: input.into(),
-            output: self.predictor.output_schema().clone(),
+            output: self.predictor.output_schema().for_input(input),
         }));
         Ok(request)
     }
@@ -163,16 +166,28 @@ impl Asker {
     pub fn decode<T>(
         &self,
         prompt: &ModelPrompt,
+        input: &str,
         reply: &Reply,
         judge: Judge<'_, T>,
     ) -> Result<Judged<T>> {
         let null_omits = !matches!(prompt.prompt.enforcement, Enforcement::Prompt { .. });
         let mode = Mode { typed: self.typed, null_omits, ..Mode::default() };
-        let schema = self.predictor.output_schema();
+        let schema = &self.predictor.output_schema().for_input(input);
         let text = prompt.prompt.read_reply(reply.text())?;
         match &prompt.alias {
             Some(alias) => alias.decode(schema, mode, &text, judge),
             None => decode(schema, mode, &text, judge),
+        }
+    }
+}
+
+/// Puts the input's `one_of` labels into a schema that is about to be sent. A list may have more
+/// labels than the server takes. They are then checked only when the reply comes.
+pub(crate) fn offer_labels(schema: &mut Schema, lm: &Lm, input: &str) {
+    if schema.graph().refers_to_inputs {
+        let with_labels = schema.for_input(input);
+        if !matches!(lm.enforcement(&with_labels), Enforcement::Prompt { .. }) {
+            *schema = with_labels;
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::lm::{Lm, Request};
 use crate::program::rules::Rules;
 use crate::program::{Module, Parameters, Predictor, Shape, Signature};
-use crate::schema::{Schema, deserialize};
+use crate::schema::{Grounding, Schema, deserialize};
 
 /// Asks a model for a signature's outputs, and gives them only if they meet the contract.
 ///
@@ -79,12 +79,14 @@ impl<S: Signature> Module for Predict<S> {
     type Output = S::Output;
 
     async fn forward(&self, cx: &Context, input: S::Input) -> Result<S::Output> {
+        let json = self.checked_input(&input)?;
+        let grounding = Grounding::of_call(self.asker.predictor.output_schema(), &json)?;
         let judge = |json: &str| {
             let json = if self.asker.adds_reasoning { own_fields(json) } else { json.into() };
-            let output = deserialize(&json)?;
+            let output = deserialize(&grounding.apply(&json)?)?;
             self.rules.judge(&input, &output).map(|missed| (output, missed))
         };
-        let json = self.checked_input(&input)?;
+        let cx = &*cx.for_output::<S::Output>(&grounding);
         let with_demos = with_embedded_demos(&self.asker.predictor, cx, &json).await?;
         let calibration = self.asker.calibration_in(cx);
         let cx = with_demos.as_ref().unwrap_or(cx);

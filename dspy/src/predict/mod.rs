@@ -2,6 +2,7 @@
 //!
 //! [`Predict`] asks for a signature's outputs, and [`ChainOfThought`] asks for reasoning first.
 //! [`BestOfN`], [`Refine`] and [`Majority`] run any module several times for a better answer.
+//! [`Chunked`] runs one over the pieces of a long text.
 
 pub(crate) mod ask;
 pub(crate) mod attempt;
@@ -9,6 +10,7 @@ mod basic;
 mod best_of;
 mod calibrate;
 mod chain_of_thought;
+mod chunked;
 pub(crate) mod cut_number;
 mod dynamic;
 pub(crate) mod judge;
@@ -30,6 +32,7 @@ pub use chain_of_thought::ChainOfThought;
 #[cfg(feature = "code")]
 pub(crate) use chain_of_thought::REASONING;
 pub(crate) use chain_of_thought::with_leading_field;
+pub use chunked::Chunked;
 pub use dynamic::Dynamic;
 pub use limits::Estimate;
 pub use majority::Majority;

@@ -115,6 +115,7 @@ impl<'a> FieldPreview<'a> {
         {
             self.bytes_at_snapshot = self.bytes;
             self.has_changed = false;
+            self.cx.send_snapshot(&value, || self.open_path());
             let predictor = self.predictor.to_owned();
             self.cx.send_update(Update::Partial { predictor, value });
         }
@@ -189,7 +190,7 @@ impl<'a> FieldPreview<'a> {
         let field = self.field_named(&text).filter(|_| self.open.len() == 1);
         match self.open.last_mut() {
             Some(Frame::Object(_, key @ None)) => *key = Some(field.map_or(text, str::to_owned)),
-            _ if is_bare => self.add(serde_json::from_str(&text).unwrap_or(text.into())),
+            _ if is_bare => self.add(bare_value(text)),
             _ => self.add(text.into()),
         }
     }
@@ -262,6 +263,15 @@ impl<'a> FieldPreview<'a> {
         Some(path)
     }
 
+    /// The keys and list positions that lead to the value being written, or `None` after the end.
+    fn open_path(&self) -> Option<Vec<String>> {
+        let steps = self.open.iter().map_while(|frame| match frame {
+            Frame::List(items) => Some(items.len().to_string()),
+            Frame::Object(_, key) => key.clone(),
+        });
+        (!self.open.is_empty()).then(|| steps.collect())
+    }
+
     /// Everything so far, closed up. A number is left out until it ends, as it may yet change.
     fn snapshot(&self) -> Option<Value> {
         let unfinished = if let Token::Quoted { text, .. } = &self.token {
@@ -274,6 +284,17 @@ impl<'a> FieldPreview<'a> {
             Some(frame.close())
         };
         self.finished.clone().or_else(|| self.open.iter().rev().cloned().fold(unfinished, close))
+    }
+}
+
+/// The value of a word or a number. A number with more digits than a float holds stays text.
+fn bare_value(text: String) -> Value {
+    let digits =
+        text.trim_start_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
+    match serde_json::from_str::<Value>(&text) {
+        Ok(value) if !value.is_f64() || digits <= f64::DIGITS as usize => value,
+        Ok(value) if value.to_string() == text => value,
+        _ => text.into(),
     }
 }
 

@@ -21,8 +21,8 @@ impl Asker {
     }
 
     /// The choices of the call with this input.
-    pub(super) fn choice_fields(&self, _input: &str) -> Vec<ChoiceField> {
-        self.predictor.output_schema().choice_fields()
+    pub(super) fn choice_fields(&self, input: &str) -> Vec<ChoiceField> {
+        self.predictor.output_schema().for_input(input).choice_fields()
     }
 
     /// Has `request` ask for probabilities if they are wanted, and gives what will read them.

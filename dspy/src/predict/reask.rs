@@ -72,7 +72,8 @@ impl<T: Send> Question<'_, T> {
 
     /// Decodes a reply. Its likeliest labels replace those written if they break no more rules.
     fn decode(&self, prompt: &ModelPrompt, reply: &Reply) -> Result<Judged<T>> {
-        let decode = |reply: &Reply| self.call.asker.decode(prompt, reply, self.judge);
+        let decode =
+            |reply: &Reply| self.call.asker.decode(prompt, &self.call.input, reply, self.judge);
         let Some(measurement) = &self.measurement else { return decode(reply) };
         measurement.check(reply)?;
         let written = decode(reply)?;

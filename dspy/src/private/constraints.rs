@@ -49,6 +49,7 @@ macro_rules! has_length {
 }
 
 has_length!(["minLength", "maxLength"], Text: <> String, <> str, <> Cow<'_, str>, <> PathBuf);
+has_length!(["minLength", "maxLength"], Text: <> crate::record::Quote);
 has_length!(
     ["minItems", "maxItems"],
     List: <T> Vec<T>, <T> [T], <T> VecDeque<T>, <T> LinkedList<T>, <T> BTreeSet<T>, <T, S> HashSet<T, S>

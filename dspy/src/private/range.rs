@@ -123,6 +123,8 @@ macro_rules! integers {
 integers!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
 numeric!(f32, Float(f32::MIN, f32::MAX));
 numeric!(f64, Float(f64::MIN, f64::MAX));
+#[cfg(feature = "rust_decimal")]
+numeric!(rust_decimal::Decimal, Integer(1 - (1_i128 << 96), (1_i128 << 96) - 1));
 
 #[diagnostic::do_not_recommend]
 impl Number for f64 {

@@ -6,6 +6,7 @@
 //! ends the walk and replaces its verdict, so a field gets one error, the most telling one.
 
 use super::Names;
+use crate::record::Quote;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -45,7 +46,10 @@ pub struct Sound;
     note = "put `#[signature]` on each struct or enum of yours in this type, and derive `Ord` on the \
             keys of a `BTreeMap` or `BTreeSet`",
     note = "a type from another crate must implement `Serialize`, `Deserialize` and `JsonSchema`; \
-            dspy's features `chrono`, `indexmap`, `jiff`, `url` and `uuid` add those crates' schemas"
+            dspy's features `chrono`, `indexmap`, `jiff`, `rust_decimal`, `url` and `uuid` add those \
+            crates' schemas",
+    note = "if it has only serde's traits, name the type that it is in JSON on the field, as in \
+            `#[schemars(with = \"String\")]`"
 )]
 pub trait Field {}
 
@@ -189,6 +193,7 @@ steps! {
     0: [K] NotKey<K> => (), BadKey<K>;
     0: [] Key<f32> => (), BadKey<f32>;
     0: [] Key<f64> => (), BadKey<f64>;
+    0: [] Key<Quote> => (), BadKey<Quote>;
     0: [] Key<PathBuf> => R, V;
     1: [K: Contract] Key<K> => (K::AsKey, R), V;
     1: [T] Box<[T]> => (T, R), V;

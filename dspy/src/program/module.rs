@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::call::OpenCall;
 use super::hooks::{After, Around, Before};
+use super::partial::{self, HasPartial, PartialUpdate};
 use super::pause::{self, PausedRun, RunOutcome};
 use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
 use crate::context::{Context, Updates, short_name};
@@ -119,6 +120,56 @@ pub trait Module: Parameters + Send + Sync {
         Self: Sized + 'a,
     {
         stream(self, cx, input)
+    }
+
+    /// Like [`stream`](Self::stream), but gives the output so far as a typed value.
+    ///
+    /// It follows each predictor in the module that has the module's output type, which needs
+    /// `#[signature(partial)]`. [`HasPartial`] lists the partial form of each type.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// use dspy::PartialUpdate;
+    ///
+    /// #[signature(partial)]
+    /// struct Plan {
+    ///     #[input] goal: String,
+    ///     #[output] steps: Vec<String>,
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+    /// # let cx = dspy::testing::Scripted::replies([r#"{"steps": ["Boil", "Pour"]}"#]).context();
+    /// let plan = Predict::<Plan>::new();
+    /// let mut updates = plan.stream_partial(&cx, PlanInput::new("Tea"));
+    /// while let Some(update) = updates.next().await {
+    ///     if let PartialUpdate::Partial(PartialPlanOutput { steps: Some(steps) }) = update? {
+    ///         println!("{} steps done", steps.iter().filter_map(|step| step.as_final()).count());
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    fn stream_partial<'a>(
+        &'a self,
+        cx: &Context,
+        input: Self::Input,
+    ) -> Updates<'a, PartialUpdate<Self::Output>>
+    where
+        Self::Output: HasPartial,
+    {
+        partial::stream(self, cx, input)
+    }
+
+    /// Like [`stream_partial`](Self::stream_partial), but the updates own the module.
+    fn stream_partial_owned<'a>(
+        self,
+        cx: &Context,
+        input: Self::Input,
+    ) -> Updates<'a, PartialUpdate<Self::Output>>
+    where
+        Self: Sized + 'a,
+        Self::Output: HasPartial,
+    {
+        partial::stream(self, cx, input)
     }
 
     /// Like [`call`](Self::call), for code that is not async. See [`Context::block_on`].

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Bound;
 
-use super::node::{Choices, Float, Graph, Id, Integer, Kind, Length};
+use super::node::{Choices, Float, Graph, Id, Integer, Kind, Length, Reference, Text};
 
 /// What a value of the node has to be, as in "expected an integer (1-5)".
 pub(super) fn expectation(graph: &Graph, id: Id) -> String {
@@ -53,7 +53,7 @@ fn listing(items: impl Iterator<Item = impl Display>) -> String {
 
 /// Each constraint that the type alone does not imply.
 pub(super) fn constraints(kind: &Kind) -> Vec<String> {
-    [bounds(kind), step(kind), uniqueness(kind), format(kind)]
+    [bounds(kind), step(kind), uniqueness(kind), format(kind), reference(kind)]
         .into_iter()
         .flatten()
         .chain(patterns(kind))
@@ -65,6 +65,7 @@ pub(super) fn bounds(kind: &Kind) -> Option<String> {
     match kind {
         Kind::Integer(integer) => integer_range(integer),
         Kind::Float(float) => float_range(float),
+        Kind::Text(Text { decimal: Some(range), .. }) => float_range(range),
         Kind::Text(text) => count(text.len, "characters"),
         Kind::List(list) => count(list.len, "items"),
         Kind::Map(map) => count(map.len, "entries"),
@@ -120,7 +121,18 @@ pub(super) fn format(kind: &Kind) -> Option<String> {
         "date" => "YYYY-MM-DD".into(),
         "date-time" => "YYYY-MM-DDThh:mm:ssZ".into(),
         "partial-date-time" => "YYYY-MM-DDThh:mm:ss".into(),
+        super::decimal::FORMAT => "decimal number with no unit or grouping".into(),
         other => other.into(),
+    })
+}
+
+/// How a string has to relate to an input.
+pub(super) fn reference(kind: &Kind) -> Option<String> {
+    let Kind::Text(text) = kind else { return None };
+    Some(match text.refers_to.as_ref()? {
+        Reference::Quote(inputs) if inputs.is_empty() => "exact quote".into(),
+        Reference::Quote(inputs) => format!("copied word for word from {}", inputs.join(" or ")),
+        Reference::Label(input) => format!("one of the {input}"),
     })
 }
 

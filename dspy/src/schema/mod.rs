@@ -7,12 +7,15 @@ mod choice;
 mod compact;
 mod compile;
 pub(crate) mod const_names;
+mod decimal;
 mod decode;
 mod describe;
 mod dialect;
+pub(crate) mod draft;
 mod echo;
 mod finite;
 mod format;
+mod grounding;
 mod identity;
 mod names;
 pub(crate) mod node;
@@ -39,11 +42,12 @@ use self::align::Aligner;
 pub(crate) use self::align::Mode;
 pub use self::choice::ChoiceField;
 use self::compile::SchemaFault;
-pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD};
+pub(crate) use self::compile::{HISTORY_KEYWORD, MEDIA_KEYWORD, ONE_OF_KEYWORD, QUOTES_KEYWORD};
 pub(crate) use self::describe::one_line;
 use self::dialect::DIALECTS;
 pub use self::dialect::Dialect;
 pub(crate) use self::finite::to_json_text;
+pub(crate) use self::grounding::Grounding;
 pub(crate) use self::names::{fold, is_misspelling};
 use self::node::{Graph, Origin, Unmodelled};
 use self::read::{Raw, read_whole};
@@ -92,6 +96,7 @@ struct Compiled {
     translations: [[OnceLock<Result<Translation, String>>; DIALECTS]; 2],
     tokens: OnceLock<u64>,
     is_plain: OnceLock<bool>,
+    call_schemas: OnceLock<grounding::CallSchemas>,
 }
 
 /// A schema in one dialect, and the same as text, which a request takes without writing it again.
@@ -175,6 +180,7 @@ impl Schema {
             translations: Default::default(),
             tokens: OnceLock::new(),
             is_plain: OnceLock::new(),
+            call_schemas: OnceLock::new(),
         };
         (Self { compiled: Arc::new(compiled), described: true }, faults)
     }

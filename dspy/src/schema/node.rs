@@ -25,6 +25,8 @@ pub(crate) struct Graph {
     pub has_several_spellings: bool,
     /// Whether values go on to a server, to which a null may not mean what an omitted field does.
     pub is_sent_as_written: bool,
+    /// Whether any part of it is a quote or a `one_of` label, or names the input of one.
+    pub refers_to_inputs: bool,
 }
 
 /// Where a schema comes from, which decides what has the last word on a value.
@@ -102,6 +104,18 @@ pub(crate) struct Text {
     pub len: Length,
     pub patterns: Vec<Pattern>,
     pub format: Option<String>,
+    pub refers_to: Option<Reference>,
+    /// The range of an exact decimal. It travels as a string, so that no float rounds it.
+    pub decimal: Option<Float>,
+}
+
+/// What a string has to do with the inputs of its call.
+#[derive(Clone)]
+pub(crate) enum Reference {
+    /// It is copied from one of these inputs: the one that the output around it names.
+    Quote(Vec<String>),
+    /// It is one of the labels that this input lists.
+    Label(String),
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -164,6 +178,10 @@ pub(crate) struct Field {
     pub node: Id,
     pub required: bool,
     pub default: Option<Value>,
+    /// The input that the quotes inside it are copied from.
+    pub quotes: Option<String>,
+    /// The input that lists its labels.
+    pub one_of: Option<String>,
     pub description: Option<String>,
     pub aliases: Vec<String>,
 }
@@ -333,8 +351,13 @@ impl Graph {
 
     /// Every node that the root reaches, with the number of places that use it.
     pub fn uses(&self) -> HashMap<Id, usize> {
+        self.uses_under(self.root)
+    }
+
+    /// The same for the part of the graph that begins at `start`.
+    pub fn uses_under(&self, start: Id) -> HashMap<Id, usize> {
         let mut uses = HashMap::new();
-        let mut pending = vec![self.root];
+        let mut pending = vec![start];
         while let Some(id) = pending.pop() {
             let count = uses.entry(id).or_insert(0);
             *count += 1;
@@ -343,6 +366,15 @@ impl Graph {
             }
         }
         uses
+    }
+
+    /// The quotes and labels that a value of the node can hold.
+    pub fn references_under(&self, id: Id) -> Vec<&Reference> {
+        let references = self.uses_under(id).into_keys().filter_map(|id| match &self[id].kind {
+            Kind::Text(text) => text.refers_to.as_ref(),
+            _ => None,
+        });
+        references.collect()
     }
 
     /// Distinct names for the nodes that are written once and referred to: those that recur or

@@ -68,6 +68,20 @@ pub(super) fn integer(text: &str) -> Option<i128> {
     Some(if negative { -value } else { value })
 }
 
+/// The sign, and the digits before and after the point once the exponent has been applied.
+pub(super) fn in_plain_digits(text: &str) -> Option<(bool, String, String)> {
+    // Beyond that of any float, an exponent would only make a huge string.
+    const MAX_EXPONENT: i64 = 400;
+    let Decimal { negative, whole, fraction, exponent } =
+        decimal(text).filter(|number| number.exponent.abs() <= MAX_EXPONENT)?;
+    let point = whole.len() as i64 + exponent;
+    let zeros = |count: i64| "0".repeat(count.max(0) as usize);
+    let trailing = zeros(exponent - fraction.len() as i64);
+    let mut digits = format!("{}{whole}{fraction}{trailing}", zeros(-point));
+    let fraction = digits.split_off(point.max(0) as usize);
+    Some((negative, digits, fraction))
+}
+
 /// The nearest float, unless the number is too large or too small to have one.
 pub(super) fn float(text: &str, single_precision: bool) -> Option<f64> {
     // `inf` and `nan` parse too, and are not finite.

@@ -4,6 +4,7 @@ pub(crate) mod canonical;
 pub(crate) mod files;
 pub(crate) mod numeric;
 pub(crate) mod options;
+pub(crate) mod split;
 pub(crate) mod stored;
 pub(crate) mod sync;
 pub(crate) mod top_k;

@@ -138,7 +138,7 @@ impl Strategy for CodeWriting {
         reply: &Reply,
     ) -> Result<(CodeTurn, Reading)> {
         let as_json = |json: &str| Ok((deserialize::<Value>(json)?, Vec::new()));
-        let judged = match scope.call.asker.decode(prompt, reply, &as_json) {
+        let judged = match scope.call.asker.decode(prompt, &scope.call.input, reply, &as_json) {
             Ok(judged) => judged,
             Err(error) if error.is_misfit() => {
                 let feedback = prompt.prompt.feedback(reply.text(), error.failures());

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lm::signs::mentions_any;
 use crate::lm::{Lm, Message, Reply, Request, ToolCall, ToolChoice};
 use crate::predict::Recent;
+use crate::predict::ask::offer_labels;
 use crate::predict::attempt::{PredictorCall, Streaming, Verdict};
 use crate::record::Step;
 use crate::schema::Schema;
@@ -86,6 +87,10 @@ impl Strategy for ToolCalling {
         let input = call.shown_input();
         let mut request = call.asker.request_with(call.cx, lm, &protocol.prompt, &input)?;
         protocol.offer_tools(&mut request);
+        let submit = request.tools.last_mut().map(|submit| &mut submit.parameters);
+        if let Some(schema) = submit.or(request.schema.as_mut()) {
+            offer_labels(schema, lm, &input);
+        }
         request.streamed_tool = Some(SUBMIT);
         let enforcement = protocol.prompt.enforcement.clone();
         Ok(Opening { request, prompt: protocol, enforcement, streaming: Streaming::Hidden })

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::program::Parameters;
-use crate::schema::node::{Graph, Id, Kind};
+use crate::schema::node::{Graph, Id, Kind, Reference};
 use crate::schema::one_line;
 use crate::util::canonical::{Tree, key_text};
 
@@ -134,6 +134,7 @@ fn is_declared(graph: &Graph, id: Id) -> bool {
     match kind {
         Kind::Bool => true,
         Kind::Enum(choices) => choices.list.len() > 1,
+        Kind::Text(text) => matches!(text.refers_to, Some(Reference::Label(_))),
         _ => false,
     }
 }

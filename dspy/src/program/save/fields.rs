@@ -57,6 +57,8 @@ impl TypeWriter<'_> {
             Kind::Bool => "bool".into(),
             Kind::Integer(_) => "int".into(),
             Kind::Float(_) => "float".into(),
+            // A decimal is recorded as the two forms that its type reads.
+            Kind::Text(text) if text.decimal.is_some() => "string | float".into(),
             Kind::Text(text) => text.format.clone().unwrap_or_else(|| "string".into()),
             Kind::Enum(choices) => {
                 let mut values: Vec<_> =

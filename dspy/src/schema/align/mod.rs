@@ -10,6 +10,7 @@ mod untagged;
 
 use bumpalo::Bump;
 use serde::Serialize;
+use serde_json::Value;
 
 pub(super) use self::equal::{canonical, same_json};
 pub(super) use self::unknown_keys::is_remark;
@@ -104,6 +105,15 @@ impl<'g> Aligner<'g> {
     pub fn fits(mut self, id: Id, raw: &Raw) -> bool {
         self.align(id, raw);
         self.failures.is_empty()
+    }
+
+    /// A value that has been parsed already, as it is once aligned to this node, if it fits.
+    pub fn fit_value(graph: &Graph, id: Id, value: &Value, mode: Mode) -> Option<Value> {
+        let json = value.to_string();
+        let arena = Bump::new();
+        let mut aligner = Aligner::new(graph, mode, json.len());
+        aligner.align(id, &read_whole(&json, &arena).ok()?);
+        aligner.failures.is_empty().then(|| serde_json::from_slice(&aligner.out).ok())?
     }
 
     fn align(&mut self, id: Id, raw: &Raw) {

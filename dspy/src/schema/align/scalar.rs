@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::{Aligner, same_json};
 use crate::record::Failure;
+use crate::schema::decimal::Amount;
 use crate::schema::identity::identity;
-use crate::schema::node::{Choices, Float, Id, Integer, Length, Text};
+use crate::schema::node::{Choices, Float, Id, Integer, Length, Reference, Text};
 use crate::schema::number;
-use crate::schema::read::Raw;
+use crate::schema::read::{Entry, Raw};
 
 impl Aligner<'_> {
     /// The text of a string or section that may be read as something else.
@@ -71,8 +72,45 @@ impl Aligner<'_> {
         }
     }
 
+    /// Writes the digits as a string, which a decimal type reads without a float.
+    fn decimal(&mut self, id: Id, range: &Float, raw: &Raw) {
+        let digits =
+            if let Raw::Str(digits) = raw { Some(digits.trim()) } else { self.digits(raw) };
+        let amount = digits.and_then(Amount::parse).filter(|amount| amount.is_within(range));
+        let Some(amount) = amount else { return self.fail(id, raw) };
+        match amount.held_exactly() {
+            Some(amount) if self.writes_identities => {
+                self.write(&amount.without_trailing_zeros().digits());
+            }
+            Some(amount) => self.write(&amount.digits()),
+            None => {
+                self.failures.push(Failure::new("a decimal of at most 28 digits", raw.summary()));
+            }
+        }
+    }
+
+    /// Reads a quote in the form that has its range. A model's own idea of the range is dropped.
+    fn located_quote(&mut self, id: Id, text: &Text, raw: &Raw, entries: &[Entry]) {
+        let Some((_, quoted @ Raw::Str(_))) = entries.iter().find(|(key, _)| *key == "text") else {
+            return self.fail(id, raw);
+        };
+        let start = self.out.len();
+        self.text(id, text, quoted);
+        let has_range = entries.iter().any(|(key, _)| *key == "start");
+        if has_range && !self.is_reply && !self.writes_identities {
+            self.out.truncate(start);
+            self.any(raw);
+        }
+    }
+
     pub(super) fn text(&mut self, id: Id, text: &Text, raw: &Raw) {
+        if let Some(range) = &text.decimal {
+            return self.decimal(id, range, raw);
+        }
         let value = match raw {
+            Raw::Object(entries) if matches!(text.refers_to, Some(Reference::Quote(_))) => {
+                return self.located_quote(id, text, raw, entries);
+            }
             Raw::Str(value) => *value,
             Raw::Text(value) | Raw::Number(value) if !self.mode.exact => *value,
             _ => return self.fail(id, raw),

@@ -37,6 +37,8 @@ pub(super) fn is_annotation(key: &str) -> bool {
             | "deprecated"
             | "readOnly"
             | "writeOnly"
+            | super::QUOTES_KEYWORD
+            | super::ONE_OF_KEYWORD
             | "$comment"
             | "$schema"
             | "$id"

@@ -7,6 +7,7 @@ mod link;
 mod merge;
 mod object;
 mod one_of;
+mod references;
 mod resolve;
 mod scalar;
 
@@ -16,12 +17,15 @@ use bumpalo::Bump;
 use serde_json::{Value, json};
 
 use self::merge::{is_annotation, listed, take_unmodelled};
+pub(crate) use self::references::{ONE_OF_KEYWORD, QUOTES_KEYWORD};
 use self::resolve::Resolver;
 use super::align::{Aligner, Mode};
-use super::node::{Graph, Id, Kind, List, Node, Origin, Text, Unmodelled};
+use super::decimal;
+use super::node::{Graph, Id, Kind, List, Node, Origin, Reference, Text, Unmodelled};
 use super::pattern::Pattern;
 use super::read::read_whole;
 use super::rule::{self, Rule};
+use crate::record::Quote;
 
 type Keywords = serde_json::Map<String, Value>;
 
@@ -61,12 +65,20 @@ pub(super) fn compile(
         Kind::Float(float) => float.single_precision,
         _ => false,
     });
-    let mut graph =
-        Graph { nodes, root, any: ANY, origin, has_several_spellings, is_sent_as_written: false };
+    let mut graph = Graph {
+        nodes,
+        root,
+        any: ANY,
+        origin,
+        has_several_spellings,
+        is_sent_as_written: false,
+        refers_to_inputs: false,
+    };
     one_of::settle(&mut graph, &untyped);
     link::link(&mut graph, &mut faults);
-    if origin == Origin::RunTime {
-        drop_unfit_defaults(&mut graph);
+    match origin {
+        Origin::RunTime => drop_unfit_defaults(&mut graph),
+        Origin::Derived => references::mark(&mut graph),
     }
     (graph, faults)
 }
@@ -203,6 +215,9 @@ impl Compiler<'_> {
         if keywords.contains_key(HISTORY_KEYWORD) {
             return Ok(Kind::History);
         }
+        if let Some(kind) = self.decimal(&keywords)? {
+            return Ok(kind);
+        }
         for key in ["anyOf", "oneOf"] {
             let members = match keywords.shift_remove(key) {
                 Some(Value::Array(members)) => members,
@@ -249,6 +264,26 @@ impl Compiler<'_> {
         })
     }
 
+    /// The kind of a decimal type or an `Option` of one, if these are its keywords.
+    fn decimal(&mut self, keywords: &Keywords) -> Result<Option<Kind>, SchemaFault> {
+        let types = keywords.get("type").map(listed).unwrap_or_default();
+        let has_type = |name: &str| types.iter().any(|known| known == name);
+        let is_decimal = self.origin == Origin::Derived
+            && keywords.get("pattern").is_some_and(|pattern| pattern == decimal::PATTERN)
+            && has_type("number");
+        if !is_decimal {
+            return Ok(None);
+        }
+        let range = Some(scalar::float(keywords)?);
+        let format = Some(decimal::FORMAT.into());
+        let kind = Kind::Text(Text { format, decimal: range, ..Text::default() });
+        if !has_type("null") {
+            return Ok(Some(kind));
+        }
+        self.nodes.push(kind.into());
+        Ok(Some(Kind::Nullable(self.nodes.len() - 1)))
+    }
+
     fn choices(&mut self, id: Id, keywords: &Keywords) -> Result<Kind, SchemaFault> {
         let choices = scalar::choices(keywords, &self.string(id, keywords)?)?;
         if choices.list.iter().any(|choice| choice.value.is_object() || choice.value.is_array()) {
@@ -277,7 +312,9 @@ impl Compiler<'_> {
             }
         }
         let len = scalar::length(keywords, "minLength", "maxLength")?;
-        Ok(Text { len, patterns, format: text(keywords, "format") })
+        let is_quote = self.origin == Origin::Derived && keywords.contains_key(Quote::KEYWORD);
+        let refers_to = is_quote.then(|| Reference::Quote(Vec::new()));
+        Ok(Text { len, patterns, format: text(keywords, "format"), refers_to, decimal: None })
     }
 
     /// Keywords beside a union hold for each of its members.

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{ANY, Compiler, Keywords, ROOT, SchemaFault, scalar, strings, text};
+use super::{
+    ANY, Compiler, Keywords, ONE_OF_KEYWORD, QUOTES_KEYWORD, ROOT, SchemaFault, scalar, strings,
+    text,
+};
 use crate::schema::node::{Field, Id, Kind, Map, Object, Origin, Others, Unmodelled};
 
 impl Compiler<'_> {
@@ -88,6 +91,8 @@ impl Compiler<'_> {
             node: self.node(schema),
             required: is_required.contains(name),
             default: schema.get("default").cloned(),
+            quotes: schema[QUOTES_KEYWORD].as_str().map(str::to_owned),
+            one_of: schema[ONE_OF_KEYWORD].as_str().map(str::to_owned),
             description: schema.as_object().and_then(|keywords| text(keywords, "description")),
             aliases: strings(schema.get("x-aliases")),
         });

@@ -26,6 +26,10 @@ pub(super) fn add_keywords(schema: &mut Value, kind: &Kind) -> Vec<String> {
         Kind::Float(float) => add_float(schema, float),
         Kind::Text(text) => {
             add_text(schema, text);
+            words.extend(describe::reference(kind));
+            if text.decimal.is_some() {
+                words.extend(describe::bounds(kind));
+            }
             if text.patterns.len() > 1 {
                 words.extend(describe::patterns(kind));
             }

@@ -11,6 +11,8 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Result, Value};
 
+use crate::record::Quote;
+
 /// Serializes as the value inside does, with its hash maps and hash sets sorted. For JSON only.
 pub(crate) struct Canonical<'a, T: ?Sized>(pub &'a T);
 
@@ -48,6 +50,8 @@ pub(crate) enum Tree {
     Raw(Box<RawValue>),
     /// The fields of an image, a document or audio.
     Attachment(Box<Tree>),
+    /// A located quote. It is written as its text, which is all that a model or a metric needs.
+    Quote(Quote),
     List(Vec<Tree>),
     Set(Vec<Tree>),
     /// The entries of a map or the fields of a struct. A key is a string, a number or a boolean.
@@ -59,11 +63,40 @@ impl Tree {
         serializer::build(value)
     }
 
+    /// The located quotes, in the order that they are written in.
+    pub fn quotes_mut(&mut self) -> Vec<&mut Quote> {
+        match self {
+            Self::Quote(quote) => vec![quote],
+            other => other.children_mut().into_iter().flat_map(Self::quotes_mut).collect(),
+        }
+    }
+
+    /// JSON text from which the value's own type reads its quotes with their ranges.
+    pub fn into_json_with_ranges(mut self) -> Result<String> {
+        let mut pending = vec![&mut self];
+        while let Some(tree) = pending.pop() {
+            match tree {
+                Self::Quote(quote) => *tree = Self::Scalar(serde_json::to_value(&*quote)?),
+                _ => pending.extend(tree.children_mut()),
+            }
+        }
+        serde_json::to_string(&self)
+    }
+
+    fn children_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::List(items) | Self::Set(items) => items.iter_mut().collect(),
+            Self::Object(entries) => entries.iter_mut().map(|(_, value)| value).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// See [`comparable`].
     pub fn comparable(&self) -> Value {
         match self {
             Self::Scalar(value) => value.clone(),
             Self::Variant(name) => (*name).into(),
+            Self::Quote(quote) => quote.as_str().into(),
             Self::Raw(json) => comparable_raw(json.get()),
             Self::Attachment(fields) => fields.comparable(),
             Self::List(items) => items.iter().map(Self::comparable).collect(),
@@ -106,6 +139,7 @@ impl Serialize for Tree {
         match self {
             Self::Scalar(value) => value.serialize(serializer),
             Self::Variant(name) => serializer.serialize_str(name),
+            Self::Quote(quote) => serializer.serialize_str(quote),
             Self::Raw(json) => json.serialize(serializer),
             Self::Attachment(fields) => fields.serialize(serializer),
             Self::List(items) | Self::Set(items) => serializer.collect_seq(items),

@@ -9,6 +9,7 @@ use serde_json::{Error, Result, Value};
 
 use super::collection::Collection;
 use super::{SortKey, Tree};
+use crate::record::Quote;
 
 /// `serde_json` passes raw JSON as the only field of a struct whose name starts with this.
 const RAW_JSON: &str = "$serde_json::private::";
@@ -118,6 +119,9 @@ impl Serializer for TreeSerializer {
     ) -> Result<Tree> {
         if name == ATTACHMENT {
             return Ok(Tree::Attachment(Box::new(build(value)?)));
+        }
+        if name == Quote::SERDE_NAME {
+            return serde_json::from_value(serde_json::to_value(value)?).map(Tree::Quote);
         }
         build(value)
     }
