@@ -29,6 +29,7 @@
 //! | Put calls together, and save them | [`program`] | [`Module`] |
 //! | Let a model call your code | [`tool`](mod@tool), [`agent`] | [`#[tool]`](macro@tool), [`ReAct`] |
 //! | Pause a run, or survive a crash | [`journal`] | [`Module::start`], [`Journal`] |
+//! | Run many inputs at half price | [`provider_batch`] | [`Module::provider_batch`] |
 //! | Answer from your documents | [`retrieve`], [`research`] | [`Index`], [`DeepSearch`] |
 //! | Measure a program | [`data`], [`eval`] | [`data::load`], [`Evaluate`], [`Gate`] |
 //! | Improve its prompts | [`optimize`] | [`Mipro`], [`Algorithm`] |
@@ -88,6 +89,7 @@ pub mod optimize;
 pub mod predict;
 pub mod prelude;
 pub mod program;
+pub mod provider_batch;
 pub mod record;
 #[cfg(feature = "research")]
 pub mod research;
@@ -178,6 +180,8 @@ pub use program::{
 pub use program::{HasPartial, PartialItem, PartialUpdate};
 #[doc(hidden)]
 pub use program::{PausedRun, RunOutcome};
+#[doc(hidden)]
+pub use provider_batch::ProviderBatch;
 #[doc(hidden)]
 pub use record::{
     Attempt, AttemptStatus, Confidence, ConfidenceSource, Enforcement, FailedStep, Failure,

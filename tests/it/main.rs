@@ -21,6 +21,7 @@ mod optimize;
 mod options;
 mod predict;
 mod program;
+mod provider_batch;
 #[cfg(feature = "redis")]
 mod redis;
 mod research;

@@ -74,6 +74,21 @@ impl Context {
         }))
     }
 
+    /// A context whose spending and trace reach this one only through
+    /// [`count_tally`](Self::count_tally).
+    pub(crate) fn apart(&self) -> Self {
+        Self { scope: None, ..self.clone() }.aside()
+    }
+
+    /// Counts what was done under a context that was set [`apart`](Self::apart).
+    pub(crate) fn count_tally(&self, tally: &Tally) {
+        self.count_spending(tally.spend);
+        self.adopt(&tally.trace);
+        for scope in self.scopes() {
+            lock(&scope.attempts).extend(tally.attempts.iter().cloned().map(Arc::new));
+        }
+    }
+
     /// Ends the innermost scope.
     pub(crate) fn take_tally(&self) -> Tally {
         let Some(scope) = &self.scope else { return Tally::default() };

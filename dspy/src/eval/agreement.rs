@@ -8,6 +8,7 @@ use super::stats::interval;
 use super::text::table;
 use super::{Evaluate, Interval, Spend};
 use crate::context::Context;
+use crate::journal::StepId;
 use crate::error::{Error, Result};
 use crate::program::Example;
 use crate::record::Trace;
@@ -70,17 +71,17 @@ impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
         cases: &'a [(Example<I, L>, O, bool)],
     ) -> BoxFuture<'a, Result<Agreement>> {
         Box::pin(async move {
-            let Self { metric, options } = self;
+            let Self { metric, options, .. } = self;
             options.check(cases.len())?;
             let runner = options.runner(cases.len());
             let trace = &Trace::default();
-            let judge = |index: usize| async move {
+            let judge = |cx: Context, index: usize| async move {
                 let (example, output, should_pass) = &cases[index];
-                let (score, spend) = score_aside(cx, metric, example, output, trace).await;
+                let (score, spend) = score_aside(&cx, metric, example, output, trace).await;
                 let passed = score.map(|score| options.with_pass_mark(score).passed());
                 Judgement { should_pass: *should_pass, passed, spend }
             };
-            let judgements = runner.run(cx, cases.len(), judge).await;
+            let judgements = self.run_each(&runner, cx, || Ok(StepId::ROOT), cases.len(), judge).await?;
             runner.finish();
             let spend: Spend = judgements.iter().map(|judgement| judgement.spend).sum();
             runner.check().map_err(|cause| spend.charge_to(cause))?;

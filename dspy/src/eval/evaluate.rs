@@ -1,4 +1,6 @@
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
@@ -11,6 +13,8 @@ use super::score::check_mark;
 use super::{BoxMetric, Metric, Report, Row, Score, Summary};
 use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
+use crate::journal::StepId;
+use crate::provider_batch::{JobOptions, check_models};
 use crate::program::{DEFAULT_CONCURRENCY, Example, Module};
 use crate::util::options::check_nonzero;
 
@@ -36,6 +40,8 @@ const DEFAULT_PROMPTS_KEPT: usize = 500;
 pub struct Evaluate<'m, I, L, O> {
     pub(super) metric: BoxMetric<'m, I, L, O>,
     pub(super) options: Options,
+    /// It is set if model calls go through batch APIs.
+    pub(super) batch_journal: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +49,7 @@ pub(super) struct Options {
     pub concurrency: usize,
     pub tolerance: Tolerance,
     pub progress: bool,
+    pub poll_interval: Duration,
     pass_mark: Option<f64>,
     prompts_kept: usize,
 }
@@ -82,10 +89,11 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
             concurrency: DEFAULT_CONCURRENCY,
             tolerance: Tolerance::OwnFaults,
             progress: true,
+            poll_interval: JobOptions::default().poll_interval,
             pass_mark: None,
             prompts_kept: DEFAULT_PROMPTS_KEPT,
         };
-        Self { metric: BoxMetric::new(metric), options }
+        Self { metric: BoxMetric::new(metric), options, batch_journal: None }
     }
 
     /// Sets how many examples run at once. The default is 8.
@@ -169,23 +177,28 @@ where
         examples: &[Example<I, L>],
         finished: &mut Vec<Report<I, L, O>>,
     ) -> Result<Report<I, L, O>> {
-        let Self { metric, options } = self;
+        let Self { metric, options, .. } = self;
         options.check(examples.len())?;
         let name = short_name(program.module_name());
         let (cx, span) = cx.clone().open(Kind::Evaluation, || format!("evaluate {name}"));
         let cx = &cx;
         let runner = options.runner(examples.len());
         let quota = &ExchangeQuota::new(options.prompts_kept);
-        let run_one = |index: usize| async move {
+        let run_one = |cx: Context, index: usize| async move {
             let example = &examples[index];
-            let (recording_cx, recorder) = quota.record(cx);
+            let (recording_cx, recorder) = quota.record(&cx);
+            let judge_cx = &judge_cx.clone().at_step_of(&cx);
             let (output, mut outcome) =
                 run_and_score(&recording_cx, program, judge_cx, metric, example).await;
             outcome.score = options.with_pass_mark(outcome.score);
             let exchanges = quota.keep(recorder, outcome.score.passed());
             Row { index, example: example.clone(), output, outcome, exchanges }
         };
-        let mut rows = runner.run(cx, examples.len(), run_one).await;
+        let subject = || {
+            check_models(cx, program)?;
+            Ok(StepId::ROOT.child(&(cx.lm().model(), program.state())))
+        };
+        let mut rows = self.run_each(&runner, cx, subject, examples.len(), run_one).await?;
         runner.finish();
         let was_cut_short = |row: &mut Row<I, L, O>| {
             row.error.as_ref().is_some_and(|error| runner.was_cut_short(cx, error))
@@ -211,7 +224,7 @@ where
 
 impl<I, L, O> Clone for Evaluate<'_, I, L, O> {
     fn clone(&self) -> Self {
-        Self { metric: self.metric.clone(), options: self.options }
+        Self { metric: self.metric.clone(), options: self.options, batch_journal: self.batch_journal.clone() }
     }
 }
 

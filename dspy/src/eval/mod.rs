@@ -4,6 +4,7 @@
 
 mod ab_test;
 mod agreement;
+mod batched;
 mod chain;
 mod comparison;
 mod confusion;

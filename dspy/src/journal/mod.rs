@@ -5,6 +5,7 @@
 //! batch APIs and the optimizers' checkpoints all rest on that.
 
 mod decision;
+mod deferral;
 mod effect;
 mod entry;
 mod file;
@@ -23,10 +24,11 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 pub use self::decision::{Decision, PendingCall};
+pub(crate) use self::deferral::{Deferral, DeferredEnding, run_deferring};
 pub(crate) use self::effect::{Effect, ToolUse};
 pub(crate) use self::file::FileStore;
 pub(crate) use self::frame::{Cursor, StepId};
-pub(crate) use self::model::{Deferrer, NewCall, Offer};
+pub(crate) use self::model::NewCall;
 pub(crate) use self::pass::{Ending, Pass, changed};
 use self::store::DynStore;
 pub use self::store::JournalStore;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
+use super::deferral::offer;
 use super::entry::{Entry, Exchange, RequestDigest};
 use super::history::Slot;
 use super::step::{OpenStep, Readiness};
@@ -12,21 +13,6 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::signs::blames_schema;
 use crate::lm::{Lm, Reply, Request, Sink};
-
-/// Takes over the model calls that a journal has no reply for. It is a value on the context.
-pub(crate) trait Deferrer: Send + Sync + 'static {
-    fn offer(&self, call: Box<NewCall>) -> Offer;
-}
-
-/// What a [`Deferrer`] does with a call.
-pub(crate) enum Offer {
-    /// It will send the call, and then run the program again.
-    Deferred,
-    /// The call is to be sent now.
-    Declined(Box<NewCall>),
-    /// It has sent the call before, and got an error that journals do not keep.
-    Failed(Error),
-}
 
 /// A model call that has yet to be made, with all that it takes to put its result on record.
 pub(crate) struct NewCall {
@@ -52,14 +38,9 @@ impl Sent {
 }
 
 impl NewCall {
-    /// An id that is the same until the call has a result, even in another process.
+    /// An id that is the same in every pass, and in every process.
     pub fn id(&self) -> StepId {
-        StepId::ROOT.child(&(
-            &self.slot.id,
-            self.slot.position,
-            self.lm.model(),
-            &self.digest.whole,
-        ))
+        StepId::ROOT.child(&(&self.slot.id, self.lm.model(), &self.digest.whole))
     }
 
     /// Sends the call through `lm`, which stands for its own model. The error is the journal's.
@@ -177,7 +158,7 @@ async fn take_step(
         return Err(step.fail(changed(&change)).await);
     }
 
-    let mut call = Box::new(NewCall {
+    let call = Box::new(NewCall {
         lm: lm.clone(),
         cx: cx.clone(),
         cursor: cursor.clone(),
@@ -185,16 +166,14 @@ async fn take_step(
         digest,
         slot,
     });
-    if let Some(deferrer) = cx.value::<Arc<dyn Deferrer>>() {
-        call = match deferrer.offer(call) {
-            Offer::Declined(call) => call,
-            Offer::Deferred => return Err(pass.wait(&cursor.frame).await),
-            Offer::Failed(error) => {
-                cursor.release();
-                return Err(error);
-            }
-        };
-    }
+    let call = match offer(&cx, &pass, call) {
+        Ok(Some(call)) => call,
+        Ok(None) => return Err(pass.wait(&cursor.frame).await),
+        Err(error) => {
+            cursor.release();
+            return Err(error);
+        }
+    };
     let sent = step.or_fail(call.send(lm, sink).await).await?;
     if !sent.is_stored() {
         cursor.release();

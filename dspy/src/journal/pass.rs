@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
 use super::decision::undecided;
+use super::deferral::Deferrer;
 use super::entry::Entry;
 use super::frame::Frame;
 use super::history::Slot;
@@ -27,7 +28,8 @@ const GRACE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Pass {
     journal: Journal,
-    grace: Duration,
+    /// It is there if new model calls are put off.
+    pub(super) deferrer: Option<Deferrer>,
     state: watch::Sender<State>,
     /// The frames just under the root, which a retry has to get again.
     outermost: Mutex<Vec<Arc<Frame>>>,
@@ -107,13 +109,13 @@ impl State {
 impl Pass {
     /// Begins a pass at `cursor`, and gives the context to run the program with.
     pub fn begin(cx: &Context, cursor: Cursor) -> (Context, Arc<Self>) {
-        Self::begin_with_grace(cx, cursor, GRACE)
+        Self::begin_with(cx, cursor, None)
     }
 
-    pub fn begin_with_grace(cx: &Context, cursor: Cursor, grace: Duration) -> (Context, Arc<Self>) {
+    pub(super) fn begin_with(cx: &Context, cursor: Cursor, deferrer: Option<Deferrer>) -> (Context, Arc<Self>) {
         let pass = Arc::new(Self {
             journal: cursor.journal.clone(),
-            grace,
+            deferrer,
             state: watch::Sender::default(),
             outermost: Mutex::default(),
         });
@@ -217,10 +219,11 @@ impl Pass {
         loop {
             self.wait_for(|state| state.has_waiting_step && state.active_steps == 0).await;
             let steps_begun = self.state.borrow().steps_begun;
-            if self.grace.is_zero() {
+            // Such a pass is one of very many, and a branch that it misses loses only a round.
+            if self.deferrer.is_some() {
                 tokio::task::yield_now().await;
             } else {
-                tokio::time::sleep(self.grace).await;
+                tokio::time::sleep(GRACE).await;
             }
             // One change of the state, so that no step can begin between the test and the stop.
             let has_stopped = self.state.send_if_modified(|state| {

@@ -84,6 +84,18 @@ impl Limits {
         limits
     }
 
+    /// No limits, for requests that do not count against them. What the server has counted holds.
+    pub fn lifted(&self) -> Self {
+        Self {
+            caps: Caps::default(),
+            slots: None,
+            rate: None,
+            shared: None,
+            pause: Arc::default(),
+            prompt_counts: self.prompt_counts.clone(),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         let has_rate =
             self.caps.requests_per_minute.is_some() || self.caps.tokens_per_minute.is_some();

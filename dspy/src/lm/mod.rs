@@ -3,6 +3,7 @@
 //! [`Lm::new`] names a model, and [`LmBuilder`] has its settings and limits. Implement [`Provider`]
 //! to add a kind of server, or [`Middleware`] to edit or watch the requests to any model.
 
+mod batched;
 mod boxed;
 pub(crate) mod builder;
 pub(crate) mod estimate;

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,6 +11,7 @@ use super::pause::{self, PausedRun, RunOutcome};
 use super::{Batch, BoxModule, Checked, Parameters, Pipeline, Prediction, Update};
 use crate::context::{Context, Updates, short_name};
 use crate::error::Result;
+use crate::provider_batch::ProviderBatch;
 use crate::util::sync::catch_panic;
 
 /// A program: Rust control flow around typed model calls.
@@ -254,6 +257,24 @@ pub trait Module: Parameters + Send + Sync {
         I: IntoIterator<Item = Self::Input, IntoIter: Send + 'a>,
     {
         Batch::new(self, cx.clone(), Box::new(inputs.into_iter()))
+    }
+
+    /// Calls the module on many inputs through the batch API of OpenAI, Anthropic or Gemini, which
+    /// answers within a day at half price. Each step, re-ask or agent's turn goes in the next batch.
+    ///
+    /// `journal` is a file. After a restart, the same call with the same inputs in the same order
+    /// finds its open batches there, and submits nothing twice.
+    fn provider_batch<'a, I>(
+        &'a self,
+        cx: &Context,
+        inputs: I,
+        journal: impl AsRef<Path>,
+    ) -> ProviderBatch<'a, Self>
+    where
+        I: IntoIterator<Item = Self::Input, IntoIter: Send + 'a>,
+        Self::Input: Clone,
+    {
+        ProviderBatch::new(self, cx, Box::new(inputs.into_iter()), journal.as_ref())
     }
 
     /// Hides the module's type, so that different modules fit in one list.

@@ -5,6 +5,7 @@
 //! table of models, so that each checks the other. No rule was tried on a live service.
 
 mod anthropic;
+mod batches;
 mod chat;
 mod converse;
 mod gemini;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+pub use self::batches::{BatchMock, Mishap};
 use crate::{MockServer, Received, Response};
 
 /// A request that the vendor takes, in the same terms for every API.
@@ -77,12 +79,25 @@ pub struct VendorMock {
 
 impl VendorMock {
     /// Starts a server on which `model` answers the requests that break no rule.
-    pub async fn start(mut model: impl FnMut(&Question) -> Answer + Send + 'static) -> Self {
-        let complaints = Arc::new(Mutex::new(Vec::new()));
-        let log = Arc::clone(&complaints);
-        let mut serial = 0;
-        let server =
-            MockServer::answering(move |request| {
+    pub async fn start(model: impl FnMut(&Question) -> Answer + Send + 'static) -> Self {
+        let complaints = Arc::default();
+        let server = MockServer::answering(responder(model, Arc::clone(&complaints))).await;
+        Self { server, complaints }
+    }
+
+    /// Why requests were refused since the last time that this was asked.
+    pub fn take_complaints(&self) -> Vec<String> {
+        std::mem::take(&mut self.complaints.lock().unwrap())
+    }
+}
+
+/// Has `model` answer the requests that break no rule, and adds to `log` why the others do.
+fn responder(
+    mut model: impl FnMut(&Question) -> Answer + Send + 'static,
+    log: Arc<Mutex<Vec<String>>>,
+) -> impl FnMut(&Received) -> Response + Send + 'static {
+    let mut serial = 0;
+    move |request| {
                 let api = api_of(&request.path);
                 let refuse = |message: &str| Response::json(api.refusal(message)).status(400);
                 if let Err(complaint) = api.check(request) {
@@ -104,14 +119,6 @@ impl VendorMock {
                     Call { id: format!("v{serial:06}{position:02}"), name, arguments }
                 });
                 Response::json(api.reply(request, &text, &Vec::from_iter(calls), serial))
-            })
-            .await;
-        Self { server, complaints }
-    }
-
-    /// Why requests were refused since the last time that this was asked.
-    pub fn take_complaints(&self) -> Vec<String> {
-        std::mem::take(&mut self.complaints.lock().unwrap())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Hosts: where a [wire format](super::wire) is served, with which credentials and framing.
 
+pub(crate) mod batch;
 mod clouds;
 mod endpoint;
 mod named;

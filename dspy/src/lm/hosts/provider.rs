@@ -98,7 +98,7 @@ impl Provider for Endpoint {
 
 impl Endpoint {
     /// The stop sequences that have to be applied here, because the API has no field for them.
-    fn local_stop_sequences<'a>(&self, request: &'a Request) -> &'a [String] {
+    pub(super) fn local_stop_sequences<'a>(&self, request: &'a Request) -> &'a [String] {
         let takes_stop = self.host.api.format.takes_stop && self.host.takes_stop;
         if takes_stop { &[] } else { &request.settings.stop }
     }
@@ -114,7 +114,7 @@ impl Endpoint {
 }
 
 /// The reply as it would be had the server stopped at the first of the sequences.
-fn end_at_stop(mut reply: Reply, sequences: &[String]) -> Reply {
+pub(super) fn end_at_stop(mut reply: Reply, sequences: &[String]) -> Reply {
     if matches!(reply.finish, Finish::Stop | Finish::Length)
         && let Some(end) = find_stop(&reply.text, sequences)
     {

@@ -7,10 +7,12 @@ pub use list::PriceList;
 pub(crate) use listing::{Listing, Seller};
 use serde::{Deserialize, Serialize};
 
-use super::{MediaKind, Request};
+use super::{Lm, MediaKind, Request};
 use crate::record::Usage;
 
 const MILLION: f64 = 1e6;
+/// OpenAI, Anthropic and Gemini all charge half for a request in a batch.
+const BATCH_FACTOR: f64 = 0.5;
 
 /// A model's rates, in US dollars per million tokens.
 ///
@@ -91,13 +93,22 @@ pub(crate) enum Pricing {
     Own(Price),
     Quoted(Price),
     Listed(Listing),
+    /// What this model costs in a batch.
+    Batch(Lm),
 }
 
 impl Pricing {
     /// The listed rates are for text and images. Audio can cost many times as much.
     pub fn of(&self, request: &Request) -> &Self {
         let has_audio = || request.attachments().any(|media| media.kind == MediaKind::Audio);
-        if matches!(self, Self::Listed(_)) && has_audio() { &Self::Unknown } else { self }
+        if self.is_listed() && has_audio() { &Self::Unknown } else { self }
+    }
+
+    fn is_listed(&self) -> bool {
+        match self {
+            Self::Batch(lm) => lm.0.pricing.is_listed(),
+            other => matches!(other, Self::Listed(_)),
+        }
     }
 
     pub fn cost(&self, usage: Usage) -> Option<f64> {
@@ -105,6 +116,7 @@ impl Pricing {
             Self::Unknown => None,
             Self::Own(price) | Self::Quoted(price) => Some(price.cost(usage)),
             Self::Listed(listing) => listing.cost(usage),
+            Self::Batch(lm) => lm.cost_of(usage).map(|usd| usd * BATCH_FACTOR),
         }
     }
 
