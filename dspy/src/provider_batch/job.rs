@@ -1,6 +1,6 @@
 //! Takes a window of inputs through their passes, and starts a round whenever all of them wait.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::iter::Fuse;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -72,6 +72,9 @@ pub(crate) struct Job<'a, I, T> {
     /// The inputs that are due for a pass, by their place among all the inputs.
     ready: VecDeque<usize>,
     passes: FuturesUnordered<BoxFuture<'a, (usize, DeferredEnding<T>)>>,
+    /// Calls start together and in the order of their inputs. So a short budget goes to the first
+    /// inputs, and of identical requests, the same one is sent after a restart.
+    unstarted_calls: BTreeMap<usize, Vec<Box<NewCall>>>,
     calls: FuturesUnordered<BoxFuture<'static, EndedCall>>,
     rows: Arc<Rows>,
     unstored: Unstored,
@@ -114,6 +117,7 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
             open_inputs: 0,
             ready: VecDeque::new(),
             passes: FuturesUnordered::new(),
+            unstarted_calls: BTreeMap::new(),
             calls: FuturesUnordered::new(),
             rows: Arc::default(),
             unstored: Unstored::default(),
@@ -143,17 +147,25 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
             if self.window.is_empty() {
                 return Ok(None);
             }
+            if self.passes.is_empty() {
+                self.start_calls()?;
+            }
             let patience = self.patience();
             tokio::select! {
                 biased;
                 Some(call) = self.calls.next() => self.end_call(call)?,
-                Some((place, ending)) = self.passes.next() => self.end_pass(place, ending)?,
+                Some((place, ending)) = self.passes.next() => self.end_pass(place, ending),
                 Some(batches) = OptionFuture::from(self.round.as_mut()) => {
                     self.round = None;
                     self.batches = Some(batches?);
                 }
                 () = self.rows.arrival.notified() => {}
-                () = tokio::time::sleep(patience), if self.round.is_none() => self.start_round(),
+                () = tokio::time::sleep(patience), if self.round.is_none() => {
+                    if self.unstarted_calls.is_empty() {
+                        self.start_round();
+                    }
+                    self.start_calls()?;
+                }
             }
         }
     }
@@ -218,7 +230,7 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
         Some(self.taken + self.window.len() - 1)
     }
 
-    fn end_pass(&mut self, place: usize, ending: DeferredEnding<T>) -> Result<()> {
+    fn end_pass(&mut self, place: usize, ending: DeferredEnding<T>) {
         let slot = &mut self.window[place - self.taken];
         match (ending, &mut *slot) {
             (DeferredEnding::Finished(result), _) => {
@@ -227,12 +239,18 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
             }
             (DeferredEnding::Deferred(calls), Slot::Open { calls_in_flight, .. }) => {
                 *calls_in_flight = calls.len();
-                for call in calls {
-                    let lm = self.rows.lm_for(&call)?;
-                    self.calls.push(Box::pin(send(place, call, lm)));
-                }
+                self.unstarted_calls.insert(place, calls);
             }
             (DeferredEnding::Deferred(_), Slot::Done(_)) => {}
+        }
+    }
+
+    fn start_calls(&mut self) -> Result<()> {
+        for (place, calls) in std::mem::take(&mut self.unstarted_calls) {
+            for call in calls {
+                let lm = self.rows.lm_for(&call)?;
+                self.calls.push(Box::pin(send(place, call, lm)));
+            }
         }
         Ok(())
     }

@@ -94,7 +94,7 @@ impl<'a, M: Module<Input: Clone> + ?Sized> ProviderBatch<'a, M> {
     }
 }
 
-impl<'a, M: Module<Input: Clone> + ?Sized> IntoFuture for ProviderBatch<'a, M> {
+impl<'a, M: Module<Input: Clone> + ?Sized + 'a> IntoFuture for ProviderBatch<'a, M> {
     type Output = Result<Vec<Result<Prediction<M::Output>>>>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
 

@@ -30,9 +30,9 @@ async fn open_batches_are_found_and_nothing_is_submitted_twice() {
         assert_eq!(answers(&results), ["A0", "A1", "A2", "A3"], "{model}");
         assert_eq!(setup.mock.sizes(), [3, 1], "{model}");
 
-        let requests = setup.mock.server.requests().len();
+        setup.mock.hold(true);
         assert_eq!(answers(&setup.run(&setup.cx(), 4).await.unwrap()), answers(&results));
-        assert_eq!(setup.mock.server.requests().len(), requests, "{model}");
+        assert_eq!(setup.mock.sizes(), [3, 1], "{model}");
         assert!(!std::fs::read_to_string(setup.path()).unwrap().contains("test-key"));
     }
 }

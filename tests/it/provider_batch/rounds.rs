@@ -155,11 +155,11 @@ async fn nothing_is_sent_at_full_price() {
 async fn an_evaluation_sends_its_program_and_its_judge_in_batches() {
     let setup = Setup::new(MODELS[0], echo).await;
     let examples = Vec::from_iter(questions(4).map(|input| Example::new(input, ())));
-    let judged = async |cx: Context, _: &Example<QaInput, ()>, out: &QaOutput| {
+    let judged = |cx: Context, _: Example<QaInput, ()>, out: QaOutput| async move {
         let reply = cx.chat([Message::user(format!("Q{}?", &out.answer[1..]))]).await?;
         Ok(reply.text() != answer("A2"))
     };
-    let evaluate = Evaluate::new(Judged(judged)).provider_batch(setup.path()).poll_every(POLL);
+    let evaluate = Evaluate::new(judged).provider_batch(setup.path()).poll_every(POLL);
     for _ in 0..2 {
         let report = evaluate.run(&setup.cx(), &Predict::<Qa>::new(), &examples).await.unwrap();
         assert_eq!((report.score(), setup.mock.sizes()), (0.75, vec![4, 4]));

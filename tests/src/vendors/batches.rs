@@ -95,7 +95,7 @@ impl State {
     fn serve(&mut self, request: &Received) -> Response {
         let path = request.path.split('?').next().unwrap();
         let parts: Vec<_> = path.split('/').skip(2).collect();
-        let vendor = match ["x-api-key", "x-goog-api-key"].map(|name| request.headers.get(name)) {
+        let vendor = match ["anthropic-version", "x-goog-api-key"].map(|name| request.headers.get(name)) {
             [Some(_), _] => Vendor::Anthropic,
             [_, Some(_)] => Vendor::Gemini,
             _ => Vendor::OpenAi,

@@ -109,7 +109,7 @@ fn outcome(RowResult { kind, message, error }: RowResult<'_>) -> Result<&RawValu
 /// The days from 1970 to the date that an RFC 3339 time starts with.
 fn day_of(time: &str) -> Option<u64> {
     const DAYS_BEFORE_MONTH: [u64; 12] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334];
-    let number = |range| time.get(range)?.parse::<u64>().ok();
+    let number = |range: std::ops::Range<usize>| time.get(range)?.parse::<u64>().ok();
     let years = number(0..4)?.checked_sub(1970)?;
     let month = number(5..7)?.checked_sub(1)?;
     // Every fourth year is a leap year until 2100, and the first of them is 1972.
