@@ -55,7 +55,8 @@ def repeat_anthropic(url, creation):
         batch = batches.retrieve(batch.id)
         type(batch).model_validate(batch.to_dict())
     results = list(batches.results(batch.id))
-    assert [row.result.message.role for row in results] == ["assistant"] * len(body["requests"])
+    assert sorted(row.custom_id for row in results) == sorted(row["custom_id"] for row in body["requests"])
+    assert all(row.result.message.content[-1].text for row in results)
 
 
 def repeat_gemini(url, creation):

@@ -21,6 +21,7 @@ pages! {
     signatures: "docs/signatures.md",
     tools: "docs/tools.md",
     agents: "docs/agents.md",
+    durable_runs: "docs/durable-runs.md",
     evaluation: "docs/evaluation.md",
     regression_gates: "docs/regression-gates.md",
     choosing_a_model: "docs/choosing-a-model.md",

@@ -3,6 +3,7 @@
 mod approval;
 mod changes;
 mod crashes;
+mod formats;
 mod nesting;
 mod replay;
 mod spending;

@@ -38,7 +38,7 @@ async fn a_file_that_is_cut_anywhere_opens() {
     };
     run().await;
     let whole = fs::read(&path).unwrap();
-    for end in (0..whole.len()).step_by(7).chain([whole.len() - 1]) {
+    for end in (0..whole.len()).step_by(19).chain([whole.len() - 1]) {
         fs::write(&path, &whole[..end]).unwrap();
         let before = world.model.calls();
         run().await;

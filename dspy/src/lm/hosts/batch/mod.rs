@@ -222,3 +222,20 @@ fn cancelled() -> Error {
 fn left_out() -> Error {
     Error::new(ErrorKind::Protocol, "its batch ended with no readable result for the request")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_keeps_to_each_vendors_rows_and_bytes() {
+        let small = vec![Arc::from("{}"); 100_001];
+        let large = vec![Arc::from("x".repeat(1_000_000)); 300];
+        for (model, most_small, most_large) in
+            [("openai/a", 50_000, 199), ("anthropic/a", 100_000, 255), ("gemini/a", 100_001, 19)]
+        {
+            let api = BatchApi::of(&Lm::builder(model).api_key("key").build().unwrap()).unwrap();
+            assert_eq!((api.first_batch(&small), api.first_batch(&large)), (most_small, most_large));
+        }
+    }
+}
