@@ -55,6 +55,19 @@ impl Context {
         embedder: &Embedder,
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>> {
+        // Vectors are large, so those that cost nothing are computed again.
+        if self.has_journal() && embedder.cost_of(Usage::new(1, 0)) != Some(0.0) {
+            return self.embed_with_journal(embedder, texts).boxed().await;
+        }
+        self.embed_now(embedder, texts).await
+    }
+
+    /// The same, whatever a journal holds.
+    pub(crate) async fn embed_now(
+        &self,
+        embedder: &Embedder,
+        texts: &[String],
+    ) -> Result<Vec<Vec<f32>>> {
         let cx = self.clone();
         let embedder = embedder.clone();
         let texts = texts.to_vec();

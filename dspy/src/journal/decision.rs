@@ -59,24 +59,15 @@ impl Journal {
     /// [`ErrorKind::Approval`] if the call has been decided otherwise or has ended meanwhile, or the
     /// store's error.
     pub async fn decide(&self, call: &PendingCall, decision: Decision) -> Result<()> {
-        self.store_decision(call, decision).await.map(drop)
-    }
-
-    /// Tells whether the decision is new.
-    pub(crate) async fn store_decision(
-        &self,
-        call: &PendingCall,
-        decision: Decision,
-    ) -> Result<bool> {
         let slot = Slot { id: call.id.clone(), position: call.position };
         let tool = call.tool.clone();
         let arguments = call.arguments.clone();
         let entry = Entry::Decided { tool, arguments, decision: decision.clone() };
         if slot.fill(self, &entry).await? {
-            return Ok(true);
+            return Ok(());
         }
         match slot.read(self).await? {
-            Some(Entry::Decided { decision: earlier, .. }) if earlier == decision => Ok(false),
+            Some(Entry::Decided { decision: earlier, .. }) if earlier == decision => Ok(()),
             _ => {
                 let message = format!(
                     "the call of `{}` is no longer pending: it has been decided otherwise, or has \
@@ -88,9 +79,13 @@ impl Journal {
         }
     }
 
-    /// Whether anything has happened to the call since it was listed as pending.
+    /// Whether more than a decision has happened to the call since it was listed as pending.
     pub(crate) async fn has_moved_on(&self, call: &PendingCall) -> Result<bool> {
-        Ok(Slot { id: call.id.clone(), position: call.position }.read(self).await?.is_some())
+        let slot = Slot { id: call.id.clone(), position: call.position };
+        Ok(match slot.read(self).await? {
+            Some(Entry::Decided { .. }) => slot.next().read(self).await?.is_some(),
+            entry => entry.is_some(),
+        })
     }
 }
 

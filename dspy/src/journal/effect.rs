@@ -25,6 +25,8 @@ pub(crate) struct Effect<'a> {
     /// What tells it from other steps of the same caller.
     pub subject: Value,
     pub is_safe_to_repeat: bool,
+    /// Whether a program that has not changed may take it in one pass and not in another.
+    pub is_occasional: bool,
     /// `None` for a step that no person is ever asked about.
     pub tool: Option<ToolUse<'a>>,
 }
@@ -44,6 +46,10 @@ type Work<'a> = Box<dyn FnOnce(Context, Decision) -> BoxFuture<'a, Result<String
 struct CallId(String);
 
 impl Effect<'_> {
+    pub(super) fn repeatable(subject: Value) -> Self {
+        Self { subject, is_safe_to_repeat: true, is_occasional: false, tool: None }
+    }
+
     fn describe_as_new(&self) -> String {
         match &self.tool {
             Some(tool) => format!("it makes a call of `{}` that it did not make before", tool.name),
@@ -101,8 +107,7 @@ impl Context {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T>> + Send,
     {
-        let effect = Effect { subject, is_safe_to_repeat: true, tool: None };
-        self.run_effect(effect, async { Ok(()) }.boxed(), |cx, _| work(cx)).await
+        self.run_effect(Effect::repeatable(subject), async { Ok(()) }.boxed(), |cx, _| work(cx)).await
     }
 
     /// Replays the step, or gets the decision that it needs and has `work` carry that out.
@@ -149,6 +154,9 @@ async fn take_step(
 ) -> Result<String> {
     let cursor = cursor.child(&effect.subject);
     let _active = pass.begin_step(&cursor.frame).await?;
+    if !effect.is_safe_to_repeat {
+        pass.note_side_effect();
+    }
     let check = check.shared();
     loop {
         let mut step = OpenStep::look_up(&cursor, &pass).await?;
@@ -165,6 +173,7 @@ async fn take_step(
             // The call that the run waits for is under this one.
             Some(Entry::Suspended) => Readiness::AtOnce,
             Some(Entry::Decided { .. }) => Readiness::Expected,
+            _ if effect.is_occasional => Readiness::AtOnce,
             _ => Readiness::New,
         };
         step.wait_to_run(readiness, &effect.describe_as_new()).await?;

@@ -7,6 +7,7 @@
 mod decision;
 mod deferral;
 mod effect;
+mod embedding;
 mod entry;
 mod file;
 mod frame;

@@ -39,6 +39,8 @@ pub(crate) struct Pass {
 struct State {
     phase: Phase,
     steps_begun: u64,
+    /// How many of those were not safe to repeat.
+    side_effects: u64,
     active_steps: usize,
     has_waiting_step: bool,
     pending: Vec<PendingCall>,
@@ -64,6 +66,7 @@ struct PassingFailure {
     error: Error,
     next_slot: Slot,
     steps_begun: u64,
+    side_effects: u64,
 }
 
 /// How a pass ended.
@@ -99,6 +102,21 @@ impl Drop for StopGuard<'_> {
 }
 
 impl State {
+    /// The failures that may have ended the pass with this error, which the next pass tries again.
+    /// Any other is replayed, so that the program takes the same path after it.
+    fn causes_of(&self, error: &Error) -> Vec<&PassingFailure> {
+        let may_be_cause = |failure: &&PassingFailure| {
+            failure.steps_begun == self.steps_begun
+                || failure.error.kind() == error.kind()
+                || error.message().contains(failure.error.message())
+        };
+        // A fallback may have had side effects. If the call worked next time, they would be doubled.
+        let (latest, earlier): (Vec<_>, Vec<_>) = (self.passing_failures.iter())
+            .filter(may_be_cause)
+            .partition(|failure| failure.side_effects == self.side_effects);
+        if latest.is_empty() { earlier } else { latest }
+    }
+
     fn deactivate(&mut self, frame: &Frame) {
         if frame.is_active.swap(false, Ordering::Relaxed) {
             self.active_steps -= 1;
@@ -169,8 +187,9 @@ impl Pass {
             left.passing_failures = std::mem::take(&mut state.passing_failures);
             left.fatal = state.fatal.clone();
             left.steps_begun = state.steps_begun;
+            left.side_effects = state.side_effects;
         });
-        for frame in left.suspended {
+        for frame in &left.suspended {
             let slot = lock(&frame.suspension_slot).take();
             if let Some(slot) = slot {
                 slot.fill(&self.journal, &Entry::Suspended).await?;
@@ -180,7 +199,9 @@ impl Pass {
             return Err(fatal);
         }
         if let Some(error) = error {
-            self.withdraw_causes(&error, left.passing_failures, left.steps_begun).await?;
+            for failure in left.causes_of(&error) {
+                failure.next_slot.fill(&self.journal, &Entry::Withdrawn).await?;
+            }
             if left.unreached.is_empty() {
                 return Err(error);
             }
@@ -194,25 +215,6 @@ impl Pass {
         }
         self.state.send_modify(|state| state.phase = Phase::Done);
         Ok(None)
-    }
-
-    /// Lets the next pass try again whatever failure ended this one. A failure that the program
-    /// went on after is replayed, so that it takes the same path.
-    async fn withdraw_causes(
-        &self,
-        error: &Error,
-        failures: Vec<PassingFailure>,
-        steps_begun: u64,
-    ) -> Result<()> {
-        for failure in failures {
-            let is_cause = failure.steps_begun == steps_begun
-                || failure.error.kind() == error.kind()
-                || error.message().contains(failure.error.message());
-            if is_cause {
-                failure.next_slot.fill(&self.journal, &Entry::Withdrawn).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn stop_when_idle(&self) {
@@ -302,10 +304,15 @@ impl Pass {
         self.state.borrow().phase == Phase::Stopped
     }
 
+    pub(super) fn note_side_effect(&self) {
+        self.state.send_modify(|state| state.side_effects += 1);
+    }
+
     pub(super) fn note_passing_failure(&self, error: Error, next_slot: Slot) {
         self.state.send_modify(|state| {
-            let steps_begun = state.steps_begun;
-            state.passing_failures.push(PassingFailure { error, next_slot, steps_begun });
+            let State { steps_begun, side_effects, .. } = *state;
+            let failure = PassingFailure { error, next_slot, steps_begun, side_effects };
+            state.passing_failures.push(failure);
         });
     }
 

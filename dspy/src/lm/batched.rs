@@ -83,6 +83,10 @@ impl DynProvider for RowProvider {
         self.api.endpoint.forces_tools()
     }
 
+    fn supports_probabilities(&self) -> bool {
+        self.api.endpoint.supports_probabilities()
+    }
+
     fn check_settings(&self, settings: &Settings) -> Result<()> {
         self.api.endpoint.check_settings(settings)
     }

@@ -246,10 +246,10 @@ async fn go_on<M: Module + ?Sized>(
 async fn store_decisions(journal: &Journal, state: &mut RunState) -> Result<HashSet<String>> {
     let mut was_resumed_before = false;
     for call in &state.pending {
-        was_resumed_before |= match state.decisions.remove(&call.id) {
-            Some(decision) => !journal.store_decision(call, decision).await?,
-            None => journal.has_moved_on(call).await?,
-        };
+        if let Some(decision) = state.decisions.remove(&call.id) {
+            journal.decide(call, decision).await?;
+        }
+        was_resumed_before |= journal.has_moved_on(call).await?;
     }
     // Then the tool that a call was under may have finished, and the call is not come to again.
     if was_resumed_before {

@@ -91,6 +91,7 @@ impl Tool {
         let effect = Effect {
             subject: json!(["tool", self.name(), json]),
             is_safe_to_repeat: self.safety.is_safe_to_repeat,
+            is_occasional: false,
             tool: Some(ToolUse { name: self.name(), arguments, needs_approval }),
         };
         let carry_out = |cx, decision| async move {

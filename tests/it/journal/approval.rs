@@ -178,3 +178,20 @@ async fn code_cannot_catch_a_pause() {
     assert_eq!(error.kind(), ErrorKind::Approval);
     assert_eq!(world.effects.all(), ["mailed ann", "refunded A", "mailed ann"]);
 }
+
+#[cfg(feature = "code")]
+#[tokio::test]
+async fn code_sees_the_same_clock_and_random_numbers_after_a_pause() {
+    let code = r#"
+        const draws = [Math.random(), Math.random(), new Date().toISOString(), Date.now()];
+        const isSound = draws[0] != draws[1] && draws[3] > Date.UTC(2025) && new Date(0) instanceof Date;
+        submit(refund(isSound + " " + draws))"#;
+    let reply = json!({ "reasoning": "A plan.", "generated_code": code }).to_string();
+    let world = World { model: Scripted::always(reply), effects: Effects::default() };
+    let agent = CodeAct::<Qa>::new(tools![refund]).unwrap();
+    let run = paused(agent.start(&world.cx(), plan("Refund.")).await);
+    let shown = run.pending()[0].arguments["question"].as_str().unwrap().to_owned();
+    assert!(shown.starts_with("true "), "{shown}");
+    let out = done(agent.resume(&world.cx(), approve_all(run)).await);
+    assert_eq!(out.answer, format!("refunded {shown}"));
+}

@@ -36,6 +36,12 @@ async fn other_code_is_refused_even_if_it_swallows_errors() {
     };
     let run = approve_all(paused(asking("mail ann;refund A").start(&world.cx(), ()).await));
     assert_changed(asking("mail ann;refund B").resume(&world.cx(), run.clone()).await, "input");
+    // The first try stores the decision, which must not let the second through.
+    let journal = Journal::memory();
+    for _ in 0..2 {
+        let cx = world.cx().with_journal(journal.clone());
+        assert_changed(asking("mail bob").resume(&cx, run.clone()).await, "input");
+    }
     let silent = program(|_, _| async { Ok("refunded".into()) });
     assert_changed(silent.resume(&world.cx(), run).await, "without making the calls");
     assert_eq!(world.effects.all(), ["mailed ann"]);

@@ -109,3 +109,38 @@ async fn passages_and_a_programs_own_steps_are_read_once() {
     let out = done(reading.resume(&world.cx(), run).await);
     assert_eq!((&out[..], out.trace().retrievals().len()), ("refunded 0-1", 1));
 }
+
+#[tokio::test]
+async fn a_second_outage_does_not_undo_a_fallback() {
+    let call_mail = Reply::new("").with_tool_call(ToolCall {
+        id: "1".into(),
+        name: "mail".into(),
+        arguments: json!({"question": "bob"}).to_string(),
+    });
+    let script = Scripted::new().then(Err(outage())).then(Ok(call_mail)).then(Err(outage()));
+    let world = World { model: script.otherwise(follow_plan), effects: Effects::default() };
+    let fallback = program(|cx, agent| async move {
+        match ask(&cx, &agent, "mail ann").await {
+            Err(_) => ask(&cx, &agent, "mail bob").await,
+            result => result,
+        }
+    });
+    let cx = world.cx().with_journal(Journal::memory());
+    assert!(fallback.call(&cx, ()).await.is_err());
+    assert_eq!(*fallback.call(&cx, ()).await.unwrap(), "mailed bob");
+    assert_eq!(world.effects.all(), ["mailed bob"]);
+}
+
+#[tokio::test]
+async fn a_paid_embedding_is_not_bought_again() {
+    let body = json!({"data": [{"index": 0, "embedding": [0.6, 0.8]}], "usage": {"prompt_tokens": 3}});
+    let server = dspy_tests::MockServer::start([dspy_tests::Response::json(body)]).await;
+    let embedder = Embedder::builder("openai-compatible/any").base_url(server.base_url());
+    let embedder = embedder.build().unwrap();
+    let journal = Journal::memory();
+    let embed = async || {
+        let cx = World::new().cx().with_journal(journal.clone());
+        embedder.embed_query(&cx, "mugs").await.unwrap()
+    };
+    assert_eq!((embed().await, server.requests().len()), (embed().await, 1));
+}

@@ -36,7 +36,7 @@ async fn steps_reasks_and_votes_each_go_in_the_next_batch() {
         })
         .await;
         let next = |out: QaOutput| QaInput::new(format!("Q1{}?", &out.answer[1..]));
-        let program = Predict::<Qa>::new().then_with(next, Majority::new(Predict::<Qa>::new(), 3));
+        let program = Predict::<Qa>::new().then_with(next, Majority::new(Predict::<Qa>::new(), 3).stop_early(false));
         let results = program.provider_batch(&setup.cx(), questions(2), setup.path());
         let results = results.poll_every(POLL).await.unwrap();
         assert_eq!(answers(&results), ["A10", "A11"], "{model}");

@@ -46,20 +46,15 @@ async fn the_sdks_send_what_we_send_and_read_what_the_mock_answers() {
     let theirs = setup.mock.server.requests().split_off(ours.len());
     assert_eq!(routes(&ours), routes(&theirs));
     for request in theirs.iter().filter(|request| !request.body.is_null()) {
-        let mut body = request.body.clone();
-        let is_same = |own: &dspy_tests::Received| {
-            if let Some(file) = own.body.get("input_file_id") {
-                body["input_file_id"] = file.clone();
-            }
-            envelope(&own.body) == envelope(&body)
-        };
+        let is_same = |own: &dspy_tests::Received| envelope(&own.body) == envelope(&request.body);
         assert!(ours.iter().any(is_same), "{}", request.body);
     }
 }
 
-/// A body without Gemini's inner requests, which its SDK writes in its own way.
+/// A body without the id of an upload, or Gemini's inner requests, which its SDK writes its own way.
 fn envelope(body: &serde_json::Value) -> serde_json::Value {
     let mut body = body.clone();
+    body.get_mut("input_file_id").map(serde_json::Value::take);
     if let Some(rows) = body.pointer_mut("/batch/inputConfig/requests/requests") {
         rows.as_array_mut().unwrap().iter_mut().for_each(|row| row["request"] = json!({}));
     }

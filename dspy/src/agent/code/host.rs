@@ -28,6 +28,9 @@ pub struct Host {
     strategy: CodeWriting,
     predictor: String,
     variables: String,
+    /// Under a journal, when a new session first began, in milliseconds since 1970. Its clock and
+    /// its random numbers start from this, so that a replay of its code does the same.
+    pub(super) first_start: Option<u64>,
     calls: Mutex<Calls>,
     fatal: watch::Sender<Option<Error>>,
 }
@@ -53,6 +56,7 @@ impl Host {
             strategy,
             predictor: predictor.into(),
             variables: variables.into(),
+            first_start: None,
             calls: Mutex::default(),
             fatal: watch::Sender::new(None),
         }

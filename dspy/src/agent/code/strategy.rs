@@ -1,5 +1,6 @@
 //! How the code modules prompt, read and act: the model writes code, and a sandbox runs it.
 
+use std::time::SystemTime;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -208,7 +209,7 @@ impl CodeWriting {
     async fn run(&self, scope: TurnScope<'_, CodeMemory>, program: Program) -> (CodeTurn, Reading) {
         let cx = tool_context(scope.call);
         let TurnScope { call, memory, .. } = scope;
-        let host = Host::new(&cx, self.clone(), call.name, &call.input);
+        let mut host = Host::new(&cx, self.clone(), call.name, &call.input);
         let started = Instant::now();
         cx.emit_with(|path| Event::ToolStart {
             path,
@@ -221,6 +222,10 @@ impl CodeWriting {
         }
         if self.style == CodeStyle::OneProgram {
             memory.session = None;
+        }
+        if cx.has_journal() && memory.session.is_none() {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+            host.first_start = cx.once("sandbox", |_| async move { Ok(now) }).await.ok();
         }
         let running = self.sandbox.run(&mut memory.session, &program.code, &host);
         let execution = tokio::select! {

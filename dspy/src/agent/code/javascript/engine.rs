@@ -15,6 +15,7 @@ pub(super) struct Setup {
     pub limits: JavaScript,
     pub variables: String,
     pub functions: Vec<String>,
+    pub first_start: Option<u64>,
     pub stop_signal: StopSignal,
     pub printed: Arc<Mutex<Printed>>,
     pub orders: Receiver<Result<String, String>>,
@@ -75,6 +76,10 @@ fn run_orders(setup: &Rc<Setup>) -> rquickjs::Result<()> {
         })?;
     context.with(|js| {
         let prelude = prelude.ok_or(rquickjs::Error::Unknown)?.restore(&js)?;
+        if let Some(milliseconds) = setup.first_start {
+            let make_repeatable: Function = prelude.get("makeRepeatable")?;
+            make_repeatable.call::<_, ()>((milliseconds as f64,))?;
+        }
         let define: Function = prelude.get("define")?;
         define.call::<_, ()>((&setup.variables[..], setup.functions.clone()))?;
         if setup.stop_signal.reason().is_some() {

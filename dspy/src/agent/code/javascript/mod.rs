@@ -85,6 +85,7 @@ impl JavaScript {
         let setup = Setup {
             limits: *self,
             variables: host.variables().into(),
+            first_start: host.first_start,
             functions: host.functions().map(str::to_owned).collect(),
             stop_signal: stop_signal.clone(),
             printed: Arc::clone(&printed),

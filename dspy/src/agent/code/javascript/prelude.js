@@ -2,7 +2,7 @@
 (write, call, isStopped, maxMemory, maxPrinted) => {
   // The code may replace any global, and an input may have the name of one.
   const { Array, BigInt, Date, Error, Map, Number, Object, Promise, RangeError, Set, String } = globalThis;
-  const { Symbol, SyntaxError, TypeError, JSON: { parse, stringify }, Reflect: { apply } } = globalThis;
+  const { Symbol, SyntaxError, TypeError, JSON: { parse, stringify }, Reflect: { apply, construct } } = globalThis;
   const set = (owner, name, value) =>
     Object.defineProperty(owner, name, { value, writable: true, configurable: true });
   const isInexact = (number) => Number.isInteger(number) && !Number.isSafeInteger(number);
@@ -99,6 +99,27 @@
   }
 
   return {
+    // The clock moves by a millisecond each time that it is read, so a loop that waits for it ends.
+    makeRepeatable(firstStart) {
+      let time = firstStart;
+      const now = () => time++;
+      function RepeatableDate(...args) {
+        if (!new.target) return String(new Date(now()));
+        return construct(Date, args.length ? args : [now()], new.target);
+      }
+      Object.assign(RepeatableDate, { prototype: Date.prototype, now, parse: Date.parse, UTC: Date.UTC });
+      set(globalThis, "Date", RepeatableDate);
+
+      // A counter, mixed by the finalizer of MurmurHash3.
+      const { imul } = Math;
+      let counter = firstStart | 0;
+      set(Math, "random", () => {
+        let bits = (counter = (counter + 0x9e3779b9) | 0);
+        bits = imul(bits ^ (bits >>> 16), 0x85ebca6b);
+        bits = imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+        return ((bits ^ (bits >>> 16)) >>> 0) / 2 ** 32;
+      });
+    },
     define(variables, functions) {
       for (const [name, value] of Object.entries(decode(variables))) set(globalThis, name, value);
       for (const name of functions) {
