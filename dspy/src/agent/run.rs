@@ -268,7 +268,7 @@ impl<K: Strategy, T: Send> Dialogue for AgentRun<'_, K, T> {
             _ => Transcript::new(lm, self.strategy.open(self.call, lm)?, &self.state),
         };
         let transcript = self.transcript.insert(transcript);
-        transcript.catch_up(&self.state)?;
+        transcript.catch_up(&self.state, &self.memory)?;
         let request = Arc::make_mut(&mut transcript.request);
         self.strategy.prepare(&mut self.memory, &transcript.prompt, lm, position, request);
         let place = self.strategy.answer_place(&transcript.prompt);

@@ -41,6 +41,7 @@ pub(super) trait Strategy: Clone + Send + Sync + 'static {
     fn open(&self, call: &PredictorCall<'_>, lm: &Lm) -> Result<Opening<Self::Prompt>>;
 
     fn write_turn(
+        memory: &Self::Memory,
         prompt: &Self::Prompt,
         turn: &Self::Turn,
         messages: &mut Vec<Message>,

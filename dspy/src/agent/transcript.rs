@@ -51,11 +51,11 @@ impl<K: Strategy> Transcript<K> {
     }
 
     /// Writes the turns that it does not hold yet.
-    pub fn catch_up(&mut self, state: &AgentState<K::Turn>) -> Result<()> {
+    pub fn catch_up(&mut self, state: &AgentState<K::Turn>, memory: &K::Memory) -> Result<()> {
         let messages = &mut Arc::make_mut(&mut self.request).messages;
         for past in &state.turns[self.next_turn..] {
             let start = messages.len();
-            K::write_turn(&self.prompt, &past.turn, messages)?;
+            K::write_turn(memory, &self.prompt, &past.turn, messages)?;
             let is_own = past.author.as_ref() == Some(&self.author);
             for message in &mut messages[start..] {
                 if !is_own || (past.follows_edit && message.has_signed_thinking()) {

@@ -57,6 +57,17 @@ async fn attachments_in_results_follow_them_as_parts() {
 }
 
 #[tokio::test]
+async fn a_model_that_refuses_an_attachment_is_told_that_it_is_left_out() {
+    let refusal = Error::new(ErrorKind::BadRequest, "this model does not take images");
+    let (script, cx) = Style::Native.play(&[&[("photograph", json!({}))]]);
+    let script = script.then(Err(refusal)).then(Ok(Style::Native.reply(&[submit("unseen")])));
+    let out = ReAct::<Qa>::new(tools![photograph]).unwrap().call(&cx, question()).await.unwrap();
+    let last = shown(&script.requests()[2]);
+    assert!(last.contains("cannot be shown") && !last.contains("<media>"), "{last}");
+    assert_eq!(out.trajectory().len(), 1);
+}
+
+#[tokio::test]
 async fn one_result_has_twenty_attachments_at_most() {
     #[signature]
     struct Nothing {}

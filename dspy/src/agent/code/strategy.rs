@@ -99,6 +99,7 @@ impl Strategy for CodeWriting {
     }
 
     fn write_turn(
+        _: &CodeMemory,
         prompt: &ModelPrompt,
         turn: &CodeTurn,
         messages: &mut Vec<Message>,

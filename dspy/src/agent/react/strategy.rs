@@ -49,6 +49,10 @@ pub(super) struct CallMemory {
     required_call: bool,
     /// Whether a server has rejected such a request.
     cannot_require_call: bool,
+    /// Whether a tool's result has had an attachment.
+    has_attachments: bool,
+    /// Whether the model has turned out not to take one of them.
+    cannot_attach: bool,
     /// The tool through which the conversation was handed on.
     hand_off: Option<String>,
 }
@@ -96,8 +100,12 @@ impl Strategy for ToolCalling {
         Ok(Opening { request, prompt: protocol, enforcement, streaming: Streaming::Hidden })
     }
 
-    fn write_turn(protocol: &Protocol, turn: &Turn, messages: &mut Vec<Message>) -> Result<()> {
-        turn.write(protocol.style, messages);
+    fn write_turn(memory: &CallMemory, protocol: &Protocol, turn: &Turn, messages: &mut Vec<Message>) -> Result<()> {
+        if memory.cannot_attach {
+            turn.without_attachments().write(protocol.style, messages);
+        } else {
+            turn.write(protocol.style, messages);
+        }
         Ok(())
     }
 
@@ -204,6 +212,10 @@ impl Strategy for ToolCalling {
     }
 
     fn adapt_to(&self, memory: &mut CallMemory, error: &Error) -> bool {
+        if memory.has_attachments && !memory.cannot_attach && blames_attachment(error) {
+            memory.cannot_attach = true;
+            return true;
+        }
         // A gateway may hide a model that cannot be made to call a tool.
         let is_the_cause = memory.required_call
             && error.kind() == ErrorKind::BadRequest
@@ -289,6 +301,7 @@ impl ToolCalling {
             if malformed.as_ref().is_some_and(has_wrong_value) {
                 text.extend(["\n", KEEP_FACTS]);
             }
+            scope.memory.has_attachments |= !attachments.is_empty();
             observations.push(Observation { text, is_error: step.is_error, attachments });
             cx.record_step(scope.call.name, step.clone());
             // A demo should not teach a call that was malformed.
@@ -298,5 +311,16 @@ impl ToolCalling {
         }
         scope.memory.made_calls.add_turn(calls, observations);
         fatal.map_or(Ok(()), Err)
+    }
+}
+
+fn blames_attachment(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::Unsupported => true,
+        // llama.cpp reports an image for a text model as a fault of its own.
+        ErrorKind::BadRequest | ErrorKind::Server => {
+            mentions_any(error, &["image", "audio", "pdf", "multimodal"])
+        }
+        _ => false,
     }
 }

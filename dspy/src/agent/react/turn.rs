@@ -90,6 +90,17 @@ impl Turn {
         self.note.iter().for_each(|note| say(messages, note));
     }
 
+    /// The turn for a model that does not take attachments.
+    pub fn without_attachments(&self) -> Self {
+        let mut turn = self.clone();
+        for observation in &mut turn.observations {
+            if !std::mem::take(&mut observation.attachments).is_empty() {
+                observation.text.push_str("\n(Its attachments cannot be shown to you.)");
+            }
+        }
+        turn
+    }
+
     /// Its calls of tools, with what the model was told of each.
     pub fn steps(&self) -> Vec<Step> {
         let answered = self.calls.iter().zip(&self.observations);
