@@ -44,6 +44,8 @@ fn optimizer(name: &str) -> Result<QaOptimizer> {
 /// What one run of an optimizer truly did.
 struct Outcome {
     score: f64,
+    /// The score if the winner had been installed without a confirmation.
+    unconfirmed_score: f64,
     calls: f64,
     is_changed: bool,
     /// The reported gain less the true one.
@@ -64,8 +66,10 @@ async fn run_once(optimizer: QaOptimizer, steps: &str, world: World) -> Result<O
     let run = optimizer.compile(&cx, &mut program, &examples(1..101), &examples(101..201)).await?;
     let score = world.true_score(&program.state());
     let true_gain = score - world.true_score(&original);
+    let winner = run.confirmation.winner.unwrap_or(0);
     Ok(Outcome {
         score,
+        unconfirmed_score: world.true_score(&run.trials[winner].state),
         calls: run.calls as f64,
         is_changed: program.state() != original,
         excess: run.gain.mean - true_gain,
@@ -80,8 +84,9 @@ fn summary(outcomes: &[Outcome]) -> String {
     let score = mean(&|outcome| outcome.score);
     let error = (mean(&|outcome| (outcome.score - score).powi(2)) / count).sqrt();
     format!(
-        "score {score:.3} ± {error:.3}, {:4.0} calls, changed {:3.0}%, reported less true {:+.3}, \
+        "score {score:.3} ± {error:.3} ({:.3} unconfirmed), {:4.0} calls, changed {:3.0}%, reported less true {:+.3}, \
          covered {:3.0}%, length x{:.1}",
+        mean(&|outcome| outcome.unconfirmed_score),
         mean(&|outcome| outcome.calls),
         100.0 * mean(&|outcome| outcome.is_changed.into()),
         mean(&|outcome| outcome.excess),

@@ -19,6 +19,7 @@ const CLEAR_Z: f64 = 3.0;
 const MAX_EXAMPLES_FOR_CLEAR_GAIN: usize = 200;
 /// The winner is given up once it is below a line that rises from the first of these to the second.
 const HOPELESS_Z: (f64, f64) = (-1.5, 0.5);
+const MIN_EXAMPLES_TO_GIVE_UP: usize = 20;
 /// A true gain of this many standard errors is confirmed four times in five.
 const LIKELY_Z: f64 = REQUIRED_Z + 0.84;
 /// A tie counts only on at least this many examples.
@@ -186,7 +187,7 @@ impl Evidence {
     fn is_hopeless(&self) -> bool {
         let (start, end) = HOPELESS_Z;
         let progress = self.examples as f64 / self.available.max(1) as f64;
-        self.z() <= start + (end - start) * progress
+        self.examples >= MIN_EXAMPLES_TO_GIVE_UP && self.z() <= start + (end - start) * progress
     }
 
     fn may_be_better(&self) -> bool {

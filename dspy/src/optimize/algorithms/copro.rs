@@ -1,18 +1,20 @@
 use super::{Auto, runs_per_candidate};
 use crate::error::Result;
-use crate::optimize::search::{InstructionId, ProposalMethod, ProposalRequest, Submission};
+use crate::optimize::search::{DemoLimits, InstructionId, ProposalMethod, ProposalRequest, Submission};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};
 use crate::util::options::check_count;
 
 /// How many earlier instructions a proposal sees.
 const HISTORY_LENGTH: usize = 4;
+/// How many labelled examples it sees.
+const EXAMPLES_SHOWN: DemoLimits = DemoLimits { total: 8, bootstrapped: 0 };
 /// The share of the plan over which the rounds are spread. The rest goes to the final race.
 const PROPOSING_SHARE: f64 = 0.65;
 const MAX_BREADTH: usize = 32;
 const MAX_DEPTH: usize = 32;
 
-/// Improves the instructions one predictor at a time. In each round a model sees the best ones
-/// so far with their scores, and proposes more. Demos stay as they are.
+/// Improves the instructions one predictor at a time. In each round a model sees some training
+/// examples and the best instructions so far with their scores, and proposes more. Demos stay as they are.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -81,15 +83,13 @@ impl Algorithm for CoproAlgorithm {
             let base = search.scored()[leader].candidate.clone();
             let history = best_instructions(search, predictor);
             let affordable = affordable_per_turn.min(search.runs_left() / candidate_cost);
-            let mut requests = Vec::new();
-            for _ in 0..self.breadth.min(affordable) {
-                let example = search.rng().choice(&labelled[predictor]);
-                let example = example.map(|&demo| search.describe_demo(demo));
-                let facts = example.into_iter().chain(history.iter().cloned()).collect();
-                let current = base[predictor].instruction;
-                let method = ProposalMethod::Write(facts);
-                requests.push(ProposalRequest { predictor, current, method });
-            }
+            // The draw covers as many different outputs as it can.
+            let shown = search.draw_demos(&[], &labelled[predictor], EXAMPLES_SHOWN);
+            let examples = shown.into_iter().map(|demo| search.describe_demo(demo));
+            let method = ProposalMethod::Write(examples.chain(history).collect());
+            let current = base[predictor].instruction;
+            let request = ProposalRequest { predictor, current, method };
+            let requests = vec![request; self.breadth.min(affordable)];
             let mut submissions = Vec::new();
             for instruction in search.propose(requests).await?.into_iter().flatten() {
                 let mut candidate = base.clone();

@@ -1,10 +1,10 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Auto;
 use crate::error::Result;
 use crate::eval::score::meets;
 use crate::optimize::search::{
-    Candidate, Job, ORIGINAL, ProposalMethod, ProposalRequest, Rollout, ScoredCandidate, Submission,
+    Candidate, Case, Job, ORIGINAL, ProposalMethod, ProposalRequest, Rollout, ScoredCandidate, Submission,
 };
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, Strategy, TaskSize};
 use crate::util::options::check_nonzero;
@@ -19,6 +19,8 @@ const MAX_PARENTS: usize = 4;
 const PARENT_MARGIN: f64 = 0.25;
 /// How many minibatches a parent may run in search of mistakes to learn from.
 const MAX_MINIBATCHES: usize = 4;
+/// A rewrite sees up to this many times as many cases as a minibatch has examples.
+const CASES_PER_MINIBATCH_EXAMPLE: usize = 3;
 const MAX_MERGES: usize = 5;
 /// About one run in this many is a proposal.
 const RUNS_PER_PROPOSAL: usize = 12;
@@ -63,7 +65,8 @@ impl<I, L, O> Gepa<'_, I, L, O> {
     }
 
     /// Sets how many training examples a rewrite learns from. The default is 3. Up to four times as
-    /// many are run, to find ones with a mistake.
+    /// many are run, to find ones with a mistake. While they all fail, it learns from up to three
+    /// times as many.
     pub fn minibatch(mut self, examples: usize) -> Self {
         self.algorithm_mut().minibatch = examples;
         self
@@ -127,16 +130,15 @@ async fn rewrites(
     let parent = search.rng().choice(front).unwrap_or(ORIGINAL);
     let base = search.scored()[parent].candidate.clone();
     let runs = worst_runs(search, &base, minibatch).await?;
-    let mut cases: Vec<_> = runs.iter().filter_map(|run| search.case(predictor, run)).collect();
+    let cases = runs.iter().filter_map(|run| search.case(predictor, run)).collect();
+    let cases = most_telling(cases, CASES_PER_MINIBATCH_EXAMPLE * minibatch);
     if cases.is_empty() || runs.iter().all(is_perfect) {
         return Ok(Vec::new());
     }
-    let mut requests = Vec::new();
-    for _ in 0..REWRITES_PER_TURN {
-        cases.rotate_left(1);
-        let method = ProposalMethod::Revise(cases.clone());
-        requests.push(ProposalRequest { predictor, current: base[predictor].instruction, method });
-    }
+    // The requests differ only in the style at their end, so a server reads the cases once.
+    let current = base[predictor].instruction;
+    let request = ProposalRequest { predictor, current, method: ProposalMethod::Revise(cases) };
+    let requests = vec![request; REWRITES_PER_TURN];
     let child = |instruction| {
         let mut candidate = base.clone();
         candidate[predictor].instruction = instruction;
@@ -145,19 +147,36 @@ async fn rewrites(
     Ok(search.propose(requests).await?.into_iter().flatten().map(child).collect())
 }
 
+/// At most `count` of the cases. No feedback comes twice before each has come once.
+fn most_telling(mut cases: Vec<Case>, count: usize) -> Vec<Case> {
+    let mut occurrences = HashMap::new();
+    cases.sort_by_cached_key(|case| {
+        let occurrence = occurrences.entry(case.feedback.clone()).or_insert(0);
+        *occurrence += 1;
+        *occurrence
+    });
+    cases.truncate(count);
+    cases
+}
+
 fn is_perfect(run: &Rollout) -> bool {
     meets(run.score.value(), 1.0)
 }
 
-/// The worst `count` of a candidate's next training runs. A run with no mistake teaches little.
+/// The worst of a candidate's next training runs, as a run with no mistake teaches little.
+///
+/// It gives `count` of them, or more for as long as every run has a mistake. Such a candidate has
+/// much to learn, and each lesson then costs one run, where a further rewrite would cost many.
 async fn worst_runs(
     search: &mut Search<'_>,
     candidate: &Candidate,
     count: usize,
 ) -> Result<Vec<Rollout>> {
     let mut runs: Vec<Rollout> = Vec::new();
+    let mistakes = |runs: &[Rollout]| runs.iter().filter(|run| !is_perfect(run)).count();
     for _ in 0..MAX_MINIBATCHES {
-        let wanted = count - runs.iter().filter(|run| !is_perfect(run)).count();
+        let has_all_failed = runs.iter().all(|run| !run.score.passed());
+        let wanted = if has_all_failed { count } else { count.saturating_sub(mistakes(&runs)) };
         if wanted == 0 || !search.can_afford_candidate(wanted + REWRITES_PER_TURN) {
             break;
         }
@@ -166,7 +185,7 @@ async fn worst_runs(
         runs.extend(search.run(Job::for_rows(candidate, rows)).await?);
     }
     runs.sort_by(|left, right| left.score.value().total_cmp(&right.score.value()));
-    runs.truncate(count);
+    runs.truncate(count.max(mistakes(&runs)));
     Ok(runs)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Candidate, NamedPredictor, ORIGINAL, Search, Submission};
+use super::{Candidate, Job, NamedPredictor, ORIGINAL, Search, Submission};
 use crate::adapter::Prompt;
 use crate::context::Context;
 use crate::error::Result;
@@ -12,6 +12,8 @@ use crate::program::{DataFormat, Format, SchemaFormat, Tuning};
 
 /// The leader is tried in another format only where that is estimated to gain more than this.
 const MIN_ESTIMATED_GAIN: f64 = 0.01;
+/// At most one run in this many goes to trying the original in other formats.
+const RUNS_PER_FORMAT_RUN: usize = 6;
 const SCHEMA_FORMATS: [SchemaFormat; 4] =
     [SchemaFormat::Hidden, SchemaFormat::Notes, SchemaFormat::Compact, SchemaFormat::JsonSchema];
 const DATA_FORMATS: &[DataFormat] = &[
@@ -66,17 +68,44 @@ impl Search<'_> {
         options.iter().find(|option| option.format == format).unwrap_or(&options[0]).tokens
     }
 
-    /// Submits the original in each of the other formats.
+    /// Tries the original in the other formats, and submits those that make a difference.
+    ///
+    /// A format that changes no score and saves no tokens is dropped for the whole search. It would
+    /// mostly repeat its parent's scores, and the race would count their luck twice.
     pub(super) async fn submit_other_formats(&mut self) -> Result<()> {
         let most_options = self.formats.iter().map(Vec::len).max().unwrap_or(0);
-        let submissions = (1..most_options).map(|index| {
+        let affordable = self.planned_runs() / RUNS_PER_FORMAT_RUN / self.runs_per_submission();
+        for index in (1..most_options).take(affordable.max(1)) {
             let mut candidate = self.original();
             for (choice, options) in candidate.iter_mut().zip(&self.formats) {
                 choice.format = options[index.min(options.len() - 1)].format;
             }
-            Submission::new(candidate, [ORIGINAL])
-        });
-        self.submit(submissions.collect()).await
+            if self.runs_left() >= 2 * self.runs_per_submission()
+                && self.fit_to_cap(&mut candidate)
+                && self.differs_from_original(&candidate).await?
+            {
+                self.submit(vec![Submission::new(candidate, [ORIGINAL])]).await?;
+            }
+        }
+        for (predictor, options) in self.formats.iter_mut().enumerate() {
+            let own_tokens = options[0].tokens;
+            options.retain(|option| {
+                let mut tried = self.scored.iter().map(|scored| scored.candidate[predictor].format);
+                option.tokens < own_tokens || tried.any(|format| format == option.format)
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether a candidate is shorter than the original, or scores otherwise on its examples.
+    async fn differs_from_original(&mut self, candidate: &Candidate) -> Result<bool> {
+        if self.prompt_tokens(candidate) < self.prompt_tokens(&self.original()) {
+            return Ok(true);
+        }
+        let scores = self.scored[ORIGINAL].scores.clone();
+        let rows = self.validation_order[..scores.len()].to_vec();
+        let rollouts = self.run_any_rows(Job::for_rows(candidate, rows)).await?;
+        Ok(!rollouts.iter().map(|rollout| rollout.score.value()).eq(scores))
     }
 
     /// A candidate with one predictor's format changed, in each way that has done better in other

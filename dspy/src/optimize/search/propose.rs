@@ -21,12 +21,12 @@ const SUMMARIZED_ROWS: usize = 10;
 /// Each proposal gets the next of these, so that even a model that never samples varies.
 const STYLES: [&str; 7] = [
     "Be brief and direct.",
+    "Give one short line to each rule.",
     "Say how to tell the hard cases apart.",
-    "Give the steps to follow.",
-    "Open with a role, as in \"You are ...\".",
     "Say exactly what a good output looks like.",
+    "Open with a role, as in \"You are ...\".",
+    "Give the steps to follow.",
     "Warn of the likeliest mistake.",
-    "Take a fresh approach.",
 ];
 
 /// In two sentences, say what these examples have in common and what the task is.
@@ -38,7 +38,9 @@ struct DescribeData {
     description: String,
 }
 
-/// Write a better instruction for a model that does this task. It must suit any input, not only the examples.
+/// Write a better instruction for a model that does this task. That model will not see the
+/// background, so spell out each exact name, value and format that the outputs use, and the kind of
+/// input that calls for it. It must suit any input, not only the examples.
 #[signature]
 struct WriteInstruction {
     #[input]
@@ -53,8 +55,10 @@ struct WriteInstruction {
     instruction: String,
 }
 
-/// A model followed the current instruction and got this feedback. Rewrite the instruction so that
-/// it keeps what worked and prevents these mistakes on new inputs. State the rules and facts it needs.
+/// A model followed the current instruction and got this feedback. Write it a new instruction that
+/// prevents these mistakes on new inputs. That model will not see the feedback, so spell out each
+/// exact name, value and rule that the feedback reveals, and the kind of input that calls for it.
+/// Keep the rules that the current instruction has.
 #[signature]
 struct ReviseInstruction {
     #[input]
