@@ -78,14 +78,14 @@ fn examples() -> Vec<Ex> {
             Label { item: item.into(), aisle },
         )
     };
-    items.zip(wordings.into_iter().cycle()).map(example).collect()
+    items.flat_map(|item| wordings.map(|wording| (item, wording))).map(example).collect()
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let cx = Context::new(dspy_examples::lm()?);
     let [train, val] = dspy::data::split(examples(), [0.5, 0.5], 0)?;
-    let mut gepa = Gepa::new(metric).auto(Auto::Light).budget(Budget::calls(200));
+    let mut gepa = Gepa::new(metric).auto(Auto::Light).budget(Budget::calls(400));
     if std::env::var_os("DSPY_TEACHER").is_some() {
         gepa = gepa.proposer_lm(dspy_examples::lm_from("DSPY_TEACHER")?);
     }

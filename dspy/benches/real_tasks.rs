@@ -127,7 +127,9 @@ async fn main() -> Result<()> {
     };
     let task_lm = model("task", task_url).temperature(0.0).max_tokens(40).build()?;
     let cx = Context::new(task_lm).with_cache(Cache::disk(cache)?);
-    let proposer = model("proposer", proposer_url).max_tokens(700).build()?;
+    // The smallest models ramble, and their instructions are not what wins the classifications.
+    let proposal_tokens = if task == "queues" { 700 } else { 120 };
+    let proposer = model("proposer", proposer_url).max_tokens(proposal_tokens).build()?;
     let mut optimizer = optimizer(name, proposer)?.concurrency(1);
     if let Some(calls) = calls.first() {
         optimizer = optimizer.budget(Budget::calls(calls.parse().map_err(Error::other)?));

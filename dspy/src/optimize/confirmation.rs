@@ -84,7 +84,7 @@ impl fmt::Display for Confirmation {
             Verdict::Cheaper => "The change was installed, because it is cheaper",
             Verdict::NotBetter => "The original was kept, because the winner's gain did not hold",
             Verdict::TooFewExamples => "The original was kept, because there were too few examples",
-            Verdict::NoCandidate => "The original was kept, because no candidate came near it",
+            Verdict::NoCandidate => "The original was kept, because no candidate might beat it",
         })?;
         if let Some(gain) = self.gain {
             let points = 100.0 * gain.mean;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Algorithm;
+use super::confirmation::FEW_EXAMPLES;
 use super::dataset::Dataset;
 use super::options::Options;
 use super::predictors::with_options;
@@ -49,6 +50,9 @@ pub struct Forecast {
     pub usage: Usage,
     /// Roughly their cost in US dollars, or `None` if the price of any of the models is unknown.
     pub cost: Option<f64>,
+    /// How many examples are kept back to confirm the winner. It may get more, if the search leaves
+    /// them unused. With under 50, a true gain is often missed, and the forecast prints a warning.
+    pub kept_back: usize,
 }
 
 pub(super) fn forecast(
@@ -87,7 +91,13 @@ pub(super) fn forecast(
     total += spend(proposer, row.proposal_usage(), plan.proposals.unwrap_or(0).min(runs));
 
     let calls = runs.saturating_mul(predictors.len());
-    Ok(Forecast { runs: runs as u64, calls: calls as u64, usage: total.usage, cost: total.cost })
+    Ok(Forecast {
+        runs: runs as u64,
+        calls: calls as u64,
+        usage: total.usage,
+        cost: total.cost,
+        kept_back: schedule.kept_back(dataset.validation().len()),
+    })
 }
 
 /// What this many like calls spend. One call is priced first, as a long prompt may cost more.
@@ -141,6 +151,12 @@ impl MeanRow {
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tokens = self.usage.total_tokens();
-        write!(f, "about {} calls and {tokens} tokens, {}", self.calls, dollars(self.cost))
+        write!(f, "about {} calls and {tokens} tokens, {}", self.calls, dollars(self.cost))?;
+        if self.kept_back < FEW_EXAMPLES {
+            let kept_back = self.kept_back;
+            write!(f, "; only {kept_back} examples are kept back to confirm a gain")?;
+            write!(f, ", where {FEW_EXAMPLES} would do")?;
+        }
+        Ok(())
     }
 }

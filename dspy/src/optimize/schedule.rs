@@ -138,6 +138,12 @@ impl Schedule {
         self.runs.saturating_add(after_search).min(self.affordable_runs)
     }
 
+    /// How many examples are set aside for the confirmation.
+    pub fn kept_back(&self, validation: usize) -> usize {
+        let raced = if self.plan.is_race { self.examples } else { 0 };
+        (validation - raced + self.spare_train).min(self.confirmation_examples)
+    }
+
     /// How many examples a new candidate is given.
     pub fn first_examples(&self) -> usize {
         let usual = first_of(self.round_examples).min(self.examples);

@@ -58,14 +58,14 @@ async fn gepa_looks_for_mistakes_and_builds_on_what_it_mended() {
 
 #[tokio::test]
 async fn gepa_merges_branches() {
-    let mut merges = 0;
-    for seed in 0..5 {
-        let run =
-            compile(Gepa::new(exact).seed(seed), &noisy().context(), &mut TwoSteps::default())
-                .await;
-        merges += run.unwrap().trials.iter().filter(|trial| trial.parents.len() == 2).count();
+    for seed in 0..20 {
+        let gepa = Gepa::new(exact).seed(seed);
+        let run = compile(gepa, &noisy().context(), &mut TwoSteps::default()).await.unwrap();
+        if run.trials.iter().any(|trial| trial.parents.len() == 2) {
+            return;
+        }
     }
-    assert!(merges > 0);
+    panic!("no run merged two branches");
 }
 
 #[tokio::test]

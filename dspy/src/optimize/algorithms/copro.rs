@@ -1,6 +1,8 @@
 use super::{Auto, runs_per_candidate};
 use crate::error::Result;
-use crate::optimize::search::{DemoLimits, InstructionId, ProposalMethod, ProposalRequest, Submission};
+use crate::optimize::search::{
+    DemoLimits, InstructionId, ProposalMethod, ProposalRequest, Submission,
+};
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};
 use crate::util::options::check_count;
 

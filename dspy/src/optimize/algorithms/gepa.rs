@@ -4,7 +4,8 @@ use super::Auto;
 use crate::error::Result;
 use crate::eval::score::meets;
 use crate::optimize::search::{
-    Candidate, Case, Job, ORIGINAL, ProposalMethod, ProposalRequest, Rollout, ScoredCandidate, Submission,
+    Candidate, Case, Job, ORIGINAL, ProposalMethod, ProposalRequest, Rollout, ScoredCandidate,
+    Submission,
 };
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, Strategy, TaskSize};
 use crate::util::options::check_nonzero;

@@ -15,15 +15,11 @@ use crate::optimize::checkpoint::Checkpoint;
 use crate::optimize::dataset::Dataset;
 use crate::optimize::options::Options;
 use crate::optimize::predictors::{NamedPredictor, check_feedback};
-use crate::optimize::schedule::MAX_CONFIRMING_SHARE;
 use crate::optimize::task::{RowOutcome, Task};
 use crate::program::{ByPredictor, Demo, UnlistedPredictors};
 
 /// A metric that fails this often before it gives one score is taken to be broken.
 const MAX_METRIC_FAILURES: usize = 32;
-/// The share of a budget in tokens, dollars or time that a race may spend. What the confirmation
-/// takes depends on the winner's length, which is not known in advance.
-const SEARCHING_SHARE: f64 = 0.6;
 
 /// A job with the context that applies its candidate.
 struct PreparedJob<'j> {
@@ -133,23 +129,10 @@ impl<'a> Executor<'a> {
         self.has_budget
     }
 
-    /// Keeps the runs from now on from spending what this many later runs will need.
-    pub fn limit_budget(&mut self, later_runs: usize, predictors: usize) {
-        let Remaining { tokens, usd, calls, time } = self.cx.remaining();
-        let calls_per_run = self.calls().div_ceil(self.runs_used.max(1) as u64);
-        let later_calls = later_runs as u64 * calls_per_run.max(predictors as u64);
-        let calls_now =
-            |left: u64| left - later_calls.min((left as f64 * MAX_CONFIRMING_SHARE) as u64);
-        let limits = [
-            calls.map(|calls| Budget::calls(calls_now(calls))),
-            tokens.map(|tokens| Budget::tokens((tokens as f64 * SEARCHING_SHARE) as u64)),
-            usd.map(|usd| Budget::usd(usd * SEARCHING_SHARE)),
-            time.map(|time| Budget::time(time.mul_f64(SEARCHING_SHARE))),
-        ];
-        if let Some(budget) = limits.into_iter().flatten().reduce(Budget::and) {
-            self.cx = self.cx.with_budget(budget);
-            self.program_cx = self.program_cx.with_budgets_of(&self.cx);
-        }
+    /// Holds the runs from now on to a part of the budgets.
+    pub fn limit_budget(&mut self, part: Budget) {
+        self.cx = self.cx.with_budget(part);
+        self.program_cx = self.program_cx.with_budgets_of(&self.cx);
     }
 
     /// Undoes [`limit_budget`](Self::limit_budget), and lets runs start again if it stopped them.

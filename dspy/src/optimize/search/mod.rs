@@ -15,9 +15,12 @@ mod executor;
 mod formats;
 mod job;
 mod length;
+mod prompts;
 mod propose;
 mod race;
 mod shorten;
+mod stages;
+mod strategy;
 mod surrogate;
 mod unused;
 mod verdict;
@@ -36,18 +39,20 @@ use self::executor::Executor;
 use self::formats::FormatOption;
 pub use self::job::{Job, Rollout};
 pub use self::propose::{Case, ProposalMethod, ProposalRequest};
-pub use self::race::{ScoredCandidate, Strategy};
+pub use self::race::ScoredCandidate;
+pub(super) use self::stages::optimize;
+pub use self::strategy::Strategy;
 use self::surrogate::Surrogate;
 use self::unused::SeenRows;
+use super::Algorithm;
 use super::dataset::Dataset;
 use super::options::Options;
 pub use super::predictors::NamedPredictor;
 use super::predictors::with_options;
 use super::schedule::Schedule;
 use super::task::Task;
-use super::{Algorithm, Run};
 use crate::context::{Context, Kind};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::program::{Demo, Example};
 use crate::util::options::bad_option;
 
@@ -265,54 +270,6 @@ impl<'a> Search<'a> {
         self.executor.finish()?;
         self.executor.check_has_scored()
     }
-
-    async fn run_algorithm(&mut self, algorithm: &impl Algorithm) -> Result<()> {
-        self.dataset.check_has_validation()?;
-        // The original goes first. A bad key then costs no proposal, and a budget that runs out
-        // later still leaves something to report.
-        self.score_up_to(vec![(ORIGINAL, self.schedule.first_examples())]).await?;
-
-        let mut note = "";
-        if self.schedule.plan.is_race {
-            let confirming_runs = 2 * self.schedule.confirmation_examples;
-            self.executor.limit_budget(confirming_runs, self.predictors.len());
-            note = " (that was the race's share, and the rest was kept to confirm its winner)";
-        }
-        let searched = self.find_winner(algorithm).await;
-        let has_run_out = self.note_refusal(searched, note)?;
-        self.executor.restore_budget(has_run_out);
-
-        self.winner = self.winner.or_else(|| self.pick_winner());
-        if let Some(winner) = self.winner {
-            let confirmed = self.confirm(winner).await;
-            if self.note_refusal(confirmed, "")? {
-                return self.executor.check_has_scored();
-            }
-        }
-        self.check_runs()
-    }
-
-    async fn find_winner(&mut self, algorithm: &impl Algorithm) -> Result<()> {
-        self.submit_other_formats().await?;
-        algorithm.search(self).await?;
-        if self.schedule.plan.is_race {
-            self.race_until(1.0).await?;
-        }
-        self.winner = self.pick_winner();
-        self.shorten_winner().await
-    }
-
-    /// Keeps a budget's refusal for the report, and says whether there was one.
-    fn note_refusal(&mut self, result: Result<()>, note: &str) -> Result<bool> {
-        match result {
-            Ok(()) => Ok(false),
-            Err(error) if error.kind() == ErrorKind::Budget => {
-                self.stopped = Some(format!("{error}{note}"));
-                Ok(true)
-            }
-            Err(error) => Err(error),
-        }
-    }
 }
 
 impl fmt::Debug for Search<'_> {
@@ -322,32 +279,5 @@ impl fmt::Debug for Search<'_> {
             .field("candidates", &self.scored.len())
             .field("progress", &self.progress())
             .finish_non_exhaustive()
-    }
-}
-
-/// Runs a whole search in a span of its own.
-pub(super) async fn optimize(
-    algorithm: &impl Algorithm,
-    options: &Options,
-    cx: &Context,
-    task: &dyn Task,
-) -> Result<Run> {
-    let (cx, span) = cx.clone().open(Kind::Optimizer, || format!("optimize {}", algorithm.name()));
-    let result = span.over(search_and_report(algorithm, options, &cx, task)).await;
-    span.set("dspy.score", result.as_ref().ok().map(Run::score));
-    span.end(result.as_ref().err());
-    result
-}
-
-async fn search_and_report(
-    algorithm: &impl Algorithm,
-    options: &Options,
-    cx: &Context,
-    task: &dyn Task,
-) -> Result<Run> {
-    let mut search = Search::new(algorithm, options, cx, task)?;
-    match search.run_algorithm(algorithm).await {
-        Ok(()) => Ok(search.report()),
-        Err(error) => Err(search.executor.spend().charge_to(error)),
     }
 }

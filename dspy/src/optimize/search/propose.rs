@@ -1,7 +1,8 @@
-//! Asks a model for instructions. The prompts are short, so that a small model can complete them.
+//! Asks a model for instructions.
 
 use serde_json::{Map, Value};
 
+use super::prompts::{self, DescribeData, DescribeDataInput, GiveAdvice, GiveAdviceInput, ReviseInstruction, ReviseInstructionInput, STYLES, REVISION_STYLES, WriteInstruction, WriteInstructionInput};
 use super::{DemoId, InstructionId, Rollout, Search};
 use crate::context::Context;
 use crate::error::Result;
@@ -9,95 +10,15 @@ use crate::eval::text::{bare, brief, clip};
 use crate::optimize::checkpoint::Checkpoint;
 use crate::optimize::predictors::list_names;
 use crate::predict::Predict;
-use crate::program::{Module, Signature};
+use crate::program::{Module, SchemaFormat, Signature};
 use crate::schema::{Schema, one_line};
-use crate::signature;
 
 /// How much of one value a proposer sees. It also keeps an attachment's bytes out of the prompt.
 const VALUE_CHARS: usize = 1000;
 const TYPE_CHARS: usize = 3000;
 const SUMMARIZED_ROWS: usize = 10;
-
-/// Each proposal gets the next of these, so that even a model that never samples varies.
-const STYLES: [&str; 7] = [
-    "Be brief and direct.",
-    "Give one short line to each rule.",
-    "Say how to tell the hard cases apart.",
-    "Say exactly what a good output looks like.",
-    "Open with a role, as in \"You are ...\".",
-    "Give the steps to follow.",
-    "Warn of the likeliest mistake.",
-];
-
-/// In two sentences, say what these examples have in common and what the task is.
-#[signature]
-struct DescribeData {
-    #[input]
-    examples: Vec<String>,
-    #[output(max_len = 400)]
-    description: String,
-}
-
-/// Write a better instruction for a model that does this task. That model will not see the
-/// background, so spell out each exact name, value and format that the outputs use, and the kind of
-/// input that calls for it. It must suit any input, not only the examples.
-#[signature]
-struct WriteInstruction {
-    #[input]
-    task: String,
-    #[input]
-    background: Vec<String>,
-    #[input]
-    current_instruction: String,
-    #[input]
-    style: String,
-    #[output(max_len = 800)]
-    instruction: String,
-}
-
-/// A model followed the current instruction and got this feedback. Write it a new instruction that
-/// prevents these mistakes on new inputs. That model will not see the feedback, so spell out each
-/// exact name, value and rule that the feedback reveals, and the kind of input that calls for it.
-/// Keep the rules that the current instruction has.
-#[signature]
-struct ReviseInstruction {
-    #[input]
-    task: String,
-    #[input]
-    current_instruction: String,
-    #[input]
-    cases: Vec<prompt::Case>,
-    #[input]
-    style: String,
-    #[output(max_len = 2000)]
-    instruction: String,
-}
-
-/// Compare these attempts at one input. Give one general rule that would lead to a higher score.
-#[signature]
-struct GiveAdvice {
-    #[input]
-    task: String,
-    #[input]
-    current_instruction: String,
-    #[input]
-    cases: Vec<prompt::Case>,
-    #[output(max_len = 300)]
-    advice: String,
-}
-
-mod prompt {
-    use crate::signature;
-
-    // This has no doc comment, because that would become part of the proposer's prompt.
-    #[signature]
-    pub(super) struct Case {
-        pub input: String,
-        pub output: String,
-        pub score: f64,
-        pub feedback: String,
-    }
-}
+/// A small model that is shown the limit on a proposal's length copies it into the proposal.
+const OWN_FORMAT: SchemaFormat = SchemaFormat::Hidden;
 
 /// What one predictor did in one run and how that was judged, to show a proposer.
 #[derive(Debug, Clone, PartialEq)]
@@ -109,7 +30,7 @@ pub struct Case {
     pub output: String,
     /// The score of the whole run.
     pub score: f64,
-    /// The metric's feedback and the run's error, or else the label.
+    /// The metric's feedback or else the label, and the run's error.
     pub feedback: String,
 }
 
@@ -154,11 +75,11 @@ impl Search<'_> {
         };
         let name = &self.predictors[predictor].name;
         let mut notes: Vec<_> = run.score.notes_for(name).map(String::from).collect();
-        if let Some(error) = &run.error {
-            notes.push(format!("The program failed: {error}"));
-        }
         if notes.is_empty() && !example.expected.is_null() {
             notes.push(format!("The program should give {}", describe_value(&example.expected)));
+        }
+        if let Some(error) = &run.error {
+            notes.push(format!("The program failed: {error}"));
         }
         let feedback = clip(&notes.join(" "), 2 * VALUE_CHARS).into();
         Some(Case { input, output, score: run.score.value(), feedback })
@@ -173,8 +94,16 @@ impl Search<'_> {
         &mut self,
         input: S::Input,
     ) -> Result<Option<S::Output>> {
+        self.ask_once::<S>(input, SchemaFormat::Auto).await
+    }
+
+    async fn ask_once<S: Signature>(
+        &mut self,
+        input: S::Input,
+        format: SchemaFormat,
+    ) -> Result<Option<S::Output>> {
         let cx = self.proposer_context();
-        let ask_once = |_| ask::<S>(&cx, input.clone());
+        let ask_once = |_| ask::<S>(&cx, input.clone(), format);
         let mut results = self.executor.proposer_runner.run(&cx, 1, ask_once).await;
         self.count_proposer_runs(1)?;
         let result = results.pop().transpose();
@@ -192,7 +121,7 @@ impl Search<'_> {
             let input = describe_value(&example.input);
             examples.push(format!("{input} -> {}", describe_value(&example.expected)));
         }
-        let output = self.ask_proposer::<DescribeData>(DescribeDataInput { examples }).await?;
+        let output = self.ask_once::<DescribeData>(DescribeDataInput { examples }, OWN_FORMAT).await?;
         Ok(output.map(|output| output.description))
     }
 
@@ -287,16 +216,17 @@ impl Search<'_> {
             ProposalMethod::Write(facts) => {
                 let background = facts.clone();
                 let input = WriteInstructionInput { task, background, current_instruction, style };
-                Ok(ask::<WriteInstruction>(cx, input).await?.instruction)
+                Ok(ask::<WriteInstruction>(cx, input, OWN_FORMAT).await?.instruction)
             }
             ProposalMethod::Revise(cases) => {
                 let cases = for_prompt(cases);
+                let style = STYLES[number % REVISION_STYLES].to_owned();
                 let input = ReviseInstructionInput { task, current_instruction, cases, style };
-                Ok(ask::<ReviseInstruction>(cx, input).await?.instruction)
+                Ok(ask::<ReviseInstruction>(cx, input, OWN_FORMAT).await?.instruction)
             }
             ProposalMethod::Advise(cases) => {
                 let input = GiveAdviceInput { task, current_instruction, cases: for_prompt(cases) };
-                Ok(ask::<GiveAdvice>(cx, input).await?.advice)
+                Ok(ask::<GiveAdvice>(cx, input, OWN_FORMAT).await?.advice)
             }
         }
     }
@@ -325,13 +255,13 @@ impl Search<'_> {
     }
 }
 
-async fn ask<S: Signature>(cx: &Context, input: S::Input) -> Result<S::Output> {
-    Ok(Predict::<S>::new().call(&cx.aside(), input).await?.into_inner())
+async fn ask<S: Signature>(cx: &Context, input: S::Input, format: SchemaFormat) -> Result<S::Output> {
+    Ok(Predict::<S>::new().schema_format(format).call(&cx.aside(), input).await?.into_inner())
 }
 
-fn for_prompt(cases: &[Case]) -> Vec<prompt::Case> {
+fn for_prompt(cases: &[Case]) -> Vec<prompts::Case> {
     let convert =
-        |Case { input, output, score, feedback }| prompt::Case { input, output, score, feedback };
+        |Case { input, output, score, feedback }| prompts::Case { input, output, score, feedback };
     cases.iter().cloned().map(convert).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use super::candidate::{Candidate, Submission};
 use super::surrogate::Posterior;
-use super::{Job, ORIGINAL, Rng, Rollout, Search};
+use super::{Job, ORIGINAL, Rollout, Search, Strategy};
 use crate::error::Result;
 use crate::eval::score::meets;
 use crate::event::Event;
@@ -10,50 +10,12 @@ use crate::util::options::bad_option;
 
 /// How many candidates get more examples in one round.
 const CANDIDATES_PER_ROUND: usize = 3;
-/// How many standard deviations the upper confidence bound lies above the estimate.
-const EXPLORATION: f64 = 1.0;
 /// A candidate that trails the leader by more standard deviations than this gets no more examples.
 const ELIMINATION_MARGIN: f64 = 2.5;
 /// Under a budget, this many new candidates are scored at a time, as it may cut the last ones short.
 const CANDIDATES_PER_BUDGETED_STEP: usize = 4;
 /// After this share of the plan, too few runs are left to show that a new candidate is better.
 const SUBMISSION_DEADLINE: f64 = 0.7;
-
-/// How a race picks the candidates to score next.
-///
-/// ```
-/// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// let metric = |example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out;
-/// let mipro = Mipro::new(metric).strategy(dspy::optimize::Strategy::Greedy);
-/// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Strategy {
-    /// Those that could be best, by their estimated score plus its uncertainty.
-    #[default]
-    Bayesian,
-    /// Those with the best estimated score, once every option has been tried.
-    Greedy,
-    /// At random, leaning to the best and the least tried, and more to the best as the plan runs out.
-    Adaptive,
-}
-
-impl Strategy {
-    /// What is added to a candidate's estimate for the sake of learning more about it.
-    fn exploration_bonus(self, std_dev: f64, examples: usize, progress: f64, rng: &mut Rng) -> f64 {
-        match self {
-            Self::Bayesian => EXPLORATION * std_dev,
-            Self::Greedy => 0.0,
-            Self::Adaptive => {
-                // Taking the largest values after adding Gumbel noise samples from their softmax.
-                let gumbel_noise = -(-rng.f64().max(f64::MIN_POSITIVE).ln()).ln();
-                let temperature = 1.0 - 0.9 * progress.min(1.0);
-                temperature * (0.1 / (1.0 + examples as f64).sqrt() + 0.05 * gumbel_noise)
-            }
-        }
-    }
-}
 
 /// A candidate in the race, with what is known about it.
 #[derive(Debug)]
