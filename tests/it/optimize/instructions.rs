@@ -60,7 +60,8 @@ async fn gepa_looks_for_mistakes_and_builds_on_what_it_mended() {
 async fn gepa_merges_branches() {
     for seed in 0..20 {
         let gepa = Gepa::new(exact).seed(seed);
-        let run = compile(gepa, &noisy().context(), &mut TwoSteps::default()).await.unwrap();
+        let cx = world::World { seed, changes: world::Changes::Helpful }.context().unwrap();
+        let run = compile(gepa, &cx, &mut TwoSteps::default()).await.unwrap();
         if run.trials.iter().any(|trial| trial.parents.len() == 2) {
             return;
         }
