@@ -1,8 +1,8 @@
 //! The optimizers on public data, with real models behind OpenAI-compatible servers.
 //!
-//! `cargo bench -p dspy --bench real_tasks -- DATASETS CACHE TASK_URL PROPOSER_URL TASK OPTIMIZER [CALLS]`
+//! `cargo bench -p dspy --bench real_tasks -- DATASETS CACHE MODEL PROPOSER TASK OPTIMIZER [CALLS]`
 //!
-//! `DATASETS` has the folders `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and
+//! A model is given as `NAME@URL`. `DATASETS` has the folders `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and
 //! `test.jsonl`. Replies are kept in the folder `CACHE`. The task is `snips`, `banking77` or `queues`.
 //! In `queues`, SNIPS's messages go to queues whose names only the feedback and the labels give away.
 //! `real_tasks.py` runs Python DSPy's GEPA on that task.
@@ -11,12 +11,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
+use dspy::lm::LmBuilder;
 use dspy::optimize::BoxAlgorithm;
 use dspy::prelude::*;
 use dspy::serde_json::{Value, json};
 use dspy::{Dynamic, Optimizer};
 
-const USAGE: &str = "usage: real_tasks DATASETS CACHE TASK_URL PROPOSER_URL \
+const USAGE: &str = "usage: real_tasks DATASETS CACHE MODEL PROPOSER \
                      snips|banking77|queues mipro|knn|gepa|copro [CALLS]";
 const QUEUES: [(&str, &str); 5] = [
     ("GetWeather", "forecast"),
@@ -106,11 +107,17 @@ fn optimizer(
     })
 }
 
+fn model(name_and_url: &str) -> Result<LmBuilder> {
+    let (name, url) = name_and_url.split_once('@').ok_or_else(|| Error::other(USAGE))?;
+    let builder = Lm::builder(format!("openai-compatible/{name}")).base_url(url);
+    Ok(builder.timeout(Duration::from_secs(1800)).seed(0))
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let [datasets, cache, task_url, proposer_url, task, name, calls @ ..] = &arguments[..] else {
+    let [datasets, cache, task_model, proposer_model, task, name, calls @ ..] = &arguments[..] else {
         println!("{USAGE}");
         return Ok(());
     };
@@ -121,15 +128,11 @@ async fn main() -> Result<()> {
         "queues" => queues(&datasets.join("snips"))?,
         _ => return Err(Error::other(USAGE)),
     };
-    let model = |name: &str, url: &str| {
-        let builder = Lm::builder(format!("openai-compatible/{name}")).base_url(url);
-        builder.timeout(Duration::from_secs(1800)).seed(0)
-    };
-    let task_lm = model("task", task_url).temperature(0.0).max_tokens(40).build()?;
+    let task_lm = model(task_model)?.temperature(0.0).max_tokens(40).build()?;
     let cx = Context::new(task_lm).with_cache(Cache::disk(cache)?);
     // The smallest models ramble, and their instructions are not what wins the classifications.
     let proposal_tokens = if task == "queues" { 700 } else { 120 };
-    let proposer = model("proposer", proposer_url).max_tokens(proposal_tokens).build()?;
+    let proposer = model(proposer_model)?.max_tokens(proposal_tokens).build()?;
     let mut optimizer = optimizer(name, proposer)?.concurrency(1);
     if let Some(calls) = calls.first() {
         optimizer = optimizer.budget(Budget::calls(calls.parse().map_err(Error::other)?));
