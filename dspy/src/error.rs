@@ -66,6 +66,8 @@ pub enum ErrorKind {
     Approval,
     /// A journal shows a tool call that began and never ended. [`Error::pending`] has it.
     Interrupted,
+    /// A cascade was not sure enough to answer, and leaves the input to a person.
+    Abstained,
     /// A file could not be read or written.
     Io,
     /// A stored file does not fit the program or the format.
@@ -377,7 +379,7 @@ impl Error {
         self.is_misfit()
             || matches!(
                 self.0.kind,
-                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge | StepLimit
+                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge | StepLimit | Abstained
             )
     }
 

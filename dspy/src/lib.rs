@@ -32,6 +32,7 @@
 //! | Run many inputs at half price | [`provider_batch`] | [`Module::provider_batch`] |
 //! | Answer from your documents | [`retrieve`], [`research`] | [`Index`], [`DeepSearch`] |
 //! | Measure a program | [`data`], [`eval`] | [`data::load`], [`Evaluate`], [`Gate`] |
+//! | Pay less, with a guarantee | [`cascade`], [`distill`] | [`Cascade`], [`Distill`] |
 //! | Improve its prompts | [`optimize`] | [`Mipro`], [`Algorithm`] |
 //! | Test with no model | [`testing`] | [`Scripted`](testing::Scripted) |
 //!
@@ -39,7 +40,7 @@
 //!
 //! # Features
 //!
-//! `data`, `eval`, `optimize`, `research` and `stores` are on by default. A service that only calls
+//! `data`, `distill`, `eval`, `optimize`, `research` and `stores` are on by default. A service that only calls
 //! models builds faster with `default-features = false`.
 //!
 //! The others are off. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with them.
@@ -53,7 +54,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Some shared helpers serve only the default features. The default build still finds unused code.
 #![cfg_attr(
-    not(all(feature = "data", feature = "optimize", feature = "research", feature = "stores")),
+    not(all(feature = "data", feature = "distill", feature = "optimize", feature = "research", feature = "stores")),
     allow(dead_code, unused_imports, unused_macros)
 )]
 
@@ -73,10 +74,14 @@ mod util;
 
 pub mod adapter;
 pub mod agent;
+#[cfg(feature = "eval")]
+pub mod cascade;
 pub mod check;
 pub mod context;
 #[cfg(feature = "data")]
 pub mod data;
+#[cfg(feature = "distill")]
+pub mod distill;
 pub mod embed;
 #[cfg(feature = "eval")]
 pub mod eval;
@@ -116,10 +121,16 @@ pub use {reqwest, schemars, serde, serde_json};
 pub use adapter::Adapter;
 #[doc(no_inline)]
 pub use agent::ReAct;
+#[cfg(feature = "eval")]
+#[doc(no_inline)]
+pub use cascade::Cascade;
 #[doc(no_inline)]
 pub use check::check_model;
 #[doc(no_inline)]
 pub use context::{Budget, Context};
+#[cfg(feature = "distill")]
+#[doc(no_inline)]
+pub use distill::{Classifier, Distill};
 #[cfg(feature = "eval")]
 #[doc(no_inline)]
 pub use eval::Evaluate;
@@ -149,6 +160,9 @@ pub use agent::{CodeAct, Execution, Host, JavaScript, ProgramOfThought, Sandbox}
 pub use context::{
     Cache, CacheClaim, CacheStore, CallLog, ChatUpdate, Rating, Remaining, ScoreValue, Updates,
 };
+#[cfg(feature = "distill")]
+#[doc(hidden)]
+pub use distill::{Distilled, OutputSource};
 #[doc(hidden)]
 pub use embed::{Embedder, EmbedderBuilder};
 #[cfg(feature = "eval")]
@@ -172,7 +186,7 @@ pub use optimize::{
 pub use predict::{BestOfN, Chunked, Dynamic, Estimate, Majority, Refine};
 #[doc(hidden)]
 pub use program::{
-    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, ContractStruct,
+    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, Choice, OnlyChoices, OutputOf, ContractStruct,
     DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image,
     ModuleKind, Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
 };
@@ -184,7 +198,7 @@ pub use program::{PausedRun, RunOutcome};
 pub use provider_batch::ProviderBatch;
 #[doc(hidden)]
 pub use record::{
-    Attempt, AttemptStatus, Confidence, ConfidenceSource, Enforcement, FailedStep, Failure,
+    Attempt, AttemptStatus, Certificate, Guarantee, Confidence, ConfidenceSource, Enforcement, FailedStep, Failure,
     Passage, Retrieval, SpanId, Step, Trace, TracedCall, Usage, VoteCount,
 };
 #[cfg(feature = "research")]

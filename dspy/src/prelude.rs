@@ -18,6 +18,9 @@ pub use crate::{
 };
 #[doc(no_inline)]
 pub use crate::{Chunked, Quote};
+#[cfg(feature = "distill")]
+#[doc(no_inline)]
+pub use crate::{Classifier, Distill};
 #[cfg(feature = "code")]
 #[doc(no_inline)]
 pub use crate::{CodeAct, ProgramOfThought};
@@ -26,6 +29,6 @@ pub use crate::{CodeAct, ProgramOfThought};
 pub use crate::{DeepResearch, DeepSearch};
 #[cfg(feature = "eval")]
 #[doc(no_inline)]
-pub use crate::{Evaluate, Gate, Judge, Metric, Score};
+pub use crate::{Cascade, Evaluate, Gate, Guarantee, Judge, Metric, Score};
 #[doc(no_inline)]
 pub use crate::{Journal, PausedRun, RunOutcome};

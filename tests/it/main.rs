@@ -2,10 +2,12 @@
 
 mod adapter;
 mod agent;
+mod cascade;
 mod check;
 mod common;
 mod context;
 mod data;
+mod distill;
 mod embed;
 mod eval;
 mod extraction;

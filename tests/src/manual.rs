@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    confidence: "docs/confidence.md",
     context: "docs/context.md",
     contracts: "docs/contracts.md",
     decoding: "docs/decoding.md",

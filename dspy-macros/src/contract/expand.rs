@@ -55,6 +55,7 @@ impl Contract<'_> {
         let overlaps = self.overlap_checks();
         let quotes = self.quote_checks();
         let partial = self.partial();
+        let choices = self.choice_impls();
         let markers = (self.settings.role == Role::Type).then(|| {
             let markers = self.markers();
             let parameters = self.parameters();
@@ -65,7 +66,8 @@ impl Contract<'_> {
             #partial
             #[allow(deprecated)]
             const _: () = {
-                #aliases #(#constants)* #overlaps #quotes #methods #wire_traits #std_traits #markers
+                #aliases #(#constants)* #overlaps #quotes
+                #methods #wire_traits #std_traits #markers #choices
             };
         }
     }

@@ -6,6 +6,7 @@
 //! about which rustc says nothing more: one message, instead of one for each derived trait.
 
 mod checks;
+mod choices;
 mod constructor;
 mod derives;
 mod expand;

@@ -30,6 +30,11 @@ pub fn signature(
     let output = side(item, "Output", sides.outputs);
     let input_ty = type_of(&input);
     let output_ty = type_of(&output);
+    let is_on_a_side = |param: &GenericParam| {
+        let mut used = input.generics.params.iter().chain(&output.generics.params);
+        used.any(|used| types::param_name(used) == types::param_name(param))
+    };
+    let sides_tell_signature = item.generics.params.iter().all(is_on_a_side);
     let input = contract::expand(input, &args.settings(Role::Input), errors);
     let output_settings = Settings { inputs: &input.fields, ..args.settings(Role::Output) };
     let output = contract::expand(output, &output_settings, errors);
@@ -52,13 +57,14 @@ pub fn signature(
     let krate = &args.krate;
     let mut generics = item.generics.clone();
     if !generics.params.is_empty() {
+        let (_, own_generics, _) = item.generics.split_for_impl();
         let bounds = quote! {
             #krate::serde::Serialize + #krate::serde::de::DeserializeOwned
                 + #krate::schemars::JsonSchema + ::core::clone::Clone
                 + ::core::marker::Send + ::core::marker::Sync + 'static
         };
         generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 3]>([
-            parse_quote!(Self: 'static),
+            parse_quote!(#name #own_generics: 'static),
             parse_quote!(#input_ty: #bounds),
             parse_quote!(#output_ty: #bounds),
         ]);
@@ -67,12 +73,21 @@ pub fn signature(
     let instruction = docs::text(&item.attrs).unwrap_or_else(|| quote!(""));
     let label = name.unraw().to_string();
     let marker = marker(item);
+    let output_of = sides_tell_signature.then(|| {
+        quote! {
+            #[diagnostic::do_not_recommend]
+            impl #impl_generics #krate::OutputOf<#input_ty> for #output_ty #where_clause {
+                type Signature = #name #ty_generics;
+            }
+        }
+    });
     let input = input.tokens;
     let output = output.tokens;
     quote! {
         #marker
         #input
         #output
+        #output_of
         #[diagnostic::do_not_recommend]
         impl #impl_generics #krate::Signature for #name #ty_generics #where_clause {
             type Input = #input_ty;

@@ -41,7 +41,7 @@ pub(crate) async fn with_embedded_demos(
 }
 
 /// The text of an input's values.
-fn input_text(fields: &Map<String, Value>) -> String {
+pub(crate) fn input_text(fields: &Map<String, Value>) -> String {
     fn gather(value: &Value, text: &mut String) {
         match value {
             Value::Null => {}

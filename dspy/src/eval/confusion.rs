@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Report;
 use super::text::{bare, fields};
 use crate::error::Result;
-use crate::program::Parameters;
+use crate::program::{Parameters, all_predictors};
 use crate::schema::node::{Kind, TYPE_KEY};
 
 pub(super) struct Confusion {
@@ -29,7 +29,7 @@ impl Confusion {
 
 /// The names in the enums that the program's predictors answer with.
 pub(super) fn choices_of(program: &impl Parameters) -> Vec<String> {
-    let predictors = program.named_predictors();
+    let predictors = all_predictors(program);
     let nodes =
         predictors.iter().flat_map(|(_, predictor)| &predictor.output_schema().graph().nodes);
     let enums = nodes.flat_map(|node| match &node.kind {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::text::{bare, fields, not_json};
 use super::{Latency, Report, Row, Spend};
 use crate::error::{Error, ErrorKind, Result};
+use crate::record::Confidence;
 use crate::util::canonical::Canonical;
 use crate::util::files::write_atomically;
 use crate::util::stored::Header;
@@ -189,6 +190,8 @@ struct JsonRow<'a, I, L, O> {
     judge_spend: Spend,
     latency_ms: f64,
     attempts: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<&'a Confidence>,
 }
 
 impl<I: Serialize, L: Serialize, O: Serialize> Serialize for JsonRows<'_, I, L, O> {
@@ -217,6 +220,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Serialize for JsonRows<'_, I, L, 
                 judge_spend: row.judge_spend,
                 latency_ms: millis(row.latency),
                 attempts: attempts.collect(),
+                confidence: row.trace.confidence(),
             }
         }))
     }

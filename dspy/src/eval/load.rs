@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use super::export::HEADER;
 use super::{Interval, Latency, Outcome, Report, Row, Score, Spend, Summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::Example;
-use crate::record::{Attempt, AttemptStatus, Enforcement, Failure, Trace, Usage};
+use crate::record::{Attempt, AttemptStatus, Confidence, Enforcement, Failure, Trace, Usage};
 use crate::schema::deserialize;
 use crate::util::files::io_error;
 use crate::util::stored::{refusal, without_byte_order_mark};
@@ -69,6 +70,7 @@ struct StoredRow<I, L> {
     judge_spend: Spend,
     latency_ms: f64,
     attempts: Vec<StoredAttempt>,
+    confidence: Option<Arc<Confidence>>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -194,7 +196,7 @@ impl<I, L> StoredRow<I, L> {
             judge_spend: self.judge_spend,
             latency: time(self.latency_ms),
             attempts: attempts.collect::<Result<_>>()?,
-            trace: Trace::default(),
+            trace: Trace { confidence: self.confidence, ..Trace::default() },
             span_id: None,
         };
         let example = Example::new(self.input, self.expected);

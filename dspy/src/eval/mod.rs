@@ -5,7 +5,9 @@
 mod ab_test;
 mod agreement;
 mod batched;
+pub(crate) mod cascades;
 mod chain;
+mod confidence;
 mod comparison;
 mod confusion;
 mod evaluate;

@@ -40,6 +40,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         let mut body = warning.map(|text| tagged("p", "warning", &text)).unwrap_or_default();
         body += &cards(self.summary.figures());
         body += &charts(&self.rows.iter().map(|row| row.score.value()).collect::<Vec<_>>());
+        body += &self.confidence_section();
         body.extend(self.confusions()?.iter().map(confusion));
         let mut rows = BTreeMap::new();
         for status in ["pass", "fail", "error"] {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::cascades::{Candidate, Cascades};
 use super::chain::{Chain, Chains};
 use super::score::{check_mark, meets};
 use super::stats::{count_to_show_above, interval, p_value_above};
@@ -30,6 +31,9 @@ const DEFAULT_RISK: f64 = 0.05;
 pub struct Recommendation {
     /// One model, for `lm`, or several in order, for `escalate`.
     pub models: Vec<Lm>,
+    /// Set if the two models are a [`Cascade`](crate::Cascade) instead: the first answers from this
+    /// confidence up. Calibrate the real one for a [`Guarantee`](crate::Guarantee).
+    pub threshold: Option<f64>,
     /// Their labels in the comparison.
     pub labels: Vec<String>,
     /// The score on the compared examples, which flatters whatever they chose.
@@ -62,6 +66,9 @@ impl<I, L, O> Comparison<I, L, O> {
     /// only an answer that misses the contract moves on: a valid but wrong one stays wrong. A
     /// model alone is taken as it was run, re-asks included.
     ///
+    /// If the program measures its [confidence](crate::Prediction::confidence), cascades of two
+    /// models are considered too, in which an unsure answer moves on. They take half of the risk.
+    ///
     /// Evaluate a chain before you rely on it. In a real one the next model is also told what was
     /// wrong, which adds tokens and may change its answer.
     ///
@@ -88,12 +95,22 @@ impl<I, L, O> Comparison<I, L, O> {
             self.runs.iter().partition(|run| run.report.summary.spend.cost.is_some());
         let unpriced: Vec<_> = unpriced.iter().map(|run| run.label.clone()).collect();
         let chains = Chains::of(&priced);
+        let cascades = Cascades::of(&priced);
+        let own_risk = if cascades.is_empty() { risk } else { risk / 2.0 };
         let is_shown = |chain: &Chain| {
-            p_value_above(chains.scores(chain), min_score) <= risk * chains.share_of_risk(chain)
+            p_value_above(chains.scores(chain), min_score) <= own_risk * chains.share_of_risk(chain)
         };
-        let (Some(best), Some(top)) = (chains.cheapest(min_score, is_shown), chains.best_alone())
+        let best_chain = chains.cheapest(min_score, is_shown).map(|chain| Candidate {
+            scores: chains.scores(&chain).collect(),
+            escalations: chains.escalations(&chain),
+            threshold: None,
+            chain,
+        });
+        let shown = best_chain.into_iter().chain(cascades.cheapest(min_score, own_risk));
+        let best = shown.min_by(|left, right| left.chain.cost.total_cmp(&right.chain.cost));
+        let (Some(Candidate { chain: best, scores, escalations, threshold }), Some(top)) = (best, chains.best_alone())
         else {
-            let mut message = why_none_is_shown(&chains, &priced, min_score, risk);
+            let mut message = why_none_is_shown(&chains, &priced, min_score, risk, own_risk);
             if !unpriced.is_empty() {
                 let labels = unpriced.join(", ");
                 message += &format!("; the cost of {labels} is unknown: see `LmBuilder::price`");
@@ -104,11 +121,12 @@ impl<I, L, O> Comparison<I, L, O> {
         Ok(Recommendation {
             models: best.models.iter().map(|model| priced[*model].lm.clone()).collect(),
             labels: labels(&best, &priced),
-            score: interval(chains.scores(&best)),
+            score: interval(scores),
+            threshold,
             min_score,
             risk,
             cost_per_call: best.cost / examples,
-            escalation_rate: chains.escalations(&best) as f64 / examples,
+            escalation_rate: escalations as f64 / examples,
             best_alone: priced[top.models[0]].label.clone(),
             saving_per_call: (top.cost - best.cost) / examples,
             unpriced,
@@ -125,6 +143,7 @@ fn why_none_is_shown<I, L, O>(
     priced: &[&ModelRun<I, L, O>],
     min_score: f64,
     risk: f64,
+    risk_of_chains: f64,
 ) -> String {
     let examples = chains.examples;
     let describe = |chain: &Chain| {
@@ -139,7 +158,7 @@ fn why_none_is_shown<I, L, O>(
         let best = best.unwrap_or_default();
         return format!("no model or chain with a known cost scores {min_score}{best}");
     };
-    let own_risk = risk * chains.share_of_risk(&promising);
+    let own_risk = risk_of_chains * chains.share_of_risk(&promising);
     let advice = match count_to_show_above(chains.scores(&promising), min_score, own_risk) {
         Some(count) => format!("about {count} such examples would show it"),
         None => "ask for a lower score, as showing one takes a margin above it".into(),
@@ -163,6 +182,9 @@ impl fmt::Display for Recommendation {
             ("cost", per_thousand(self.cost_per_call)),
             ("escalated", percent(self.escalation_rate)),
         ];
+        if let Some(threshold) = self.threshold {
+            figures.insert(1, ("as", format!("a cascade, with a threshold near {threshold:.3}")));
+        }
         if saving != 0.0 {
             let name = if saving > 0.0 { "saves" } else { "adds" };
             figures.push((name, format!("{} against {other} alone", per_thousand(saving))));

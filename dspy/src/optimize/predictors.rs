@@ -118,7 +118,8 @@ pub(super) fn unshare(program: &mut impl Parameters) -> Result<()> {
 pub(super) fn install(program: &mut impl Parameters, state: &State) -> Result<()> {
     let before = program.state();
     program.set_state(state)?;
-    if program.state() == *state {
+    let taken = program.state();
+    if state.iter().all(|(name, tuning)| taken.get(name) == Some(tuning)) {
         return Ok(());
     }
     program.set_state(&before)?;

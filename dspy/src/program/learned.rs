@@ -1,11 +1,14 @@
 //! Parameters that are fitted to data, and are no part of a prompt.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tuning;
+use super::heads::Heads;
+use crate::record::Certificate;
 use crate::util::stored::digest;
 
 /// How many hex digits of a digest tell two states apart.
@@ -16,6 +19,19 @@ const FINGERPRINT_DIGITS: usize = 16;
 pub(crate) struct Learned {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub classifier: Option<Arc<Heads>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certified: Option<Certified>,
+}
+
+/// A cascade's certificate, with what it was earned by.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Certified {
+    pub certificate: Certificate,
+    /// A fingerprint of the stages' parameters and of their models' names.
+    pub stages: String,
 }
 
 /// Corrections to the probabilities that one model gives for one prompt.
@@ -42,9 +58,17 @@ impl Learned {
         *self == Self::default()
     }
 
-    /// What a diff shows of it.
+    /// What a diff shows of it. Packed numbers say nothing to a reader, so a digest stands for them.
     pub fn summary(&self) -> Option<String> {
-        (!self.is_empty()).then(|| format!("{:#}", json!(self)))
+        let mut summary = json!(Self { classifier: None, ..self.clone() });
+        if let Some(classifier) = &self.classifier {
+            summary["classifier"] = json!({
+                "embedder": classifier.embedder,
+                "examples": classifier.trained_on.0.len(),
+                "weights": fingerprint(json!(classifier).to_string()),
+            });
+        }
+        (!self.is_empty()).then(|| format!("{summary:#}"))
     }
 }
 

@@ -33,16 +33,16 @@ pub trait Parameters {
         None
     }
 
-    /// Each predictor with its name, in declaration order.
+    /// Each predictor that [has a prompt](Predictor::has_prompt) with its name, in declaration order.
     fn named_predictors(&self) -> Vec<(String, &Predictor)> {
-        let mut named = Vec::new();
-        self.visit("", &mut |name, predictor| named.push((name.to_owned(), predictor)));
+        let mut named = all_predictors(self);
+        named.retain(|(_, predictor)| predictor.has_prompt());
         named
     }
 
-    /// A copy of every predictor's instruction, demos and format.
+    /// A copy of every predictor's instruction, demos and format, and of all that was fitted to data.
     fn state(&self) -> State {
-        self.named_predictors()
+        all_predictors(self)
             .into_iter()
             .map(|(name, predictor)| (name, predictor.tuning().clone()))
             .collect()
@@ -54,7 +54,7 @@ pub trait Parameters {
     /// [`ErrorKind::Load`] if it names a predictor that is not here, or has a demo or description
     /// for a field that was renamed or retyped: see [`State::rename_field`]. Then nothing changes.
     fn set_state(&mut self, state: &State) -> Result<()> {
-        let named = self.named_predictors();
+        let named = all_predictors(self);
         check_names(&named, state)?;
         save::check_state(&named, state)?;
         apply(self, state)
@@ -84,7 +84,7 @@ pub trait Parameters {
     where
         Self: Sized,
     {
-        save::save(self.named_predictors(), path.as_ref())
+        save::save(all_predictors(self), path.as_ref())
     }
 
     /// Takes the state in a file from [`save`](Self::save), or from Python DSPy's `save`.
@@ -96,7 +96,7 @@ pub trait Parameters {
     where
         Self: Sized,
     {
-        let state = save::load(self.named_predictors(), path.as_ref())?;
+        let state = save::load(all_predictors(self), path.as_ref())?;
         apply(self, &state)
     }
 
@@ -106,7 +106,7 @@ pub trait Parameters {
     /// # Errors
     /// [`ErrorKind::Load`] if it does not fit, as for `load`. Then nothing changes.
     fn load_str(&mut self, text: &str) -> Result<()> {
-        let state = save::load_str(self.named_predictors(), text)?;
+        let state = save::load_str(all_predictors(self), text)?;
         apply(self, &state)
     }
 
@@ -141,7 +141,7 @@ pub trait Parameters {
     where
         Self: Sized,
     {
-        save::export(self.named_predictors(), path.as_ref())
+        save::export(all_predictors(self), path.as_ref())
     }
 
     /// A context in which these predictors use `state`, and are not changed. Many candidates can
@@ -150,7 +150,7 @@ pub trait Parameters {
     /// # Errors
     /// [`ErrorKind::Load`] if it names a predictor that is not here.
     fn overlay(&self, cx: &Context, state: &State) -> Result<Context> {
-        let named = self.named_predictors();
+        let named = all_predictors(self);
         check_names(&named, state)?;
         let tunings = named.iter().map(|(name, predictor)| {
             let tuning = state.get(name).map(|tuning| Arc::new(tuning.clone()));
@@ -158,6 +158,13 @@ pub trait Parameters {
         });
         Ok(cx.with_overlay(tunings))
     }
+}
+
+/// Each predictor with its name, those without a prompt included.
+pub(crate) fn all_predictors(program: &(impl Parameters + ?Sized)) -> Vec<(String, &Predictor)> {
+    let mut named = Vec::new();
+    program.visit("", &mut |name, predictor| named.push((name.to_owned(), predictor)));
+    named
 }
 
 fn apply(program: &mut (impl Parameters + ?Sized), state: &State) -> Result<()> {
@@ -188,7 +195,7 @@ pub(crate) fn check_writable(program: &mut (impl Parameters + ?Sized)) -> Result
     program.visit_mut("", &mut |name, _| {
         writable.insert(name.to_owned());
     });
-    let named = program.named_predictors();
+    let named = all_predictors(program);
     let Some((name, _)) = named.iter().find(|(name, _)| !writable.contains(name)) else {
         return Ok(());
     };

@@ -92,6 +92,11 @@ impl<T> Prediction<T> {
             .collect()
     }
 
+    /// Whether the last `Cascade` under it gave the answer of its next stage, and not its cheap one.
+    pub fn was_escalated(&self) -> bool {
+        self.trace().was_escalated == Some(true)
+    }
+
     /// The `suggest` rules that the output, or a step that led to it, still misses.
     pub fn missed_suggestions(&self) -> &[crate::Failure] {
         &self.trace().missed_suggestions

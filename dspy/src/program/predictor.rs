@@ -20,6 +20,7 @@ pub struct Predictor {
     id: u64,
     pub(crate) shape: Arc<Shape>,
     pub(super) tuning: Arc<Tuning>,
+    has_prompt: bool,
     /// What the module that owns it wants code which has only the predictor to find.
     attached: Vec<Arc<dyn Any + Send + Sync>>,
 }
@@ -47,8 +48,20 @@ impl Predictor {
             id: fresh_id(),
             shape: Arc::new(shape),
             tuning: Arc::new(tuning),
+            has_prompt: true,
             attached: Vec::new(),
         }
+    }
+
+    /// One that only holds what was fitted to data.
+    pub(crate) fn without_prompt(shape: Shape) -> Self {
+        Self { has_prompt: false, ..Self::new(shape, "") }
+    }
+
+    /// Whether it calls a language model. One that holds a classifier's weights or a cascade's
+    /// threshold does not: it is saved and loaded, and optimizers leave it alone.
+    pub fn has_prompt(&self) -> bool {
+        self.has_prompt
     }
 
     /// Attaches a value, in place of any other of its type.

@@ -1,6 +1,7 @@
 //! Plain records of what a call did. Predictions and errors both carry them.
 
 mod attempt;
+mod certificate;
 mod confidence;
 mod failure;
 mod passage;
@@ -12,6 +13,8 @@ mod usage;
 mod vote;
 
 pub use attempt::{Attempt, AttemptStatus, Enforcement};
+pub use certificate::{Certificate, Guarantee};
+pub(crate) use certificate::{Reference, Subject};
 pub use confidence::{Confidence, ConfidenceSource};
 pub use failure::Failure;
 pub use passage::{Passage, Retrieval};

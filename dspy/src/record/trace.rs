@@ -23,6 +23,8 @@ pub struct Trace {
     /// Whether an agent had to be told to answer.
     pub(crate) was_forced: bool,
     pub(crate) vote_count: Option<super::VoteCount>,
+    /// Whether the last cascade went past its cheap stage.
+    pub(crate) was_escalated: Option<bool>,
     pub(crate) confidence: Option<Arc<super::Confidence>>,
 }
 
@@ -120,6 +122,7 @@ impl Trace {
         self.retrievals.extend_from_slice(&later.retrievals);
         self.missed_suggestions.extend_from_slice(&later.missed_suggestions);
         self.was_forced |= later.was_forced;
+        self.was_escalated = later.was_escalated.or(self.was_escalated);
         self.vote_count = later.vote_count.or(self.vote_count);
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Tool;
 use crate::context::Context;
-use crate::program::{ByPredictor, Module, Parameters, Prediction, Predictor};
+use crate::program::{ByPredictor, Module, Parameters, Prediction, Predictor, all_predictors};
 
 /// Stands for the tool's own name while its module's predictors are listed.
 const ROOT: &str = "_";
@@ -77,7 +77,7 @@ impl Inner {
     pub fn context(&self, cx: &Context) -> Context {
         let mut tunings = Vec::new();
         let mut names = Vec::new();
-        for ((_, own), (_, copy)) in self.module.named_predictors().iter().zip(&self.copies) {
+        for ((_, own), (_, copy)) in all_predictors(&*self.module).iter().zip(&self.copies) {
             tunings.push((own.key(), Arc::clone(copy.tuning_in(cx))));
             names.push((own.key(), copy.name_in(cx).to_owned()));
         }
