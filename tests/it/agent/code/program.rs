@@ -193,15 +193,3 @@ async fn another_sandbox_can_run_the_code() {
     assert!(out.trajectory()[0].observation.contains(r#"{"prices":[3,4]}"#));
     assert!(!model.requests()[0].messages[0].text().contains("JavaScript"));
 }
-
-#[tokio::test]
-#[ignore = "scratch"]
-async fn scratch_pot() {
-    sig!(Solve: problem -> answer: f64);
-    let lm = Lm::builder("openai-compatible/model").base_url(std::env::var("URL").unwrap());
-    let cx = Context::new(lm.temperature(0.0).max_tokens(300).build().unwrap());
-    for problem in ["What is 1234 times 5678?", "17 crates hold 48 bottles each, and 95 bottles break. How many are left?", "What is the sum of the squares from 1 to 100?"] {
-        let out = ProgramOfThought::<Solve>::new().max_iters(1).call(&cx, SolveInput::new(problem)).await;
-        println!("{problem} {out:?}");
-    }
-}
