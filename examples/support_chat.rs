@@ -233,10 +233,12 @@ async fn serve(listener: TcpListener, lm: Lm, folder: PathBuf) -> Result<()> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let mut lm = dspy_examples::least_random(&dspy_examples::agent_lm()?).max_tokens(300).build()?;
+    let mut lm =
+        dspy_examples::least_random(&dspy_examples::agent_lm()?).max_tokens(300).build()?;
     if let Ok(name) = std::env::var("DSPY_BACKUP_MODEL") {
         let backup = std::env::var("DSPY_BACKUP_BASE_URL").into_iter();
-        let backup = backup.fold(Lm::builder(name), |builder, url| builder.base_url(url)).build()?;
+        let backup =
+            backup.fold(Lm::builder(name), |builder, url| builder.base_url(url)).build()?;
         lm = lm.or(dspy_examples::least_random(&backup).max_tokens(300).build()?);
     }
     let listener = TcpListener::bind(dspy_examples::argument_or("127.0.0.1:3000")).await?;
@@ -264,7 +266,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/{path}", listener.local_addr().unwrap());
         let server = tokio::spawn(serve(listener, lm, folder.into()));
-        let client = dspy::reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client =
+            dspy::reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let request = client.post(url).bearer_auth(format!("{user}-token"));
         let request = request.header("content-type", "application/json").body(body.to_string());
         let response = request.send().await.unwrap();
@@ -283,14 +286,16 @@ mod tests {
             ("submit", json!({"reply": "Refunded."})),
         ]);
         let down = Scripted::new().otherwise(|_| Err(Error::new(ErrorKind::Server, "down")));
-        let build = |model: &Scripted, name| model.builder(name).supports_tools(true).build().unwrap();
+        let build =
+            |model: &Scripted, name| model.builder(name).supports_tools(true).build().unwrap();
         let lm = || build(&down, "first").or(build(&model, "backup"));
         let refunds = || {
             let names = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name());
             names.filter(|name| name.to_string_lossy().starts_with("refund-")).count()
         };
 
-        let events = post(lm(), folder, "chat", "ann", json!({"message": "Refund my kettle."})).await;
+        let events =
+            post(lm(), folder, "chat", "ann", json!({"message": "Refund my kettle."})).await;
         let pending = events.split_once("event: paused\ndata: ").expect(&events).1;
         let id = serde_json::from_str::<Value>(pending).unwrap()[0]["id"].clone();
         let approval = json!({"id": id, "approve": true});
@@ -302,7 +307,10 @@ mod tests {
             // The second time, it is as if the process had died before it could save the chat.
             std::fs::write(folder.join("ann.json"), &paused).unwrap();
             let events = post(lm(), folder, "decide/ann", "staff", approval.clone()).await;
-            assert!(events.ends_with("event: done\ndata: {\"reply\":\"Refunded.\"}\n\n"), "{events}");
+            assert!(
+                events.ends_with("event: done\ndata: {\"reply\":\"Refunded.\"}\n\n"),
+                "{events}"
+            );
             assert_eq!((refunds(), model.calls()), (1, 3));
         }
         assert_eq!(post(lm(), folder, "decide/ann", "staff", approval).await, "404 ");

@@ -80,7 +80,9 @@ fn embedder() -> Result<Embedder> {
     let Ok(path) = std::env::var("VECTORS") else { return Embedder::new("local") };
     let vectors: HashMap<String, Vec<f32>> = serde_json::from_str(&std::fs::read_to_string(path)?)?;
     let look_up = move |texts: Vec<String>| {
-        let vector = |text: &String| vectors.get(text).cloned().ok_or_else(|| Error::other(format!("no vector: {text}")));
+        let vector = |text: &String| {
+            vectors.get(text).cloned().ok_or_else(|| Error::other(format!("no vector: {text}")))
+        };
         std::future::ready(texts.iter().map(vector).collect())
     };
     Embedder::custom("stored", look_up).build()
@@ -102,7 +104,12 @@ impl Module for Lookup {
     }
 }
 
-async fn show(name: &str, cx: &Context, program: &impl Module<Input = ClassifyInput, Output = ClassifyOutput>, rows: &[Row]) -> Result<()> {
+async fn show(
+    name: &str,
+    cx: &Context,
+    program: &impl Module<Input = ClassifyInput, Output = ClassifyOutput>,
+    rows: &[Row],
+) -> Result<()> {
     let evaluate = Evaluate::new(|row: &Row, out: &ClassifyOutput| row.expected == *out);
     let started = Instant::now();
     let report = evaluate.concurrency(1).run(cx, program, rows).await?;
@@ -129,7 +136,13 @@ fn job(embedder: &Embedder) -> Distill {
     Distill::new(embedder.clone(), Guarantee::agreement(0.95).risk(0.1))
 }
 
-async fn distill(cx: &Context, embedder: &Embedder, rows: &[Row], seeds: u64, noise: f64) -> Result<()> {
+async fn distill(
+    cx: &Context,
+    embedder: &Embedder,
+    rows: &[Row],
+    seeds: u64,
+    noise: f64,
+) -> Result<()> {
     let inputs: Vec<_> = rows.iter().map(|row| row.input.clone()).collect();
     let mut random = fastrand::Rng::with_seed(0);
     let answer = |row: &Row| {
@@ -141,12 +154,20 @@ async fn distill(cx: &Context, embedder: &Embedder, rows: &[Row], seeds: u64, no
         let started = Instant::now();
         let job = job(embedder).seed(seed).run(cx, &teacher, &inputs).await?;
         let pairs = inputs.iter().zip(job.outputs());
-        let agreeing = pairs.filter(|(input, output)| output.as_ref().ok() == teacher.answers.get(&input.text));
+        let agreeing = pairs
+            .filter(|(input, output)| output.as_ref().ok() == teacher.answers.get(&input.text));
         let agreement = agreeing.count() as f64 / rows.len() as f64;
         let calls = job.teacher_calls();
-        println!("seed {seed}: {calls} calls for {} rows, agreement {agreement:.4}, {:.1?}", rows.len(), started.elapsed());
+        println!(
+            "seed {seed}: {calls} calls for {} rows, agreement {agreement:.4}, {:.1?}",
+            rows.len(),
+            started.elapsed()
+        );
         if seed == 0 {
-            println!("{:?}", job.cascade(cx, &teacher).await?.certificate(cx).map(ToString::to_string));
+            println!(
+                "{:?}",
+                job.cascade(cx, &teacher).await?.certificate(cx).map(ToString::to_string)
+            );
         }
     }
     Ok(())
@@ -157,7 +178,10 @@ async fn teacher(cx: &Context, rows: &[Row], sample: usize) -> Result<()> {
     let teacher = Predict::<Classify>::new();
     let started = Instant::now();
     let job = job(&embedder()?).concurrency(1).run(cx, &teacher, &inputs).await?;
-    let right = rows.iter().zip(job.outputs()).filter(|(row, output)| output.as_ref().ok() == Some(&row.expected));
+    let right = rows
+        .iter()
+        .zip(job.outputs())
+        .filter(|(row, output)| output.as_ref().ok() == Some(&row.expected));
     println!("{job}\nright: {} of {}, {:.0?}", right.count(), rows.len(), started.elapsed());
     show("teacher", cx, &teacher, &rows[..sample.min(rows.len())]).await
 }
@@ -169,10 +193,13 @@ async fn scale(cx: &Context, count: usize) -> Result<()> {
     let vector = |text: &String| {
         let number: usize = text.parse().unwrap_or_default();
         let mut random = fastrand::Rng::with_seed(number as u64);
-        let value = |dimension| random.f32() + if dimension % CLUSTERS == number % CLUSTERS { 0.25 } else { 0.0 };
+        let value = |dimension| {
+            random.f32() + if dimension % CLUSTERS == number % CLUSTERS { 0.25 } else { 0.0 }
+        };
         (0..384).map(value).collect()
     };
-    let embed = move |texts: Vec<String>| std::future::ready(Ok(texts.iter().map(vector).collect()));
+    let embed =
+        move |texts: Vec<String>| std::future::ready(Ok(texts.iter().map(vector).collect()));
     let row = |number: usize| {
         let intent = Intent(labels[number % CLUSTERS].clone());
         Example::new(ClassifyInput::new(number.to_string()), ClassifyOutput { intent })
@@ -184,10 +211,12 @@ async fn scale(cx: &Context, count: usize) -> Result<()> {
 #[tokio::main]
 async fn main() -> Result<()> {
     let model = Lm::from_env().or_else(|_| Lm::new("local"))?;
-    let model = model.to_builder().temperature(0.0).timeout(std::time::Duration::from_secs(600)).build()?;
+    let model =
+        model.to_builder().temperature(0.0).timeout(std::time::Duration::from_secs(600)).build()?;
     let cache = Cache::disk(std::env::temp_dir().join("dspy-confidence-bench"))?;
     let cx = &Context::new(model).with_cache(cache);
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let number = |text: &str| text.parse::<f64>().map_err(Error::other);
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["scores", train, test] => scores(cx, &load(train)?, &load(test)?).await,

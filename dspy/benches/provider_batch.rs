@@ -40,7 +40,8 @@ fn serve(mut socket: &TcpStream, ids: &mut Vec<String>, batches: &mut u32) -> st
     });
     let result = json!({"type": "succeeded", "message": message}).to_string();
     let mut writer = std::io::BufWriter::new(socket);
-    ids.iter().try_for_each(|id| writeln!(writer, r#"{{"custom_id":"{id}","result":{result}}}"#))?;
+    ids.iter()
+        .try_for_each(|id| writeln!(writer, r#"{{"custom_id":"{id}","result":{result}}}"#))?;
     writer.flush()
 }
 

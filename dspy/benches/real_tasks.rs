@@ -117,7 +117,8 @@ fn model(name_and_url: &str) -> Result<LmBuilder> {
 async fn main() -> Result<()> {
     let arguments: Vec<_> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let [datasets, cache, task_model, proposer_model, task, name, calls @ ..] = &arguments[..] else {
+    let [datasets, cache, task_model, proposer_model, task, name, calls @ ..] = &arguments[..]
+    else {
         println!("{USAGE}");
         return Ok(());
     };

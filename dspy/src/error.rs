@@ -379,7 +379,14 @@ impl Error {
         self.is_misfit()
             || matches!(
                 self.0.kind,
-                Truncated | Refusal | Blocked | EmptyReply | ContextOverflow | TooLarge | StepLimit | Abstained
+                Truncated
+                    | Refusal
+                    | Blocked
+                    | EmptyReply
+                    | ContextOverflow
+                    | TooLarge
+                    | StepLimit
+                    | Abstained
             )
     }
 

@@ -54,7 +54,13 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Some shared helpers serve only the default features. The default build still finds unused code.
 #![cfg_attr(
-    not(all(feature = "data", feature = "distill", feature = "optimize", feature = "research", feature = "stores")),
+    not(all(
+        feature = "data",
+        feature = "distill",
+        feature = "optimize",
+        feature = "research",
+        feature = "stores"
+    )),
     allow(dead_code, unused_imports, unused_macros)
 )]
 
@@ -186,9 +192,10 @@ pub use optimize::{
 pub use predict::{BestOfN, Chunked, Dynamic, Estimate, Majority, Refine};
 #[doc(hidden)]
 pub use program::{
-    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, Choice, OnlyChoices, OutputOf, ContractStruct,
-    DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History, Image,
-    ModuleKind, Nearest, Parameters, Pipeline, Predictor, SchemaFormat, State, Tuning, Update,
+    After, Around, Audio, Batch, Before, BoxModule, Change, Changed, Checked, Choice,
+    ContractStruct, DataFormat, DataRow, Demo, Diff, Document, Example, ExampleOf, Format, History,
+    Image, ModuleKind, Nearest, OnlyChoices, OutputOf, Parameters, Pipeline, Predictor,
+    SchemaFormat, State, Tuning, Update,
 };
 #[doc(hidden)]
 pub use program::{HasPartial, PartialItem, PartialUpdate};
@@ -198,8 +205,8 @@ pub use program::{PausedRun, RunOutcome};
 pub use provider_batch::ProviderBatch;
 #[doc(hidden)]
 pub use record::{
-    Attempt, AttemptStatus, Certificate, Guarantee, Confidence, ConfidenceSource, Enforcement, FailedStep, Failure,
-    Passage, Retrieval, SpanId, Step, Trace, TracedCall, Usage, VoteCount,
+    Attempt, AttemptStatus, Certificate, Confidence, ConfidenceSource, Enforcement, FailedStep,
+    Failure, Guarantee, Passage, Retrieval, SpanId, Step, Trace, TracedCall, Usage, VoteCount,
 };
 #[cfg(feature = "research")]
 #[doc(hidden)]

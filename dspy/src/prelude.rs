@@ -16,6 +16,9 @@ pub use crate::{
 pub use crate::{
     Auto, Bootstrap, Copro, Gepa, KnnFewShot, LabeledFewShot, Mipro, RandomSearch, Simba,
 };
+#[cfg(feature = "eval")]
+#[doc(no_inline)]
+pub use crate::{Cascade, Evaluate, Gate, Guarantee, Judge, Metric, Score};
 #[doc(no_inline)]
 pub use crate::{Chunked, Quote};
 #[cfg(feature = "distill")]
@@ -27,8 +30,5 @@ pub use crate::{CodeAct, ProgramOfThought};
 #[cfg(feature = "research")]
 #[doc(no_inline)]
 pub use crate::{DeepResearch, DeepSearch};
-#[cfg(feature = "eval")]
-#[doc(no_inline)]
-pub use crate::{Cascade, Evaluate, Gate, Guarantee, Judge, Metric, Score};
 #[doc(no_inline)]
 pub use crate::{Journal, PausedRun, RunOutcome};

@@ -10,18 +10,23 @@ impl Contract<'_> {
     pub(super) fn choice_impls(&self) -> Option<TokenStream> {
         let krate = self.settings.krate;
         let mut generics = self.item.generics.clone();
-        let is_labels = self.is_fieldless_enum() && matches!(self.serde.attrs.tag(), TagType::External);
+        let is_labels =
+            self.is_fieldless_enum() && matches!(self.serde.attrs.tag(), TagType::External);
         let opening = match self.settings.role {
             Role::Type if is_labels => quote!(#[diagnostic::do_not_recommend] impl),
             Role::Output if !self.is_broken => quote!(impl),
             _ => return None,
         };
-        let implemented = if is_labels { quote!(#krate::Choice) } else { quote!(#krate::OnlyChoices) };
+        let implemented =
+            if is_labels { quote!(#krate::Choice) } else { quote!(#krate::OnlyChoices) };
         // Only its schema tells what a converted field is, so that is checked when it is used.
         for field in self.fields.iter().filter(|field| !field.is_custom) {
             let ty = field.ty();
             // With the binder, a bound that does not hold is an error only where the impl is used.
-            generics.make_where_clause().predicates.push(parse_quote!(for<'__any> #ty: #krate::Choice));
+            generics
+                .make_where_clause()
+                .predicates
+                .push(parse_quote!(for<'__any> #ty: #krate::Choice));
         }
         let name = &self.item.ident;
         let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();

@@ -39,7 +39,13 @@ impl Default for Auditor {
     // The seed is fixed, so that a test or a replay audits the same calls each time.
     fn default() -> Self {
         let random = fastrand::Rng::with_seed(0);
-        Self { certified: None, findings: Audit::default(), evidence: 0.0, random, has_warned: false }
+        Self {
+            certified: None,
+            findings: Audit::default(),
+            evidence: 0.0,
+            random,
+            has_warned: false,
+        }
     }
 }
 

@@ -105,10 +105,12 @@ where
         guarantee: Guarantee,
     ) -> Result<Certificate> {
         self.check(rows, guarantee)?;
-        let runner = Runner::new(DEFAULT_CONCURRENCY, Tolerance::RetryOutages, progress_bar(false, 0));
+        let runner =
+            Runner::new(DEFAULT_CONCURRENCY, Tolerance::RetryOutages, progress_bar(false, 0));
         let mut sample = self.sample(cx, &runner, rows).await?;
         sample.retain(|row| !row.measured().is_some_and(|confidence| confidence.was_trained_on));
-        let allowed = allowed_among(sample.len(), "that the cheap stage was not trained on", guarantee)?;
+        let allowed =
+            allowed_among(sample.len(), "that the cheap stage was not trained on", guarantee)?;
         let outcomes = match guarantee.reference {
             Reference::LastModule => self.agreement(cx, &runner, &mut sample, allowed).await?,
             Reference::Labels => self.accuracy(cx, &runner, &sample, allowed).await?,
@@ -117,7 +119,8 @@ where
         let certificate = Certificate {
             guarantee,
             threshold: threshold.map(|threshold| threshold.confidence),
-            coverage: threshold.map_or(0, |threshold| threshold.covered) as f64 / sample.len() as f64,
+            coverage: threshold.map_or(0, |threshold| threshold.covered) as f64
+                / sample.len() as f64,
             rows: sample.len(),
             subject: if self.abstains { Subject::Abstaining } else { Subject::Cascade },
             compares_part: self.select.is_some(),
@@ -129,15 +132,21 @@ where
         Ok(certificate)
     }
 
-    fn check<R: CalibrationRow<A::Input, A::Output>>(&self, rows: &[R], guarantee: Guarantee) -> Result<()> {
+    fn check<R: CalibrationRow<A::Input, A::Output>>(
+        &self,
+        rows: &[R],
+        guarantee: Guarantee,
+    ) -> Result<()> {
         guarantee.check()?;
         match guarantee.reference {
             Reference::LastModule if self.abstains => Err(bad_option(
                 "an abstaining cascade has no last module to agree with; use `Guarantee::accuracy`",
             )),
-            Reference::Labels if rows.iter().any(|row| row.expected().is_none()) => Err(bad_option(
-                "a guarantee of accuracy needs labels; give `Example`s, or use `Guarantee::agreement`",
-            )),
+            Reference::Labels if rows.iter().any(|row| row.expected().is_none()) => {
+                Err(bad_option(
+                    "a guarantee of accuracy needs labels; give `Example`s, or use `Guarantee::agreement`",
+                ))
+            }
             _ => allowed_among(rows.len(), "in all", guarantee).map(drop),
         }
     }
@@ -153,7 +162,10 @@ where
         // A few rows go first, so that a stage with no confidence is found before much is spent.
         let (first, rest) = inputs.split_at(inputs.len().min(DEFAULT_CONCURRENCY));
         let mut answers = self.answers(cx, runner, &self.cheap, first).await?;
-        if answers.iter().all(|answer| answer.as_ref().is_some_and(|answer| answer.confidence.is_none())) {
+        if answers
+            .iter()
+            .all(|answer| answer.as_ref().is_some_and(|answer| answer.confidence.is_none()))
+        {
             return Err(bad_option(
                 "the cheap stage measures no confidence; use a `Classifier`, a `Majority`, or a \
                  predictor with `probabilities(true)`",
@@ -185,7 +197,8 @@ where
         let mut outcomes: Vec<_> = sample.iter().map(unconfirmed).collect();
         let measured = &sample[..sample.partition_point(|row| row.confidence().is_some())];
         let mut misses = 0;
-        for (rows, outcomes) in measured.chunks(ROWS_A_ROUND).zip(outcomes.chunks_mut(ROWS_A_ROUND)) {
+        for (rows, outcomes) in measured.chunks(ROWS_A_ROUND).zip(outcomes.chunks_mut(ROWS_A_ROUND))
+        {
             let inputs: Vec<_> = rows.iter().map(|row| row.input).collect();
             let answers = self.answers(cx, runner, &self.next, &inputs).await?;
             for ((row, outcome), answer) in rows.iter().zip(outcomes).zip(answers) {

@@ -88,7 +88,13 @@ where
         #[derive(schemars::JsonSchema)]
         struct NoFields {}
         let input = Schema::of::<NoFields>();
-        let shape = Shape { name: "Cascade".into(), output: input.clone(), input, final_output: None, template: None };
+        let shape = Shape {
+            name: "Cascade".into(),
+            output: input.clone(),
+            input,
+            final_output: None,
+            template: None,
+        };
         Self {
             cheap,
             next,
@@ -164,7 +170,11 @@ where
     }
 
     /// The cheap stage's answer, unless it failed in a way that leaves the input to the next.
-    async fn ask_cheap(&self, cx: &Context, input: A::Input) -> Result<Option<Prediction<A::Output>>> {
+    async fn ask_cheap(
+        &self,
+        cx: &Context,
+        input: A::Input,
+    ) -> Result<Option<Prediction<A::Output>>> {
         match self.cheap.call(&cx.without_updates().aside(), input).await {
             Ok(prediction) => Ok(Some(prediction)),
             Err(error) if error.is_bad_answer() || is_rejected(&error) => Ok(None),
@@ -197,7 +207,8 @@ where
         if !(0.0..=1.0).contains(&self.audit_rate) {
             return Err(bad_option("`audit_rate` must be from 0 to 1"));
         }
-        let trusted = self.certified(cx).filter(|certified| !lock(&self.auditor).has_drifted(certified));
+        let trusted =
+            self.certified(cx).filter(|certified| !lock(&self.auditor).has_drifted(certified));
         let threshold = trusted.and_then(|certified| certified.certificate.threshold);
         let Some((certified, threshold)) = trusted.zip(threshold) else {
             return self.ask_next(cx, input).await;

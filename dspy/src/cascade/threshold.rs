@@ -64,7 +64,10 @@ mod tests {
     #[test]
     fn the_fewest_rows_allow_no_miss() {
         assert_eq!(fewest_rows(0.05, 0.1), 45);
-        assert_eq!([44, 45, 1000].map(|rows| allowed_misses(rows, 0.05, 0.1)), [None, Some(0), Some(40)]);
+        assert_eq!(
+            [44, 45, 1000].map(|rows| allowed_misses(rows, 0.05, 0.1)),
+            [None, Some(0), Some(40)]
+        );
     }
 
     #[test]
@@ -81,7 +84,8 @@ mod tests {
                     Outcomes { confidence: Some(confidence), cheap_misses, next_misses: false }
                 };
                 let rows: Vec<_> = (0..300).map(row).collect();
-                let covered = lowest_threshold(&rows, allowed).map_or(0.0, |found| 1.0 - found.confidence);
+                let covered =
+                    lowest_threshold(&rows, allowed).map_or(0.0, |found| 1.0 - found.confidence);
                 let miss_rate = noise * covered + (1.0 - noise) * covered * covered / 2.0;
                 broken += usize::from(miss_rate > 0.05);
             }

@@ -79,7 +79,12 @@ pub(super) struct Certifier {
 
 impl Certifier {
     /// `rows` has the id of each row that is the student's, and its estimated chance of a miss.
-    pub fn new(mut rows: Vec<(usize, f64)>, allowed_misses: usize, risk: f64, random: &mut fastrand::Rng) -> Self {
+    pub fn new(
+        mut rows: Vec<(usize, f64)>,
+        allowed_misses: usize,
+        risk: f64,
+        random: &mut fastrand::Rng,
+    ) -> Self {
         rows.sort_by(|left, right| right.1.total_cmp(&left.1));
         let floor = CHANCE_FLOOR * (allowed_misses + 1) as f64 / rows.len() as f64;
         let row = |(id, chance_of_miss): (usize, f64)| Row {
@@ -150,7 +155,13 @@ impl Certifier {
                     *expected += self.rows[position].chance_of_miss;
                 }
                 Asked::Drawn { position, chance, bet } => {
-                    self.draws.push(Draw { position, chance, bet, is_miss, misses_before: self.misses });
+                    self.draws.push(Draw {
+                        position,
+                        chance,
+                        bet,
+                        is_miss,
+                        misses_before: self.misses,
+                    });
                 }
             }
             self.misses += usize::from(is_miss);
@@ -183,7 +194,8 @@ impl Certifier {
         // Each miss that deferring removes adds to the winnings of every bet, past and future.
         let (found, predicted) = self.deferred_misses;
         let next = self.rows[self.frontier..].iter().find(|row| row.is_open)?;
-        let chance_of_miss = next.chance_of_miss * (found + PRIOR_MISSES) / (predicted + PRIOR_MISSES);
+        let chance_of_miss =
+            next.chance_of_miss * (found + PRIOR_MISSES) / (predicted + PRIOR_MISSES);
         let chance_of_miss = chance_of_miss.max(expected / self.open.count as f64);
         let past_bets: f64 = self.draws.iter().map(|draw| draw.bet).sum();
         let future_bets = bet * evidence_needed / gain_of_draw;
@@ -205,7 +217,8 @@ impl Certifier {
     }
 
     fn defer(&mut self) -> Option<Asked> {
-        let position = (self.frontier..self.rows.len()).find(|&position| self.rows[position].is_open)?;
+        let position =
+            (self.frontier..self.rows.len()).find(|&position| self.rows[position].is_open)?;
         self.frontier = position + 1;
         self.close(position);
         Some(Asked::Deferred { position })
@@ -237,7 +250,10 @@ mod tests {
     const ALLOWED: usize = 40;
 
     /// How many of 1,000 seeds leave too many misses, and the mean number of calls.
-    fn simulate(estimate: impl Fn(usize) -> f64, is_miss: impl Fn(usize) -> bool) -> (usize, usize) {
+    fn simulate(
+        estimate: impl Fn(usize) -> f64,
+        is_miss: impl Fn(usize) -> bool,
+    ) -> (usize, usize) {
         let rows: Vec<_> = (0..ROWS).map(|row| (row, estimate(row))).collect();
         let all_misses = (0..ROWS).filter(|&row| is_miss(row)).count();
         let mut broken = 0;

@@ -6,7 +6,9 @@ use super::compute;
 use super::linear::{
     HeldOutScores, NAME_WEIGHT, Standardizer, TrainingSet, fit_scale, into_rows, scores,
 };
-use super::task::{Question, check_inputs, embed_names, identity_of, labels_in, output_with, shape_of};
+use super::task::{
+    Question, check_inputs, embed_names, identity_of, labels_in, output_with, shape_of,
+};
 use crate::context::Context;
 use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
@@ -84,7 +86,8 @@ impl<S: Signature> Classifier<S> {
         let mut checksums = Vec::new();
         for (index, example) in examples.iter().enumerate() {
             let question = Question::read(shape, &example.input);
-            let question = question.map_err(|error| error.context(format_args!("examples[{index}]")))?;
+            let question =
+                question.map_err(|error| error.context(format_args!("examples[{index}]")))?;
             if labels_in(&example.expected, &question.choices).is_none() {
                 let message = format!("examples[{index}] has a label that its input does not list");
                 return Err(Error::unspent(ErrorKind::Input, message));
@@ -167,8 +170,14 @@ struct FieldData<'a> {
 }
 
 impl<'a> FieldData<'a> {
-    fn new(vectors: &'a [Vec<f32>], labels: &'a [usize], names: &[(usize, Vec<f32>)], label_count: usize) -> Self {
-        let all = || vectors.iter().chain(names.iter().map(|(_, vector)| vector)).map(Vec::as_slice);
+    fn new(
+        vectors: &'a [Vec<f32>],
+        labels: &'a [usize],
+        names: &[(usize, Vec<f32>)],
+        label_count: usize,
+    ) -> Self {
+        let all =
+            || vectors.iter().chain(names.iter().map(|(_, vector)| vector)).map(Vec::as_slice);
         let dimensions = all().next().map_or(1, <[f32]>::len);
         let standardizer = Standardizer::of(all(), dimensions);
         let mut set = TrainingSet::new(dimensions, label_count);
@@ -234,7 +243,8 @@ fn probabilities(heads: &Heads, choice: &ChoiceField, vector: &[f32]) -> Result<
     let score = |label| match head.labels.iter().position(|known| known == label) {
         Some(position) => Ok(f64::from(scores[position])),
         None => {
-            let message = format!("the classifier was not fitted with the label {label}; fit it again");
+            let message =
+                format!("the classifier was not fitted with the label {label}; fit it again");
             Err(Error::new(ErrorKind::Input, message))
         }
     };

@@ -5,7 +5,8 @@
 use std::collections::HashSet;
 
 use super::linear::{
-    HeldOutScores, NAME_WEIGHT, Standardizer, TrainingSet, fit_scale, into_rows, scores, two_highest,
+    HeldOutScores, NAME_WEIGHT, Standardizer, TrainingSet, fit_scale, into_rows, scores,
+    two_highest,
 };
 use super::pool::Pool;
 use crate::program::heads::{Head, Heads, Packed};
@@ -69,7 +70,12 @@ pub(super) struct Student {
 }
 
 impl Student {
-    pub fn new(pool: Pool, names: &[Vec<(usize, Vec<f32>)>], held_out: usize, random: &mut fastrand::Rng) -> Self {
+    pub fn new(
+        pool: Pool,
+        names: &[Vec<(usize, Vec<f32>)>],
+        held_out: usize,
+        random: &mut fastrand::Rng,
+    ) -> Self {
         let mut shuffled: Vec<_> = (0..pool.len()).collect();
         random.shuffle(&mut shuffled);
         let mut status = vec![Status::Open; pool.len()];
@@ -79,10 +85,16 @@ impl Student {
         let mut fields = Vec::new();
         for (choice, names) in pool.choices.iter().zip(names) {
             let mut set = TrainingSet::new(pool.dimensions, choice.labels.len());
-            for (label, vector) in names.iter().filter(|(_, vector)| vector.len() == pool.dimensions) {
+            for (label, vector) in
+                names.iter().filter(|(_, vector)| vector.len() == pool.dimensions)
+            {
                 set.push(&standardizer, vector, *label, NAME_WEIGHT);
             }
-            fields.push(FieldModel { weights: set.zero_weights(), set, labels: vec![0; pool.len()] });
+            fields.push(FieldModel {
+                weights: set.zero_weights(),
+                set,
+                labels: vec![0; pool.len()],
+            });
         }
         Self {
             pool,
@@ -121,10 +133,12 @@ impl Student {
     /// The rows to ask about next. There are none once the student has learned enough.
     pub fn next_round(&self, allowed_misses: usize) -> Vec<usize> {
         let learnable = &self.shuffled[self.held_out..];
-        let mut open: Vec<_> = learnable.iter().copied().filter(|&row| self.status[row] == Status::Open).collect();
+        let mut open: Vec<_> =
+            learnable.iter().copied().filter(|&row| self.status[row] == Status::Open).collect();
         let expected: f64 = open.iter().map(|&row| self.chance_of_miss(row)).sum();
         let allowed = allowed_misses as f64 * learnable.len() as f64 / self.pool.len() as f64;
-        let is_done = expected <= TARGET_SHARE_OF_MISSES * allowed || self.asked >= MAX_TRAINING_ROWS;
+        let is_done =
+            expected <= TARGET_SHARE_OF_MISSES * allowed || self.asked >= MAX_TRAINING_ROWS;
         if self.asked > 0 && is_done {
             return Vec::new();
         }
@@ -193,7 +207,8 @@ impl Student {
         let weights = self.standardizer.for_plain_vectors(&model.weights);
         for (number, chunk) in vectors.chunks(ROWS_SCORED_AT_ONCE * dimensions).enumerate() {
             let scores = into_rows(scores(chunk, &weights, *dimensions));
-            let rows = (number * ROWS_SCORED_AT_ONCE..).zip(scores.chunks(choices[field].labels.len()));
+            let rows =
+                (number * ROWS_SCORED_AT_ONCE..).zip(scores.chunks(choices[field].labels.len()));
             for (row, scores) in rows.filter(|(row, _)| self.status[*row] != Status::Asked) {
                 let (label, margin) = two_highest(scores);
                 model.labels[row] = label;
@@ -207,7 +222,11 @@ impl Student {
         let head = |(choice, model): (&crate::schema::ChoiceField, &FieldModel)| {
             let mut weights = self.standardizer.for_plain_vectors(&model.weights);
             scale(&mut weights, self.slope);
-            Head { field: choice.name.clone(), labels: choice.labels.clone(), weights: Packed(weights) }
+            Head {
+                field: choice.name.clone(),
+                labels: choice.labels.clone(),
+                weights: Packed(weights),
+            }
         };
         let mut trained_on = self.trained_on.clone();
         trained_on.sort_unstable();

@@ -18,13 +18,15 @@ const SCALE_STEPS: usize = 30;
 /// A flat list of numbers as rows of this width.
 pub(super) fn matrix(numbers: &[f32], width: usize) -> ArrayView2<'_, f32> {
     let rows = numbers.len() / width;
-    ArrayView2::from_shape((rows, width), &numbers[..rows * width]).expect("the shape fits the numbers")
+    ArrayView2::from_shape((rows, width), &numbers[..rows * width])
+        .expect("the shape fits the numbers")
 }
 
 /// Each vector's score for each label. `weights` is as in a saved head.
 pub(super) fn scores(vectors: &[f32], weights: &[f32], dimensions: usize) -> Array2<f32> {
     let weights = matrix(weights, dimensions + 1);
-    matrix(vectors, dimensions).dot(&weights.slice(s![.., ..dimensions]).t()) + weights.column(dimensions)
+    matrix(vectors, dimensions).dot(&weights.slice(s![.., ..dimensions]).t())
+        + weights.column(dimensions)
 }
 
 /// Centres and scales vectors, so that one penalty suits every embedder.
@@ -171,7 +173,8 @@ pub(super) fn fit_scale(rows: &[HeldOutScores], prior_mean: f64, prior_variance:
             let mut errors = softmax(scores().map(|score| factor * score));
             loss -= weight * errors[*label].ln();
             errors[*label] -= 1.0;
-            slope += weight * errors.iter().zip(scores()).map(|(error, score)| error * score).sum::<f64>();
+            slope += weight
+                * errors.iter().zip(scores()).map(|(error, score)| error * score).sum::<f64>();
         }
         (loss, vec![slope as f32])
     });

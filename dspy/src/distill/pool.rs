@@ -77,7 +77,13 @@ impl Pool {
     }
 
     /// Embeds the rows. Where some text is refused, as a long one is, halving finds which.
-    async fn add(&mut self, cx: &Context, embedder: &Embedder, rows: &[(usize, Question)], total: usize) -> Result<()> {
+    async fn add(
+        &mut self,
+        cx: &Context,
+        embedder: &Embedder,
+        rows: &[(usize, Question)],
+        total: usize,
+    ) -> Result<()> {
         use ErrorKind::{BadRequest, ContextOverflow, Input, TooLarge};
         let mut pending = vec![rows];
         while let Some(rows) = pending.pop() {
@@ -99,20 +105,31 @@ impl Pool {
             }
             self.refusals += 1;
             if self.refusals > TOLERATED_REFUSALS.max(self.len() / 10) {
-                return Err(error.context(format_args!("the embedder refused {} rows", self.refusals)));
+                return Err(
+                    error.context(format_args!("the embedder refused {} rows", self.refusals))
+                );
             }
         }
         Ok(())
     }
 
-    fn keep(&mut self, rows: &[(usize, Question)], vectors: Vec<Vec<f32>>, total: usize) -> Result<()> {
+    fn keep(
+        &mut self,
+        rows: &[(usize, Question)],
+        vectors: Vec<Vec<f32>>,
+        total: usize,
+    ) -> Result<()> {
         for ((place, question), vector) in rows.iter().zip(vectors) {
             if self.places.is_empty() {
                 self.dimensions = vector.len();
-                self.vectors.try_reserve_exact(total.saturating_mul(vector.len())).map_err(|_| {
-                    let message = format!("the vectors of {total} rows do not fit in memory; split the file");
-                    Error::new(ErrorKind::TooLarge, message)
-                })?;
+                self.vectors.try_reserve_exact(total.saturating_mul(vector.len())).map_err(
+                    |_| {
+                        let message = format!(
+                            "the vectors of {total} rows do not fit in memory; split the file"
+                        );
+                        Error::new(ErrorKind::TooLarge, message)
+                    },
+                )?;
             } else if vector.len() != self.dimensions {
                 let message = "the embedder gave vectors of different dimensions";
                 return Err(Error::new(ErrorKind::Protocol, message));

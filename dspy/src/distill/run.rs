@@ -110,7 +110,12 @@ impl Distill {
         self.run_as::<<M::Output as OutputOf<M::Input>>::Signature, M>(cx, teacher, inputs).await
     }
 
-    async fn run_as<S, M>(&self, cx: &Context, teacher: &M, inputs: &[S::Input]) -> Result<Distilled<S>>
+    async fn run_as<S, M>(
+        &self,
+        cx: &Context,
+        teacher: &M,
+        inputs: &[S::Input],
+    ) -> Result<Distilled<S>>
     where
         S: Signature,
         M: Module<Input = S::Input, Output = S::Output>,
@@ -119,7 +124,8 @@ impl Distill {
         let shape = shape_of::<S>();
         check_inputs(&shape)?;
         let bar = progress_bar(self.shows_progress, inputs.len());
-        let pool = Pool::embed(cx, &self.embedder, &shape, inputs, |rows| bar.inc(rows as u64)).await?;
+        let pool =
+            Pool::embed(cx, &self.embedder, &shape, inputs, |rows| bar.inc(rows as u64)).await?;
         let names = embed_names(cx, &self.embedder, &pool.choices).await?;
         bar.reset();
 
@@ -148,15 +154,20 @@ impl Distill {
         {
             return Err(spend.charge_to(error.clone()));
         }
-        let unanswered = outcome.clone().err().unwrap_or_else(|| Error::other("the row was not asked"));
+        let unanswered =
+            outcome.clone().err().unwrap_or_else(|| Error::other("the row was not asked"));
         let output = |output: Option<_>| output.unwrap_or_else(|| Err(unanswered.clone()));
-        let held_out = student.held_out().iter().map(|&row| inputs[student.pool.places[row]].clone());
+        let held_out =
+            student.held_out().iter().map(|&row| inputs[student.pool.places[row]].clone());
         Ok(Distilled {
             outputs: job.outputs.into_iter().map(output).collect(),
             sources: job.sources,
             outcome,
             spend,
-            student: Classifier::with_heads(self.embedder.clone(), student.heads(identity_of(&self.embedder))),
+            student: Classifier::with_heads(
+                self.embedder.clone(),
+                student.heads(identity_of(&self.embedder)),
+            ),
             held_out: held_out.collect(),
             guarantee: self.guarantee,
         })
@@ -256,13 +267,18 @@ impl<S: Signature, M: Module<Input = S::Input, Output = S::Output>> Job<'_, S, M
         }
         for (row, &place) in student.pool.places.iter().enumerate() {
             if self.outputs[place].is_none()
-                && let Ok(output) = output_with::<S>(&self.inputs[place], &student.pool.choices, student.labels(row))
+                && let Ok(output) = output_with::<S>(
+                    &self.inputs[place],
+                    &student.pool.choices,
+                    student.labels(row),
+                )
             {
                 self.outputs[place] = Some(Ok(output));
                 self.sources[place] = OutputSource::Student;
             }
         }
-        let rest: Vec<_> = (0..self.inputs.len()).filter(|&place| self.outputs[place].is_none()).collect();
+        let rest: Vec<_> =
+            (0..self.inputs.len()).filter(|&place| self.outputs[place].is_none()).collect();
         self.ask(&rest).await;
     }
 
@@ -270,7 +286,8 @@ impl<S: Signature, M: Module<Input = S::Input, Output = S::Output>> Job<'_, S, M
     async fn labels_of(&mut self, pool: &Pool, rows: &[usize]) -> Option<Vec<Option<Vec<usize>>>> {
         let places: Vec<_> = rows.iter().map(|&row| pool.places[row]).collect();
         self.ask(&places).await;
-        let labels = |place: usize| labels_in(self.outputs[place].as_ref()?.as_ref().ok()?, &pool.choices);
+        let labels =
+            |place: usize| labels_in(self.outputs[place].as_ref()?.as_ref().ok()?, &pool.choices);
         self.runner.stop_cause().is_none().then(|| places.into_iter().map(labels).collect())
     }
 

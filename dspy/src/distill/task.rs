@@ -31,7 +31,9 @@ pub(super) fn check_inputs(shape: &Shape) -> Result<()> {
     let graph = shape.input.graph();
     if graph.uses().into_keys().any(|id| matches!(graph[id].kind, Kind::Media)) {
         let name = &shape.name;
-        return Err(bad_option(format!("`{name}` has an attachment, and a classifier reads only text")));
+        return Err(bad_option(format!(
+            "`{name}` has an attachment, and a classifier reads only text"
+        )));
     }
     Ok(())
 }
@@ -69,7 +71,9 @@ pub(super) fn output_with<S: Signature>(
     choices: &[ChoiceField],
     labels: impl IntoIterator<Item = usize>,
 ) -> Result<S::Output> {
-    let field = |(choice, label): (&ChoiceField, usize)| (choice.name.clone(), choice.labels[label].clone());
+    let field = |(choice, label): (&ChoiceField, usize)| {
+        (choice.name.clone(), choice.labels[label].clone())
+    };
     let fields: Map<_, _> = choices.iter().zip(labels).map(field).collect();
     let output = deserialize(&Value::from(fields).to_string())?;
     let mut rules = crate::program::rules::Rules::new();
@@ -88,7 +92,9 @@ pub(super) async fn embed_names(
     for choice in choices {
         let mut labels = Vec::new();
         let mut texts = Vec::new();
-        for (position, (label, description)) in choice.labels.iter().zip(&choice.descriptions).enumerate() {
+        for (position, (label, description)) in
+            choice.labels.iter().zip(&choice.descriptions).enumerate()
+        {
             let about = label.as_str().map(as_words).into_iter().chain(description.clone());
             for text in about.filter(|text| !text.trim().is_empty()) {
                 labels.push(position);

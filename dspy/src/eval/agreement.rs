@@ -8,8 +8,8 @@ use super::stats::interval;
 use super::text::table;
 use super::{Evaluate, Interval, Spend};
 use crate::context::Context;
-use crate::journal::StepId;
 use crate::error::{Error, Result};
+use crate::journal::StepId;
 use crate::program::Example;
 use crate::record::Trace;
 
@@ -81,7 +81,8 @@ impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
                 let passed = score.map(|score| options.with_pass_mark(score).passed());
                 Judgement { should_pass: *should_pass, passed, spend }
             };
-            let judgements = self.run_each(&runner, cx, || Ok(StepId::ROOT), cases.len(), judge).await?;
+            let judgements =
+                self.run_each(&runner, cx, || Ok(StepId::ROOT), cases.len(), judge).await?;
             runner.finish();
             let spend: Spend = judgements.iter().map(|judgement| judgement.spend).sum();
             runner.check().map_err(|cause| spend.charge_to(cause))?;

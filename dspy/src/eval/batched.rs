@@ -65,7 +65,8 @@ impl<I, L, O> Evaluate<'_, I, L, O> {
             results.push(Some(result?));
         }
         let results = Mutex::new(results);
-        let judged = runner.run(cx, count, |index| std::future::ready(lock(&results)[index].take()));
+        let judged =
+            runner.run(cx, count, |index| std::future::ready(lock(&results)[index].take()));
         Ok(judged.await.into_iter().flatten().collect())
     }
 }

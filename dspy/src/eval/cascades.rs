@@ -32,12 +32,15 @@ pub(super) struct Cascades<'a> {
 
 impl<'a> Cascades<'a> {
     pub fn of<I, L, O>(runs: &[&'a ModelRun<I, L, O>]) -> Self {
-        let outcomes_of = |run: &&'a ModelRun<I, L, O>| run.report.rows.iter().map(|row| &row.outcome).collect();
+        let outcomes_of =
+            |run: &&'a ModelRun<I, L, O>| run.report.rows.iter().map(|row| &row.outcome).collect();
         let outcomes: Vec<Vec<_>> = runs.iter().map(outcomes_of).collect();
         let mut pairs = Vec::new();
         for (cheap, own) in outcomes.iter().enumerate() {
             if own.iter().any(|outcome| outcome.confidence().is_some()) {
-                pairs.extend((0..runs.len()).filter(|&next| next != cheap).map(|next| [cheap, next]));
+                pairs.extend(
+                    (0..runs.len()).filter(|&next| next != cheap).map(|next| [cheap, next]),
+                );
             }
         }
         Self { outcomes, pairs }
@@ -50,7 +53,8 @@ impl<'a> Cascades<'a> {
     /// The cheapest cascade that is shown to reach the score. The pairs share the risk.
     pub fn cheapest(&self, min_score: f64, risk: f64) -> Option<Candidate> {
         let own_risk = risk / self.pairs.len() as f64;
-        let shown = self.pairs.iter().filter_map(|&pair| self.lowest_threshold(pair, min_score, own_risk));
+        let shown =
+            self.pairs.iter().filter_map(|&pair| self.lowest_threshold(pair, min_score, own_risk));
         shown.min_by(|left, right| left.chain.cost.total_cmp(&right.chain.cost))
     }
 

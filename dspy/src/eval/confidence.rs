@@ -54,7 +54,8 @@ impl<I, L, O> Report<I, L, O> {
         by_coverage.dedup_by_key(|(coverage, _)| *coverage);
         by_cost.dedup_by_key(|(cost, _)| *cost);
         let bins = measured.bins().into_iter().map(|bin| (in_percent(bin.confidence), bin.score));
-        let overall = measured.0.iter().map(|(_, score)| score).sum::<f64>() / measured.0.len() as f64;
+        let overall =
+            measured.0.iter().map(|(_, score)| score).sum::<f64>() / measured.0.len() as f64;
         let charts = [
             line_chart(
                 "Accuracy against coverage: the score of the surest rows, by their percent of all",
@@ -83,14 +84,17 @@ impl<I, L, O> Report<I, L, O> {
 
 impl Measured {
     fn calibration_error(&self) -> f64 {
-        let gaps = self.bins().into_iter().map(|bin| bin.rows as f64 * (bin.confidence - bin.score).abs());
+        let gaps =
+            self.bins().into_iter().map(|bin| bin.rows as f64 * (bin.confidence - bin.score).abs());
         gaps.sum::<f64>() / self.0.len() as f64
     }
 
     fn bins(&self) -> Vec<Bin> {
         let bin_of = |confidence: f64| ((confidence * BINS as f64) as usize).min(BINS - 1);
         let bin = |rows: &[(f64, f64)]| {
-            let mean = |part: fn(&(f64, f64)) -> f64| rows.iter().map(part).sum::<f64>() / rows.len() as f64;
+            let mean = |part: fn(&(f64, f64)) -> f64| {
+                rows.iter().map(part).sum::<f64>() / rows.len() as f64
+            };
             Bin { rows: rows.len(), confidence: mean(|row| row.0), score: mean(|row| row.1) }
         };
         self.0.chunk_by(|left, right| bin_of(left.0) == bin_of(right.0)).map(bin).collect()

@@ -14,8 +14,8 @@ use super::{BoxMetric, Metric, Report, Row, Score, Summary};
 use crate::context::{Context, Kind, short_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::StepId;
-use crate::provider_batch::{JobOptions, check_models};
 use crate::program::{DEFAULT_CONCURRENCY, Example, Module};
+use crate::provider_batch::{JobOptions, check_models};
 use crate::util::options::check_nonzero;
 
 const DEFAULT_PROMPTS_KEPT: usize = 500;
@@ -224,7 +224,11 @@ where
 
 impl<I, L, O> Clone for Evaluate<'_, I, L, O> {
     fn clone(&self) -> Self {
-        Self { metric: self.metric.clone(), options: self.options, batch_journal: self.batch_journal.clone() }
+        Self {
+            metric: self.metric.clone(),
+            options: self.options,
+            batch_journal: self.batch_journal.clone(),
+        }
     }
 }
 

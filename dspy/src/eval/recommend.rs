@@ -108,7 +108,8 @@ impl<I, L, O> Comparison<I, L, O> {
         });
         let shown = best_chain.into_iter().chain(cascades.cheapest(min_score, own_risk));
         let best = shown.min_by(|left, right| left.chain.cost.total_cmp(&right.chain.cost));
-        let (Some(Candidate { chain: best, scores, escalations, threshold }), Some(top)) = (best, chains.best_alone())
+        let (Some(Candidate { chain: best, scores, escalations, threshold }), Some(top)) =
+            (best, chains.best_alone())
         else {
             let mut message = why_none_is_shown(&chains, &priced, min_score, risk, own_risk);
             if !unpriced.is_empty() {

@@ -107,7 +107,8 @@ impl Context {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T>> + Send,
     {
-        self.run_effect(Effect::repeatable(subject), async { Ok(()) }.boxed(), |cx, _| work(cx)).await
+        self.run_effect(Effect::repeatable(subject), async { Ok(()) }.boxed(), |cx, _| work(cx))
+            .await
     }
 
     /// Replays the step, or gets the decision that it needs and has `work` carry that out.

@@ -22,11 +22,18 @@ impl Context {
         for texts in texts.chunks(TEXTS_PER_STEP) {
             let digest = StepId::ROOT.child(&(embedder.identity(), texts)).to_string();
             // A predictor embeds its demos once in a process, and so not in every pass.
-            let effect = Effect { is_occasional: true, ..Effect::repeatable(["embedding", &digest].into()) };
+            let effect =
+                Effect { is_occasional: true, ..Effect::repeatable(["embedding", &digest].into()) };
             let embed = |cx: Self, _| async move {
-                Ok(cx.embed_now(embedder, texts).await?.iter().map(|vector| encode(vector)).collect())
+                Ok(cx
+                    .embed_now(embedder, texts)
+                    .await?
+                    .iter()
+                    .map(|vector| encode(vector))
+                    .collect())
             };
-            let stored: Vec<String> = self.run_effect(effect, async { Ok(()) }.boxed(), embed).await?;
+            let stored: Vec<String> =
+                self.run_effect(effect, async { Ok(()) }.boxed(), embed).await?;
             for vector in stored {
                 let bytes = BASE64_STANDARD.decode(vector).map_err(Error::other)?;
                 vectors.push(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect());

@@ -130,7 +130,11 @@ impl Pass {
         Self::begin_with(cx, cursor, None)
     }
 
-    pub(super) fn begin_with(cx: &Context, cursor: Cursor, deferrer: Option<Deferrer>) -> (Context, Arc<Self>) {
+    pub(super) fn begin_with(
+        cx: &Context,
+        cursor: Cursor,
+        deferrer: Option<Deferrer>,
+    ) -> (Context, Arc<Self>) {
         let pass = Arc::new(Self {
             journal: cursor.journal.clone(),
             deferrer,

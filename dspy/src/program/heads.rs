@@ -65,7 +65,8 @@ impl<T: FourBytes> Serialize for Packed<T> {
 
 impl<'de, T: FourBytes> Deserialize<'de> for Packed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)?;
+        let bytes =
+            BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)?;
         let (words, rest) = bytes.as_chunks();
         let numbers: Option<_> = words.iter().copied().map(T::from_bytes).collect();
         let numbers = numbers.filter(|_| rest.is_empty());

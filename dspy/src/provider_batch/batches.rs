@@ -51,12 +51,21 @@ impl Batches {
         poll_interval: Duration,
     ) -> Result<Self> {
         let (record, open) = BatchRecord::read(journal).await?;
-        Ok(Self { record, open, rows, unstored, poll_interval, failed_submissions: 0, failed_polls: 0 })
+        Ok(Self {
+            record,
+            open,
+            rows,
+            unstored,
+            poll_interval,
+            failed_submissions: 0,
+            failed_polls: 0,
+        })
     }
 
     pub async fn run_round(&mut self) -> Result<()> {
         self.close_spent().await?;
-        let is_in_batch = |id: &StepId| self.open.iter().any(|batch| batch.undelivered.contains(id));
+        let is_in_batch =
+            |id: &StepId| self.open.iter().any(|batch| batch.undelivered.contains(id));
         let mut is_all_sent = true;
         for group in self.rows.unsent(is_in_batch) {
             is_all_sent &= self.send_group(group).await?;
@@ -105,7 +114,12 @@ impl Batches {
     }
 
     /// The outer error is the journal's, and the inner one the vendor's.
-    async fn send(&mut self, api: &BatchApi, ids: &[StepId], texts: &[Arc<str>]) -> Result<Result<()>> {
+    async fn send(
+        &mut self,
+        api: &BatchApi,
+        ids: &[StepId],
+        texts: &[Arc<str>],
+    ) -> Result<Result<()>> {
         let plan = Plan::new(ids);
         let creation = match api.prepare(&plan.tag, texts).await {
             Ok(creation) => creation,

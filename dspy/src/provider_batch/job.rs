@@ -181,7 +181,8 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
         let file = FileStore::open_exclusive(path)?;
         let journal = Journal::new(file.clone());
         let rows = Arc::clone(&self.rows);
-        let batches = Batches::open(journal.clone(), rows, Arc::clone(&self.unstored), *poll_interval);
+        let batches =
+            Batches::open(journal.clone(), rows, Arc::clone(&self.unstored), *poll_interval);
         self.batches = Some(Box::new(batches.await?));
         self.journal = Some((journal.clone(), file));
         Ok(journal)
@@ -226,7 +227,11 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
         }
         let input = self.inputs.next()?;
         self.open_inputs += 1;
-        self.window.push_back(Slot::Open { input, calls_in_flight: 0, unstored_errors: Vec::new() });
+        self.window.push_back(Slot::Open {
+            input,
+            calls_in_flight: 0,
+            unstored_errors: Vec::new(),
+        });
         Some(self.taken + self.window.len() - 1)
     }
 

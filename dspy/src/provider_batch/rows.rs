@@ -53,7 +53,8 @@ impl Rows {
         let id = call.id();
         let rows = Arc::clone(self);
         let row_api = Arc::clone(&api);
-        let send = move |text| Box::pin(Arc::clone(&rows).wait(Arc::clone(&row_api), id, text)) as _;
+        let send =
+            move |text| Box::pin(Arc::clone(&rows).wait(Arc::clone(&row_api), id, text)) as _;
         Ok(call.lm.batched(api, id.to_string(), Box::new(send)))
     }
 
@@ -67,7 +68,12 @@ impl Rows {
         Ok(api)
     }
 
-    async fn wait(self: Arc<Self>, api: Arc<BatchApi>, id: StepId, text: Arc<str>) -> Result<String> {
+    async fn wait(
+        self: Arc<Self>,
+        api: Arc<BatchApi>,
+        id: StepId,
+        text: Arc<str>,
+    ) -> Result<String> {
         let (sender, result) = oneshot::channel();
         lock(&self.waiting).insert(id, WaitingRow { api, text: Some(text), result: sender });
         self.arrival.notify_one();
@@ -84,7 +90,10 @@ impl Rows {
     }
 
     /// The API of the first of these rows that is waiting, if any is.
-    pub fn api_of_any<'a>(&self, mut ids: impl Iterator<Item = &'a StepId>) -> Option<Arc<BatchApi>> {
+    pub fn api_of_any<'a>(
+        &self,
+        mut ids: impl Iterator<Item = &'a StepId>,
+    ) -> Option<Arc<BatchApi>> {
         let waiting = lock(&self.waiting);
         ids.find_map(|id| waiting.get(id)).map(|row| Arc::clone(&row.api))
     }
@@ -96,7 +105,11 @@ impl Rows {
             let Some(text) = &row.text else { continue };
             let known = groups.iter().position(|group| Arc::ptr_eq(&group.api, &row.api));
             let position = known.unwrap_or_else(|| {
-                groups.push(Group { api: Arc::clone(&row.api), ids: Vec::new(), texts: Vec::new() });
+                groups.push(Group {
+                    api: Arc::clone(&row.api),
+                    ids: Vec::new(),
+                    texts: Vec::new(),
+                });
                 groups.len() - 1
             });
             groups[position].ids.push(*id);

@@ -56,7 +56,8 @@ impl Guarantee {
     pub(crate) fn check(&self) -> Result<()> {
         for (name, value) in [("share", self.share), ("risk", self.risk)] {
             if !(value > 0.0 && value < 1.0) {
-                let message = format!("a guarantee's {name} is {value}, but must be above 0 and below 1");
+                let message =
+                    format!("a guarantee's {name} is {value}, but must be above 0 and below 1");
                 return Err(bad_option(message));
             }
         }
@@ -125,7 +126,10 @@ impl fmt::Display for Certificate {
                 "The cheap stage answers at a confidence of {threshold:.4} or more, as it did for \
                  {coverage} of the sample."
             ),
-            None => write!(f, "The cheap stage could not be shown to be good enough, so it never answers."),
+            None => write!(
+                f,
+                "The cheap stage could not be shown to be good enough, so it never answers."
+            ),
         }
     }
 }

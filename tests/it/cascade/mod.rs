@@ -19,7 +19,8 @@ fn number_in(request: &Request) -> u32 {
 
 fn reply(is_even: bool, confidence: f64) -> Reply {
     let of_true = if is_even { confidence } else { 1.0 - confidence };
-    Reply::new(json!({"is_even": is_even}).to_string()).with_probabilities("is_even", [of_true, 1.0 - of_true])
+    Reply::new(json!({"is_even": is_even}).to_string())
+        .with_probabilities("is_even", [of_true, 1.0 - of_true])
 }
 
 /// It is sure and right about four numbers in five, and unsure and wrong about the rest.
@@ -49,7 +50,9 @@ fn inputs(count: u32) -> Vec<CheckInput> {
 }
 
 fn examples(count: u32) -> Vec<ExampleOf<Check>> {
-    let example = |number: u32| Example::new(CheckInput { number }, CheckOutput { is_even: number.is_multiple_of(2) });
+    let example = |number: u32| {
+        Example::new(CheckInput { number }, CheckOutput { is_even: number.is_multiple_of(2) })
+    };
     (0..count).map(example).collect()
 }
 
@@ -57,7 +60,11 @@ fn agreement() -> Guarantee {
     Guarantee::agreement(0.95).risk(0.1)
 }
 
-async fn escalates(cascade: &impl Module<Input = CheckInput, Output = CheckOutput>, cx: &Context, number: u32) -> bool {
+async fn escalates(
+    cascade: &impl Module<Input = CheckInput, Output = CheckOutput>,
+    cx: &Context,
+    number: u32,
+) -> bool {
     let out = cascade.call(cx, CheckInput { number }).await.unwrap();
     assert_eq!(out.is_even, number.is_multiple_of(2));
     out.was_escalated()
@@ -97,7 +104,9 @@ async fn a_certificate_is_saved_and_holds_only_for_the_stages_that_earned_it() {
     served.load(&path).unwrap();
     assert_eq!(served.certificate(&cx), Some(&certificate));
     assert!(!escalates(&served, &cx, 1).await);
-    assert!(before.diff(&served.state()).to_string().starts_with("threshold: learned parameters added"));
+    assert!(
+        before.diff(&served.state()).to_string().starts_with("threshold: learned parameters added")
+    );
 
     let other_model = cx.with_lm(large_model().builder("other").build().unwrap());
     assert!(escalates(&served, &other_model, 1).await);
@@ -133,7 +142,9 @@ async fn a_failure_of_the_cheap_stage_goes_to_the_next() {
 async fn what_cannot_be_certified_is_refused() {
     let small = small_model();
     let cx = large_model().context();
-    let refusal = async |rows: u32, guarantee| cascade(&small).calibrate(&cx, &inputs(rows), guarantee).await.unwrap_err();
+    let refusal = async |rows: u32, guarantee| {
+        cascade(&small).calibrate(&cx, &inputs(rows), guarantee).await.unwrap_err()
+    };
     assert!(refusal(44, agreement()).await.to_string().contains("at least 45 rows"));
     assert!(refusal(100, Guarantee::accuracy(0.9)).await.to_string().contains("needs labels"));
     for guarantee in [Guarantee::agreement(1.0), agreement().risk(f64::NAN)] {
@@ -150,9 +161,11 @@ async fn what_cannot_be_certified_is_refused() {
 async fn a_guarantee_of_accuracy_counts_the_misses_of_both_stages() {
     let small = small_model();
     let guarantee = Guarantee::accuracy(0.9);
-    let certificate = cascade(&small).calibrate(&large_model().context(), &examples(100), guarantee).await;
+    let certificate =
+        cascade(&small).calibrate(&large_model().context(), &examples(100), guarantee).await;
     assert_eq!(certificate.unwrap().coverage, 0.8);
-    let error = cascade(&small).calibrate(&small.context(), &examples(100), guarantee).await.unwrap_err();
+    let error =
+        cascade(&small).calibrate(&small.context(), &examples(100), guarantee).await.unwrap_err();
     assert!(error.to_string().contains("missed 20 of 100"), "{error}");
 }
 
@@ -163,7 +176,8 @@ async fn an_abstaining_cascade_leaves_unsure_rows_to_a_person() {
     let uncalibrated = cascade.call(&cx, CheckInput { number: 1 }).await.unwrap_err();
     assert_eq!(uncalibrated.kind(), ErrorKind::Abstained);
 
-    let certificate = cascade.calibrate(&cx, &examples(100), Guarantee::accuracy(0.95)).await.unwrap();
+    let certificate =
+        cascade.calibrate(&cx, &examples(100), Guarantee::accuracy(0.95)).await.unwrap();
     assert!(certificate.to_string().contains("the right answer or none"), "{certificate}");
     assert!(!escalates(&cascade, &cx, 1).await);
     let unsure = cascade.call(&cx, CheckInput { number: 5 }).await.unwrap_err();
@@ -184,7 +198,10 @@ async fn the_audit_is_quiet_until_the_stages_drift_apart() {
 
     cascade.batch(&cx, inputs(200)).await;
     let audit = cascade.audit();
-    assert!((25..60).contains(&audit.calls) && audit.disagreements == 0 && !audit.has_drifted, "{audit:?}");
+    assert!(
+        (25..60).contains(&audit.calls) && audit.disagreements == 0 && !audit.has_drifted,
+        "{audit:?}"
+    );
 
     has_drifted.store(true, Ordering::Relaxed);
     cascade.batch(&cx, inputs(150)).await;
@@ -201,7 +218,12 @@ async fn an_optimizer_tunes_the_stages_and_passes_over_the_threshold() {
         Ok(reply(number_in(request).is_multiple_of(2) == (request.messages.len() > 2), 0.99))
     });
     let rows = examples(40);
-    let optimizer = LabeledFewShot::new(|example: &ExampleOf<Check>, out: &CheckOutput| example.expected == *out);
-    optimizer.compile(&needs_demos.context(), &mut cascade, &rows[..10], &rows[10..]).await.unwrap();
+    let optimizer = LabeledFewShot::new(|example: &ExampleOf<Check>, out: &CheckOutput| {
+        example.expected == *out
+    });
+    optimizer
+        .compile(&needs_demos.context(), &mut cascade, &rows[..10], &rows[10..])
+        .await
+        .unwrap();
     assert!(!cascade.state().get("next").unwrap().demos.is_empty());
 }

@@ -28,7 +28,9 @@ async fn a_report_has_a_calibration_error_and_charts_if_confidence_was_measured(
     assert_eq!(loaded.calibration_error(), report.calibration_error());
 
     let plain = evaluate().run(&cx, &Predict::<Check>::new(), &examples(20)).await.unwrap();
-    assert!(plain.calibration_error().is_none() && !plain.to_html().unwrap().contains("Reliability"));
+    assert!(
+        plain.calibration_error().is_none() && !plain.to_html().unwrap().contains("Reliability")
+    );
 }
 
 #[tokio::test]
@@ -37,7 +39,8 @@ async fn a_cascade_is_recommended_where_it_is_cheapest() {
     let large = large_model().builder("large").price(Price::new(10.0, 10.0)).build().unwrap();
     let cx = Context::new(large.clone());
     let program = Predict::<Check>::new().probabilities(true);
-    let comparison = evaluate().compare_models(&cx, &program, [small, large], &examples(60)).await.unwrap();
+    let comparison =
+        evaluate().compare_models(&cx, &program, [small, large], &examples(60)).await.unwrap();
     let advice = comparison.recommend(0.9).unwrap();
     assert_eq!((advice.labels.join(" "), advice.escalation_rate), ("small large".into(), 0.2));
     assert!((0.6..=0.9).contains(&advice.threshold.unwrap()) && advice.saving_per_call > 0.0);

@@ -4,7 +4,9 @@ use dspy::ConfidenceSource;
 use dspy::prelude::*;
 use dspy::testing::Scripted;
 
-use super::{Classify, ClassifyInput, Intent, embedder, embedder_named, example, inputs, number_in};
+use super::{
+    Classify, ClassifyInput, Intent, embedder, embedder_named, example, inputs, number_in,
+};
 
 fn train() -> Vec<ExampleOf<Classify>> {
     (0..18).map(example).collect()
@@ -22,11 +24,22 @@ async fn it_learns_and_is_evaluated_with_no_language_model() {
     let cx = model.context();
     let student = fitted(&cx).await;
     let out = student.call(&cx, ClassifyInput::new("Will it snow?")).await.unwrap();
-    assert_eq!((&out.intent, out.confidence_source()), (&Intent::Forecast, Some(ConfidenceSource::Classifier)));
-    assert_eq!(out.probabilities("intent").unwrap()[0], (Intent::Forecast, out.confidence().unwrap()));
+    assert_eq!(
+        (&out.intent, out.confidence_source()),
+        (&Intent::Forecast, Some(ConfidenceSource::Classifier))
+    );
+    assert_eq!(
+        out.probabilities("intent").unwrap()[0],
+        (Intent::Forecast, out.confidence().unwrap())
+    );
 
     let test: Vec<_> = (100..130).map(example).collect();
-    let report = Evaluate::new(|example: &ExampleOf<Classify>, out: &super::ClassifyOutput| example.expected == *out).run(&cx, &student, &test).await.unwrap();
+    let report = Evaluate::new(|example: &ExampleOf<Classify>, out: &super::ClassifyOutput| {
+        example.expected == *out
+    })
+    .run(&cx, &student, &test)
+    .await
+    .unwrap();
     assert_eq!((report.score(), model.calls()), (1.0, 0));
     assert!(report.calibration_error().unwrap() < 0.1);
 }
@@ -84,19 +97,27 @@ async fn each_field_is_learned_and_the_signatures_rule_holds() {
     }
     let tagged = |example: ExampleOf<Classify>| {
         let other = Some(example.expected.intent).filter(|intent| *intent != Intent::PlayMusic);
-        Example::new(TagInput::new(example.input.text), TagOutput { is_music: other.is_none(), other })
+        Example::new(
+            TagInput::new(example.input.text),
+            TagOutput { is_music: other.is_none(), other },
+        )
     };
     let cx = Scripted::new().context();
     let mut student = Classifier::<Tag>::new(embedder());
     student.fit(&cx, &train().into_iter().map(tagged).collect::<Vec<_>>()).await.unwrap();
     let out = student.call(&cx, TagInput::new("song")).await.unwrap();
     assert_eq!(*out, TagOutput { is_music: true, other: None });
-    assert_eq!(student.call(&cx, TagInput::new("book!")).await.unwrap_err().kind(), ErrorKind::Contract);
+    assert_eq!(
+        student.call(&cx, TagInput::new("book!")).await.unwrap_err().kind(),
+        ErrorKind::Contract
+    );
 }
 
 #[tokio::test]
 async fn a_cascade_is_not_calibrated_on_the_rows_that_its_classifier_learned() -> Result<()> {
-    let cx = Scripted::new().stub_with::<Classify>(|input| example(number_in(&input)).expected).context();
+    let cx = Scripted::new()
+        .stub_with::<Classify>(|input| example(number_in(&input)).expected)
+        .context();
     let teacher = Predict::<Classify>::new();
     let train = train();
     let inputs = inputs(100);
@@ -110,14 +131,17 @@ async fn a_cascade_is_not_calibrated_on_the_rows_that_its_classifier_learned() -
     cascade.save(folder.path().join("program.json"))?;
 
     assert_eq!((certificate.rows, certificate.coverage), (82, 1.0));
-    if std::env::var("WRITE_FIXTURE").is_ok() { cascade.save(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/program_v1_learned.json"))?; }
+    if std::env::var("WRITE_FIXTURE").is_ok() {
+        cascade.save(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/program_v1_learned.json"))?;
+    }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_stored_cascade_still_opens_and_is_trusted() {
     let cx = Scripted::new().context();
-    let mut cascade = Cascade::new(Classifier::<Classify>::new(embedder()), Predict::<Classify>::new());
+    let mut cascade =
+        Cascade::new(Classifier::<Classify>::new(embedder()), Predict::<Classify>::new());
     cascade.load(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/program_v1_learned.json")).unwrap();
     let out = cascade.call(&cx, ClassifyInput::new("snow")).await.unwrap();
     assert_eq!((&out.intent, out.was_escalated()), (&Intent::Forecast, false));

@@ -23,7 +23,11 @@ async fn run(distill: Distill, model: &Scripted, inputs: &[ClassifyInput]) -> Di
     distill.run(&model.context(), &Predict::<Classify>::new(), inputs).await.unwrap()
 }
 
-fn misses(job: &Distilled<Classify>, inputs: &[ClassifyInput], teacher: fn(ClassifyInput) -> ClassifyOutput) -> usize {
+fn misses(
+    job: &Distilled<Classify>,
+    inputs: &[ClassifyInput],
+    teacher: fn(ClassifyInput) -> ClassifyOutput,
+) -> usize {
     let pairs = inputs.iter().zip(job.outputs());
     pairs.filter(|(input, output)| *output.as_ref().unwrap() != teacher((*input).clone())).count()
 }

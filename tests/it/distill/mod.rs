@@ -24,9 +24,11 @@ const TOPICS: [(Intent, [&str; 3]); 3] = [
 /// Counts each topic's words, and adds a little noise that depends on the whole text.
 fn vector(text: &str) -> Vec<f32> {
     let text = text.to_lowercase();
-    let seed = text.bytes().fold(0_u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+    let seed =
+        text.bytes().fold(0_u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
     let mut random = fastrand::Rng::with_seed(seed);
-    let count = |words: &[&str; 3]| words.iter().map(|word| text.matches(word).count()).sum::<usize>();
+    let count =
+        |words: &[&str; 3]| words.iter().map(|word| text.matches(word).count()).sum::<usize>();
     let counts = TOPICS.iter().map(|(_, words)| count(words)).chain([0, 0, 0]);
     counts.map(|count| count as f32 + 0.3 * random.f32()).collect()
 }

@@ -39,8 +39,12 @@ async fn in_a_pipeline() {
 #[tokio::test]
 async fn in_a_vote_and_in_a_search() {
     let world = World::new();
-    let (out, pauses) =
-        run_to_end(&world, &Majority::new(agent(), 3).stop_early(false).stop_early(false), plan("refund A")).await;
+    let (out, pauses) = run_to_end(
+        &world,
+        &Majority::new(agent(), 3).stop_early(false).stop_early(false),
+        plan("refund A"),
+    )
+    .await;
     assert_eq!((out.vote_count().unwrap().votes, pauses), (3, vec![3]));
     // The second try pauses when the first has already given an answer that could be returned.
     let best = BestOfN::new(agent(), 2, |_, _| 0.5);

@@ -133,7 +133,8 @@ async fn a_second_outage_does_not_undo_a_fallback() {
 
 #[tokio::test]
 async fn a_paid_embedding_is_not_bought_again() {
-    let body = json!({"data": [{"index": 0, "embedding": [0.6, 0.8]}], "usage": {"prompt_tokens": 3}});
+    let body =
+        json!({"data": [{"index": 0, "embedding": [0.6, 0.8]}], "usage": {"prompt_tokens": 3}});
     let server = dspy_tests::MockServer::start([dspy_tests::Response::json(body)]).await;
     let embedder = Embedder::builder("openai-compatible/any").base_url(server.base_url());
     let embedder = embedder.build().unwrap();

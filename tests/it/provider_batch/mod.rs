@@ -14,7 +14,8 @@ use serde_json::json;
 
 use crate::common::{Qa, QaInput, QaOutput, answer};
 
-const MODELS: [&str; 3] = ["openai/gpt-6-luna", "anthropic/claude-haiku-5-5", "gemini/gemini-3.8-flash"];
+const MODELS: [&str; 3] =
+    ["openai/gpt-6-luna", "anthropic/claude-haiku-5-5", "gemini/gemini-3.8-flash"];
 const POLL: Duration = Duration::from_millis(1);
 
 /// The number in the latest `Q7?` of a request.
@@ -48,7 +49,10 @@ struct Setup {
 }
 
 impl Setup {
-    async fn new(model: &'static str, answer: impl FnMut(&Question) -> Answer + Send + 'static) -> Self {
+    async fn new(
+        model: &'static str,
+        answer: impl FnMut(&Question) -> Answer + Send + 'static,
+    ) -> Self {
         Self { mock: BatchMock::start(answer).await, model, folder: tempfile::tempdir().unwrap() }
     }
 
@@ -65,6 +69,9 @@ impl Setup {
     }
 
     async fn run(&self, cx: &Context, count: u32) -> Result<Vec<Result<Prediction<QaOutput>>>> {
-        Predict::<Qa>::new().provider_batch(cx, questions(count), self.path()).poll_every(POLL).await
+        Predict::<Qa>::new()
+            .provider_batch(cx, questions(count), self.path())
+            .poll_every(POLL)
+            .await
     }
 }

@@ -18,7 +18,10 @@ async fn results_come_in_order_at_half_price() -> Result<()> {
         let inputs = Vec::from_iter(questions(3));
         let results: Vec<Result<Prediction<_>>> =
             program.provider_batch(&cx, inputs, setup.path()).poll_every(POLL).await?;
-        assert_eq!((answers(&results), setup.mock.sizes()), (vec!["A0".into(), "A1".into(), "A2".into()], vec![3]));
+        assert_eq!(
+            (answers(&results), setup.mock.sizes()),
+            (vec!["A0".into(), "A1".into(), "A2".into()], vec![3])
+        );
         let out = results[0].as_ref().unwrap();
         let half_price = out.usage().total_tokens() as f64 / 1e6;
         assert!(half_price > 0.0 && (out.cost().unwrap() - half_price).abs() < 1e-12, "{model}");
@@ -36,7 +39,8 @@ async fn steps_reasks_and_votes_each_go_in_the_next_batch() {
         })
         .await;
         let next = |out: QaOutput| QaInput::new(format!("Q1{}?", &out.answer[1..]));
-        let program = Predict::<Qa>::new().then_with(next, Majority::new(Predict::<Qa>::new(), 3).stop_early(false));
+        let program = Predict::<Qa>::new()
+            .then_with(next, Majority::new(Predict::<Qa>::new(), 3).stop_early(false));
         let results = program.provider_batch(&setup.cx(), questions(2), setup.path());
         let results = results.poll_every(POLL).await.unwrap();
         assert_eq!(answers(&results), ["A10", "A11"], "{model}");
@@ -48,11 +52,15 @@ async fn steps_reasks_and_votes_each_go_in_the_next_batch() {
 #[tokio::test]
 async fn an_agents_tools_run_once_between_its_turns() {
     for model in MODELS {
-        let setup = Setup::new(model, |question| match question.text.matches("stamp number").count() {
-            0 | 1 => Answer::Calls(vec![("stamp", json!({"question": question.text.len().to_string()}))]),
-            _ => Answer::Calls(vec![("submit", json!({"answer": "stamped"}))]),
-        })
-        .await;
+        let setup =
+            Setup::new(model, |question| match question.text.matches("stamp number").count() {
+                0 | 1 => Answer::Calls(vec![(
+                    "stamp",
+                    json!({"question": question.text.len().to_string()}),
+                )]),
+                _ => Answer::Calls(vec![("submit", json!({"answer": "stamped"}))]),
+            })
+            .await;
         let stamps = Arc::new(AtomicU32::new(0));
         let counter = Arc::clone(&stamps);
         let stamp = Tool::new("stamp", "Stamp it.", move |_, _: QaInput| {
@@ -60,7 +68,8 @@ async fn an_agents_tools_run_once_between_its_turns() {
             async move { Ok(format!("stamp number {number}")) }
         });
         let agent = ReAct::<Qa>::new(stamp).unwrap();
-        let results = agent.provider_batch(&setup.cx(), questions(4), setup.path()).poll_every(POLL);
+        let results =
+            agent.provider_batch(&setup.cx(), questions(4), setup.path()).poll_every(POLL);
         assert_eq!(answers(&results.await.unwrap()), ["stamped"; 4], "{model}");
         assert_eq!((setup.mock.sizes(), stamps.load(Ordering::Relaxed)), (vec![4, 4, 4], 8));
     }
@@ -96,7 +105,8 @@ async fn a_row_that_keeps_expiring_goes_to_the_backup() {
 #[tokio::test]
 async fn a_budget_holds_at_the_batch_price() {
     let setup = Setup::new(MODELS[1], echo).await;
-    let limited = |budget| Context::new(setup.lm().max_tokens(100).build().unwrap()).with_budget(budget);
+    let limited =
+        |budget| Context::new(setup.lm().max_tokens(100).build().unwrap()).with_budget(budget);
     let cx = limited(Budget::calls(2));
     assert_eq!(answers(&setup.run(&cx, 3).await.unwrap()), ["A0", "A1", "Budget"]);
     // What is in the journal counts against a new budget, and what was refused is tried again.
@@ -148,7 +158,10 @@ async fn nothing_is_sent_at_full_price() {
     assert_eq!(setup.mock.server.requests().len(), 0);
 
     let free = dspy::testing::Scripted::always(answer("free")).builder("own").price(Price::FREE);
-    assert_eq!(answers(&setup.run(&Context::new(free.build().unwrap()), 1).await.unwrap()), ["free"]);
+    assert_eq!(
+        answers(&setup.run(&Context::new(free.build().unwrap()), 1).await.unwrap()),
+        ["free"]
+    );
 }
 
 #[tokio::test]

@@ -7,7 +7,8 @@ use super::*;
 fn routes(requests: &[dspy_tests::Received]) -> std::collections::BTreeSet<String> {
     let route = |request: &dspy_tests::Received| {
         let path: String = request.path.chars().filter(|letter| !letter.is_ascii_digit()).collect();
-        let content_type = request.headers.get("content-type").filter(|_| !request.bytes.is_empty());
+        let content_type =
+            request.headers.get("content-type").filter(|_| !request.bytes.is_empty());
         let content_type = content_type.map(|value| value.to_str().unwrap().split(';').next());
         format!("{} {content_type:?}", path.replace("/vbeta/", "/v/"))
     };
@@ -25,7 +26,8 @@ async fn the_sdks_send_what_we_send_and_read_what_the_mock_answers() {
         setup.mock.expect([Mishap::ExpiredRow, Mishap::LostAnswer]);
         let cx = Context::new(setup.mock.server.lm_named(model).build().unwrap());
         let program = Predict::<Qa>::new();
-        let job = program.provider_batch(&cx, questions(2), setup.folder.path().join(number.to_string()));
+        let job =
+            program.provider_batch(&cx, questions(2), setup.folder.path().join(number.to_string()));
         assert_eq!(answers(&job.poll_every(POLL).await.unwrap()), ["A0", "A1"]);
     }
     let ours = setup.mock.server.requests();
@@ -33,7 +35,8 @@ async fn the_sdks_send_what_we_send_and_read_what_the_mock_answers() {
     for request in ours.iter().filter(|request| !request.bytes.is_empty()) {
         let content_type = request.headers["content-type"].to_str().unwrap();
         let body = str::from_utf8(&request.bytes).unwrap();
-        writeln!(file, "{}", json!({"path": request.path, "type": content_type, "body": body})).unwrap();
+        writeln!(file, "{}", json!({"path": request.path, "type": content_type, "body": body}))
+            .unwrap();
     }
 
     let python = std::env::var("DSPY_TEST_PYTHON").expect("set DSPY_TEST_PYTHON");

@@ -71,7 +71,8 @@ impl BatchMock {
             is_holding: false,
         }));
         let shared = Arc::clone(&state);
-        let server = MockServer::answering(move |request| shared.lock().unwrap().serve(request)).await;
+        let server =
+            MockServer::answering(move |request| shared.lock().unwrap().serve(request)).await;
         Self { server, state }
     }
 
@@ -95,11 +96,12 @@ impl State {
     fn serve(&mut self, request: &Received) -> Response {
         let path = request.path.split('?').next().unwrap();
         let parts: Vec<_> = path.split('/').skip(2).collect();
-        let vendor = match ["anthropic-version", "x-goog-api-key"].map(|name| request.headers.get(name)) {
-            [Some(_), _] => Vendor::Anthropic,
-            [_, Some(_)] => Vendor::Gemini,
-            _ => Vendor::OpenAi,
-        };
+        let vendor =
+            match ["anthropic-version", "x-goog-api-key"].map(|name| request.headers.get(name)) {
+                [Some(_), _] => Vendor::Anthropic,
+                [_, Some(_)] => Vendor::Gemini,
+                _ => Vendor::OpenAi,
+            };
         let body = &request.body;
         match parts[..] {
             ["files"] => self.upload(request),
@@ -150,7 +152,8 @@ impl State {
         let boundary = content_type.strip_prefix("multipart/form-data; boundary=").unwrap();
         let form = format!("\r\n{}", str::from_utf8(&request.bytes).unwrap());
         let field = |name: &str| {
-            let mut parts = form.split(&format!("\r\n--{boundary}")).collect::<Vec<_>>().into_iter();
+            let mut parts =
+                form.split(&format!("\r\n--{boundary}")).collect::<Vec<_>>().into_iter();
             let part = parts.find(|part| part.contains(&format!("; name=\"{name}\""))).unwrap();
             part.split_once("\r\n\r\n").unwrap().1
         };
@@ -199,7 +202,10 @@ impl State {
         }
         let is_expired = self.happens(Mishap::ExpiredRow);
         let (status, body) = if is_expired || self.happens(Mishap::OverloadedRow) {
-            (503, json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}))
+            (
+                503,
+                json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}),
+            )
         } else {
             let response = (self.respond)(row);
             (response.status, serde_json::from_slice(&response.body()).unwrap())
@@ -214,11 +220,15 @@ impl State {
                 let response = json!({"status_code": status, "request_id": "", "body": body});
                 json!({"id": "row", "custom_id": id, "response": response, "error": null})
             }
-            Vendor::Anthropic if is_expired => json!({"custom_id": id, "result": {"type": "expired"}}),
+            Vendor::Anthropic if is_expired => {
+                json!({"custom_id": id, "result": {"type": "expired"}})
+            }
             Vendor::Anthropic if is_success => {
                 json!({"custom_id": id, "result": {"type": "succeeded", "message": body}})
             }
-            Vendor::Anthropic => json!({"custom_id": id, "result": {"type": "errored", "error": body}}),
+            Vendor::Anthropic => {
+                json!({"custom_id": id, "result": {"type": "errored", "error": body}})
+            }
             Vendor::Gemini if is_success => json!({"metadata": {"key": id}, "response": body}),
             Vendor::Gemini => {
                 let code = if status == 400 { 3 } else { 14 };

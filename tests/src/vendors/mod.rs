@@ -98,27 +98,29 @@ fn responder(
 ) -> impl FnMut(&Received) -> Response + Send + 'static {
     let mut serial = 0;
     move |request| {
-                let api = api_of(&request.path);
-                let refuse = |message: &str| Response::json(api.refusal(message)).status(400);
-                if let Err(complaint) = api.check(request) {
-                    log.lock().unwrap().push(complaint.clone());
-                    return refuse(&complaint);
-                }
-                let question = Question {
-                    text: request.body.to_string(),
-                    schema: api.schema(&request.body),
-                    has_tools: api.has_tools(&request.body),
-                };
-                serial += 1;
-                let (text, calls) = match model(&question) {
-                    Answer::Text(text) => (text, Vec::new()),
-                    Answer::Calls(calls) => (String::new(), calls),
-                    Answer::Overflow => return refuse(api.overflow()),
-                };
-                let calls = calls.into_iter().enumerate().map(|(position, (name, arguments))| {
-                    Call { id: format!("v{serial:06}{position:02}"), name, arguments }
-                });
-                Response::json(api.reply(request, &text, &Vec::from_iter(calls), serial))
+        let api = api_of(&request.path);
+        let refuse = |message: &str| Response::json(api.refusal(message)).status(400);
+        if let Err(complaint) = api.check(request) {
+            log.lock().unwrap().push(complaint.clone());
+            return refuse(&complaint);
+        }
+        let question = Question {
+            text: request.body.to_string(),
+            schema: api.schema(&request.body),
+            has_tools: api.has_tools(&request.body),
+        };
+        serial += 1;
+        let (text, calls) = match model(&question) {
+            Answer::Text(text) => (text, Vec::new()),
+            Answer::Calls(calls) => (String::new(), calls),
+            Answer::Overflow => return refuse(api.overflow()),
+        };
+        let calls = calls.into_iter().enumerate().map(|(position, (name, arguments))| Call {
+            id: format!("v{serial:06}{position:02}"),
+            name,
+            arguments,
+        });
+        Response::json(api.reply(request, &text, &Vec::from_iter(calls), serial))
     }
 }
 

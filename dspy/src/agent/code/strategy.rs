@@ -1,7 +1,7 @@
 //! How the code modules prompt, read and act: the model writes code, and a sandbox runs it.
 
-use std::time::SystemTime;
 use std::time::Duration;
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;

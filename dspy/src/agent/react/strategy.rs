@@ -100,7 +100,12 @@ impl Strategy for ToolCalling {
         Ok(Opening { request, prompt: protocol, enforcement, streaming: Streaming::Hidden })
     }
 
-    fn write_turn(memory: &CallMemory, protocol: &Protocol, turn: &Turn, messages: &mut Vec<Message>) -> Result<()> {
+    fn write_turn(
+        memory: &CallMemory,
+        protocol: &Protocol,
+        turn: &Turn,
+        messages: &mut Vec<Message>,
+    ) -> Result<()> {
         if memory.cannot_attach {
             turn.without_attachments().write(protocol.style, messages);
         } else {

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::prompts::{self, DescribeData, DescribeDataInput, GiveAdvice, GiveAdviceInput, ReviseInstruction, ReviseInstructionInput, STYLES, REVISION_STYLES, WriteInstruction, WriteInstructionInput};
+use super::prompts::{
+    self, DescribeData, DescribeDataInput, GiveAdvice, GiveAdviceInput, REVISION_STYLES,
+    ReviseInstruction, ReviseInstructionInput, STYLES, WriteInstruction, WriteInstructionInput,
+};
 use super::{DemoId, InstructionId, Rollout, Search};
 use crate::context::Context;
 use crate::error::Result;
@@ -121,7 +124,8 @@ impl Search<'_> {
             let input = describe_value(&example.input);
             examples.push(format!("{input} -> {}", describe_value(&example.expected)));
         }
-        let output = self.ask_once::<DescribeData>(DescribeDataInput { examples }, OWN_FORMAT).await?;
+        let output =
+            self.ask_once::<DescribeData>(DescribeDataInput { examples }, OWN_FORMAT).await?;
         Ok(output.map(|output| output.description))
     }
 
@@ -255,7 +259,11 @@ impl Search<'_> {
     }
 }
 
-async fn ask<S: Signature>(cx: &Context, input: S::Input, format: SchemaFormat) -> Result<S::Output> {
+async fn ask<S: Signature>(
+    cx: &Context,
+    input: S::Input,
+    format: SchemaFormat,
+) -> Result<S::Output> {
     Ok(Predict::<S>::new().schema_format(format).call(&cx.aside(), input).await?.into_inner())
 }
 

@@ -53,13 +53,18 @@ impl Vendor for Anthropic {
         Box::pin(async { Ok(Creation { path: "messages/batches".into(), body }) })
     }
 
-    fn list<'a>(&'a self, api: &'a BatchApi, after: Option<&'a str>) -> BoxFuture<'a, Result<Page>> {
+    fn list<'a>(
+        &'a self,
+        api: &'a BatchApi,
+        after: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Page>> {
         Box::pin(async move {
             let path = page_path("messages/batches?limit=100", "after_id", after);
             let page: Value = parse(&api.get(&path).await?)?;
             let listed = |batch: &Value| {
                 let counts = batch["request_counts"].as_object().into_iter().flatten();
-                let rows = counts.filter_map(|(_, count)| count.as_u64()).fold(0, u64::saturating_add);
+                let rows =
+                    counts.filter_map(|(_, count)| count.as_u64()).fold(0, u64::saturating_add);
                 Ok(ListedBatch {
                     id: checked_id(self.id_of(batch))?,
                     mark: Mark::Rows(rows),

@@ -90,14 +90,22 @@ impl Vendor for Gemini {
         batch["name"].as_str()?.strip_prefix("batches/")
     }
 
-    fn list<'a>(&'a self, api: &'a BatchApi, after: Option<&'a str>) -> BoxFuture<'a, Result<Page>> {
+    fn list<'a>(
+        &'a self,
+        api: &'a BatchApi,
+        after: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Page>> {
         Box::pin(async move {
             let path = page_path("batches?pageSize=100", "pageToken", after);
             let page: Value = parse(&api.get(&path).await?)?;
             let listed = |batch: &Value| {
                 let tag = batch["metadata"]["displayName"].as_str().unwrap_or_default();
                 // The list's order is not documented.
-                Ok(ListedBatch { id: checked_id(self.id_of(batch))?, mark: Mark::Tag(tag.into()), day: None })
+                Ok(ListedBatch {
+                    id: checked_id(self.id_of(batch))?,
+                    mark: Mark::Tag(tag.into()),
+                    day: None,
+                })
             };
             let batches = items(&page["operations"]).iter().map(listed).collect::<Result<_>>()?;
             let next = page["nextPageToken"].as_str().filter(|token| !token.is_empty());

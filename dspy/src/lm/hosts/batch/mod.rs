@@ -46,7 +46,8 @@ trait Vendor: Send + Sync {
     }
 
     /// One page of the account's batches.
-    fn list<'a>(&'a self, api: &'a BatchApi, after: Option<&'a str>) -> BoxFuture<'a, Result<Page>>;
+    fn list<'a>(&'a self, api: &'a BatchApi, after: Option<&'a str>)
+    -> BoxFuture<'a, Result<Page>>;
 
     fn collect<'a>(
         &'a self,
@@ -235,7 +236,10 @@ mod tests {
             [("openai/a", 50_000, 199), ("anthropic/a", 100_000, 255), ("gemini/a", 100_001, 19)]
         {
             let api = BatchApi::of(&Lm::builder(model).api_key("key").build().unwrap()).unwrap();
-            assert_eq!((api.first_batch(&small), api.first_batch(&large)), (most_small, most_large));
+            assert_eq!(
+                (api.first_batch(&small), api.first_batch(&large)),
+                (most_small, most_large)
+            );
         }
     }
 }

@@ -73,9 +73,14 @@ impl Vendor for OpenAi {
         })
     }
 
-    fn list<'a>(&'a self, api: &'a BatchApi, after: Option<&'a str>) -> BoxFuture<'a, Result<Page>> {
+    fn list<'a>(
+        &'a self,
+        api: &'a BatchApi,
+        after: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Page>> {
         Box::pin(async move {
-            let page: Value = parse(&api.get(&page_path("batches?limit=100", "after", after)).await?)?;
+            let page: Value =
+                parse(&api.get(&page_path("batches?limit=100", "after", after)).await?)?;
             let listed = |batch: &Value| {
                 Ok(ListedBatch {
                     id: checked_id(self.id_of(batch))?,
