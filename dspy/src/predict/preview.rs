@@ -293,7 +293,7 @@ fn bare_value(text: String) -> Value {
         text.trim_start_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
     match serde_json::from_str::<Value>(&text) {
         Ok(value) if !value.is_f64() || digits <= f64::DIGITS as usize => value,
-        Ok(value) if value.to_string() == text => value,
+        Ok(Value::Number(number)) if number.to_string() == text => number.into(),
         _ => text.into(),
     }
 }

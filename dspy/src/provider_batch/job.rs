@@ -74,6 +74,7 @@ pub(crate) struct Job<'a, I, T> {
     passes: FuturesUnordered<BoxFuture<'a, (usize, DeferredEnding<T>)>>,
     /// Calls start together and in the order of their inputs. So a short budget goes to the first
     /// inputs, and of identical requests, the same one is sent after a restart.
+    #[expect(clippy::vec_box, reason = "a call moves in and out of futures, and is large")]
     unstarted_calls: BTreeMap<usize, Vec<Box<NewCall>>>,
     calls: FuturesUnordered<BoxFuture<'static, EndedCall>>,
     rows: Arc<Rows>,

@@ -5,7 +5,7 @@
 
 pub(crate) mod approval;
 mod collection;
-#[expect(unnameable_types, clippy::missing_errors_doc, reason = "only generated code uses it")]
+#[expect(unnameable_types, reason = "only generated code uses it")]
 pub(crate) mod glue;
 #[cfg(feature = "mcp")]
 mod mcp;

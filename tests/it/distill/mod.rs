@@ -50,7 +50,7 @@ fn embedder() -> Embedder {
 fn example(number: usize) -> ExampleOf<Classify> {
     let (intent, words) = &TOPICS[number % 3];
     let text = format!("{} {number}", words[number / 3 % 3]);
-    Example::new(ClassifyInput::new(text), ClassifyOutput { intent: intent.clone() })
+    Example::new(ClassifyInput::new(text), ClassifyOutput { intent: *intent })
 }
 
 fn inputs(count: usize) -> Vec<ClassifyInput> {

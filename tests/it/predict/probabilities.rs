@@ -57,7 +57,7 @@ async fn the_likeliest_label_is_given_unless_a_rule_a_sample_or_another_field_fo
     let model = giving(scored("play", [0.2, 0.7, 0.1]));
     let call = async |predict: Predict<Classify>| {
         let out = predict.call(&model.context(), ClassifyInput::new("Hm")).await.unwrap();
-        (out.intent.clone(), (out.confidence().unwrap() * 10.0).round())
+        (out.intent, (out.confidence().unwrap() * 10.0).round())
     };
     assert_eq!(call(measured()).await, (Intent::Rate, 7.0));
     let ruled = measured().require("no rating", |_, out| out.intent != Intent::Rate);
@@ -142,7 +142,7 @@ async fn a_calibration_corrects_answers_and_is_saved_with_the_program() {
     let cx = leaning_model().context();
     let call = async |predict: &Predict<Classify>| {
         let out = predict.call(&cx, ClassifyInput::new("rate")).await.unwrap();
-        (out.intent.clone(), out.trace().confidence().unwrap().is_calibrated)
+        (out.intent, out.trace().confidence().unwrap().is_calibrated)
     };
     let mut predict = measured();
     assert_eq!(call(&predict).await, (Intent::Play, false));

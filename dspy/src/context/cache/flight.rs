@@ -45,7 +45,7 @@ struct Flight {
 }
 
 enum FlightResult {
-    Reply(Reply),
+    Reply(Box<Reply>),
     /// This holds only for the callers of the same model.
     Failure {
         error: Error,
@@ -73,7 +73,7 @@ impl Flights {
             }
         };
         match &*outcome {
-            Some(FlightResult::Reply(reply)) => return Ok(super::as_hit(reply.clone())),
+            Some(FlightResult::Reply(reply)) => return Ok(super::as_hit(Reply::clone(reply))),
             Some(FlightResult::Failure { error, lm }) if lm.is_clone_of(caller.lm) => {
                 return Err(error.clone().with_usage(Usage::default()).with_cost(0.0));
             }
@@ -81,7 +81,7 @@ impl Flights {
         }
         let result = call.await;
         *outcome = match &result {
-            Ok(reply) => Some(FlightResult::Reply(reply.clone())),
+            Ok(reply) => Some(FlightResult::Reply(Box::new(reply.clone()))),
             Err(error) if caller.may_have_caused(error) => return result,
             Err(error) => {
                 Some(FlightResult::Failure { error: error.clone(), lm: caller.lm.clone() })
