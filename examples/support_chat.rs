@@ -89,22 +89,32 @@ async fn take_turn(app: &App, cx: &Context, chat: &mut Conversation, turn: Turn)
         Turn::Message(message) => {
             chat.history.summarize(cx, 4000).await?;
             let input = SupportInput::new(chat.history.clone(), message);
-            (input.clone(), app.agent.start(cx, input).await?)
+            (input.clone(), app.agent.start(cx, input).await)
         }
         Turn::Decided(run) => {
-            // Every try at resuming this pause has the same journal. So the refund runs once,
+            // Every try at resuming this run has the same journal. So the refund runs once,
             // even if the request comes twice, or the process dies before it has saved the chat.
             let journal = Journal::open(app.folder.join(format!("{}.jsonl", run.id())))?;
-            (run.input()?, app.agent.resume(&cx.with_journal(journal), run).await?)
+            let input = run.input()?;
+            match app.agent.resume(&cx.with_journal(journal), run).await {
+                // After an outage the run stays paused, and staff can send their decision again.
+                Err(error) if error.is_retryable() => return Err(error),
+                outcome => (input, outcome),
+            }
         }
     };
     chat.paused = None;
     match outcome {
-        RunOutcome::Done(out) => {
+        Ok(RunOutcome::Done(out)) => {
             chat.history.push(&input, &out)?;
             Ok(("done", json!(out)))
         }
-        RunOutcome::Paused(run) => Ok(("paused", json!(chat.paused.insert(run).pending()))),
+        Ok(RunOutcome::Paused(run)) => Ok(("paused", json!(chat.paused.insert(run).pending()))),
+        Err(error) => {
+            // The next turn has to know of a refund that was made before the error.
+            chat.history.push_failure(&input, &error)?;
+            Ok(error_notice(&error))
+        }
     }
 }
 
@@ -112,6 +122,12 @@ async fn take_turn(app: &App, cx: &Context, chat: &mut Conversation, turn: Turn)
 
 /// The name and the data of a server-sent event.
 type Notice = (&'static str, Value);
+
+/// The client learns only the kind of error.
+fn error_notice(error: &Error) -> Notice {
+    eprintln!("{error}");
+    ("error", json!(error.kind()))
+}
 
 struct App {
     cx: Context,
@@ -209,10 +225,7 @@ fn stream_turn(
             tokio::fs::rename(draft, &*file).await?;
             Ok(notice)
         };
-        send(take_and_save.await.unwrap_or_else(|error: Error| {
-            eprintln!("{error}");
-            ("error", json!(error.kind()))
-        }));
+        send(take_and_save.await.unwrap_or_else(|error| error_notice(&error)));
     });
     let events = futures_util::stream::poll_fn(move |task| {
         let to_event = |(name, data)| SseEvent::default().event(name).json_data(data);

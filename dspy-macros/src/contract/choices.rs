@@ -9,6 +9,7 @@ use syn::parse_quote;
 impl Contract<'_> {
     pub(super) fn choice_impls(&self) -> Option<TokenStream> {
         let krate = self.settings.krate;
+        let private = &self.private;
         let mut generics = self.item.generics.clone();
         let is_labels =
             self.is_fieldless_enum() && matches!(self.serde.attrs.tag(), TagType::External);
@@ -22,11 +23,13 @@ impl Contract<'_> {
         // Only its schema tells what a converted field is, so that is checked when it is used.
         for field in self.fields.iter().filter(|field| !field.is_custom) {
             let ty = field.ty();
+            let choice = if field.options.one_of.is_some() {
+                quote!(#private::SingleLabel)
+            } else {
+                quote!(#krate::Choice)
+            };
             // With the binder, a bound that does not hold is an error only where the impl is used.
-            generics
-                .make_where_clause()
-                .predicates
-                .push(parse_quote!(for<'__any> #ty: #krate::Choice));
+            generics.make_where_clause().predicates.push(parse_quote!(for<'__any> #ty: #choice));
         }
         let name = &self.item.ident;
         let (impl_generics, ty_generics, where_clause) = generics.split_for_impl();

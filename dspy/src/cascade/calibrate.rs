@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Cascade;
 use super::threshold::{Outcomes, allowed_misses, fewest_rows, lowest_threshold};
+use super::{Cascade, certifiable};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::eval::runner::{Runner, Tolerance, progress_bar};
@@ -69,8 +69,12 @@ impl<I> Sampled<'_, I> {
         self.cheap.as_ref()?.confidence.as_deref()
     }
 
+    fn was_trained_on(&self) -> bool {
+        self.measured().is_some_and(|confidence| confidence.was_trained_on)
+    }
+
     fn confidence(&self) -> Option<f64> {
-        self.measured().map(|confidence| confidence.value)
+        self.measured().and_then(certifiable)
     }
 
     fn cheap_key(&self) -> Option<&Value> {
@@ -86,8 +90,8 @@ where
     /// Sets the lowest threshold that `rows` show to keep the guarantee.
     ///
     /// The rows have to be a random sample of what the cascade will serve, and not have shaped
-    /// either stage. Those that a `Classifier` was fitted on are left out. More rows allow a lower
-    /// threshold: several hundred suit a share of 0.95.
+    /// either stage. Those that a `Classifier` was fitted on do not count, and go to the next
+    /// stage whenever they come. More rows allow a lower threshold: several hundred suit a share of 0.95.
     ///
     /// The cheap stage is called for every row. For agreement, the next is called for the surest
     /// rows first, until no lower threshold can pass. For accuracy it is called for all.
@@ -108,9 +112,10 @@ where
         let runner =
             Runner::new(DEFAULT_CONCURRENCY, Tolerance::RetryOutages, progress_bar(false, 0));
         let mut sample = self.sample(cx, &runner, rows).await?;
-        sample.retain(|row| !row.measured().is_some_and(|confidence| confidence.was_trained_on));
+        // Training rows could be many more here than in real inputs, so they earn no misses.
+        let new_rows = sample.iter().filter(|row| !row.was_trained_on()).count();
         let allowed =
-            allowed_among(sample.len(), "that the cheap stage was not trained on", guarantee)?;
+            allowed_among(new_rows, "that the cheap stage was not trained on", guarantee)?;
         let outcomes = match guarantee.reference {
             Reference::LastModule => self.agreement(cx, &runner, &mut sample, allowed).await?,
             Reference::Labels => self.accuracy(cx, &runner, &sample, allowed).await?,
@@ -121,7 +126,7 @@ where
             threshold: threshold.map(|threshold| threshold.confidence),
             coverage: threshold.map_or(0, |threshold| threshold.covered) as f64
                 / sample.len() as f64,
-            rows: sample.len(),
+            rows: new_rows,
             subject: if self.abstains { Subject::Abstaining } else { Subject::Cascade },
             compares_part: self.select.is_some(),
         };

@@ -28,7 +28,7 @@ use crate::program::{
     Module, Parameters, Prediction, Predictor, Shape, Tuning, Visit, VisitMut, all_predictors,
     field_path,
 };
-use crate::record::{Certificate, Reference, Trace};
+use crate::record::{Certificate, Confidence, Reference, Trace};
 use crate::schema::Schema;
 use crate::util::canonical::comparable;
 use crate::util::options::bad_option;
@@ -195,6 +195,12 @@ where
     }
 }
 
+/// The confidence to hold against a threshold. An input that the stage was trained on has none: the
+/// stage repeats its training label there, right or wrong, and no sample has checked that.
+fn certifiable(confidence: &Confidence) -> Option<f64> {
+    (!confidence.was_trained_on).then_some(confidence.value)
+}
+
 impl<A, B> Module for Cascade<A, B>
 where
     A: Module<Input: Clone, Output: Serialize>,
@@ -215,8 +221,12 @@ where
         };
         let answer = self.ask_cheap(cx, input.clone()).await?;
         let is_audited = !self.abstains && lock(&self.auditor).draws(self.audit_rate);
+        let is_sure = |answer: &Prediction<A::Output>| {
+            let confidence = answer.trace().confidence.as_deref().and_then(certifiable);
+            confidence.is_some_and(|confidence| confidence >= threshold)
+        };
         let mut answer = match answer {
-            Some(answer) if answer.confidence().is_some_and(|sure| sure >= threshold) => answer,
+            Some(answer) if is_sure(&answer) => answer,
             unsure => {
                 if is_audited {
                     lock(&self.auditor).record(certified, false);

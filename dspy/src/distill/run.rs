@@ -11,6 +11,7 @@ use crate::context::{Budget, Context};
 use crate::embed::Embedder;
 use crate::error::{Error, Result};
 use crate::eval::runner::{Fallible, Runner, Tolerance, progress_bar};
+use crate::eval::stop::{is_unanswered, stopped_by};
 use crate::program::{DEFAULT_CONCURRENCY, Module, OnlyChoices, OutputOf, Prediction, Signature};
 use crate::record::{Certificate, Guarantee, Reference, Subject};
 use crate::util::options::{bad_option, check_nonzero};
@@ -144,11 +145,12 @@ impl Distill {
         };
         let student = job.train(student).await?;
         job.certify(&student, self.guarantee.risk, &mut random).await;
+        job.ask_again_where_unanswered().await;
         job.fill_in(&student).await;
         bar.finish_and_clear();
 
         let spend = cx.take_tally().spend;
-        let outcome = job.runner.check().map(|()| self.certificate(&job.sources));
+        let outcome = job.check().map(|()| self.certificate(&job.sources));
         if let Err(error) = &outcome
             && !job.outputs.iter().flatten().any(Result::is_ok)
         {
@@ -259,10 +261,40 @@ impl<S: Signature, M: Module<Input = S::Input, Output = S::Output>> Job<'_, S, M
         }
     }
 
+    /// The places where the teacher gave no reply, with the errors.
+    fn unanswered(&self) -> impl Iterator<Item = (usize, &Error)> {
+        self.outputs.iter().enumerate().filter_map(|(place, output)| match output {
+            Some(Err(error)) if is_unanswered(error) => Some((place, error)),
+            _ => None,
+        })
+    }
+
+    async fn ask_again_where_unanswered(&mut self) {
+        let places: Vec<_> = self.unanswered().map(|(place, _)| place).collect();
+        self.ask(&places).await;
+    }
+
+    /// The error that keeps the job from promising anything.
+    fn check(&self) -> Result<()> {
+        self.runner.check()?;
+        let mut answers = self.outputs.iter().flatten();
+        if let Some(Err(error)) = answers.clone().next()
+            && answers.all(Result::is_err)
+        {
+            return Err(stopped_by("the teacher failed on every row", error));
+        }
+        match self.unanswered().nth(self.allowed_misses) {
+            Some((_, error)) => {
+                Err(stopped_by("more rows got no reply than the guarantee allows", error))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Gives the rest the student's labels. The teacher takes those that the student could not
     /// read, and those where its labels break the signature's rule.
     async fn fill_in(&mut self, student: &Student) {
-        if self.runner.stop_cause().is_some() {
+        if self.check().is_err() {
             return;
         }
         for (row, &place) in student.pool.places.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::embed::{Embedder, Shaping};
 use crate::error::Result;
 use crate::program::{Shape, Signature};
 use crate::schema::node::Kind;
-use crate::schema::{ChoiceField, Schema, deserialize};
+use crate::schema::{ChoiceField, ONE_OF_KEYWORD, Schema, deserialize};
 use crate::util::canonical;
 use crate::util::options::bad_option;
 
@@ -42,13 +42,15 @@ impl Question {
     pub fn read(shape: &Shape, input: &impl Serialize) -> Result<Self> {
         let json = check_input(&shape.input, input, true)?;
         let outputs = shape.output.graph().fields();
-        let choices = shape.output.choice_fields();
+        let choices = shape.output.for_input(&json).choice_fields();
         let is_choice = |name: &str| choices.iter().any(|choice| choice.name == name);
         if let Some(field) = outputs.iter().find(|field| !is_choice(&field.name)) {
             let name = &field.name;
             return Err(bad_option(format!("the output `{name}` is not one choice among labels")));
         }
-        let fields: Map<String, Value> = serde_json::from_str(&json)?;
+        let mut fields: Map<String, Value> = serde_json::from_str(&json)?;
+        // A list of labels would swamp the text, and a change to it would move every vector.
+        fields.retain(|name, _| !lists_labels(shape, name));
         // An embedder refuses blank text.
         let text = Some(input_text(&fields)).filter(|text| !text.is_empty()).unwrap_or("-".into());
         Ok(Self { text, choices })
@@ -57,6 +59,12 @@ impl Question {
     pub fn checksum(&self) -> u32 {
         crc32fast::hash(self.text.as_bytes())
     }
+}
+
+/// Whether a `one_of` output takes its labels from this input.
+fn lists_labels(shape: &Shape, input: &str) -> bool {
+    let outputs = shape.output.json_schema()["properties"].as_object();
+    outputs.into_iter().flatten().any(|(_, output)| output[ONE_OF_KEYWORD] == input)
 }
 
 /// The position of the output's label in each choice, if it has one in all of them.

@@ -44,13 +44,6 @@ pub enum Decision {
     Answer(Value),
 }
 
-impl PendingCall {
-    /// Tells this wait from a later one of the same call.
-    pub(crate) fn wait_id(&self) -> (&str, usize) {
-        (&self.id, self.position)
-    }
-}
-
 impl Journal {
     /// Decides about one of an error's [`pending`](Error::pending) calls. The decision takes effect
     /// when the program is next run with this journal.

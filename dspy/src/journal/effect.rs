@@ -168,7 +168,7 @@ async fn take_step(
                 step.replay(&cx, completion.ended_at, &completion.bill).await;
                 completion.inner.replay(&cx);
                 let result = completion.result.map_err(Error::from);
-                note_failure(&pass, &effect, &result, slot);
+                note_failure(&step, &effect, &result, slot);
                 return result;
             }
             // The call that the run waits for is under this one.
@@ -265,11 +265,16 @@ async fn record(
         inner: InnerWork::new(tally.attempts, tally.trace),
     }));
     let stored = slot.fill_or_follow(&step.cursor.journal, &entry).await;
-    note_failure(step.pass, effect, &result, step.or_fail(stored).await?);
+    note_failure(step, effect, &result, step.or_fail(stored).await?);
     result
 }
 
-fn note_failure(pass: &Pass, effect: &Effect<'_>, result: &Result<String>, next_slot: Slot) {
+fn note_failure(
+    step: &OpenStep<'_>,
+    effect: &Effect<'_>,
+    result: &Result<String>,
+    next_slot: Slot,
+) {
     use ErrorKind::{Auth, Budget, Config, Quota};
     let Err(error) = result else { return };
     // A tool's own error is its result, which a model may have gone on from.
@@ -277,6 +282,8 @@ fn note_failure(pass: &Pass, effect: &Effect<'_>, result: &Result<String>, next_
         || matches!(error.kind(), Auth | Budget | Config | Quota)
         || (effect.is_safe_to_repeat && error.is_retryable());
     if is_passing {
-        pass.note_passing_failure(error.clone(), next_slot);
+        let agent = step.cursor.frame.lineage().find(|frame| frame.is_predictor);
+        let agent = agent.filter(|_| effect.tool.is_some()).map(|frame| frame.id);
+        step.pass.note_passing_failure(error.clone(), next_slot, agent);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::deferral::offer;
-use super::entry::{Entry, Exchange, RequestDigest};
+use super::entry::{Entry, Exchange, RequestDigest, StoredError};
 use super::history::Slot;
 use super::step::{OpenStep, Readiness};
 use super::{Cursor, Pass, StepId, changed};
@@ -44,7 +44,7 @@ impl NewCall {
     }
 
     /// Sends the call through `lm`, which stands for its own model. The error is the journal's.
-    pub async fn send(self: Box<Self>, lm: &Lm, sink: Option<Sink<'_>>) -> Result<Sent> {
+    async fn send(self: Box<Self>, lm: &Lm, sink: Option<Sink<'_>>) -> Result<Sent> {
         let aside = self.cx.aside();
         let result = aside.call_model_now(lm, Arc::clone(&self.request), sink).await;
         let spend = aside.take_tally().spend;
@@ -66,6 +66,26 @@ impl NewCall {
         }));
         let next_slot = self.slot.fill_or_follow(&self.cursor.journal, &entry).await?;
         Ok(Sent { result, next_slot: Some(next_slot) })
+    }
+
+    /// As [`send`](Self::send), but an outage that leads to a backup is kept beside the steps. A
+    /// restart then finds the backup's batch, and does not pay the first model as well.
+    pub async fn send_deferred(self: Box<Self>, lm: &Lm) -> Result<Sent> {
+        let journal = self.cursor.journal.clone();
+        let own_lm = self.lm.clone();
+        let key = format!("outage.{}", self.id());
+        if let Some(error) = journal.read::<StoredError>(&key).await?.map(Error::from)
+            && own_lm.will_fail_over(&error)
+        {
+            return Ok(Sent { result: Err(error), next_slot: None });
+        }
+        let sent = self.send(lm, None).await?;
+        if let Err(error) = &sent.result
+            && own_lm.will_fail_over(error)
+        {
+            journal.write(&key, &StoredError::from(error)).await?;
+        }
+        Ok(sent)
     }
 
     /// Whether the request will be sent again, to a backup or without its schema. A model learns
@@ -120,6 +140,7 @@ async fn take_step(
 ) -> Result<Reply> {
     // A predictor writes its prompt anew for each model, so its calls are simply counted.
     let cursor = if cursor.frame.is_predictor {
+        pass.note_turn(cursor.id());
         cursor.child(&"attempt")
     } else {
         cursor.child(&("chat", &request.messages, request.sample))
@@ -218,6 +239,6 @@ fn note_failure(pass: &Pass, result: &Result<Reply>, next_slot: Option<Slot>) {
     // A 404 is about the address, which is no part of the request.
     let is_rejected = error.kind() == ErrorKind::BadRequest && error.status() != Some(404);
     if !is_rejected && !error.is_bad_answer() {
-        pass.note_passing_failure(error.clone(), next_slot);
+        pass.note_passing_failure(error.clone(), next_slot, None);
     }
 }

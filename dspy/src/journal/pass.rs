@@ -17,7 +17,7 @@ use super::deferral::Deferrer;
 use super::entry::Entry;
 use super::frame::Frame;
 use super::history::Slot;
-use super::{Cursor, Journal, PendingCall};
+use super::{Cursor, Journal, PendingCall, StepId};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
@@ -65,6 +65,8 @@ enum Phase {
 struct PassingFailure {
     error: Error,
     next_slot: Slot,
+    /// For a tool's failure, the call of the agent whose model may be shown it.
+    agent: Option<StepId>,
     steps_begun: u64,
     side_effects: u64,
 }
@@ -312,11 +314,24 @@ impl Pass {
         self.state.send_modify(|state| state.side_effects += 1);
     }
 
-    pub(super) fn note_passing_failure(&self, error: Error, next_slot: Slot) {
+    pub(super) fn note_passing_failure(
+        &self,
+        error: Error,
+        next_slot: Slot,
+        agent: Option<StepId>,
+    ) {
         self.state.send_modify(|state| {
             let State { steps_begun, side_effects, .. } = *state;
-            let failure = PassingFailure { error, next_slot, steps_begun, side_effects };
+            let failure = PassingFailure { error, next_slot, agent, steps_begun, side_effects };
             state.passing_failures.push(failure);
+        });
+    }
+
+    /// Notes that this agent's model is asked to go on from its tools' failures. They have to be
+    /// replayed from now on, or its later turns would not match the journal.
+    pub(super) fn note_turn(&self, agent: StepId) {
+        self.state.send_modify(|state| {
+            state.passing_failures.retain(|failure| failure.agent != Some(agent));
         });
     }
 

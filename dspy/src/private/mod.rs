@@ -21,7 +21,7 @@ pub use object::{Payload, Required, list_labels, no_fields, no_type_name, type_n
 pub use parts::part;
 pub use quote_search::{Depth, FullDepth, HoldsQuote, QuoteIn, QuoteSearch, Unsearchable};
 pub use range::{Bound, Number, Range, range};
-pub use references::{labels, one_of, quoted_input, quotes};
+pub use references::{SingleLabel, labels, one_of, quoted_input, quotes};
 pub use try_clone::{CloneProbe, TryClone};
 pub use walk::{Contract, Key, NotKey, field, walk};
 

@@ -29,6 +29,14 @@ pub trait LabelList {}
 )]
 pub trait Labelled {}
 
+/// The type of a `one_of` output that a classifier can choose.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one label, and a classifier chooses one",
+    label = "needs every output to be a choice",
+    note = "make the `one_of` output a `String` or an `Option<String>`"
+)]
+pub trait SingleLabel {}
+
 /// A string type that can be a label.
 pub trait Label {}
 
@@ -54,10 +62,11 @@ macro_rules! lists {
     )*};
 }
 
-strings!(QuotedInput, Label, Labelled);
+strings!(QuotedInput, Label, Labelled, SingleLabel);
 lists!(LabelList, Labelled);
 implement!(QuotedInput: [] Quote, [] Arc<String>, [T: QuotedInput] Option<T>);
 implement!(Labelled: [T: Labelled] Option<T>);
+implement!(SingleLabel: [T: SingleLabel] Option<T>);
 
 /// Compiles only for an input that `quotes` can name.
 pub fn quoted_input<T: QuotedInput>() {}

@@ -99,11 +99,10 @@ impl PausedRun {
         Ok(())
     }
 
-    /// A name for this pause, as 32 hex digits. A later pause at other calls has another.
+    /// A name for the run, as 32 hex digits. It is the same at each of the run's pauses, so a
+    /// journal with this name lets no copy of any of them run a call twice.
     pub fn id(&self) -> String {
-        let mut waits: Vec<_> = self.pending().iter().map(PendingCall::wait_id).collect();
-        waits.sort_unstable();
-        self.0.root.child(&waits).to_string()
+        self.0.root.child(&self.0.journal_id).to_string()
     }
 
     /// The input that the run was started with.

@@ -189,17 +189,23 @@ impl Batches {
         };
         // A row that does not wait yet, as after a restart, gets its line in a later download.
         let mut unseen = batch.undelivered.clone();
+        let mut failures = Vec::new();
         let mut on_row = |id: &str, result: Result<&RawValue>| {
             if let Ok(id) = id.parse()
                 && unseen.remove(&id)
             {
-                self.deliver(batch, id, || result.map(|body| body.get().to_owned()));
+                match result {
+                    Ok(body) => self.deliver(batch, id, || Ok(body.get().to_owned())),
+                    Err(error) => failures.push((id, error)),
+                }
             }
             ControlFlow::Continue(())
         };
         let Progress::Ended(error) = api.collect(&id, &mut on_row).await? else { return Ok(false) };
-        for id in unseen {
-            self.deliver(batch, id, || Err(error.clone()));
+        failures.extend(unseen.into_iter().map(|id| (id, error.clone())));
+        for (id, error) in failures.into_iter().filter(|(id, _)| self.rows.has(id)) {
+            self.record.note_failure(batch, &id).await?;
+            self.deliver(batch, id, || Err(error));
         }
         Ok(true)
     }

@@ -285,7 +285,7 @@ impl<I, T> Drop for Job<'_, I, T> {
 
 async fn send(place: usize, call: Box<NewCall>, lm: Lm) -> EndedCall {
     let id = call.id();
-    let sent = call.send(&lm, None).await;
+    let sent = call.send_deferred(&lm).await;
     let stored = sent.map(|sent| if sent.is_stored() { None } else { sent.result.err() });
     EndedCall { place, id, stored }
 }

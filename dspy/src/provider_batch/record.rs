@@ -63,7 +63,13 @@ impl BatchRecord {
             let vendor_id: Option<String> = record.journal.read(&key(number, "id")).await?;
             record.vendor_ids.extend(vendor_id.clone());
             if record.journal.read::<bool>(&key(number, "closed")).await?.is_none() {
-                open.push(OpenBatch::new(number, plan, vendor_id));
+                let mut batch = OpenBatch::new(number, plan, vendor_id);
+                for row in &batch.plan.rows {
+                    if record.journal.read::<bool>(&failure_key(number, row)).await?.is_some() {
+                        batch.undelivered.remove(row);
+                    }
+                }
+                open.push(batch);
             }
         }
         Ok((record, open))
@@ -83,6 +89,11 @@ impl BatchRecord {
         Ok(())
     }
 
+    /// Notes that the batch has only an error for this row, so that a later run sends it anew.
+    pub async fn note_failure(&self, batch: &OpenBatch, row: &StepId) -> Result<()> {
+        self.journal.write(&failure_key(batch.number, row), &true).await.map(drop)
+    }
+
     /// Notes that there is nothing more to get from the batch.
     pub async fn close(&self, batch: &OpenBatch) -> Result<()> {
         self.journal.write(&key(batch.number, "closed"), &true).await.map(drop)
@@ -98,4 +109,8 @@ impl OpenBatch {
 
 fn key(number: usize, part: &str) -> String {
     format!("batch.{number}.{part}")
+}
+
+fn failure_key(number: usize, row: &StepId) -> String {
+    key(number, &format!("failed.{row}"))
 }

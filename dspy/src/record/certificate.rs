@@ -105,8 +105,8 @@ impl fmt::Display for Certificate {
             return write!(
                 f,
                 "At least {share} of these {rows} outputs are what the teacher would give, whether \
-                 or not it is right. At most {risk} of such jobs fall short. The student answered \
-                 {coverage} of the rows."
+                 or not it is right, or are its error on that row. At most {risk} of such jobs fall \
+                 short. The student answered {coverage} of the rows."
             );
         }
         let outcome = match (subject, guarantee.reference) {

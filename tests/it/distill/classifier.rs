@@ -130,10 +130,9 @@ async fn a_cascade_is_not_calibrated_on_the_rows_that_its_classifier_learned() -
     let certificate = cascade.calibrate(&cx, &inputs, guarantee).await?;
     cascade.save(folder.path().join("program.json"))?;
 
-    assert_eq!((certificate.rows, certificate.coverage), (82, 1.0));
-    if std::env::var("WRITE_FIXTURE").is_ok() {
-        cascade.save(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/program_v1_learned.json"))?;
-    }
+    assert_eq!((certificate.rows, certificate.coverage), (82, 0.82));
+    assert!(cascade.call(&cx, inputs[0].clone()).await?.was_escalated());
+    assert!(!cascade.call(&cx, inputs[50].clone()).await?.was_escalated());
     Ok(())
 }
 
@@ -145,4 +144,43 @@ async fn a_stored_cascade_still_opens_and_is_trusted() {
     cascade.load(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/program_v1_learned.json")).unwrap();
     let out = cascade.call(&cx, ClassifyInput::new("snow")).await.unwrap();
     assert_eq!((&out.intent, out.was_escalated()), (&Intent::Forecast, false));
+}
+
+#[tokio::test]
+async fn labels_that_come_with_the_input_are_learned_and_distilled() -> Result<()> {
+    #[signature]
+    struct Route {
+        #[input]
+        text: String,
+        #[input]
+        teams: Vec<String>,
+        #[output(one_of = teams)]
+        team: String,
+    }
+    const TEAMS: [&str; 3] = ["music", "book", "rain"];
+    let input = |text: &str, teams: &[&str]| {
+        RouteInput::new(text, teams.iter().map(|team| team.to_string()).collect())
+    };
+    let routed = move |number: usize| {
+        let team = TEAMS[number % 3].into();
+        Example::new(input(&example(number).input.text, &TEAMS), RouteOutput { team })
+    };
+    let model = Scripted::new().stub_with::<Route>(move |input| {
+        routed(number_in(&ClassifyInput::new(input.text))).expected
+    });
+    let cx = model.context();
+
+    let mut student = Classifier::<Route>::new(embedder());
+    student.fit(&cx, &Vec::from_iter((0..18).map(routed))).await?;
+    assert_eq!(student.call(&cx, input("snow", &TEAMS)).await?.team, "rain");
+    assert_eq!(student.call(&cx, input("a novel", &["rain", "book"])).await?.team, "book");
+
+    let inputs = Vec::from_iter((0..600).map(|number| routed(number).input));
+    let distill = Distill::new(embedder(), Guarantee::agreement(0.95).risk(0.1));
+    let job = distill.run(&cx, &Predict::<Route>::new(), &inputs).await?;
+    assert!(job.teacher_calls() < 200, "{job}");
+    for (number, output) in job.outputs().iter().enumerate() {
+        assert_eq!(output.as_ref().unwrap().team, TEAMS[number % 3]);
+    }
+    Ok(())
 }

@@ -111,6 +111,22 @@ async fn items_without_quotes_are_doubles_only_where_the_overlap_has_them() {
 }
 
 #[tokio::test]
+async fn equal_numbers_are_all_kept() {
+    sig!(Payments: text -> amounts: Vec<f64>);
+    let model = Scripted::new().stub_with::<Payments>(|input| PaymentsOutput {
+        amounts: input.text.matches("paid").map(|_| 1250.5).collect(),
+    });
+    let module = Chunked::new(Predict::<Payments>::new(), |input| &mut input.text);
+    let module = module.max_piece_tokens(200).overlap(0.3);
+    let call =
+        async |line: &str| module.call(&model.context(), PaymentsInput::new(line.repeat(70))).await;
+    assert_eq!(call("Then they paid $1,250.50.\n").await.unwrap().amounts.len(), 70);
+
+    let error = call("Then they paid the usual.\n").await.unwrap_err();
+    assert!(error.to_string().contains("cannot be told from doubles"), "{error}");
+}
+
+#[tokio::test]
 async fn a_quote_of_another_input_keeps_its_range() {
     sig!(Both: text, topic -> #[field(quotes = topic)] word: Quote);
     let cx = Scripted::always(r#"{"word": "Same"}"#).context();

@@ -42,7 +42,7 @@ async fn each_call_of_a_turn_is_approved_refused_answered_or_left_for_later() {
 
     let run = paused(agent().resume(&world.cx(), run).await);
     assert_eq!(Vec::from_iter(run.pending().iter().map(|call| &call.id)), [&left]);
-    assert_ne!(run.id(), first_pause);
+    assert_eq!(run.id(), first_pause);
     let out = done(agent().resume(&world.cx(), approve_all(run)).await);
     assert_eq!(
         out.answer,
@@ -194,4 +194,24 @@ async fn code_sees_the_same_clock_and_random_numbers_after_a_pause() {
     assert!(shown.starts_with("true "), "{shown}");
     let out = done(agent.resume(&world.cx(), approve_all(run)).await);
     assert_eq!(out.answer, format!("refunded {shown}"));
+}
+
+#[tokio::test]
+async fn a_stale_copy_of_an_earlier_pause_runs_no_call_again() {
+    let world = World::new();
+    let folder = tempfile::tempdir().unwrap();
+    let approve = async |mut run: PausedRun, order: &str| {
+        let call = run.pending().iter().find(|call| call.arguments["question"] == order);
+        run.approve(&call.unwrap().id.clone()).unwrap();
+        let journal = Journal::open(folder.path().join(run.id())).unwrap();
+        agent().resume(&world.cx().with_journal(journal), run).await
+    };
+    let first = paused(agent().start(&world.cx(), plan("refund a|refund b")).await);
+    let second = paused(approve(first.clone(), "a").await);
+    done(approve(second, "b").await);
+    done(approve(first.clone(), "b").await);
+    assert_eq!(world.effects.all(), ["refunded a", "refunded b"]);
+
+    let other = paused(agent().start(&world.cx(), plan("refund a|refund b")).await);
+    assert_ne!(other.id(), first.id());
 }

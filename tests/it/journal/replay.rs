@@ -145,3 +145,28 @@ async fn a_paid_embedding_is_not_bought_again() {
     };
     assert_eq!((embed().await, server.requests().len()), (embed().await, 1));
 }
+
+#[tokio::test]
+async fn a_tools_outage_that_the_model_went_on_from_is_replayed() {
+    /// Look something up.
+    #[tool(safe_to_repeat)]
+    async fn look(cx: &Context, question: String) -> Result<String> {
+        let is_first = cx.value::<Effects>().unwrap().all().len() == 1;
+        let seen = Effects::add(cx, format!("looked {question}"));
+        if is_first { Err(outage()) } else { Ok(seen) }
+    }
+    let calls = std::sync::atomic::AtomicUsize::new(0);
+    let model = Scripted::new().otherwise(move |request| {
+        match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            3 => Err(outage()),
+            _ => follow_plan(request),
+        }
+    });
+    let world = World { model, effects: Effects::default() };
+    let agent = ReAct::<Qa>::new(tools![mail, look]).unwrap();
+    let cx = world.cx().with_journal(Journal::memory());
+    let input = plan("mail ann;look up;look down");
+    assert!(agent.call(&cx, input.clone()).await.is_err());
+    agent.call(&cx, input).await.unwrap();
+    assert_eq!(world.effects.all(), ["mailed ann", "looked up", "looked down"]);
+}

@@ -75,3 +75,36 @@ async fn a_refused_key_ends_the_job_and_loses_nothing() {
     assert_eq!(answers(&setup.run(&setup.cx(), 2).await.unwrap()), ["A0", "A1"]);
     assert_eq!(setup.mock.sizes(), [2]);
 }
+
+#[tokio::test]
+async fn the_rows_of_a_cancelled_or_failed_batch_are_sent_again_by_the_next_run() {
+    for model in MODELS {
+        for mishap in [Mishap::Cancelled, Mishap::Failed] {
+            let setup = Setup::new(model, echo).await;
+            setup.mock.expect([mishap]);
+            let results = setup.run(&setup.cx(), 2).await.unwrap();
+            assert!(results.iter().all(Result::is_err), "{model}, {mishap:?}");
+            let results = setup.run(&setup.cx(), 2).await.unwrap();
+            assert_eq!(answers(&results), ["A0", "A1"], "{model}, {mishap:?}");
+            assert_eq!(setup.mock.sizes(), [2, 2], "{model}, {mishap:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_restart_during_the_backups_batch_does_not_ask_the_first_model_again() {
+    let setup = Setup::new(MODELS[0], echo).await;
+    setup.mock.expect([Mishap::ExpiredRow]);
+    let cx = || {
+        let backup = setup.mock.server.lm_named(MODELS[1]).build().unwrap();
+        Context::new(setup.lm().max_retries(0).build().unwrap().or(backup))
+    };
+    setup.run(&cx(), 1).await.unwrap();
+    let whole = std::fs::read_to_string(setup.path()).unwrap();
+    let sent = whole.find("batch.1.id").unwrap();
+    let end = sent + whole[sent..].find('\n').unwrap();
+    std::fs::write(setup.path(), &whole[..=end]).unwrap();
+
+    assert_eq!(answers(&setup.run(&cx(), 1).await.unwrap()), ["A0"]);
+    assert_eq!(setup.mock.sizes(), [1, 1]);
+}

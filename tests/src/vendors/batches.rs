@@ -25,6 +25,10 @@ pub enum Mishap {
     Refused(u16),
     /// The next batch is created, and its request gets a 502 all the same.
     LostAnswer,
+    /// The next batch is cancelled before it has answered any row.
+    Cancelled,
+    /// The next batch fails as a whole. Anthropic has no such state, and cancels it.
+    Failed,
     /// The next poll gets a 503.
     FailedPoll,
 }
@@ -43,6 +47,7 @@ struct Batch {
     /// Each result in the vendor's form, and whether it is a success.
     results: Vec<(Value, bool)>,
     polls: usize,
+    early_end: Option<Mishap>,
 }
 
 struct State {
@@ -181,15 +186,23 @@ impl State {
         }
         let ids: HashSet<_> = rows.iter().map(|(id, _)| text(id)).collect();
         assert!(ids.len() == rows.len() && rows.iter().all(|(id, _)| is_identifier(id)));
+        let early_end =
+            self.mishaps.pop_front_if(|next| matches!(next, Mishap::Cancelled | Mishap::Failed));
         let mut results = Vec::new();
         for (id, body) in &rows {
             assert_ne!(body["stream"], true);
             let row = Received { path: path.into(), body: (*body).clone(), ..request.clone() };
-            results.extend(self.result(vendor, id, &row));
+            results.extend(match (early_end, vendor) {
+                (None, _) => self.result(vendor, id, &row),
+                (Some(_), Vendor::Anthropic) => {
+                    Some((json!({"custom_id": id, "result": {"type": "canceled"}}), false))
+                }
+                (Some(_), _) => None,
+            });
         }
         results.reverse();
         let tag = text(tag).into();
-        self.batches.push(Batch { vendor, tag, rows: rows.len(), results, polls: 0 });
+        self.batches.push(Batch { vendor, tag, rows: rows.len(), results, polls: 0, early_end });
         if self.happens(Mishap::LostAnswer) {
             return Response::error(502, "Bad gateway.");
         }
@@ -244,12 +257,17 @@ impl State {
         let has_ended = batch.polls >= 2 && !self.is_holding;
         let either = |ended: Value, running: Value| if has_ended { ended } else { running };
         let id = format!("batch-{number}");
+        let (status, state) = match batch.early_end {
+            None => ("completed", "BATCH_STATE_SUCCEEDED"),
+            Some(Mishap::Failed) => ("failed", "BATCH_STATE_FAILED"),
+            Some(_) => ("cancelled", "BATCH_STATE_CANCELLED"),
+        };
         match batch.vendor {
             Vendor::OpenAi => json!({
                 "id": id, "object": "batch", "endpoint": "/v1/responses", "input_file_id": "file-0",
                 "completion_window": "24h", "created_at": 1_799_064_000,
                 "metadata": {"dspy_batch": batch.tag},
-                "status": either(json!("completed"), json!("in_progress")),
+                "status": either(json!(status), json!("in_progress")),
                 "output_file_id": either(json!(format!("output-{number}")), Value::Null),
                 "error_file_id": either(json!(format!("errors-{number}")), Value::Null),
             }),
@@ -276,10 +294,14 @@ impl State {
                 };
                 let metadata = json!({
                     "displayName": batch.tag, "createTime": TIME,
-                    "state": either(json!("BATCH_STATE_SUCCEEDED"), json!("BATCH_STATE_RUNNING")),
+                    "state": either(json!(state), json!("BATCH_STATE_RUNNING")),
                     "output": either(output, Value::Null),
                 });
-                json!({"name": format!("batches/{id}"), "metadata": metadata, "done": has_ended})
+                let mut operation = json!({"name": format!("batches/{id}"), "metadata": metadata, "done": has_ended});
+                if has_ended && batch.early_end == Some(Mishap::Failed) {
+                    operation["error"] = json!({"code": 9, "message": "The batch failed."});
+                }
+                operation
             }
         }
     }

@@ -16,6 +16,10 @@ pub(super) struct JoinedList<'a> {
     recent: HashMap<String, Vec<usize>>,
 }
 
+/// An item, as JSON, that two pieces both repeat, and of which the text does not show how many are
+/// from their overlap.
+pub(super) struct Unplaced(pub String);
+
 struct Item {
     value: Tree,
     /// The item as JSON, without the text of its quotes.
@@ -49,14 +53,14 @@ impl<'a> JoinedList<'a> {
     }
 
     /// Adds the list of a piece that comes after those so far.
-    pub fn add(&mut self, piece: usize, values: Vec<Tree>) {
+    pub fn add(&mut self, piece: usize, values: Vec<Tree>) -> Result<(), Unplaced> {
         self.forget_distant(piece);
         let mut doubles = HashMap::<String, usize>::new();
         let mut unmatched = Vec::new();
         for item in values.into_iter().map(|value| Item::new(value, piece)) {
             let found = doubles.entry(item.fields.clone()).or_default();
             match self.earlier(&item, |earlier| earlier.quotes == item.quotes) {
-                Some(position) if !item.quotes.is_empty() || *found < self.most_doubles(&item) => {
+                Some(position) if self.is_double(&item, *found)? => {
                     *found += 1;
                     self.items[position].piece = piece;
                 }
@@ -75,6 +79,7 @@ impl<'a> JoinedList<'a> {
                 }
             }
         }
+        Ok(())
     }
 
     fn forget_distant(&mut self, piece: usize) {
@@ -98,18 +103,31 @@ impl<'a> JoinedList<'a> {
     }
 
     /// How often an item without quotes can have been read from the text that its piece shares
-    /// with the one before. Only those of its values that the piece spells out tell anything.
-    fn most_doubles(&self, item: &Item) -> usize {
+    /// with the one before. It is `None` if the piece spells out none of the item's values.
+    fn most_doubles(&self, item: &Item) -> Option<usize> {
         let piece = &self.pieces[item.piece];
         let shared_end = self.pieces[item.piece - 1].end.clamp(piece.start, piece.end);
         let shared = &self.text[piece.start..shared_end];
         if shared.is_empty() {
-            return 0;
+            return Some(0);
         }
-        let mut texts = Vec::new();
-        collect_texts(&item.value, &mut texts);
-        texts.retain(|text| !text.is_empty() && self.text[piece.clone()].contains(text));
-        texts.iter().map(|text| shared.matches(text).count()).min().unwrap_or(usize::MAX)
+        let mut values = Vec::new();
+        collect_scalars(&item.value, &mut values);
+        values.retain(|value| occurrences(value, &self.text[piece.clone()]) > 0);
+        values.iter().map(|value| occurrences(value, shared)).min()
+    }
+
+    /// Whether the item is a double, given how many equal ones of its piece were.
+    fn is_double(&self, item: &Item, found: usize) -> Result<bool, Unplaced> {
+        if !item.quotes.is_empty() {
+            return Ok(true);
+        }
+        match self.most_doubles(item) {
+            Some(most) => Ok(found < most),
+            // A value that each piece names once, such as a topic, is one item of the whole.
+            None if found == 0 => Ok(true),
+            None => Err(Unplaced(item.fields.clone())),
+        }
     }
 
     pub fn finish(mut self) -> Vec<Tree> {
@@ -120,13 +138,29 @@ impl<'a> JoinedList<'a> {
     }
 }
 
-fn collect_texts<'t>(value: &'t Tree, texts: &mut Vec<&'t str>) {
+fn collect_scalars<'t>(value: &'t Tree, scalars: &mut Vec<&'t Value>) {
     match value {
-        Tree::Scalar(Value::String(text)) => texts.push(text),
+        Tree::Scalar(scalar) => scalars.push(scalar),
         Tree::List(items) | Tree::Set(items) => {
-            items.iter().for_each(|item| collect_texts(item, texts));
+            items.iter().for_each(|item| collect_scalars(item, scalars));
         }
-        Tree::Object(fields) => fields.iter().for_each(|(_, field)| collect_texts(field, texts)),
+        Tree::Object(fields) => {
+            fields.iter().for_each(|(_, field)| collect_scalars(field, scalars))
+        }
         _ => {}
+    }
+}
+
+/// How often `text` spells out a string or a number.
+fn occurrences(value: &Value, text: &str) -> usize {
+    match value {
+        Value::String(string) if !string.is_empty() => text.matches(string).count(),
+        Value::Number(number) => {
+            let words = text.split(|letter: char| !matches!(letter, '0'..='9' | '.' | ','));
+            let read = |word: &str| word.trim_end_matches(['.', ',']).replace(',', "").parse().ok();
+            let size = number.as_f64().map(f64::abs);
+            words.filter(|word| read(word) == size).count()
+        }
+        _ => 0,
     }
 }

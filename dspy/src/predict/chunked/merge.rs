@@ -6,7 +6,7 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::lists::JoinedList;
+use super::lists::{JoinedList, Unplaced};
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::field_path;
 use crate::record::Failure;
@@ -41,9 +41,9 @@ impl Merger<'_> {
             }
             // A list of a fixed length is one value, such as a point.
             Kind::List(list) if are_lists && list.len.max != Some(list.len.min) => {
-                Ok(self.join(parts, list.unique))
+                self.join(path, parts, list.unique)
             }
-            Kind::Any if are_lists => Ok(self.join(parts, false)),
+            Kind::Any if are_lists => self.join(path, parts, false),
             _ => self.agreed(path, parts),
         }
     }
@@ -69,11 +69,19 @@ impl Merger<'_> {
         merged.collect::<Result<_>>().map(Tree::Object)
     }
 
-    fn join(&self, parts: Parts, is_unique: bool) -> Tree {
+    fn join(&self, path: &str, parts: Parts, is_unique: bool) -> Result<Tree> {
         let mut joined = JoinedList::new(self.text, self.pieces);
         for (piece, part) in parts {
             if let Tree::List(items) | Tree::Set(items) = part {
-                joined.add(piece, items);
+                joined.add(piece, items).map_err(|Unplaced(item)| {
+                    let item = excerpt(&item);
+                    conflict(
+                        "a list's items cannot be told from doubles; give them a `Quote`, or set \
+                         `Chunked::overlap` to 0",
+                        path,
+                        format!("two pieces that overlap both repeat {item}"),
+                    )
+                })?;
             }
         }
         let mut items = joined.finish();
@@ -81,7 +89,7 @@ impl Merger<'_> {
             let mut seen = HashSet::new();
             items.retain(|item| seen.insert(item.comparable().to_string()));
         }
-        Tree::List(items)
+        Ok(Tree::List(items))
     }
 
     /// The value that every piece gave. There is at least one.
@@ -94,9 +102,15 @@ impl Merger<'_> {
             let value = part.comparable().to_string();
             format!("{} for bytes {:?}", excerpt(&value), self.pieces[*piece])
         };
-        let conflict = format!("the pieces gave {} and {}", shown(&parts[0]), shown(other));
-        let failure = Failure { path: path.into(), ..Failure::rule(conflict) };
-        let message = "the pieces disagree; say how to combine the field with `Chunked::merge`";
-        Err(Error::new(ErrorKind::Contract, message).with_failures(vec![failure]))
+        Err(conflict(
+            "the pieces disagree; say how to combine the field with `Chunked::merge`",
+            path,
+            format!("the pieces gave {} and {}", shown(&parts[0]), shown(other)),
+        ))
     }
+}
+
+fn conflict(message: &str, path: &str, detail: String) -> Error {
+    let failure = Failure { path: path.into(), ..Failure::rule(detail) };
+    Error::new(ErrorKind::Contract, message).with_failures(vec![failure])
 }
