@@ -14,6 +14,7 @@ TOKIO = 'tokio = { version = "1", features = ["macros", "rt-multi-thread"] }\n'
 DEPENDENCIES = {
     "bare": 'reqwest = { version = "0.13", features = ["json"] }\n'
     'serde = { version = "1", features = ["derive"] }\nserde_json = "1"\n',
+    "dspy, no default features": f'dspy = {{ path = "{ROOT / "dspy"}", default-features = false }}\n',
     "dspy": f'dspy = {{ path = "{ROOT / "dspy"}" }}\n',
 }
 
@@ -37,7 +38,8 @@ def measure(dependencies):
         tree, _ = cargo(folder, "tree", "--edges=normal,build", "--prefix=none")
         crates = {tuple(line.split()[:2]) for line in tree.splitlines()[1:]}
         profiles = ("--profile=dev", "--profile=release")
-        return len(crates), *(cargo(folder, "build", "--target-dir=target", it)[1] for it in profiles)
+        builds = [cargo(folder, "build", "--target-dir=target", profile) for profile in profiles]
+        return len(crates), *(seconds for _, seconds in builds)
 
 
 print("| Client | Crates | Dev, CPU s | Release, CPU s |\n|---|--:|--:|--:|")
