@@ -37,6 +37,7 @@ pub(crate) struct Totals {
 
 /// What one request may use.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only a store reads it"))]
 pub(crate) struct Claim {
     pub amount: Amount,
     /// What more it may use, if the server may add a prompt of unknown length.

@@ -204,10 +204,10 @@ pub trait Module: Parameters + Send + Sync {
     /// }
     ///
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
-    /// # let call = |name: &str, arguments: &str| Ok(dspy::Reply::new("").with_tool_call(
-    /// #     dspy::ToolCall { id: name.into(), name: name.into(), arguments: arguments.into() }));
-    /// # let cx = dspy::testing::Scripted::new().then(call("refund", r#"{"order": "A-1"}"#))
-    /// #     .then(call("submit", r#"{"reply": "Done."}"#)).context();
+    /// # let cx = dspy::testing::Scripted::new().replies_for::<Support>([
+    /// #     r#"{"calls": [{"_type": "refund", "order": "A-1"}]}"#,
+    /// #     r#"{"calls": [{"_type": "submit", "reply": "Done."}]}"#,
+    /// # ]).context();
     /// let agent = ReAct::<Support>::new(tools![refund])?;
     /// let mut outcome = agent.start(&cx, SupportInput::new("Refund A-1, please.")).await?;
     /// while let RunOutcome::Paused(mut run) = outcome {

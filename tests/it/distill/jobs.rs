@@ -121,10 +121,9 @@ async fn a_bad_setting_or_key_is_an_error() {
 #[tokio::test]
 async fn a_teacher_that_often_fails_gets_no_certificate() {
     let failing = |kind: ErrorKind, every: usize| {
-        let calls = std::sync::atomic::AtomicUsize::new(0);
         Scripted::new().otherwise(move |request| {
             let input: ClassifyInput = serde_json::from_str(&request.caller().unwrap().input)?;
-            if calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).is_multiple_of(every) {
+            if number_in(&input).is_multiple_of(every) {
                 return Err(Error::new(kind, "no"));
             }
             Ok(dspy::Reply::new(serde_json::to_string(&arbitrary(input))?))
@@ -132,8 +131,8 @@ async fn a_teacher_that_often_fails_gets_no_certificate() {
     };
     let inputs = inputs(400);
     let strict = Distill::new(embedder(), Guarantee::agreement(0.99)).concurrency(1);
-    let job = run(strict, &failing(ErrorKind::Timeout, 4), &inputs).await;
-    assert_eq!(job.certificate().unwrap_err().kind(), ErrorKind::Timeout);
+    let job = run(strict, &failing(ErrorKind::Protocol, 40), &inputs).await;
+    assert_eq!(job.certificate().unwrap_err().kind(), ErrorKind::Protocol);
     assert!(!job.sources().contains(&OutputSource::Student));
 
     let cx = failing(ErrorKind::Refusal, 1).context();

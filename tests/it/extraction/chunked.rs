@@ -117,7 +117,7 @@ async fn equal_numbers_are_all_kept() {
         amounts: input.text.matches("paid").map(|_| 1250.5).collect(),
     });
     let module = Chunked::new(Predict::<Payments>::new(), |input| &mut input.text);
-    let module = module.max_piece_tokens(200).overlap(0.3);
+    let module = module.max_piece_tokens(200).overlap(0.25);
     let call =
         async |line: &str| module.call(&model.context(), PaymentsInput::new(line.repeat(70))).await;
     assert_eq!(call("Then they paid $1,250.50.\n").await.unwrap().amounts.len(), 70);

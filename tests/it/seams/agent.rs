@@ -49,6 +49,7 @@ async fn its_steps_are_streamed_and_recorded() {
     let assistant = Assistant { tools: tools![dspy::TextToolset] };
 
     let mut updates = assistant.stream(&cx, "How many words?".into());
+    assert!(matches!(updates.next().await, Some(Ok(Update::ToolStart { .. }))));
     let Some(Ok(Update::Step { step, .. })) = updates.next().await else { panic!("no step") };
     let Some(Ok(Update::Done(out))) = updates.next().await else { panic!("no answer") };
     assert_eq!(step.observation, "Words: 2");

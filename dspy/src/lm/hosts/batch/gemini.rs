@@ -13,7 +13,7 @@ use super::{
     BatchApi, Creation, ListedBatch, Mark, OnRow, Page, Progress, Vendor, cancelled, expired,
     left_out,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::wire::gemini::resource;
 use crate::lm::wire::{malformed, parse};
 
@@ -127,7 +127,7 @@ impl Vendor for Gemini {
                 Some("SUCCEEDED") => left_out(),
                 Some("EXPIRED") => expired(),
                 Some("CANCELLED") => cancelled(),
-                Some("FAILED") => failure(error).context("its batch failed"),
+                Some("FAILED") => whole_failure(error),
                 _ => return Ok(Progress::Running),
             };
             let mut deliver = |row: RowResult<'_>| {
@@ -165,4 +165,14 @@ fn failure(report: Value) -> Error {
         _ => None,
     };
     row_error(report, status)
+}
+
+/// The error of a batch that failed as a whole.
+fn whole_failure(report: Value) -> Error {
+    let error = failure(report).context("its batch failed");
+    // The fault may lie with another row, so a later run should be free to try this one again.
+    match error.kind() {
+        ErrorKind::BadRequest => Error::unspent(ErrorKind::Config, error.message()),
+        _ => error,
+    }
 }
