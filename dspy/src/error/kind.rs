@@ -19,7 +19,8 @@ pub enum ErrorKind {
     Decode,
     /// The reply fits the schema but breaks a rule.
     Contract,
-    /// The token limit cut the reply short. [`Error::raw_reply`] has the partial text.
+    /// The token limit cut the reply short. [`Error::raw_reply`](super::Error::raw_reply) has the
+    /// partial text.
     Truncated,
     /// The model declined to answer.
     Refusal,
@@ -49,11 +50,14 @@ pub enum ErrorKind {
     TooLarge,
     /// A budget or a per-step limit does not allow the call.
     Budget,
-    /// An agent used all its steps, and gave no answer when told to. [`Error::trajectory`] has them.
+    /// An agent used all its steps, and gave no answer when told to.
+    /// [`Error::trajectory`](super::Error::trajectory) has them.
     StepLimit,
-    /// A tool call needs approval, and was not run. [`Error::pending`] has it.
+    /// A tool call needs approval, and was not run. [`Error::pending`](super::Error::pending) has
+    /// it.
     Approval,
-    /// A journal shows a tool call that began and never ended. [`Error::pending`] has it.
+    /// A journal shows a tool call that began and never ended.
+    /// [`Error::pending`](super::Error::pending) has it.
     Interrupted,
     /// A cascade was not sure enough to answer, and leaves the input to a person.
     Abstained,
@@ -61,6 +65,6 @@ pub enum ErrorKind {
     Io,
     /// A stored file does not fit the program or the format.
     Load,
-    /// A user's own error, from [`Error::other`].
+    /// A user's own error, from [`Error::other`](super::Error::other).
     Other,
 }
