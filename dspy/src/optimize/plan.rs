@@ -4,7 +4,7 @@ use super::options::Options;
 use crate::error::Result;
 use crate::util::options::bad_option;
 
-/// The size of the task that an [`Algorithm`] plans for.
+/// The size of the task that an [`Algorithm`](super::Algorithm) plans for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskSize {
@@ -16,7 +16,7 @@ pub struct TaskSize {
     pub predictors: usize,
 }
 
-/// How much work an [`Algorithm`] means to do.
+/// How much work an [`Algorithm`](super::Algorithm) means to do.
 ///
 /// Work is counted in runs. One run of the program on one example is a run, and so is one request
 /// to the proposer. A run counts even if a cache answers it, so that a warm cache or a checkpoint
