@@ -66,7 +66,7 @@ async fn a_server_with_a_grammar_is_forced_only_to_submit_and_only_once() {
         Vec::from_iter(server.requests().iter().map(|request| request.body[field] == value))
     };
     assert_eq!(sent("tool_choice", json!("required")), [false, false, false, true]);
-    assert_eq!(sent("parallel_tool_calls", json!(false)), [true, true, false, true]);
+    assert_eq!(sent("parallel_tool_calls", json!(false)), [false, false, false, true]);
     assert!(!server.requests()[3].body["tools"].to_string().contains("check_stock"));
 }
 
@@ -88,6 +88,26 @@ async fn under_a_grammar_a_plan_is_run_one_new_call_at_a_time() {
     assert_eq!(items_under_a_grammar(agent(), &turns).await, ["yak", "mug", "plate"]);
     let turns: [&[Call]; 2] = [&plan[1..], &plan[1..]];
     assert_eq!(items_under_a_grammar(agent().parallel_calls(true), &turns).await, ["mug", "plate"]);
+}
+
+#[tokio::test]
+async fn a_self_hosted_models_native_calls_are_run_one_new_call_at_a_time() {
+    let mug = ("check_stock", json!({"item": "mug"}));
+    let plate = ("check_stock", json!({"item": "plate"}));
+    let plan = [mug.clone(), plate];
+    let turns: [&[_]; 4] = [&[mug.clone()], &[mug], &plan, &[("submit", json!({"answer": "42"}))]];
+    let reply = |calls: &[(&str, Value)]| {
+        let calls = calls.iter().enumerate().map(|(number, (name, arguments))| {
+            let function = json!({"name": name, "arguments": arguments.to_string()});
+            json!({"id": format!("call{number}"), "type": "function", "function": function})
+        });
+        let message = json!({"role": "assistant", "tool_calls": Vec::from_iter(calls)});
+        Response::json(json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
+    };
+    let server = MockServer::start(turns.map(reply)).await;
+    let out = agent().call(&Context::new(server.lm().build().unwrap()), question()).await.unwrap();
+    let items = Vec::from_iter(out.trajectory().iter().map(|step| &step.arguments["item"]));
+    assert_eq!(items, ["mug", "plate"]);
 }
 
 #[tokio::test]

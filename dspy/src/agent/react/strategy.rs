@@ -127,8 +127,6 @@ impl Strategy for ToolCalling {
         }
         if !memory.cannot_require_call && lm.forces_tools() {
             protocol.require_call(request, position);
-            request.wants_one_call |=
-                protocol.style == CallStyle::Native && self.takes_one_call(protocol, position);
         }
         memory.required_call = request.tool_choice != ToolChoice::Auto || request.wants_one_call;
     }
@@ -156,8 +154,9 @@ impl Strategy for ToolCalling {
                 Reading::Other(Verdict::NoAction(error))
             }
             None => {
-                if protocol.style == CallStyle::Union
-                    && self.takes_one_call(protocol, scope.position)
+                // A signature covers the whole turn, so a signed one cannot be cut.
+                if self.takes_one_call(protocol, scope.position)
+                    && !reply.message().has_signed_thinking()
                 {
                     self.keep_one_call(&scope.memory.made_calls, &mut turn);
                 }
