@@ -135,6 +135,7 @@ async fn the_embedded_model_is_not_forced_into_a_wrong_value() {
 async fn a_served_model_is_not_forced_into_a_wrong_value() {
     let url = std::env::var("DSPY_TEST_SERVER").expect("DSPY_TEST_SERVER is set");
     let lm = Lm::builder("openai-compatible/model").base_url(url).temperature(0.0);
-    let [unfit, fit] = measure(lm.build().unwrap()).await;
+    // A small model that is told to make a list longer may never end it.
+    let [unfit, fit] = measure(lm.max_tokens(100).build().unwrap()).await;
     assert!(unfit.errors >= 6 && fit.right >= 7, "{unfit:?} {fit:?}");
 }
