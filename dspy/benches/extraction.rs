@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use dspy::prelude::*;
-use dspy::serde_json::json;
+use dspy::serde_json::{Value, json};
 use dspy::testing::Scripted;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -70,7 +70,7 @@ async fn run<S: Signature>(
     cx: &Context,
     [task, system]: [&str; 2],
     predict: Predict<S>,
-    inputs: &[serde_json::Value],
+    inputs: &[Value],
 ) -> Result<()> {
     for (row, input) in inputs.iter().enumerate() {
         let result = predict.call(cx, typed(input)?).await;
@@ -90,13 +90,9 @@ async fn run<S: Signature>(
     Ok(())
 }
 
-/// The one example that LangExtract is given too. It shows where a slot's value begins and ends.
-fn with_demo<S: Signature>() -> Result<Predict<S>> {
-    let input =
-        json!({ "slot_names": ["city", "day", "vehicle"], "text": "Get me a taxi to New Velm" });
-    let slots =
-        json!([{ "slot": "vehicle", "value": "taxi" }, { "slot": "city", "value": "New Velm" }]);
-    Ok(Predict::new().demo(typed(&input)?, typed(&json!({ "slots": slots }))?))
+/// A predictor with the one example that LangExtract is given too.
+fn with_demo<S: Signature>((input, output): &(Value, Value)) -> Result<Predict<S>> {
+    Ok(Predict::new().demo(typed(input)?, typed(output)?))
 }
 
 async fn measure_quality(folder: &Path, count: usize) -> Result<()> {
@@ -109,15 +105,29 @@ async fn measure_quality(folder: &Path, count: usize) -> Result<()> {
         .iter()
         .map(|row| json!({ "slot_names": slot_names[&row.intent], "text": row.text }))
         .collect();
-    run(&cx, ["snips", "Quote"], with_demo::<FillQuotes>()?, &utterances).await?;
-    run(&cx, ["snips", "String"], with_demo::<FillStrings>()?, &utterances).await?;
+    let demo = (
+        json!({ "slot_names": ["city", "day", "vehicle"], "text": "Get me a taxi to New Velm" }),
+        json!({ "slots": [
+            { "slot": "vehicle", "value": "taxi" },
+            { "slot": "city", "value": "New Velm" },
+        ] }),
+    );
+    run(&cx, ["snips", "Quote"], with_demo::<FillQuotes>(&demo)?, &utterances).await?;
+    run(&cx, ["snips", "String"], with_demo::<FillStrings>(&demo)?, &utterances).await?;
 
     let questions: Vec<_> = rows::<Question>(&folder.join("squad/test.jsonl"), count)?
         .iter()
         .map(|row| json!({ "passage": row.passage, "question": row.question }))
         .collect();
-    run(&cx, ["squad", "Quote"], Predict::<AnswerQuote>::new(), &questions).await?;
-    run(&cx, ["squad", "String"], Predict::<AnswerString>::new(), &questions).await
+    let demo = (
+        json!({
+            "passage": "The ferry to Velm has run on batteries since 2019.",
+            "question": "What powers the ferry?",
+        }),
+        json!({ "answer": "batteries" }),
+    );
+    run(&cx, ["squad", "Quote"], with_demo::<AnswerQuote>(&demo)?, &questions).await?;
+    run(&cx, ["squad", "String"], with_demo::<AnswerString>(&demo)?, &questions).await
 }
 
 async fn measure_long_texts() -> Result<()> {

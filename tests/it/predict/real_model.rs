@@ -20,8 +20,15 @@ async fn the_server_enforces_awkward_types() {
         Order: text -> size: Size, to: Address, payment: Payment, count_and_paid: (u8, bool), counts: BTreeMap<Size, u8>, tree: Tree
     );
     let input = OrderInput::new("Two small mugs to Norway (NO), paid in cash.");
-    let out = Predict::<Order>::new().max_reasks(0).call(&served(), input).await.unwrap();
-    assert_eq!(out.attempts()[0].enforcement, dspy::Enforcement::Grammar);
+    let result = Predict::<Order>::new().max_reasks(0).call(&served(), input).await;
+    let attempts = result.as_ref().map_or_else(Error::attempts, Prediction::attempts);
+    assert_eq!(attempts[0].enforcement, dspy::Enforcement::Grammar);
+    // The grammar holds the shape. A value may still break a constraint, which is checked here.
+    if let Err(error) = result {
+        let is_constraint = |failure: &dspy::Failure| failure.expected.contains(" (");
+        assert_eq!(error.kind(), ErrorKind::Decode, "{error}");
+        assert!(error.failures().iter().all(is_constraint), "{error}");
+    }
 }
 
 #[tokio::test]
