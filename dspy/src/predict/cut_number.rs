@@ -35,7 +35,7 @@ pub(super) fn check(lm: &Lm, request: &Request, reply: Reply) -> Result<Reply> {
     let in_text = request
         .schema
         .as_ref()
-        .is_some_and(|schema| has_number_at_limit(reply.text()) && is_grammar(schema));
+        .is_some_and(|schema| is_grammar(schema) && has_number_at_limit(reply.text()));
     let in_calls = reply.tool_calls().iter().any(|call| has_number_at_limit(&call.arguments))
         && request.tools.iter().any(|tool| is_grammar(&tool.parameters));
     if in_text || in_calls {
@@ -57,6 +57,11 @@ pub(crate) fn fallback_enforcement() -> Enforcement {
 }
 
 fn has_number_at_limit(json: &str) -> bool {
+    // Few replies have so many digits in a row, and this is far quicker than the search below.
+    let mut digit_runs = json.as_bytes().split(|byte| !byte.is_ascii_digit());
+    if !digit_runs.any(|run| DIGITS_AT_LIMIT.contains(&run.len())) {
+        return false;
+    }
     // Strings are matched too, so that the digits inside them are passed over.
     static STRING_OR_DIGITS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[0-9]+"#).expect("the pattern is valid"));
