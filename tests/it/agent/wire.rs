@@ -94,8 +94,8 @@ async fn under_a_grammar_a_plan_is_run_one_new_call_at_a_time() {
 async fn a_self_hosted_models_native_calls_are_run_one_new_call_at_a_time() {
     let mug = ("check_stock", json!({"item": "mug"}));
     let plate = ("check_stock", json!({"item": "plate"}));
-    let plan = [mug.clone(), plate];
-    let turns: [&[_]; 4] = [&[mug.clone()], &[mug], &plan, &[("submit", json!({"answer": "42"}))]];
+    let plan = [mug, plate];
+    let turns: [&[_]; 4] = [&plan[..1], &plan[..1], &plan, &[("submit", json!({"answer": "42"}))]];
     let reply = |calls: &[(&str, Value)]| {
         let calls = calls.iter().enumerate().map(|(number, (name, arguments))| {
             let function = json!({"name": name, "arguments": arguments.to_string()});

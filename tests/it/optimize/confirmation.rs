@@ -110,7 +110,7 @@ async fn training_examples_confirm_only_if_the_algorithm_has_not_read_them() {
 #[tokio::test]
 async fn a_tie_keeps_the_cheaper_prompt() {
     for optimizer in all_optimizers() {
-        for is_right in [|_: &Asked| false, |asked: &Asked| asked.question % 3 > 0] {
+        for is_right in [|_: &Asked| false, |asked: &Asked| !asked.question.is_multiple_of(3)] {
             let longer = |request: &Request| format!("Answer the question. {}", numbered(request));
             let cx = model(is_right, longer).context();
             let run = compile(optimizer.clone(), &cx, &mut Predict::<Qa>::new()).await.unwrap();
@@ -155,7 +155,7 @@ async fn too_few_examples_keep_the_original_and_say_how_many_would_do() {
 async fn a_budget_that_the_race_would_use_up_still_pays_for_a_confirmation() {
     let train = examples(0..100);
     let val = examples(100..200);
-    let is_right = |asked: &Asked| !asked.demos.is_empty() && asked.question % 5 > 0;
+    let is_right = |asked: &Asked| !asked.demos.is_empty() && !asked.question.is_multiple_of(5);
     for budget in [Budget::calls(200), Budget::tokens(40_000)] {
         let model = model(is_right, numbered);
         let lm = model.builder("scripted").max_tokens(64).build().unwrap();
