@@ -91,26 +91,6 @@ async fn under_a_grammar_a_plan_is_run_one_new_call_at_a_time() {
 }
 
 #[tokio::test]
-async fn a_self_hosted_models_native_calls_are_run_one_new_call_at_a_time() {
-    let mug = ("check_stock", json!({"item": "mug"}));
-    let plate = ("check_stock", json!({"item": "plate"}));
-    let plan = [mug, plate];
-    let turns: [&[_]; 4] = [&plan[..1], &plan[..1], &plan, &[("submit", json!({"answer": "42"}))]];
-    let reply = |calls: &[(&str, Value)]| {
-        let calls = calls.iter().enumerate().map(|(number, (name, arguments))| {
-            let function = json!({"name": name, "arguments": arguments.to_string()});
-            json!({"id": format!("call{number}"), "type": "function", "function": function})
-        });
-        let message = json!({"role": "assistant", "tool_calls": Vec::from_iter(calls)});
-        Response::json(json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
-    };
-    let server = MockServer::start(turns.map(reply)).await;
-    let out = agent().call(&Context::new(server.lm().build().unwrap()), question()).await.unwrap();
-    let items = Vec::from_iter(out.trajectory().iter().map(|step| &step.arguments["item"]));
-    assert_eq!(items, ["mug", "plate"]);
-}
-
-#[tokio::test]
 async fn under_a_grammar_a_call_is_made_twice_in_a_row_only_if_that_is_safe() {
     let mug: &[Call] = &[stock("mug")];
     let turns = [mug, mug, mug, &[submit("12")]];

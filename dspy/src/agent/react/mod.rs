@@ -177,7 +177,7 @@ impl<S: Signature> ReAct<S> {
         self
     }
 
-    /// Lets a self-hosted or embedded model make several calls in one turn, as hosted ones do.
+    /// Lets a self-hosted or embedded model without native calls make several calls in one turn.
     ///
     /// By default it makes one, because a small model otherwise acts before it has read the results
     /// that its action depends on. Allow more for a capable model, to save turns.

@@ -31,7 +31,7 @@ const NOT_RUN_AGAIN: &str = "Not run again, as it is done. Go on with the next s
 #[derive(Clone)]
 pub(super) struct ToolCalling {
     pub settings: AgentSettings,
-    /// Whether a self-hosted model may make several calls in one turn.
+    /// Whether a self-hosted model without native calls may make several calls in one turn.
     pub parallel_calls: bool,
     /// The names of the tools that hand the conversation on.
     pub hand_offs: Vec<String>,
@@ -154,10 +154,7 @@ impl Strategy for ToolCalling {
                 Reading::Other(Verdict::NoAction(error))
             }
             None => {
-                // A signature covers the whole turn, so a signed one cannot be cut.
-                if self.takes_one_call(protocol, scope.position)
-                    && !reply.message().has_signed_thinking()
-                {
+                if self.takes_one_call(protocol, scope.position) {
                     self.keep_one_call(&scope.memory.made_calls, &mut turn);
                 }
                 turn.skips_repeats |= turn.calls.iter().any(|call| call.name == SUBMIT);
@@ -232,8 +229,12 @@ impl Strategy for ToolCalling {
 impl ToolCalling {
     /// A small model that may make several calls acts before it has read the results that its
     /// action depends on. In the last turn for tools, though, no call could be left for later.
+    ///
+    /// Native calls all run. Held to one by the server, such a model repeats its first call, and
+    /// with its list cut, it makes up the results of the rest.
     fn takes_one_call(&self, protocol: &Protocol, position: Position) -> bool {
         protocol.is_self_hosted
+            && protocol.style == CallStyle::Union
             && !self.parallel_calls
             && position.number + 1 < self.settings.max_iters
     }
