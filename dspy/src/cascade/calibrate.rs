@@ -91,7 +91,8 @@ where
     ///
     /// The rows have to be a random sample of what the cascade will serve, and not have shaped
     /// either stage. Those that a `Classifier` was fitted on do not count, and go to the next
-    /// stage whenever they come. More rows allow a lower threshold: several hundred suit a share of 0.95.
+    /// stage whenever they come. More rows allow a lower threshold: several hundred suit a
+    /// share of 0.95.
     ///
     /// The cheap stage is called for every row. For agreement, the next is called for the surest
     /// rows first, until no lower threshold can pass. For accuracy it is called for all.
@@ -112,7 +113,7 @@ where
         let runner =
             Runner::new(DEFAULT_CONCURRENCY, Tolerance::RetryOutages, progress_bar(false, 0));
         let mut sample = self.sample(cx, &runner, rows).await?;
-        // Training rows could be many more here than in real inputs, so they earn no misses.
+        // Training rows could be many more here than in real inputs, so they allow no more misses.
         let new_rows = sample.iter().filter(|row| !row.was_trained_on()).count();
         let allowed =
             allowed_among(new_rows, "that the cheap stage was not trained on", guarantee)?;

@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::journal::{Journal, JournalStore, StepId};
+use crate::lm::hosts::batch::SECONDS_PER_DAY;
 use crate::util::unique::unique_name;
-
-const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 /// What is known of a batch before it is created.
 #[derive(Serialize, Deserialize)]

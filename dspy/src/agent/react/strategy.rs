@@ -45,7 +45,7 @@ pub(super) struct CallMemory {
     /// The steps that are worth showing in a demo.
     demo_steps: Vec<DemoStep>,
     made_calls: MadeCalls,
-    /// Whether the latest request made the model call a tool, or kept it to one call.
+    /// Whether the latest request made the model call a tool.
     required_call: bool,
     /// Whether a server has rejected such a request.
     cannot_require_call: bool,
@@ -128,7 +128,7 @@ impl Strategy for ToolCalling {
         if !memory.cannot_require_call && lm.forces_tools() {
             protocol.require_call(request, position);
         }
-        memory.required_call = request.tool_choice != ToolChoice::Auto || request.wants_one_call;
+        memory.required_call = request.tool_choice != ToolChoice::Auto;
     }
 
     async fn read(

@@ -106,7 +106,7 @@ pub(super) fn text_of<'a>(object: &'a Value, field: &str) -> &'a str {
 }
 
 /// The array in a field of a reply, or nothing if it is absent or of another type.
-pub(super) fn items_of<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+pub(in crate::lm) fn items_of<'a>(object: &'a Value, field: &str) -> &'a [Value] {
     object[field].as_array().map_or(&[], Vec::as_slice)
 }
 

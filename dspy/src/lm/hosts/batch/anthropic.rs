@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::transport::{checked_id, items, page_path, row_error};
+use super::transport::{checked_id, page_path, row_error};
 use super::{
     BatchApi, Creation, ListedBatch, Mark, OnRow, Page, Progress, Vendor, cancelled, expired,
     left_out,
@@ -71,9 +71,7 @@ impl Vendor for Anthropic {
                     day: batch["created_at"].as_str().and_then(day_of),
                 })
             };
-            let batches: Vec<_> = items(&page["data"]).iter().map(listed).collect::<Result<_>>()?;
-            let last = batches.last().filter(|_| page["has_more"] == true);
-            Ok(Page { next: last.map(|batch| batch.id.clone()), batches })
+            Page::with_id_cursor(&page, listed)
         })
     }
 

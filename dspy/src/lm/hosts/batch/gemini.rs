@@ -8,13 +8,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::transport::{checked_id, items, page_path, row_error};
+use super::transport::{checked_id, page_path, row_error};
 use super::{
     BatchApi, Creation, ListedBatch, Mark, OnRow, Page, Progress, Vendor, cancelled, expired,
     left_out,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::wire::gemini::resource;
+use crate::lm::wire::json::items_of;
 use crate::lm::wire::{malformed, parse};
 
 pub(super) struct Gemini;
@@ -107,7 +108,8 @@ impl Vendor for Gemini {
                     day: None,
                 })
             };
-            let batches = items(&page["operations"]).iter().map(listed).collect::<Result<_>>()?;
+            let batches =
+                items_of(&page, "operations").iter().map(listed).collect::<Result<_>>()?;
             let next = page["nextPageToken"].as_str().filter(|token| !token.is_empty());
             Ok(Page { batches, next: next.map(str::to_owned) })
         })

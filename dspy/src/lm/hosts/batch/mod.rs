@@ -12,17 +12,20 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Endpoint;
 use super::provider::end_at_stop;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{HttpOptions, read_env};
+use crate::lm::wire::json::items_of;
 use crate::lm::wire::{Target, WireRequest};
 use crate::lm::{Lm, Reply, Request};
 
 /// Room for what a batch has besides its rows.
 const ENVELOPE_BYTES: usize = 4096;
+pub(crate) const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 /// One vendor's batch API.
 trait Vendor: Send + Sync {
@@ -41,7 +44,7 @@ trait Vendor: Send + Sync {
     ) -> BoxFuture<'a, Result<Creation>>;
 
     /// The batch's id, from the response to its creation or from an item of a list.
-    fn id_of<'a>(&self, batch: &'a serde_json::Value) -> Option<&'a str> {
+    fn id_of<'a>(&self, batch: &'a Value) -> Option<&'a str> {
         batch["id"].as_str()
     }
 
@@ -76,6 +79,15 @@ pub(crate) struct Page {
     pub batches: Vec<ListedBatch>,
     /// What to ask for the next page with, if there is one.
     pub next: Option<String>,
+}
+
+impl Page {
+    /// Reads a list in OpenAI's and Anthropic's form, where the next page starts after the last id.
+    fn with_id_cursor(page: &Value, read: impl Fn(&Value) -> Result<ListedBatch>) -> Result<Self> {
+        let batches: Vec<_> = items_of(page, "data").iter().map(read).collect::<Result<_>>()?;
+        let last = batches.last().filter(|_| page["has_more"] == true);
+        Ok(Self { next: last.map(|batch| batch.id.clone()), batches })
+    }
 }
 
 pub(crate) struct ListedBatch {

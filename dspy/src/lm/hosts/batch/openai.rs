@@ -7,17 +7,16 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::transport::{checked_id, items, page_path, row_error};
+use super::transport::{checked_id, page_path, row_error};
 use super::{
-    BatchApi, Creation, ListedBatch, Mark, OnRow, Page, Progress, Vendor, cancelled, expired,
-    left_out,
+    BatchApi, Creation, ListedBatch, Mark, OnRow, Page, Progress, SECONDS_PER_DAY, Vendor,
+    cancelled, expired, left_out,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::wire::{malformed, parse};
 
 const ENDPOINT: &str = "/v1/responses";
 const TAG_KEY: &str = "dspy_batch";
-const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
 
 pub(super) struct OpenAi;
 
@@ -88,9 +87,7 @@ impl Vendor for OpenAi {
                     day: batch["created_at"].as_u64().map(|seconds| seconds / SECONDS_PER_DAY),
                 })
             };
-            let batches: Vec<_> = items(&page["data"]).iter().map(listed).collect::<Result<_>>()?;
-            let last = batches.last().filter(|_| page["has_more"] == true);
-            Ok(Page { next: last.map(|batch| batch.id.clone()), batches })
+            Page::with_id_cursor(&page, listed)
         })
     }
 

@@ -124,7 +124,3 @@ pub(super) fn row_error(mut report: Value, status: Option<u16>) -> Error {
     let error = status::from_report(&report).with_cost(0.0);
     status.into_iter().fold(error, Error::with_status)
 }
-
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
