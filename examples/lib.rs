@@ -1,7 +1,8 @@
-//! What the examples share: a choice of model, and a task.
+//! What the examples share: a choice of model, and some tasks.
 
 pub mod islands;
 pub mod snips;
+pub mod tickets;
 
 use dspy::lm::{LmBuilder, Sampling};
 use dspy::{Embedder, Lm, Prediction, Result};

@@ -1,65 +1,45 @@
 //! Evaluates a classifier, optimizes it, saves it, loads it and evaluates it again.
 //!
-//! `cargo run --release --example optimize -- train.jsonl val.jsonl test.jsonl [OPTIMIZER]`
+//! `cargo run --release --example optimize -- [OPTIMIZER]`
 //!
-//! Each row has a `text` and a SNIPS `intent`. The optimizer is `mipro` unless another is named.
+//! The optimizer is `mipro` unless another is named.
 
 use dspy::prelude::*;
-use dspy_examples::snips::{ClassifyIntent, ClassifyIntentOutput};
+use dspy_examples::tickets::{self, Route, is_right};
 
-type Ex = ExampleOf<ClassifyIntent>;
-
-const USAGE: &str =
-    "usage: optimize TRAIN VAL TEST [mipro|gepa|copro|simba|random|bootstrap|labeled|knn]";
-
-fn correct(example: &Ex, out: &ClassifyIntentOutput) -> bool {
-    example.expected.intent == out.intent
-}
-
-fn first(rows: usize, path: &str) -> Result<Vec<Ex>> {
-    Ok(dspy::data::load(path)?.into_iter().take(rows).collect())
-}
+const USAGE: &str = "usage: optimize [mipro|gepa|copro|simba|random|bootstrap|labeled|knn]";
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [train, val, test, rest @ ..] = &arguments[..] else { return Err(Error::other(USAGE)) };
-    let train = &first(70, train)?;
-    let val = &first(70, val)?;
-    let test = &first(140, test)?;
-    let cx = &Context::new(dspy_examples::lm()?);
-    let program = &mut Predict::<ClassifyIntent>::new();
-    let evaluate = Evaluate::new(correct);
-    let before = evaluate.run(cx, program, test).await?.score();
-
-    let run = match rest.first().map_or("mipro", String::as_str) {
-        "mipro" => {
-            let mipro = Mipro::new(correct).auto(Auto::Light).budget(Budget::calls(400));
-            println!("Expecting {}", mipro.estimate(cx, program, train, val)?);
-            mipro.compile(cx, program, train, val).await?
-        }
-        "gepa" => Gepa::new(correct).compile(cx, program, train, val).await?,
-        "copro" => Copro::new(correct).compile(cx, program, train, val).await?,
-        "simba" => Simba::new(correct).compile(cx, program, train, val).await?,
-        "random" => RandomSearch::new(correct).compile(cx, program, train, val).await?,
-        "bootstrap" => Bootstrap::new(correct).compile(cx, program, train, val).await?,
-        "labeled" => LabeledFewShot::new(correct).compile(cx, program, train, val).await?,
-        "knn" => KnnFewShot::new(correct).compile(cx, program, train, val).await?,
+    let optimizer = match dspy_examples::argument_or("mipro").as_str() {
+        "mipro" => Mipro::new(is_right).boxed(),
+        "gepa" => Gepa::new(is_right).boxed(),
+        "copro" => Copro::new(is_right).boxed(),
+        "simba" => Simba::new(is_right).boxed(),
+        "random" => RandomSearch::new(is_right).boxed(),
+        "bootstrap" => Bootstrap::new(is_right).boxed(),
+        "labeled" => LabeledFewShot::new(is_right).boxed(),
+        "knn" => KnnFewShot::new(is_right).boxed(),
         _ => return Err(Error::other(USAGE)),
     };
+    let rows = tickets::load()?;
+    let (train, val, test) = (&rows[..80], &rows[80..180], &rows[180..]);
+    let cx = Context::new(dspy_examples::lm()?);
+    let mut program = Predict::<Route>::new();
+    let evaluate = Evaluate::new(is_right);
+    let before = evaluate.run(&cx, &program, test).await?.interval();
+
+    let optimizer = optimizer.budget(Budget::calls(600));
+    println!("Expecting {}", optimizer.estimate(&cx, &program, train, val)?);
+    let run = optimizer.compile(&cx, &mut program, train, val).await?;
     println!("{run}");
     run.save_html("optimize.html")?;
     program.save("optimized.json")?;
 
-    let mut served = Predict::<ClassifyIntent>::new();
+    let mut served = Predict::<Route>::new();
     served.load("optimized.json")?;
-    let after = evaluate.run(cx, &served, test).await?.score();
-    println!(
-        "On {} test rows: {:.1}% before, {:.1}% after",
-        test.len(),
-        100.0 * before,
-        100.0 * after
-    );
+    let after = evaluate.run(&cx, &served, test).await?.interval();
+    println!("On {} test rows: {before} before, {after} after", test.len());
     println!("Wrote optimized.json and optimize.html");
     Ok(())
 }

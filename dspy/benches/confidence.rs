@@ -112,7 +112,7 @@ async fn show(
 ) -> Result<()> {
     let evaluate = Evaluate::new(|row: &Row, out: &ClassifyOutput| row.expected == *out);
     let started = Instant::now();
-    let report = evaluate.concurrency(1).run(cx, program, rows).await?;
+    let report = evaluate.run(cx, program, rows).await?;
     let error = report.calibration_error().map_or("-".into(), |error| format!("{error:.3}"));
     println!("{name}: {}, calibration error {error}, {:.0?}", report.interval(), started.elapsed());
     report.save(std::env::temp_dir().join(format!("{name}.html")))
@@ -177,7 +177,7 @@ async fn teacher(cx: &Context, rows: &[Row], sample: usize) -> Result<()> {
     let inputs: Vec<_> = rows.iter().map(|row| row.input.clone()).collect();
     let teacher = Predict::<Classify>::new();
     let started = Instant::now();
-    let job = job(&embedder()?).concurrency(1).run(cx, &teacher, &inputs).await?;
+    let job = job(&embedder()?).run(cx, &teacher, &inputs).await?;
     let right = rows
         .iter()
         .zip(job.outputs())

@@ -1,6 +1,7 @@
 //! The embedded model's speed: `cargo bench -p dspy -F local --bench embedded`.
 //!
-//! Add `-- URL` to put the same calls to a `llama-server` that has eight slots.
+//! Add `-- local/NAME` for another model, or `-- URL` to put the same calls to a `llama-server` that
+//! has eight slots.
 
 mod memory;
 
@@ -19,6 +20,17 @@ const REVIEWS: [&str; 4] = [
     "Omar Aziz, 41, says that his new phone broke after only two days.",
 ];
 
+const LETTERS: [&str; 4] = [
+    "Dear team, I am Margaret Okonkwo-Bell of 14 Harbour View Road, Port Ellison. I ordered the \
+     stainless steel kitchen scale last week. The display flickers whenever I weigh something.",
+    "Hello, this is Jonathan van der Meer, living at 2208 North Cedar Avenue, Springfield. My \
+     cordless hedge trimmer came on Monday. The battery does not hold a charge for ten minutes.",
+    "My name is Priya Raghunathan and my address is Flat 6, 91 Old Mill Lane, Leicester. I bought \
+     a walnut bedside table from you. One of the drawers arrived with a cracked front panel.",
+    "Good morning. Carlos Etxeberria here, from 77 Calle de la Estrella, Valencia. About the \
+     waterproof hiking jacket that you sent: the zip on the left pocket came off in my hand.",
+];
+
 #[signature]
 enum Sentiment {
     Positive,
@@ -33,12 +45,17 @@ sig!(
     /// Extract the reviewer's name and age, and the sentiment of the review.
     Extract: review -> name, age: u8, sentiment: Sentiment
 );
+sig!(
+    /// Copy the customer's name and address, the product and the problem from the letter.
+    Complaint: letter -> name, address, product, problem
+);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let server = std::env::args().find(|argument| argument.starts_with("http"));
+    let name = std::env::args().find(|argument| argument.starts_with("local"));
     let lm = match &server {
-        None => Lm::builder("local"),
+        None => Lm::builder(name.unwrap_or("local".into())),
         Some(url) => Lm::builder("openai-compatible/SmolLM2-360M-Instruct")
             .base_url(url)
             .enforcement(Enforcement::Grammar),
@@ -55,10 +72,14 @@ async fn main() -> Result<()> {
     let read = usage.input_tokens - usage.cache_read_tokens;
     println!("prompt: {:.0} tokens/s", read as f64 / seconds);
 
-    let label = answer_time(&cx, Predict::<Label>::new(), LabelInput::new).await?;
+    let label = answer_time(&cx, Predict::<Label>::new(), REVIEWS.map(LabelInput::new)).await?;
     println!("typed answer, one label: {label:.0} ms");
-    let record = answer_time(&cx, Predict::<Extract>::new(), ExtractInput::new).await?;
+    let record =
+        answer_time(&cx, Predict::<Extract>::new(), REVIEWS.map(ExtractInput::new)).await?;
     println!("typed answer, three fields: {record:.0} ms");
+    let copied =
+        answer_time(&cx, Predict::<Complaint>::new(), LETTERS.map(ComplaintInput::new)).await?;
+    println!("typed answer, four copied spans: {copied:.0} ms");
 
     for calls in [1, 4, 8] {
         let stories = |tokens| {
@@ -92,14 +113,10 @@ async fn write(cx: &Context, prompt: String, max_tokens: u32) -> Result<Usage> {
 }
 
 /// The median in milliseconds, once a first call has read the instructions.
-async fn answer_time<M: Module>(
-    cx: &Context,
-    module: M,
-    input: fn(&'static str) -> M::Input,
-) -> Result<f64> {
+async fn answer_time<M: Module>(cx: &Context, module: M, inputs: [M::Input; 4]) -> Result<f64> {
     let mut times = Vec::new();
-    for review in REVIEWS {
-        times.push(timed(module.call(cx, input(review))).await?.1);
+    for input in inputs {
+        times.push(timed(module.call(cx, input)).await?.1);
     }
     times.remove(0);
     times.sort_by(f64::total_cmp);

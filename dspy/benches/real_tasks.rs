@@ -1,15 +1,18 @@
-//! The optimizers on public data, with real models behind OpenAI-compatible servers.
+//! The optimizers on public data, with real models.
 //!
-//! `cargo bench -p dspy --bench real_tasks -- DATASETS CACHE MODEL PROPOSER TASK OPTIMIZER [CALLS]`
+//! `cargo bench -p dspy -F finetune --bench real_tasks -- DATASETS CACHE MODEL PROPOSER TASK OPTIMIZER [CALLS]`
 //!
-//! A model is given as `NAME@URL`. `DATASETS` has the folders `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and
-//! `test.jsonl`. Replies are kept in the folder `CACHE`. The task is `snips`, `banking77` or `queues`.
-//! In `queues`, SNIPS's messages go to queues whose names only the feedback and the labels give away.
+//! A model is a `local` one, or `NAME@URL` for an OpenAI-compatible server. `DATASETS` has the folders
+//! `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and `test.jsonl`. Replies and adapters
+//! are kept in the folder `CACHE`.
+//!
+//! The tasks `snips` and `banking77` are classifications, and `slots` is SNIPS's slot extraction. In
+//! `queues`, SNIPS's messages go to queues whose names only the feedback and the labels give away.
 //! `real_tasks.py` runs Python DSPy's GEPA on that task.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dspy::lm::LmBuilder;
 use dspy::optimize::BoxAlgorithm;
@@ -18,7 +21,7 @@ use dspy::serde_json::{Value, json};
 use dspy::{Dynamic, Optimizer};
 
 const USAGE: &str = "usage: real_tasks DATASETS CACHE MODEL PROPOSER \
-                     snips|banking77|queues mipro|knn|gepa|copro [CALLS]";
+                     snips|banking77|slots|queues none|mipro|knn|gepa|copro|finetune [CALLS]";
 const QUEUES: [(&str, &str); 5] = [
     ("GetWeather", "forecast"),
     ("BookRestaurant", "dining"),
@@ -66,6 +69,31 @@ fn classification(folder: &Path, label: &str, sizes: [usize; 3]) -> Result<Task>
     })
 }
 
+fn slots(folder: &Path) -> Result<Task> {
+    let split = |name, size| -> Result<Vec<Ex>> {
+        let example =
+            |(text, slots)| Example::new(json!({ "text": text }), json!({ "slots": slots }));
+        Ok(rows(folder, name, "slots")?.into_iter().take(size).map(example).collect())
+    };
+    let by_intent: BTreeMap<String, Vec<String>> =
+        dspy::serde_json::from_str(&std::fs::read_to_string(folder.join("labels.json"))?)?;
+    let names: BTreeSet<_> = by_intent.into_values().flatten().collect();
+    let object = |properties: Value| {
+        let required =
+            Vec::from_iter(properties.as_object().into_iter().flat_map(|all| all.keys()));
+        json!({ "type": "object", "properties": properties, "required": required })
+    };
+    let slot = object(json!({ "slot": { "enum": names }, "value": { "type": "string" } }));
+    let input = Schema::from_json(object(json!({ "text": { "type": "string" } })))?;
+    let output = Schema::from_json(object(json!({ "slots": { "type": "array", "items": slot } })))?;
+    Ok(Task {
+        program: Predict::from_schemas(input, output)?.instruction("Extract the slots."),
+        train: split("train", 300)?,
+        val: split("val", 100)?,
+        test: split("test", 150)?,
+    })
+}
+
 fn queues(folder: &Path) -> Result<Task> {
     let example = |(text, intent): (Value, Value)| {
         let (_, queue) = QUEUES.into_iter().find(|(known, _)| intent == *known)?;
@@ -84,6 +112,12 @@ fn queues(folder: &Path) -> Result<Task> {
 }
 
 fn metric(example: &Ex, out: &Value) -> Score {
+    if let (Some(expected), Some(given)) =
+        (example.expected["slots"].as_array(), out["slots"].as_array())
+    {
+        let right = expected.iter().filter(|slot| given.contains(slot)).count();
+        return Score::new(2.0 * right as f64 / (expected.len() + given.len()).max(1) as f64);
+    }
     let Some(queue) = example.expected["queue"].as_str() else {
         return Score::from(example.expected == *out);
     };
@@ -97,18 +131,22 @@ fn metric(example: &Ex, out: &Value) -> Score {
 fn optimizer(
     name: &str,
     proposer: Lm,
+    cache: &Path,
 ) -> Result<Optimizer<'static, BoxAlgorithm, Value, Value, Value>> {
     Ok(match name {
         "mipro" => Mipro::new(metric).proposer_lm(proposer).boxed(),
         "gepa" => Gepa::new(metric).proposer_lm(proposer).boxed(),
         "copro" => Copro::new(metric).proposer_lm(proposer).boxed(),
         "knn" => KnnFewShot::new(metric).boxed(),
+        "finetune" => Finetune::new(metric).folder(cache.join("adapters")).boxed(),
         _ => return Err(Error::other(USAGE)),
     })
 }
 
 fn model(name_and_url: &str) -> Result<LmBuilder> {
-    let (name, url) = name_and_url.split_once('@').ok_or_else(|| Error::other(USAGE))?;
+    let Some((name, url)) = name_and_url.split_once('@') else {
+        return Ok(Lm::builder(name_and_url).seed(0));
+    };
     let builder = Lm::builder(format!("openai-compatible/{name}")).base_url(url);
     Ok(builder.timeout(Duration::from_secs(1800)).seed(0))
 }
@@ -126,19 +164,25 @@ async fn main() -> Result<()> {
     let Task { mut program, train, val, test } = match task.as_str() {
         "snips" => classification(&datasets.join("snips"), "intent", [70, 70, 140])?,
         "banking77" => classification(&datasets.join("banking77"), "label", [300, 40, 100])?,
+        "slots" => slots(&datasets.join("snips"))?,
         "queues" => queues(&datasets.join("snips"))?,
         _ => return Err(Error::other(USAGE)),
     };
-    let task_lm = model(task_model)?.temperature(0.0).max_tokens(40).build()?;
+    let reply_tokens = if task == "slots" { 150 } else { 40 };
+    let task_lm = model(task_model)?.temperature(0.0).max_tokens(reply_tokens).build()?;
     let cx = Context::new(task_lm).with_cache(Cache::disk(cache)?);
     // The smallest models ramble, and their instructions are not what wins the classifications.
     let proposal_tokens = if task == "queues" { 700 } else { 120 };
     let proposer = model(proposer_model)?.max_tokens(proposal_tokens).build()?;
-    let mut optimizer = optimizer(name, proposer)?.concurrency(1);
+    if name == "none" {
+        return test_on(&cx, &program, &test).await;
+    }
+    let mut optimizer = optimizer(name, proposer, Path::new(cache))?;
     if let Some(calls) = calls.first() {
         optimizer = optimizer.budget(Budget::calls(calls.parse().map_err(Error::other)?));
     }
 
+    let started = Instant::now();
     let run = optimizer.compile(&cx, &mut program, &train, &val).await?;
     for (index, trial) in run.trials.iter().enumerate() {
         let Some(tuning) = trial.state.get("self") else { continue };
@@ -151,8 +195,19 @@ async fn main() -> Result<()> {
             trial.examples
         );
     }
-    println!("{run}\nTrial {} was returned, after {} runs", run.best, run.runs);
-    let report = Evaluate::new(metric).concurrency(1).run(&cx, &program, &test).await?;
-    println!("On {} test rows: {:.1}%", test.len(), 100.0 * report.score());
+    let (best, runs) = (run.best, run.runs);
+    println!("{run}\nTrial {best} was returned, after {runs} runs and {:.0?}", started.elapsed());
+    test_on(&cx, &program, &test).await
+}
+
+async fn test_on(cx: &Context, program: &Predict<Dynamic>, test: &[Ex]) -> Result<()> {
+    let started = Instant::now();
+    let report = Evaluate::new(metric).run(&cx.without_cache(), program, test).await?;
+    let prompt_tokens = report.summary().spend.usage.input_tokens / test.len() as u64;
+    let (rows, time) = (test.len(), started.elapsed());
+    println!(
+        "On {rows} test rows: {}, {prompt_tokens} prompt tokens a row, {time:.0?}",
+        report.interval()
+    );
     Ok(())
 }

@@ -30,6 +30,29 @@ fn rows<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     text.lines().map(|line| serde_json::from_str(line).map_err(Error::other)).collect()
 }
 
+async fn show_recall(
+    cx: &Context,
+    split: &str,
+    retriever: &impl Retriever,
+    rows: &[Row],
+) -> Result<()> {
+    let started = Instant::now();
+    let mut ranks = Vec::new();
+    for row in rows {
+        let found = retriever.retrieve(cx, &row.question, 5).await?;
+        ranks.extend(found.iter().position(|passage| passage.id == row.passage_id));
+    }
+    let recall = |k| ranks.iter().filter(|rank| **rank < k).count() as f64 / rows.len() as f64;
+    let name = retriever.retriever_name();
+    let time = started.elapsed() / rows.len() as u32;
+    println!(
+        "{split} {name}: recall@1 {:.3}, recall@5 {:.3}, {time:.1?} a query",
+        recall(1),
+        recall(5)
+    );
+    Ok(())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Some(folder) =
@@ -50,16 +73,12 @@ async fn main() -> Result<()> {
     for split in ["test", "train", "val"] {
         let questions: Vec<Row> = rows(&Path::new(&folder).join(format!("{split}.jsonl")))?;
         for index in indexes {
-            let mut ranks = Vec::new();
-            for row in &questions {
-                let found = index.retrieve(&cx, &row.question, 5).await?;
-                ranks.extend(found.iter().position(|passage| passage.id == row.passage_id));
-            }
-            let recall =
-                |k| ranks.iter().filter(|rank| **rank < k).count() as f64 / questions.len() as f64;
-            let name = index.retriever_name();
-            println!("{split:<5} {name:<6} recall@1 {:.3}, recall@5 {:.3}", recall(1), recall(5));
+            show_recall(&cx, split, index, &questions).await?;
         }
+    }
+    for index in [indexes[0], &fused] {
+        let split = format!("test, {} then", index.retriever_name());
+        show_recall(&cx, &split, &Reranker::new("local", index.clone())?, &questions).await?;
     }
 
     if std::env::var_os("DSPY_MODEL").is_none() {

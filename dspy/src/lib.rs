@@ -44,7 +44,7 @@
 //! models builds faster with `default-features = false`.
 //!
 //! The others are off. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with them.
-//! `local` adds the embedded model behind `Lm::new("local")`. `parquet` and `xlsx` add those formats
+//! `local` adds the embedded model behind `Lm::new("local")`, and `finetune` trains it. `parquet` and `xlsx` add those formats
 //! to [`data::load`]. `jsonschema` checks every keyword of a schema that is given at run time.
 //! `aws`, `gcp` and `entra` add each cloud's own way to find credentials.
 //! `chrono`, `indexmap`, `jiff`, `rust_decimal`, `url` and `uuid` allow those crates' types as fields.
@@ -183,6 +183,9 @@ pub use lm::{
     Delta, Finish, LmBuilder, Media, MediaKind, MediaSource, Message, Next, Part, Price, Reasoning,
     Reply, Request, Role, Settings, Sink, ToolCall, ToolChoice, ToolResult, ToolSpec,
 };
+#[cfg(feature = "finetune")]
+#[doc(hidden)]
+pub use optimize::Finetune;
 #[cfg(feature = "optimize")]
 #[doc(hidden)]
 pub use optimize::{
@@ -211,6 +214,9 @@ pub use record::{
 #[cfg(feature = "research")]
 #[doc(hidden)]
 pub use research::{DeepResearch, DeepSearch, ResearchStep, SectionStatus};
+#[cfg(feature = "local")]
+#[doc(hidden)]
+pub use retrieve::Reranker;
 #[cfg(feature = "stores")]
 #[doc(hidden)]
 pub use retrieve::{Exa, ExaBuilder, VectorStore, VectorStoreBuilder};

@@ -1,5 +1,11 @@
 //! The names that most programs need: `use dspy::prelude::*;`.
 
+#[cfg(feature = "finetune")]
+#[doc(no_inline)]
+pub use crate::Finetune;
+#[cfg(feature = "local")]
+#[doc(no_inline)]
+pub use crate::Reranker;
 #[doc(no_inline)]
 pub use crate::macros::{Parameters, sig, signature, tool, toolset};
 #[doc(no_inline)]

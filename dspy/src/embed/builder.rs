@@ -8,10 +8,11 @@ use super::endpoint::EmbeddingEndpoint;
 use super::{Backend, CANNOT_TRUNCATE, Embedder, Function, Model, Shaping};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::Credentials;
-use crate::lm::builder::{embedded_name, folder_stamp, refuse_http_options};
+use crate::lm::builder::{after_local, folder_stamp, refuse_http_options};
 use crate::lm::{LmBuilder, Price};
 use crate::util::options::check_nonzero_if_set;
 
+const DEFAULT_LOCAL_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const IN_PROCESS_BATCH_SIZE: usize = 256;
 
 /// Configures an [`Embedder`]. Mistakes are reported by [`build`](Self::build).
@@ -108,7 +109,7 @@ impl EmbedderBuilder {
         if function.is_some() || policy.is_embedded {
             refuse_http_options(&name, &http)?;
         }
-        let backend = match (function, embedded_name(&name)) {
+        let backend = match (function, after_local(&name, DEFAULT_LOCAL_MODEL)) {
             (Some(_), _) if shaping.truncate => {
                 return Err(Error::new(ErrorKind::Config, CANNOT_TRUNCATE).attributed_to(&name));
             }
@@ -143,16 +144,14 @@ impl EmbedderBuilder {
     }
 }
 
-/// The embedded model's full name, and the function that runs it.
+/// The embedded model's name and the function that runs it. The default model is spelt out in the
+/// name, so that both spellings fit one saved index.
 #[cfg(feature = "local")]
 fn embedded(name: &str, truncate: bool) -> Result<(String, Function)> {
     use crate::local::LocalEmbedder;
 
     let model = LocalEmbedder::new(name, truncate)?;
-    Ok((
-        LocalEmbedder::full_name(name),
-        Arc::new(move |texts| Box::pin(model.clone().embed(texts))),
-    ))
+    Ok((format!("local/{name}"), Arc::new(move |texts| Box::pin(model.clone().embed(texts)))))
 }
 
 #[cfg(not(feature = "local"))]

@@ -154,6 +154,11 @@ impl Lm {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Whether a user's own provider is behind it, such as a test's stand-in.
+    pub(crate) fn is_custom(&self) -> bool {
+        self.0.http.is_none() && !self.0.policy.is_embedded
+    }
+
     /// Whether one call may have to wait for another. Those to the embedded model share the CPU.
     pub(crate) fn has_limits(&self) -> bool {
         self.0.limits.are_set() || self.0.policy.is_embedded

@@ -23,7 +23,7 @@ pub enum Delta {
 }
 
 impl Delta {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         let (Self::Text(piece) | Self::Reasoning(piece) | Self::Arguments { piece, .. }) = self;
         piece.is_empty()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Media, Message, Part};
+use super::{Lora, Media, Message, Part};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::{ChoiceField, Schema};
 use crate::util::options::check_nonzero_if_set;
@@ -41,6 +41,9 @@ pub struct Request {
     // Left out when empty, so that cache keys without it are unchanged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<ChoiceField>,
+    /// The adapter that an embedded model answers with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lora: Option<Lora>,
     #[serde(skip)]
     pub(crate) caller: Option<Arc<Caller>>,
 }

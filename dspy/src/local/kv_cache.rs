@@ -1,9 +1,13 @@
 //! The attention keys and values of tokens already read, kept between calls.
 
+use dspy_kernels::KvHead;
+
 use super::config::Config;
 
 const MAX_KEPT: usize = 4;
 const MAX_KEPT_BYTES: usize = 1 << 30;
+/// A sequence whose memory is used again keeps room for so many tokens of the reply.
+const SPARE_TOKENS: usize = 64;
 /// A sequence that this many calls have not used is the first to go.
 const STALE_AFTER_CALLS: u64 = 32;
 
@@ -11,32 +15,26 @@ const STALE_AFTER_CALLS: u64 = 32;
 pub(super) struct KvCache {
     tokens: Vec<u32>,
     /// Those of each layer in turn.
-    heads: Vec<Head>,
-}
-
-/// One head's keys and values, those of each token in turn.
-#[derive(Clone, Default)]
-pub(super) struct Head {
-    pub keys: Vec<f32>,
-    pub values: Vec<f32>,
+    heads: Vec<KvHead>,
 }
 
 impl KvCache {
     /// The memory that so many tokens take.
     pub fn bytes_for(config: &Config, tokens: usize) -> usize {
-        let sizes = [2 * config.layers, config.kv_heads, config.head_width, size_of::<f32>()];
+        let sizes = [2 * config.layers.len(), config.kv_heads, config.head_width, size_of::<f32>()];
         sizes.into_iter().fold(tokens, usize::saturating_mul)
     }
 
     pub fn new(config: &Config) -> Self {
-        Self { tokens: Vec::new(), heads: vec![Head::default(); config.layers * config.kv_heads] }
+        let heads = vec![KvHead::new(config.head_width); config.layers.len() * config.kv_heads];
+        Self { tokens: Vec::new(), heads }
     }
 
     pub fn tokens(&self) -> &[u32] {
         &self.tokens
     }
 
-    pub fn layer(&mut self, config: &Config, index: usize) -> &mut [Head] {
+    pub fn layer(&mut self, config: &Config, index: usize) -> &mut [KvHead] {
         &mut self.heads[index * config.kv_heads..][..config.kv_heads]
     }
 
@@ -47,38 +45,16 @@ impl KvCache {
 
     /// Forgets the tokens after the first `length`.
     pub fn rewind(&mut self, length: usize) {
-        let count = self.tokens.len();
-        if length < count {
-            self.tokens.truncate(length);
-            for numbers in self.heads.iter_mut().flat_map(|head| [&mut head.keys, &mut head.values])
-            {
-                numbers.truncate(numbers.len() / count * length);
-            }
-        }
-    }
-
-    /// Keeps the first `length` tokens, and memory for twice `room` at the most.
-    fn truncate(&mut self, config: &Config, length: usize, room: usize) {
         self.tokens.truncate(length);
-        for numbers in self.heads.iter_mut().flat_map(|head| [&mut head.keys, &mut head.values]) {
-            numbers.truncate(length * config.head_width);
-            numbers.shrink_to(2 * room * config.head_width);
-        }
+        self.heads.iter_mut().for_each(|head| head.truncate(length));
     }
 
     /// Grows to the first `length` tokens of `source`, which starts with those that this has.
-    fn copy_from(&mut self, config: &Config, source: &Self, length: usize) {
-        let start = self.tokens.len().min(length);
-        let numbers = start * config.head_width..length * config.head_width;
+    fn copy_from(&mut self, source: &Self, length: usize) {
         for (ours, theirs) in self.heads.iter_mut().zip(&source.heads) {
-            ours.keys.extend_from_slice(&theirs.keys[numbers.clone()]);
-            ours.values.extend_from_slice(&theirs.values[numbers.clone()]);
+            ours.extend_from(theirs, length);
         }
-        self.commit(&source.tokens[start..length]);
-    }
-
-    fn bytes(&self) -> usize {
-        self.heads.iter().map(|head| 2 * size_of_val(&head.keys[..])).sum()
+        self.commit(&source.tokens[self.tokens.len().min(length)..length]);
     }
 }
 
@@ -112,20 +88,23 @@ impl Prefixes {
         let continued = self.caches().position(|cache| start.starts_with(&cache.tokens));
         let spare = continued.or((self.kept.len() == MAX_KEPT).then(|| self.least_useful(start)));
         let mut cache = spare.map_or_else(|| KvCache::new(config), |at| self.kept.remove(at).1);
-        cache.truncate(config, shared_start(&cache.tokens, start), start.len());
+        cache.rewind(shared_start(&cache.tokens, start));
+        cache.heads.iter_mut().for_each(|head| head.shrink_to(2 * start.len() + SPARE_TOKENS));
         let mut sources: Vec<_> = in_use.collect();
         sources.extend(self.caches());
         let shared = sources.into_iter().map(|other| (shared_start(&other.tokens, start), other));
         if let Some((length, source)) = shared.max_by_key(|&(length, _)| length) {
-            cache.copy_from(config, source, length);
+            cache.copy_from(source, length);
         }
         cache
     }
 
-    pub fn keep(&mut self, cache: KvCache) {
+    pub fn keep(&mut self, config: &Config, cache: KvCache) {
         self.calls += 1;
         self.kept.push((self.calls, cache));
-        let bytes = |prefixes: &Self| prefixes.caches().map(KvCache::bytes).sum::<usize>();
+        let bytes = |prefixes: &Self| {
+            KvCache::bytes_for(config, prefixes.caches().map(|cache| cache.tokens.len()).sum())
+        };
         while self.kept.len() > MAX_KEPT || self.kept.len() > 1 && bytes(self) > MAX_KEPT_BYTES {
             self.kept.remove(self.least_useful(&[]));
         }

@@ -1,160 +1,126 @@
-//! Matrices of weights in 8 bits, in the form that candle multiplies fastest on this CPU.
+//! The linear layers of a decoder, whose quantized weights lie one after another in one buffer.
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::io::Write;
+use std::ops::Range;
 
-use candle_core::quantized::k_quants::BlockQ8_0;
-use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor, QuantizedType};
-use candle_core::{CpuStorage, DType, Device, Module, Tensor};
-use half::f16;
+use dspy_kernels::{Matrix, Precision, Quantized, QuantizedShape, map_in_parallel};
 
+use super::peft::Adapter;
 use super::weights::Weights;
-use super::{Computed, fault};
 use crate::error::Result;
 
-/// candle's tiled kernels take only matrices whose sides are multiples of these.
-const TILE: (usize, usize) = (16, 256);
-/// So many rows are quantized at a time, which stay in the CPU's cache.
-const PIECE_ROWS: usize = 32;
+/// So many rows are quantized at a time. They stay in the CPU's cache, and loading never holds a
+/// whole matrix in full precision.
+const PIECE_ROWS: usize = 2 * Quantized::ROW_STEP;
+const PIECES_AT_ONCE: usize = 32;
 
-/// Whether candle has tiled `Q8_0` kernels for this CPU, for any number of tokens. Where it has
-/// not, its `Q8K` product is several times as fast as its plain `Q8_0` one.
-static HAS_TILES: LazyLock<bool> = LazyLock::new(|| {
-    let try_them = || {
-        let zeros = GgmlDType::Q8_0.cpu_zeros(TILE.0 * TILE.1);
-        let matrix = tiles_only(zeros, TILE)?;
-        [1, 2, 5, 64].into_iter().try_for_each(|tokens| multiply_zeros(&matrix, tokens, TILE.1))
-    };
-    try_them().is_ok()
-});
-
-/// A matrix with its rows padded by zeros to whole tiles.
+/// One or more of a checkpoint's modules that take the same input, stacked so that one product
+/// serves them all.
 #[derive(Clone)]
 pub(super) struct Linear {
-    matrix: QMatMul,
-    inputs: usize,
+    /// Each module's name and number of outputs.
+    pub modules: Vec<(String, usize)>,
+    pub shape: QuantizedShape,
+    pub bias: Option<Vec<f32>>,
+    /// Where its weights start in the buffer.
+    offset: usize,
 }
 
-/// A matrix's blocks, before candle has them.
-struct Quantized {
-    blocks: Box<dyn QuantizedType>,
-    shape: (usize, usize),
+/// Gives each linear layer its place in the buffer.
+pub(super) struct Layout<'a> {
+    weights: &'a Weights,
+    linears: Vec<Linear>,
+    bytes: usize,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(weights: &'a Weights) -> Self {
+        Self { weights, linears: Vec::new(), bytes: 0 }
+    }
+
+    pub fn add(
+        &mut self,
+        modules: Vec<(String, usize)>,
+        inputs: usize,
+        has_bias: bool,
+        precision: Precision,
+    ) -> Result<Linear> {
+        let mut bias = has_bias.then(Vec::new);
+        for (name, outputs) in &modules {
+            self.weights.check(&format!("{name}.weight"), &[*outputs, inputs])?;
+            if let Some(bias) = &mut bias {
+                bias.extend(self.weights.vector(&format!("{name}.bias"), *outputs)?);
+            }
+        }
+        let outputs = modules.iter().map(|(_, outputs)| outputs).sum();
+        let shape = QuantizedShape { outputs, inputs, precision };
+        let linear = Linear { modules, shape, bias, offset: self.bytes };
+        self.bytes += shape.bytes();
+        self.linears.push(linear.clone());
+        Ok(linear)
+    }
+
+    /// The size of the buffer.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Quantizes every layer, with the adapter's changes merged into it, and writes the buffer.
+    pub fn write(&self, adapter: Option<&Adapter>, buffer: &mut dyn Write) -> Result<()> {
+        for linear in &self.linears {
+            let QuantizedShape { outputs, precision, .. } = linear.shape;
+            let encode = |first: usize| {
+                let rows =
+                    linear.read(self.weights, adapter, first..outputs.min(first + PIECE_ROWS));
+                rows.map(|rows| Quantized::encode(&rows, precision))
+            };
+            let firsts: Vec<_> = (0..outputs).step_by(PIECE_ROWS).collect();
+            for firsts in firsts.chunks(PIECES_AT_ONCE) {
+                for piece in map_in_parallel(firsts.to_vec(), encode) {
+                    buffer.write_all(&piece?)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Linear {
-    /// Stacks the named matrices, given with their numbers of outputs, so one product serves all.
-    pub fn load(
+    pub fn weights<'a>(&self, buffer: &'a [u8]) -> Quantized<'a> {
+        Quantized::new(&buffer[self.offset..], self.shape)
+    }
+
+    pub fn apply(&self, buffer: &[u8], input: &Matrix) -> Matrix {
+        let mut output = self.weights(buffer).apply(input);
+        self.bias.iter().for_each(|bias| output.add_bias(bias));
+        output
+    }
+
+    /// Some rows of the stack in full precision.
+    fn read(
+        &self,
         weights: &Weights,
-        prefix: &str,
-        parts: &[(&str, usize)],
-        inputs: usize,
-    ) -> Result<Self> {
-        let Quantized { blocks, shape } = quantize(weights, prefix, parts, inputs)?;
-        let matrix = match blocks.dtype() {
-            GgmlDType::Q8_0 => tiles_only(blocks, shape),
-            _ => matrix(blocks, shape),
-        };
-        Ok(Self { matrix: matrix.map_err(fault)?, inputs })
-    }
-
-    /// A matrix whose [`rows`](Self::rows) can be read as well.
-    pub fn table(weights: &Weights, name: &str, rows: usize, inputs: usize) -> Result<Self> {
-        let Quantized { blocks, shape } = quantize(weights, "", &[(name, rows)], inputs)?;
-        Ok(Self { matrix: matrix(blocks, shape).map_err(fault)?, inputs })
-    }
-
-    pub fn apply(&self, input: &Tensor) -> Computed {
-        self.matrix.forward(&pad(input)?)
-    }
-
-    pub fn rows(&self, indices: &[u32]) -> Computed {
-        let padded = self.matrix.embedding(&Tensor::new(indices, &Device::Cpu)?)?;
-        padded.narrow(1, 0, self.inputs)?.contiguous()
-    }
-}
-
-fn quantize(
-    weights: &Weights,
-    prefix: &str,
-    parts: &[(&str, usize)],
-    inputs: usize,
-) -> Result<Quantized> {
-    let outputs: usize = parts.iter().map(|(_, outputs)| outputs).sum();
-    let is_tiled = *HAS_TILES && outputs.is_multiple_of(TILE.0);
-    let dtype = if is_tiled { GgmlDType::Q8_0 } else { GgmlDType::Q8K };
-    let mut bytes = Vec::new();
-    for &(name, rows) in parts {
-        let name = format!("{prefix}{name}.weight");
-        for first in (0..rows).step_by(PIECE_ROWS) {
-            let piece =
-                weights.rows(&name, &[rows, inputs], first..rows.min(first + PIECE_ROWS))?;
-            let piece =
-                pad(&piece).and_then(|padded| QTensor::quantize(&padded, dtype)).map_err(fault)?;
-            bytes.extend_from_slice(&piece.data().map_err(fault)?);
+        adapter: Option<&Adapter>,
+        rows: Range<usize>,
+    ) -> Result<Matrix> {
+        let inputs = self.shape.inputs;
+        let mut pieces = Vec::new();
+        let mut first = 0;
+        for (name, outputs) in &self.modules {
+            let own =
+                rows.start.saturating_sub(first)..rows.end.saturating_sub(first).min(*outputs);
+            first += outputs;
+            if own.is_empty() {
+                continue;
+            }
+            let values =
+                weights.read(&format!("{name}.weight"), &[*outputs, inputs], own.clone())?;
+            let mut piece = Matrix::new(values, inputs);
+            if let Some(adapter) = adapter {
+                adapter.merge(name, own, &mut piece);
+            }
+            pieces.push(piece.into_values());
         }
+        Ok(Matrix::new(pieces.concat(), inputs))
     }
-    let shape = (outputs, inputs.next_multiple_of(TILE.1));
-    Ok(Quantized { blocks: dtype.from_data(bytes.into()), shape })
-}
-
-fn pad(matrix: &Tensor) -> Computed {
-    let width = matrix.dim(1)?;
-    matrix.pad_with_zeros(1, 0, width.next_multiple_of(TILE.1) - width)
-}
-
-fn matrix(blocks: Box<dyn QuantizedType>, shape: (usize, usize)) -> Computed<QMatMul> {
-    Ok(QMatMul::QTensor(Arc::new(QTensor::new(QStorage::Cpu(blocks), shape)?)))
-}
-
-/// At its first product candle copies a matrix into tiles, and from then on reads only those. So
-/// it gets the blocks on loan for that one product, which halves the model's memory.
-fn tiles_only(blocks: Box<dyn QuantizedType>, shape: (usize, usize)) -> Computed<QMatMul> {
-    let blocks: Arc<Box<_>> = Arc::new(blocks);
-    let matrix = matrix(Box::new(BorrowedBlocks(Arc::downgrade(&blocks))), shape)?;
-    multiply_zeros(&matrix, 1, shape.1)?;
-    Ok(matrix)
-}
-
-fn multiply_zeros(matrix: &QMatMul, tokens: usize, inputs: usize) -> Computed<()> {
-    matrix.forward(&Tensor::zeros((tokens, inputs), DType::F32, &Device::Cpu)?).map(drop)
-}
-
-/// `Q8_0` blocks that can only be copied, and are none once their owner has dropped them.
-struct BorrowedBlocks(Weak<Box<dyn QuantizedType>>);
-
-fn not_tiled<T>() -> Computed<T> {
-    candle_core::bail!("this matrix exists only as tiles")
-}
-
-impl QuantizedType for BorrowedBlocks {
-    fn dtype(&self) -> GgmlDType {
-        GgmlDType::Q8_0
-    }
-    fn block_size(&self) -> usize {
-        self.dtype().block_size()
-    }
-    fn as_ptr(&self) -> *const u8 {
-        self.0
-            .upgrade()
-            .map_or(std::ptr::dangling::<BlockQ8_0>().cast(), |weights| weights.as_ptr())
-    }
-    fn size(&self) -> usize {
-        self.0.upgrade().map_or(0, |blocks| blocks.size())
-    }
-    fn storage_size_in_bytes(&self) -> usize {
-        self.size()
-    }
-    fn matmul_t(&self, _: (usize, usize, usize), _: &[f32], _: &mut [f32]) -> Computed<()> {
-        not_tiled()
-    }
-    fn matmul_t_f16(&self, _: (usize, usize, usize), _: &[f16], _: &mut [f16]) -> Computed<()> {
-        not_tiled()
-    }
-    fn embedding(&self, _: &[u32], _: usize, _: usize) -> Computed<CpuStorage> {
-        not_tiled()
-    }
-    fn dequantize(&self, _: usize) -> Computed<CpuStorage> {
-        not_tiled()
-    }
-    fn from_float(&mut self, _: &[f32]) {}
-    fn from_float_imatrix(&mut self, _: &[f32], _: &[f32], _: usize) {}
 }

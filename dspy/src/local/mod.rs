@@ -1,75 +1,114 @@
-//! The embedded model: a Llama-architecture checkpoint on candle, held to schemas by llguidance.
+//! Models that run in this process: a decoder that llguidance holds to schemas, and BERT encoders.
 
-mod attention;
 mod bert;
 mod config;
+mod cross_encoder;
+mod decoder;
 mod download;
+mod draft;
 mod embedder;
 mod engine;
 mod files;
 mod grammar;
 mod kv_cache;
 mod linear;
-mod llama;
+mod peft;
+mod prompter;
+mod rope;
 mod runaway;
 mod sampler;
 mod scoring;
 mod template;
+mod thought;
+#[cfg(feature = "finetune")]
+pub(crate) mod train;
+mod utf8;
 mod vocabulary;
+mod weight_cache;
 mod weights;
+mod word_pieces;
 mod worker;
 mod writer;
 
 use std::fmt::Display;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use dspy_kernels::Precision;
+use lru::LruCache;
 
 use self::config::Config;
+pub(crate) use self::cross_encoder::LocalCrossEncoder;
 pub(crate) use self::embedder::LocalEmbedder;
 use self::engine::Engine;
 use self::grammar::SchemaChecks;
+use self::prompter::cannot_think;
+use self::template::Template;
 use self::worker::Worker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{Hub, Repo, is_repo_id};
-use crate::lm::builder::DEFAULT_EMBEDDED_MODEL;
-use crate::lm::{Delta, Part, Provider, Reply, Request, Settings, Sink};
+use crate::lm::builder::EmbeddedName;
+use crate::lm::{Lora, Part, Provider, Reply, Request, Settings, Sink};
 use crate::record::Enforcement;
 use crate::schema::Schema;
+use crate::util::sync::lock;
 
-type Computed<T = candle_core::Tensor> = candle_core::Result<T>;
+/// How many versions of a model stay loaded. Each adapter has its own, merged into the weights.
+const MAX_LOADED: NonZero<usize> = NonZero::new(8).unwrap();
 
-/// A model that runs in this process. It loads on first use.
+/// A language model that runs in this process. It loads on first use.
 pub(crate) struct Local {
-    worker: Worker<Engine>,
+    source: ModelSource,
+    precision: Precision,
+    /// Whether the model is known to have no thinking, before it is loaded.
+    never_thinks: bool,
+    workers: Mutex<LruCache<Option<Lora>, Arc<Worker<Engine>>>>,
     schema_checks: SchemaChecks,
 }
 
+#[derive(Clone)]
 enum ModelSource {
     Folder(PathBuf),
     Hub(String),
 }
 
 impl Local {
-    /// A model from a folder or a hub id. An empty name or `default` is the default model.
-    pub(crate) fn new(name: &str) -> Result<Self> {
-        let source = ModelSource::new(name, DEFAULT_EMBEDDED_MODEL)?;
+    pub(crate) fn new(name: EmbeddedName) -> Result<Self> {
+        let source = ModelSource::new(name.checkpoint)?;
+        let mut never_thinks = name.is_default();
         if let ModelSource::Folder(folder) = &source {
             Config::read(folder)?;
+            never_thinks = Template::load(folder).is_ok_and(|template| !template.can_think);
         }
-        let worker =
-            Worker::start(move || Engine::load(&source.folder(download::language_model)?))?;
-        Ok(Self { worker, schema_checks: SchemaChecks::new() })
+        Ok(Self {
+            source,
+            precision: precision_of(name),
+            never_thinks,
+            workers: Mutex::new(LruCache::new(MAX_LOADED)),
+            schema_checks: SchemaChecks::new(),
+        })
+    }
+
+    fn worker(&self, lora: &Option<Lora>) -> Result<Arc<Worker<Engine>>> {
+        let start = || {
+            let (source, precision, lora) = (self.source.clone(), self.precision, lora.clone());
+            let load = move || {
+                Engine::load(&source.folder(download::language_model)?, precision, lora.as_ref())
+            };
+            Worker::start(load).map(Arc::new)
+        };
+        lock(&self.workers).try_get_or_insert_ref(lora, start).cloned()
     }
 }
 
-impl ModelSource {
-    fn or_default<'a>(name: &'a str, default: &'a str) -> &'a str {
-        if matches!(name, "" | "default") { default } else { name }
-    }
+fn precision_of(name: EmbeddedName) -> Precision {
+    if name.is_4_bit { Precision::Bits4 } else { Precision::Bits8 }
+}
 
-    fn new(name: &str, default: &str) -> Result<Self> {
-        if Self::or_default(name, default) != name {
-            Ok(Self::Hub(default.into()))
-        } else if Path::new(name).is_dir() {
+impl ModelSource {
+    fn new(name: &str) -> Result<Self> {
+        if Path::new(name).is_dir() {
             // Absolute, because the working directory may change before the first call.
             let folder = std::path::absolute(name).map_err(files::io_error(Path::new(name)))?;
             Ok(Self::Folder(folder))
@@ -100,7 +139,7 @@ impl Provider for Local {
 
     async fn stream(&self, request: &Request, sink: Sink<'_>) -> Result<Reply> {
         refuse_unsupported(request)?;
-        self.worker.ask(request.clone(), |text| sink(Delta::Text(text))).await
+        self.worker(&request.lora)?.ask(request.clone(), sink).await
     }
 
     fn supports_probabilities(&self) -> bool {
@@ -108,9 +147,8 @@ impl Provider for Local {
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<()> {
-        if settings.reasoning.is_some_and(|reasoning| reasoning.budget() > 0) {
-            let message = "the embedded model has no `reasoning`; use `ChainOfThought`";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+        if self.never_thinks && settings.reasoning.is_some_and(|reasoning| reasoning.budget() > 0) {
+            return Err(cannot_think());
         }
         Ok(())
     }

@@ -25,6 +25,9 @@ pub(super) struct Vocabulary {
     pub numerals: Vec<u32>,
     /// SentencePiece writes a space before the first word, which is not part of the text.
     pub pads_first_word: bool,
+    /// The token with which the chat template ends a turn.
+    #[cfg_attr(not(feature = "finetune"), expect(dead_code, reason = "only training writes it"))]
+    pub end_of_turn: u32,
 }
 
 impl Vocabulary {
@@ -40,6 +43,12 @@ impl Vocabulary {
             if token["special"] == true {
                 token["normalized"] = false.into();
                 control_initials.extend(token["content"].as_str().and_then(|s| s.chars().next()));
+            } else if let (Some(id), Some(text)) = (token["id"].as_u64(), token["content"].as_str())
+                && text.starts_with('<')
+                && let Some(word) = words.get_mut(id as usize)
+            {
+                // llguidance takes any tag for a control token, so a reply would lose its `<code>`.
+                *word = text.into();
             }
         }
         let unbreak = json!({"type": "Replace", "pattern": {"String": BREAK}, "content": ""});
@@ -53,7 +62,7 @@ impl Vocabulary {
             Tokenizer::from_bytes(json.to_string()).map_err(|error| malformed(&path, error))?;
 
         let mut ends = config.end_tokens.clone();
-        ends.extend(end_token.and_then(|token| tokenizer.token_to_id(token)));
+        ends.splice(..0, end_token.and_then(|token| tokenizer.token_to_id(token)));
         ends.retain(|&token| (token as usize) < words.len());
         let &first_end = ends.first().ok_or_else(|| malformed(folder, "it names no end token"))?;
         let info = TokRxInfo::new(words.len() as u32, first_end);
@@ -63,7 +72,14 @@ impl Vocabulary {
         let is_numeral = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
         let numerals = (0..).zip(&words).filter(|(_, word)| is_numeral(word));
         let numerals = numerals.map(|(token, _)| token).collect();
-        Ok(Self { tokenizer, trie, control_initials, numerals, pads_first_word })
+        Ok(Self {
+            tokenizer,
+            trie,
+            control_initials,
+            numerals,
+            pads_first_word,
+            end_of_turn: first_end,
+        })
     }
 
     pub fn tokens(&self) -> Range<u32> {

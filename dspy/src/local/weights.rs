@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use candle_core::{DType, Device, Tensor};
+use dspy_kernels::{FloatFormat, Matrix};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -52,30 +52,66 @@ pub(super) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
 }
 
 impl Weights {
-    /// Reads the headers, and checks that every file is as long as its header says.
+    /// The weights of the model in this folder.
     pub fn open(folder: &Path) -> Result<Self> {
+        Self::open_files(folder, shard_names(folder)?)
+    }
+
+    /// Reads the headers, and checks that every file is as long as its header says.
+    pub fn open_files(folder: &Path, names: impl IntoIterator<Item = String>) -> Result<Self> {
         let mut tensors = HashMap::new();
-        for name in shard_names(folder)? {
+        for name in names {
             tensors.extend(read_header(&folder.join(name))?);
         }
         Ok(Self { folder: folder.into(), tensors })
     }
 
-    /// The named tensor as `f32`, which must have this shape.
-    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
-        self.rows(name, shape, 0..shape[0])
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
-    /// Some rows of [`tensor`](Self::tensor).
-    pub fn rows(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Tensor> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tensors.keys().map(String::as_str)
+    }
+
+    pub fn vector(&self, name: &str, length: usize) -> Result<Vec<f32>> {
+        self.read(name, &[length], 0..length)
+    }
+
+    /// The named matrix, which must have this many rows and columns.
+    pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Matrix> {
+        Ok(Matrix::new(self.read(name, &shape, 0..shape[0])?, shape[1]))
+    }
+
+    /// Fails unless the named tensor holds floats in this shape.
+    pub fn check(&self, name: &str, shape: &[usize]) -> Result<()> {
+        self.find(name, shape).map(drop)
+    }
+
+    /// The values in some rows of a tensor.
+    pub fn read(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>> {
+        let (stored, format) = self.find(name, shape)?;
+        let row_length = format.size() * shape[1..].iter().product::<usize>();
+        let start = stored.data_start + stored.data_offsets.0 + (rows.start * row_length) as u64;
+        let mut bytes = vec![0; rows.len() * row_length];
+        File::open(&stored.file)
+            .and_then(|mut file| {
+                file.seek(SeekFrom::Start(start))?;
+                file.read_exact(&mut bytes)
+            })
+            .map_err(io_error(&stored.file))?;
+        Ok(format.decode(&bytes))
+    }
+
+    fn find(&self, name: &str, shape: &[usize]) -> Result<(&StoredTensor, FloatFormat)> {
         let Some(stored) = self.tensors.get(name) else {
             return Err(malformed(&self.folder, format!("the tensor `{name}` is missing")));
         };
         let misfit = |cause: String| malformed(&stored.file, format!("`{name}` {cause}"));
-        let dtype = match stored.dtype.as_str() {
-            "BF16" => DType::BF16,
-            "F16" => DType::F16,
-            "F32" => DType::F32,
+        let format = match stored.dtype.as_str() {
+            "BF16" => FloatFormat::Bf16,
+            "F16" => FloatFormat::F16,
+            "F32" => FloatFormat::F32,
             other => return Err(misfit(format!("is {other}, not BF16, F16 or F32"))),
         };
         if stored.shape != shape {
@@ -83,24 +119,11 @@ impl Weights {
             return Err(misfit(format!("has shape {found:?}, but the config implies {shape:?}")));
         }
         let (start, end) = stored.data_offsets;
-        let length =
-            shape.iter().fold(dtype.size_in_bytes(), |all, size| all.saturating_mul(*size));
-        if end.checked_sub(start) != Some(length as u64) {
-            return Err(misfit("has a length that does not fit its shape".into()));
+        let length = shape.iter().fold(format.size(), |all, size| all.saturating_mul(*size));
+        if length == 0 || end.checked_sub(start) != Some(length as u64) {
+            return Err(misfit("is empty, or has a length that does not fit its shape".into()));
         }
-        let row_length = length / shape[0].max(1);
-        let mut bytes = vec![0; rows.len() * row_length];
-        File::open(&stored.file)
-            .and_then(|mut file| {
-                file.seek(SeekFrom::Start(
-                    stored.data_start + start + (rows.start * row_length) as u64,
-                ))?;
-                file.read_exact(&mut bytes)
-            })
-            .map_err(io_error(&stored.file))?;
-        Tensor::from_raw_buffer(&bytes, dtype, &[&[rows.len()], &shape[1..]].concat(), &Device::Cpu)
-            .and_then(|tensor| tensor.to_dtype(DType::F32))
-            .map_err(|error| misfit(error.to_string()))
+        Ok((stored, format))
     }
 }
 

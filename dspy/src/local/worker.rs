@@ -8,6 +8,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::fault;
 use crate::error::Result;
+use crate::lm::Delta;
 use crate::util::sync::panic_message;
 
 /// Something slow to load that answers calls.
@@ -28,7 +29,7 @@ pub(super) struct Call<M: Model> {
 pub(super) struct ReplySender<A>(UnboundedSender<WorkerMessage<A>>);
 
 enum WorkerMessage<A> {
-    Text(String),
+    Piece(Delta),
     Done(Result<A>),
 }
 
@@ -45,13 +46,13 @@ impl<M: Model> Worker<M> {
         Ok(Self(sender))
     }
 
-    pub async fn ask(&self, question: M::Question, on_text: impl Fn(String)) -> Result<M::Answer> {
+    pub async fn ask(&self, question: M::Question, on_piece: impl Fn(Delta)) -> Result<M::Answer> {
         let (sender, mut receiver) = unbounded_channel();
         // A call that cannot be sent is dropped, which closes `receiver`.
         let _ = self.0.send(Call { question, caller: ReplySender(sender) });
         loop {
             match receiver.recv().await {
-                Some(WorkerMessage::Text(text)) => on_text(text),
+                Some(WorkerMessage::Piece(piece)) => on_piece(piece),
                 Some(WorkerMessage::Done(answer)) => return answer,
                 None => return Err(fault("its thread ended without an answer")),
             }
@@ -79,9 +80,9 @@ fn work<M: Model>(load: impl Fn() -> Result<M>, queue: &Receiver<Call<M>>) {
 
 // A send fails only once the caller has gone, and then nobody wants it.
 impl<A> ReplySender<A> {
-    pub fn stream(&self, text: &str) {
-        if !text.is_empty() {
-            let _ = self.0.send(WorkerMessage::Text(text.into()));
+    pub fn stream(&self, piece: Delta) {
+        if !piece.is_empty() {
+            let _ = self.0.send(WorkerMessage::Piece(piece));
         }
     }
 

@@ -1,33 +1,45 @@
 //! One reply in the making.
 
+use std::collections::VecDeque;
+
 use super::config::Config;
+use super::decoder::{MAX_READ, SequenceInput};
+use super::draft;
 use super::grammar::Constraint;
 use super::kv_cache::{KvCache, shared_start};
-use super::llama::{MAX_READ, SequenceInput};
 use super::sampler::Sampler;
 use super::scoring::LabelScoring;
+use super::thought::Thought;
+use super::utf8::Utf8Decoder;
 use super::vocabulary::Vocabulary;
 use super::worker::ReplySender;
 use crate::error::Result;
 use crate::lm::stop::StopFilter;
-use crate::lm::{FieldScores, Finish, Reply, Request, Scores};
+use crate::lm::{Delta, FieldScores, Finish, Reply, Request, Scores};
 use crate::record::{ConfidenceSource, Usage};
 use crate::schema::ChoiceField;
 
 const DEFAULT_MAX_TOKENS: usize = 1024;
 
 pub(super) struct Writer {
-    /// What the model has read of `tokens`. The rest wait until there is a choice to make, so
-    /// forced ones share a pass, and those that end the reply need none.
-    pub cache: KvCache,
+    /// What the model has read, which may end in guesses that were wrong. New tokens wait until
+    /// there is a choice to make, so forced ones share a pass, and those that end the reply need none.
+    cache: KvCache,
+    /// The logits from the last pass that are not yet used, each with how many tokens it follows.
+    logits: VecDeque<(usize, Vec<f32>)>,
     /// The prompt, then the reply so far.
     tokens: Vec<u32>,
     prompt_tokens: usize,
+    /// Where the reply starts in `tokens`, after any thought.
+    reply_start: usize,
     reused_tokens: usize,
     most_tokens: usize,
     /// The tokens that the model has been asked to choose from, if it has.
     candidates: Vec<u32>,
     sampler: Sampler,
+    /// The thought, for as long as it goes on.
+    thought: Option<Thought>,
+    reasoning: Option<String>,
     constraint: Option<Constraint>,
     text: Utf8Decoder,
     stop: StopFilter,
@@ -46,16 +58,22 @@ impl Writer {
         prompt: Vec<u32>,
         config: &Config,
         constraint: Option<Constraint>,
+        thought: Option<Thought>,
     ) -> Self {
-        let limit = request.settings.max_tokens.map_or(DEFAULT_MAX_TOKENS, |limit| limit as usize);
+        let default_limit = DEFAULT_MAX_TOKENS + thought.as_ref().map_or(0, Thought::tokens_left);
+        let limit = request.settings.max_tokens.map_or(default_limit, |limit| limit as usize);
         Self {
             cache: KvCache::new(config),
+            logits: VecDeque::new(),
             prompt_tokens: prompt.len(),
+            reply_start: prompt.len(),
             reused_tokens: 0,
             most_tokens: prompt.len().saturating_add(limit).min(config.context),
             tokens: prompt,
             candidates: Vec::new(),
             sampler: Sampler::new(request),
+            thought,
+            reasoning: None,
             constraint,
             text: Utf8Decoder::default(),
             stop: StopFilter::new(&request.settings.stop),
@@ -85,25 +103,80 @@ impl Writer {
         self.cache = cache;
     }
 
-    pub fn unread(&self) -> &[u32] {
-        &self.tokens[self.cache.tokens().len()..]
+    pub fn cache(&self) -> &KvCache {
+        &self.cache
     }
 
-    /// Its part of the next pass.
-    pub fn next_input(&mut self) -> SequenceInput<'_> {
-        let unread = &self.tokens[self.cache.tokens().len()..];
-        let tokens = &unread[..unread.len().min(MAX_READ)];
-        let candidates = (tokens.len() == unread.len()).then_some(&self.candidates[..]);
-        SequenceInput { tokens, cache: &mut self.cache, candidates }
+    pub fn into_cache(mut self) -> KvCache {
+        self.cache.rewind(self.known_tokens());
+        self.cache
     }
 
-    /// Writes until the reply is done, or until it needs scores for its candidates.
+    fn known_tokens(&self) -> usize {
+        shared_start(self.cache.tokens(), &self.tokens)
+    }
+
+    pub fn unread_tokens(&self) -> usize {
+        self.tokens.len() - self.known_tokens()
+    }
+
+    /// Its part of the next pass, which may end in up to `max_guesses` guessed tokens.
+    pub fn next_input(&mut self, vocabulary: &Vocabulary, max_guesses: usize) -> SequenceInput<'_> {
+        // The last token has to be read, again if need be, to get logits.
+        let known = self.known_tokens().min(self.tokens.len() - 1);
+        self.cache.rewind(known);
+        let unread = &self.tokens[known..];
+        if unread.len() > MAX_READ {
+            let tokens = unread[..MAX_READ].to_vec();
+            return SequenceInput { tokens, cache: &mut self.cache, scored: 0, candidates: None };
+        }
+        let mut guesses = &[][..];
+        if max_guesses > 0 && self.scoring.is_none() && self.tokens.len() > self.prompt_tokens {
+            guesses = draft::guess(&self.tokens, vocabulary);
+            let room = self.most_tokens.saturating_sub(self.tokens.len());
+            guesses = &guesses[..guesses.len().min(max_guesses).min(room)];
+            // The grammar may already rule the first one out.
+            if guesses.first().is_some_and(|first| !self.candidates.contains(first)) {
+                guesses = &[];
+            }
+        }
+        SequenceInput {
+            tokens: [unread, guesses].concat(),
+            cache: &mut self.cache,
+            scored: 1 + guesses.len(),
+            candidates: guesses.is_empty().then_some(&self.candidates),
+        }
+    }
+
+    /// Takes the logits that a pass gave for [`next_input`](Self::next_input).
+    pub fn receive<'a>(&mut self, rows: impl Iterator<Item = &'a [f32]>) {
+        self.logits = (self.tokens.len()..).zip(rows.map(<[f32]>::to_vec)).collect();
+    }
+
+    /// The logits of the candidates, if the last pass gave them for the tokens so far.
+    fn take_logits(&mut self) -> Option<Vec<f32>> {
+        let length = self.tokens.len();
+        self.logits.retain(|(position, _)| *position >= length);
+        let is_read = self.known_tokens() == length;
+        let (_, all) = self.logits.pop_front_if(|(position, _)| is_read && *position == length)?;
+        Some(self.candidates.iter().map(|&token| all[token as usize]).collect())
+    }
+
+    /// Writes until the reply is done, or until it needs another pass.
     pub fn write(
         &mut self,
-        mut scores: Option<Vec<f32>>,
         vocabulary: &Vocabulary,
         caller: &ReplySender<Reply>,
     ) -> Result<Option<Reply>> {
+        while self.thought.is_some() {
+            let Some(token) = self.choose(vocabulary)? else { return Ok(None) };
+            self.think(token, vocabulary, caller)?;
+            if self.tokens.len() >= self.most_tokens {
+                self.tokens.truncate(self.most_tokens);
+                self.end_thought();
+                return Ok(Some(self.reply(Finish::Length, caller)));
+            }
+        }
         loop {
             let mut tokens = Vec::new();
             if self.candidates.is_empty() {
@@ -113,12 +186,10 @@ impl Writer {
                 }
             }
             if let Some(scoring) = self.scoring.take() {
-                let Some(label) = self.choose_label(scoring, scores.take())? else {
-                    return Ok(None);
-                };
+                let Some(label) = self.choose_label(scoring)? else { return Ok(None) };
                 tokens = label;
             } else if tokens.is_empty() {
-                let Some(token) = self.choose(scores.take(), vocabulary)? else { return Ok(None) };
+                let Some(token) = self.choose(vocabulary)? else { return Ok(None) };
                 tokens.push(token);
             }
             for token in tokens {
@@ -129,19 +200,44 @@ impl Writer {
         }
     }
 
-    fn choose(&mut self, scores: Option<Vec<f32>>, vocabulary: &Vocabulary) -> Result<Option<u32>> {
+    fn choose(&mut self, vocabulary: &Vocabulary) -> Result<Option<u32>> {
         if self.candidates.is_empty() {
             self.candidates = match &mut self.constraint {
-                Some(constraint) => constraint.candidates(vocabulary)?,
-                None => vocabulary.tokens().collect(),
+                Some(constraint) if self.thought.is_none() => constraint.candidates(vocabulary)?,
+                _ => vocabulary.tokens().collect(),
             };
         }
-        let index = match scores {
-            Some(scores) => self.sampler.pick(&scores)?,
-            None if self.candidates.len() == 1 => 0,
-            None => return Ok(None),
-        };
+        let mut index = 0;
+        if self.candidates.len() > 1 {
+            let Some(logits) = self.take_logits() else { return Ok(None) };
+            index = self.sampler.pick(&logits)?;
+        }
         Ok(Some(std::mem::take(&mut self.candidates)[index]))
+    }
+
+    /// Adds a token to the thought. A model that would end its turn there gets to reply instead.
+    fn think(
+        &mut self,
+        token: u32,
+        vocabulary: &Vocabulary,
+        caller: &ReplySender<Reply>,
+    ) -> Result<()> {
+        let Some(thought) = &mut self.thought else { return Ok(()) };
+        if !vocabulary.is_end(token) {
+            self.tokens.push(token);
+            caller.stream(Delta::Reasoning(thought.push(self.text.push(vocabulary.bytes(token)))));
+        }
+        if vocabulary.is_end(token) || thought.is_over() {
+            self.tokens.extend(vocabulary.encode(thought.rest_of_closing())?);
+            self.end_thought();
+        }
+        Ok(())
+    }
+
+    fn end_thought(&mut self) {
+        self.reasoning = self.thought.take().map(Thought::into_text).or(self.reasoning.take());
+        self.reply_start = self.tokens.len();
+        self.text = Utf8Decoder::default();
     }
 
     /// The choice that the reply has come to, if it is one that the request wants scored.
@@ -150,32 +246,25 @@ impl Writer {
             |choice: &&ChoiceField| self.scored.iter().all(|done| done.name != choice.name);
         let mut waiting = self.choices.iter().filter(is_new).peekable();
         waiting.peek()?;
-        let written = self.tokens[self.prompt_tokens..].iter();
+        let written = self.tokens[self.reply_start..].iter();
         let reply: Vec<u8> = written.flat_map(|&token| vocabulary.bytes(token)).copied().collect();
         waiting.find_map(|choice| LabelScoring::at(choice, &reply, self.tokens.len(), vocabulary))
     }
 
     /// Moves on to the next fork among the labels. After the last, it gives the chosen one's tokens.
-    fn choose_label(
-        &mut self,
-        mut scoring: LabelScoring,
-        logits: Option<Vec<f32>>,
-    ) -> Result<Option<Vec<u32>>> {
-        if let Some(logits) = logits {
+    fn choose_label(&mut self, mut scoring: LabelScoring) -> Result<Option<Vec<u32>>> {
+        while let Some((path, candidates)) = scoring.next_fork() {
+            self.tokens.truncate(scoring.start);
+            self.tokens.extend(path);
+            self.candidates = candidates;
+            let Some(logits) = self.take_logits() else {
+                self.scoring = Some(scoring);
+                return Ok(None);
+            };
             scoring.take_logits(&logits);
         }
         self.tokens.truncate(scoring.start);
-        if let Some((path, candidates)) = scoring.next_fork() {
-            self.tokens.extend(path);
-            self.candidates = candidates;
-            // The last token has to be read again, if need be, to get scores.
-            let known = shared_start(self.cache.tokens(), &self.tokens);
-            self.cache.rewind(known.min(self.tokens.len() - 1));
-            self.scoring = Some(scoring);
-            return Ok(None);
-        }
         self.candidates.clear();
-        self.cache.rewind(scoring.start);
         let logprobs: Vec<_> =
             scoring.probabilities.iter().map(|share| share.ln() as f32).collect();
         let tokens = scoring.opening_of(self.sampler.pick(&logprobs)?);
@@ -190,7 +279,7 @@ impl Writer {
         vocabulary: &Vocabulary,
         caller: &ReplySender<Reply>,
     ) -> Result<Option<Finish>> {
-        let is_first = self.tokens.len() == self.prompt_tokens;
+        let is_first = self.tokens.len() == self.reply_start;
         self.tokens.push(token);
         if vocabulary.is_end(token) {
             return Ok(Some(Finish::Stop));
@@ -213,7 +302,7 @@ impl Writer {
 
     fn show(&mut self, piece: &str, caller: &ReplySender<Reply>) {
         self.shown.push_str(piece);
-        caller.stream(piece);
+        caller.stream(Delta::Text(piece.into()));
     }
 
     fn reply(&mut self, finish: Finish, caller: &ReplySender<Reply>) -> Reply {
@@ -222,61 +311,13 @@ impl Writer {
         let written = self.tokens.len() - self.prompt_tokens;
         let mut usage = Usage::new(self.prompt_tokens as u64, written as u64);
         usage.cache_read_tokens = self.reused_tokens as u64;
+        usage.reasoning_tokens = (self.reply_start - self.prompt_tokens) as u64;
         let mut reply = Reply::new(std::mem::take(&mut self.shown));
+        reply.reasoning = self.reasoning.take();
         if !self.choices.is_empty() {
             let fields = std::mem::take(&mut self.scored);
             reply.scores = Some(Scores { source: ConfidenceSource::LabelScores, fields });
         }
         reply.with_usage(usage).with_finish(finish)
-    }
-}
-
-/// Text that arrives as bytes. A token may end in the middle of a character.
-#[derive(Default)]
-struct Utf8Decoder {
-    whole: String,
-    partial: Vec<u8>,
-}
-
-impl Utf8Decoder {
-    /// Adds bytes, and returns the characters that they complete.
-    fn push(&mut self, bytes: &[u8]) -> &str {
-        self.partial.extend(bytes);
-        let tail = self.partial.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-        let may_go_on = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
-        self.release(self.partial.len() - if may_go_on { tail.len() } else { 0 })
-    }
-
-    /// Returns what stands for a character that was never completed.
-    fn end(&mut self) -> &str {
-        self.release(self.partial.len())
-    }
-
-    fn release(&mut self, bytes: usize) -> &str {
-        let start = self.whole.len();
-        self.whole.push_str(&String::from_utf8_lossy(self.partial.drain(..bytes).as_slice()));
-        &self.whole[start..]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Utf8Decoder;
-
-    #[test]
-    fn any_split_of_any_bytes_gives_the_same_text() {
-        let mut random = fastrand::Rng::with_seed(2);
-        for _ in 0..500 {
-            let mut bytes = "aé語🦀 z🦀".as_bytes().to_vec();
-            bytes.retain(|_| random.u8(..10) > 0);
-            let mut text = Utf8Decoder::default();
-            let mut joined = String::new();
-            for piece in bytes.chunks(random.usize(1..5)) {
-                joined += text.push(piece);
-            }
-            joined += text.end();
-            assert_eq!(joined, String::from_utf8_lossy(&bytes));
-            assert_eq!(joined, text.whole);
-        }
     }
 }

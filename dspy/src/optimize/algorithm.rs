@@ -55,6 +55,14 @@ pub trait Algorithm: Send + Sync {
         Ok(Plan::race(size.validation.saturating_mul(6)))
     }
 
+    /// Looks at the program before any model is called. By default every program will do.
+    ///
+    /// # Errors
+    /// Refuse a program that the algorithm cannot tune.
+    fn check(&self, _search: &Search<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes candidates and [submits](Search::submit) them. When it returns, what is left of the
     /// plan goes to the race between them.
     ///
@@ -76,6 +84,7 @@ pub struct BoxAlgorithm(Arc<dyn DynAlgorithm>);
 trait DynAlgorithm: Send + Sync {
     fn dyn_name(&self) -> &'static str;
     fn dyn_plan(&self, size: TaskSize) -> Result<Plan>;
+    fn dyn_check(&self, search: &Search<'_>) -> Result<()>;
     fn dyn_search<'a>(&'a self, search: &'a mut Search<'_>) -> BoxFuture<'a, Result<()>>;
 }
 
@@ -86,6 +95,10 @@ impl<A: Algorithm> DynAlgorithm for A {
 
     fn dyn_plan(&self, size: TaskSize) -> Result<Plan> {
         self.plan(size)
+    }
+
+    fn dyn_check(&self, search: &Search<'_>) -> Result<()> {
+        self.check(search)
     }
 
     fn dyn_search<'a>(&'a self, search: &'a mut Search<'_>) -> BoxFuture<'a, Result<()>> {
@@ -107,6 +120,10 @@ impl Algorithm for BoxAlgorithm {
 
     fn plan(&self, size: TaskSize) -> Result<Plan> {
         self.0.dyn_plan(size)
+    }
+
+    fn check(&self, search: &Search<'_>) -> Result<()> {
+        self.0.dyn_check(search)
     }
 
     async fn search(&self, search: &mut Search<'_>) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::agent::ConversationWriter;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Message, Part, Request, Role};
-use crate::program::{Demo, Example, Module, Predictor};
+use crate::program::{Demo, Example, Format, Module, Tuning};
 use crate::util::files::{io_error, write_atomically};
 
 impl<I, L, O> Bootstrap<'_, I, L, O>
@@ -29,7 +29,7 @@ where
     /// `<folder>/<predictor>.jsonl`, in OpenAI's chat format for fine-tuning. It gives each file
     /// with its number of rows.
     ///
-    /// A row has the prompt that the context's model would get, without demos.
+    /// A row has the prompt that the predictor's model would get, without demos.
     ///
     /// # Errors
     /// Those of [`compile`](Self::compile), a used-up budget, and [`ErrorKind::Unsupported`] for a
@@ -58,7 +58,11 @@ where
                 let named = &search.predictors()[index];
                 let mut rows = Vec::new();
                 for call in runs.iter().flat_map(|run| run.calls_of(index)) {
-                    rows.push(row(&worked(named.predictor, cx, call)?)?);
+                    rows.push(row(&search.conversation(
+                        index,
+                        named.predictor.tuning().format,
+                        call,
+                    )?)?);
                 }
                 files.push((folder.join(file_name(&named.name, &mut taken_names)), rows));
             }
@@ -72,22 +76,35 @@ where
     }
 }
 
-fn worked(predictor: &Predictor, cx: &Context, call: &Demo) -> Result<Request> {
-    let lm = cx.lm();
-    let tuning = Arc::new(predictor.tuning().without_demos());
-    if let Some(writer) = predictor.attached::<ConversationWriter>() {
-        return writer.write(&tuning, lm, call);
+impl Search<'_> {
+    /// The messages of a call in which a predictor's model is given the demo's input, in this format
+    /// and with no other demos, and answers with its output.
+    ///
+    /// # Errors
+    /// If the demo does not fit the predictor.
+    pub fn conversation(&self, predictor: usize, format: Format, demo: &Demo) -> Result<Request> {
+        let lm = &self.lm_of(predictor);
+        let predictor = self.predictors()[predictor].predictor;
+        let tuning = Arc::new(Tuning { format, ..predictor.tuning().without_demos() });
+        if let Some(writer) = predictor.attached::<ConversationWriter>() {
+            return writer.write(&tuning, lm, demo);
+        }
+        let shape = &predictor.shape;
+        let adapter = predictor.adapter_in(self.context());
+        Prompt::new(shape, &tuning, adapter, lm.enforcement(&shape.output))?.worked(demo)
     }
-    let shape = &predictor.shape;
-    Prompt::new(shape, &tuning, predictor.adapter_in(cx), lm.enforcement(&shape.output))?
-        .worked(call)
 }
 
-/// A safe and unused file name for a predictor, whose own name may hold any text as a map's key.
-fn file_name(predictor: &str, taken: &mut HashSet<String>) -> String {
+/// A predictor's name as part of a path. As a map's key, it may hold any text.
+pub(super) fn safe_name(predictor: &str) -> String {
     const LONGEST: usize = 120;
     let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' || c == '-' { c } else { '_' };
-    let stem: String = predictor.chars().map(plain).take(LONGEST).collect();
+    predictor.chars().map(plain).take(LONGEST).collect()
+}
+
+/// A file name for a predictor that no other has.
+fn file_name(predictor: &str, taken: &mut HashSet<String>) -> String {
+    let stem = safe_name(predictor);
     let mut name = format!("{stem}.jsonl");
     let mut number = 1;
     while !taken.insert(name.to_lowercase()) {

@@ -30,6 +30,8 @@ pub use algorithm::{Algorithm, BoxAlgorithm};
 pub use algorithms::Auto;
 pub use algorithms::bootstrap::Bootstrap;
 pub use algorithms::copro::Copro;
+#[cfg(feature = "finetune")]
+pub use algorithms::finetune::Finetune;
 pub use algorithms::gepa::Gepa;
 pub use algorithms::knn::KnnFewShot;
 pub use algorithms::labeled::LabeledFewShot;

@@ -13,10 +13,11 @@ use super::reasoning_alias::ReasoningAlias;
 use crate::adapter::Prompt;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::lm::{Caller, Lm, Reply, Request};
+use crate::lm::{Caller, Lm, Lora, Reply, Request};
 use crate::program::{Predictor, SchemaFormat, Shape, Tuning};
 use crate::record::Enforcement;
 use crate::schema::{Mode, Schema};
+use crate::util::options::bad_option;
 
 const DEFAULT_REASKS: u32 = 1;
 
@@ -151,6 +152,7 @@ impl Asker {
         if let Some(schema) = &mut request.schema {
             offer_labels(schema, lm, input);
         }
+        request.lora = self.lora_for(cx, lm)?;
         cx.complete_request(lm, &mut request);
         self.limits.bound_reply(&mut request);
         request.caller = Some(Arc::new(Caller {
@@ -161,6 +163,26 @@ impl Asker {
             output: self.predictor.output_schema().for_input(input),
         }));
         Ok(request)
+    }
+
+    /// A backup, an escalation or a teacher answers without the adapter. Where the predictor's own
+    /// model cannot use it, every answer would silently be that of an untuned prompt.
+    fn lora_for(&self, cx: &Context, lm: &Lm) -> Result<Option<Lora>> {
+        let Some(lora) = &self.predictor.tuning_in(cx).lora else { return Ok(None) };
+        if lora.is_for(lm) {
+            return Ok(Some(lora.clone()));
+        }
+        let own = Models::first_of(&self.predictor, cx);
+        if lora.is_for(&own) || cx.forced_lm().is_some() || own.is_custom() {
+            return Ok(None);
+        }
+        Err(bad_option(format!(
+            "`{}` was fine-tuned on `local/{}`, but is called with `{}`; use that model, or set \
+             its `lora` to `None`",
+            self.predictor.name_in(cx),
+            lora.model(),
+            own.model()
+        )))
     }
 
     pub fn decode<T>(

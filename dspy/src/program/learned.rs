@@ -75,8 +75,11 @@ impl Learned {
 impl Tuning {
     /// It changes whenever the prompt does.
     pub(crate) fn prompt_fingerprint(&self) -> String {
-        let Self { instruction, demos, descriptions, format, nearest, learned: _ } = self;
+        let Self { instruction, demos, descriptions, format, nearest, lora, learned: _ } = self;
         let mut prompt = json!([instruction, demos, descriptions, format, nearest]);
+        if let Some(lora) = lora {
+            prompt = json!([prompt, lora]);
+        }
         prompt.sort_all_objects();
         fingerprint(prompt.to_string())
     }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Nearest;
 use super::learned::Learned;
+use crate::lm::Lora;
 
 /// The [`Tuning`] of each of a program's predictors, by name.
 ///
@@ -65,6 +66,9 @@ pub struct Tuning {
     /// If set, a call shows only the demos that are nearest to its input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nearest: Option<Nearest>,
+    /// The adapter that the embedded model answers with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lora: Option<Lora>,
     #[serde(default, skip_serializing_if = "Learned::is_empty")]
     pub(crate) learned: Learned,
 }

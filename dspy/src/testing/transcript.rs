@@ -21,6 +21,7 @@ pub(super) fn of(model: &str, request: &Request) -> String {
         settings,
         sample,
         choices,
+        lora,
         caller: _,
         wants_one_call: _,
         streamed_tool: _,
@@ -39,6 +40,9 @@ pub(super) fn of(model: &str, request: &Request) -> String {
     }
     if *sample != 0 {
         section(&format!("sample: {sample}"), "");
+    }
+    if let Some(lora) = lora {
+        section(&format!("adapter: {}", json!(lora)), "");
     }
     for choice in choices {
         section(&format!("probabilities of {}: {}", json!(choice.name), json!(choice.labels)), "");

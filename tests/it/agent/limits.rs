@@ -148,6 +148,12 @@ async fn a_model_that_repeats_a_failed_turn_is_not_asked_for_long() {
         let yak: &[Call] = &[stock("yak")];
         let (_, cx) = style.play(&[yak, yak, yak, &[submit("none")]]);
         assert!(agent().call(&cx, question()).await.unwrap().was_forced());
+        let mixed: &[Call] = &[stock("yak"), stock("mug")];
+        let (_, cx) = style.play(&[mixed, mixed, mixed, &[submit("none")]]);
+        assert!(agent().call(&cx, question()).await.unwrap().was_forced());
+        let elk: &[Call] = &[stock("elk")];
+        let (_, cx) = style.play(&[yak, elk, yak, elk, &[submit("none")]]);
+        assert!(agent().call(&cx, question()).await.unwrap().was_forced());
         let (_, cx) = style.play(&[yak, yak, &[stock("elk")], yak, &[submit("none")]]);
         assert!(!agent().call(&cx, question()).await.unwrap().was_forced());
     }

@@ -1,9 +1,13 @@
 //! The embedded model. These tests run a tiny one with random weights; `real` runs the default.
 
+mod architectures;
 mod bounds;
 mod concurrent;
+#[cfg(feature = "finetune")]
+mod finetune;
 mod real;
 mod scoring;
+mod thinking;
 mod tiny;
 
 use std::fs;
@@ -161,6 +165,37 @@ async fn reused_prefixes_give_the_text_of_a_cold_run() {
 }
 
 #[tokio::test]
+async fn guessing_ahead_does_not_change_a_reply() {
+    // This model repeats itself, so many guesses are right. Eight calls at once get none.
+    let folder = Tiny { gentle: true, ..Tiny::default() }.write();
+    let request = |seed: u64| {
+        let mut request = sampled(ask("abc abd abc", 80), seed);
+        request.settings.temperature = Some(0.05 * seed as f64);
+        request
+    };
+    let cx = open(&folder).unwrap();
+    let together = join_all((0..8).map(|seed| written(&cx, request(seed)))).await;
+    for (seed, (text, _)) in (0..).zip(together) {
+        assert_eq!(written(&open(&folder).unwrap(), request(seed)).await.0, text);
+    }
+}
+
+#[tokio::test]
+async fn a_tag_that_is_no_control_token_is_part_of_the_reply() {
+    let folder = Tiny::default().write();
+    edit(&folder, "tokenizer.json", |tokenizer| tokenizer["added_tokens"][2]["special"] = false.into());
+    edit(&folder, "config.json", |config| config["eos_token_id"] = 1.into());
+    let mut request = sampled(ask("Hi", 1000), 0);
+    request.settings.temperature = Some(100.0);
+    let cx = open(&folder).unwrap();
+    let calls = (0..8).map(|sample| {
+        request.sample = sample;
+        written(&cx, request.clone())
+    });
+    assert!(join_all(calls).await.iter().any(|(text, _)| text.contains("<|stop|>")));
+}
+
+#[tokio::test]
 async fn every_layout_of_a_checkpoint_is_the_same_model() {
     let mut texts = Vec::new();
     for (dtype, split) in [("F32", false), ("BF16", true), ("F16", true)] {
@@ -233,9 +268,9 @@ async fn requests_it_cannot_take_are_refused() {
 #[test]
 fn models_it_cannot_run_are_refused_by_name() {
     for (key, value, named) in [
-        ("model_type", json!("qwen2"), "qwen2"),
+        ("model_type", json!("gemma3"), "gemma3"),
         ("rope_scaling", json!({"rope_type": "yarn"}), "yarn"),
-        ("attention_bias", json!(true), "attention_bias"),
+        ("quantization_config", json!({"bits": 4}), "quantization_config"),
         ("num_key_value_heads", json!(0), "config.json"),
     ] {
         let folder = Tiny::default().write();

@@ -1,4 +1,4 @@
-//! Writes a Llama small enough to need no download.
+//! Writes a model small enough to need no download.
 
 use std::fs;
 use std::path::Path;
@@ -24,6 +24,10 @@ pub struct Tiny {
     pub sentencepiece: bool,
     /// Scores every token the same, so that it always takes the lowest id it may.
     pub indifferent: bool,
+    /// Keys that replace those of a Llama's `config.json`. The tensors follow them.
+    pub config: Option<&'static str>,
+    /// Keeps weights small and norms uneven, so that each part of the model shows in its logits.
+    pub gentle: bool,
 }
 
 impl Tiny {
@@ -33,16 +37,16 @@ impl Tiny {
             |name, json: Value| fs::write(folder.path().join(name), json.to_string()).unwrap();
         let words = self.words();
         save("tokenizer.json", self.tokenizer(&words));
-        save(
-            "config.json",
-            json!({
-                "model_type": "llama", "vocab_size": words.len(), "hidden_size": WIDTH,
-                "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4,
-                "num_key_value_heads": 2, "max_position_embeddings": 100_000,
-                "tie_word_embeddings": !self.split, "eos_token_id": [1, 2],
-            }),
-        );
-        let tensors = self.tensors(words.len());
+        let mut config = json!({
+            "model_type": "llama", "vocab_size": words.len(), "hidden_size": WIDTH,
+            "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4,
+            "num_key_value_heads": 2, "max_position_embeddings": 100_000,
+            "tie_word_embeddings": !self.split, "eos_token_id": [1, 2],
+        });
+        let changes: Map<String, Value> = serde_json::from_str(self.config.unwrap_or("{}")).unwrap();
+        config.as_object_mut().unwrap().extend(changes);
+        let tensors = self.tensors(&config);
+        save("config.json", config);
         if !self.split {
             save(
                 "tokenizer_config.json",
@@ -108,37 +112,50 @@ impl Tiny {
         })
     }
 
-    fn tensors(self, vocabulary: usize) -> Vec<Tensor> {
+    fn tensors(self, config: &Value) -> Vec<Tensor> {
+        let size = |key: &str| config[key].as_u64().map(|size| size as usize);
+        let head = size("head_dim").unwrap_or(WIDTH / 4);
         let mut random = fastrand::Rng::with_seed(7);
         let mut tensor = |name: &str, shape: &[usize]| {
             // Each of these values is exact in every format.
             let value = |_| match shape {
                 _ if self.indifferent => 0.0,
+                [_] if self.gentle && name.ends_with("weight") => 0.5 + random.f32(),
+                _ if self.gentle => 0.6 * (random.f32() - 0.5),
                 [_] => 1.0,
                 _ => f32::from(random.i8(-32..32) | 1) / 64.0,
             };
             let values = (0..shape.iter().product()).map(value).collect();
-            Tensor { name: format!("{name}.weight"), shape: shape.into(), values }
+            Tensor { name: name.into(), shape: shape.into(), values }
         };
         let mut tensors = vec![
-            tensor("model.embed_tokens", &[vocabulary, WIDTH]),
-            tensor("model.norm", &[WIDTH]),
+            tensor("model.embed_tokens.weight", &[size("vocab_size").unwrap(), WIDTH]),
+            tensor("model.norm.weight", &[WIDTH]),
         ];
-        let parts: [(_, &[usize]); _] = [
-            ("input_layernorm", &[WIDTH]),
-            ("self_attn.q_proj", &[WIDTH, WIDTH]),
-            ("self_attn.k_proj", &[WIDTH / 2, WIDTH]),
-            ("self_attn.v_proj", &[WIDTH / 2, WIDTH]),
-            ("self_attn.o_proj", &[WIDTH, WIDTH]),
-            ("post_attention_layernorm", &[WIDTH]),
-            ("mlp.gate_proj", &[48, WIDTH]),
-            ("mlp.up_proj", &[48, WIDTH]),
-            ("mlp.down_proj", &[WIDTH, 48]),
+        let has_bias = config["attention_bias"] == true;
+        let has_input_bias = has_bias || config["model_type"] == "qwen2";
+        let has_mlp_bias = config["mlp_bias"] == true;
+        let mut parts = vec![
+            ("input_layernorm", vec![WIDTH], false),
+            ("self_attn.q_proj", vec![4 * head, WIDTH], has_input_bias),
+            ("self_attn.k_proj", vec![2 * head, WIDTH], has_input_bias),
+            ("self_attn.v_proj", vec![2 * head, WIDTH], has_input_bias),
+            ("self_attn.o_proj", vec![WIDTH, 4 * head], has_bias),
+            ("post_attention_layernorm", vec![WIDTH], false),
+            ("mlp.gate_proj", vec![48, WIDTH], has_mlp_bias),
+            ("mlp.up_proj", vec![48, WIDTH], has_mlp_bias),
+            ("mlp.down_proj", vec![WIDTH, 48], has_mlp_bias),
         ];
+        if config["model_type"] == "qwen3" {
+            parts.extend(["self_attn.q_norm", "self_attn.k_norm"].map(|name| (name, vec![head], false)));
+        }
         for layer in 0..2 {
-            tensors.extend(
-                parts.map(|(name, shape)| tensor(&format!("model.layers.{layer}.{name}"), shape)),
-            );
+            for (name, shape, has_bias) in &parts {
+                tensors.push(tensor(&format!("model.layers.{layer}.{name}.weight"), shape));
+                if *has_bias {
+                    tensors.push(tensor(&format!("model.layers.{layer}.{name}.bias"), &shape[..1]));
+                }
+            }
         }
         if self.split {
             tensors.push(Tensor { name: "lm_head.weight".into(), ..tensors[0].clone() });

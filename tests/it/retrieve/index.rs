@@ -148,3 +148,49 @@ async fn bm25_finds_the_passages_of_squad() {
     }
     assert!(found >= 294, "{found} of 300");
 }
+
+#[tokio::test]
+async fn a_changed_index_scores_as_one_built_afresh() {
+    const WORDS: [&str; 6] = ["ferry", "boats", "tide", "bread", "dawn", "noon"];
+    let cx = context();
+    let mut random = fastrand::Rng::with_seed(4);
+    let build = async |method: usize, passages: Vec<Passage>| match method {
+        0 => Index::bm25(passages).unwrap(),
+        1 => Index::cosine(&cx, &embedder(), passages).await.unwrap(),
+        _ => Index::fused(&cx, &embedder(), passages).await.unwrap(),
+    };
+    for method in 0..3 {
+        let mut index = build(method, Vec::new()).await;
+        let mut expected: Vec<Passage> = Vec::new();
+        for _ in 0..60 {
+            let (clone, before) = (index.clone(), expected.clone());
+            let id = random.u8(..8).to_string();
+            expected.retain(|passage| passage.id != id);
+            if random.bool() {
+                assert_eq!(index.remove([&id, &id]), before.len() - expected.len());
+            } else {
+                let words = (0..random.usize(1..6)).map(|_| WORDS[random.usize(..6)]);
+                let passage = Passage::new(id, Vec::from_iter(words).join(" "));
+                expected.push(passage.clone());
+                index.add(&cx, [passage]).await.unwrap();
+            }
+            assert_eq!((index.passages(), clone.passages()), (&expected[..], &before[..]));
+            let fresh = build(method, expected.clone()).await;
+            assert_eq!(best(&index, "boat tide dawn").await, best(&fresh, "boat tide dawn").await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn passages_that_cannot_be_added_leave_the_index_as_it_was() {
+    let cx = context();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("index.json");
+    Index::cosine(&cx, &embedder(), harbour()).await.unwrap().save(&path).unwrap();
+    let impostor = topics("topics", [&["tide"], &["ferry"]]);
+    let mut index = Index::load_with(&path, &impostor).unwrap();
+    for (text, kind) in [(" ", ErrorKind::Input), ("A new ferry.", ErrorKind::Load)] {
+        assert_eq!(index.add(&cx, [Passage::new("tide", text)]).await.unwrap_err().kind(), kind);
+        assert_eq!(index.passages(), harbour());
+    }
+}

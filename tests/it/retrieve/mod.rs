@@ -2,6 +2,8 @@
 
 mod clients;
 mod index;
+#[cfg(feature = "local")]
+mod reranker;
 mod stores;
 mod vendors;
 

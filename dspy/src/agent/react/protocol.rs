@@ -20,6 +20,9 @@ use crate::schema::Schema;
 use crate::schema::read::unfenced;
 
 const NATIVE_GUIDE: &str = "Use the tools as needed, then call `submit`.";
+/// Told only to use the tools as needed, a small model makes up what it could have looked up.
+const SELF_HOSTED_GUIDE: &str =
+    "Get every fact from the tools, and never guess. When you have the answer, call `submit`.";
 const NATIVE_REMINDER: &str = "If that is your answer, call `submit` with it.";
 const UNION_FORM: &str = r#"{"calls": [{"_type": the tool's name, ...its arguments}]}"#;
 
@@ -72,7 +75,11 @@ impl Protocol {
         };
         let specs: Vec<_> =
             settings.tools.iter().map(|tool| tool.spec().clone()).chain([submit]).collect();
+        let is_self_hosted = enforcement_of(&output) == Enforcement::Grammar;
         let (guide, enforcement, schemas) = match style {
+            CallStyle::Native if is_self_hosted && !settings.tools.is_empty() => {
+                (SELF_HOSTED_GUIDE.into(), Enforcement::Native, [None, None])
+            }
             CallStyle::Native => (NATIVE_GUIDE.into(), Enforcement::Native, [None, None]),
             CallStyle::Union => {
                 let calls = union::schema(&specs)?;
@@ -97,7 +104,6 @@ impl Protocol {
         let write = demo::writer(style, &settings.shape.output, &settings.tools);
         let prompt = Prompt::of_agent(&settings.shape, tuning, enforcement, guide, write)?;
         let is_hosted = enforcement_of(&output) == Enforcement::Native;
-        let is_self_hosted = enforcement_of(&output) == Enforcement::Grammar;
         Ok(Self { prompt, style, model, is_hosted, is_self_hosted, specs, schemas, output })
     }
 

@@ -24,8 +24,10 @@ pub(super) struct MadeCalls {
     of_last_turn: HashSet<CallKey>,
     /// Those that succeeded in the last turn in which any did.
     latest: HashSet<CallKey>,
-    /// The last turn's calls with their errors, if every one of them failed.
-    failed_turn: Vec<(CallKey, String)>,
+    /// The last turn's calls, if every one of them failed.
+    failed_turn: Vec<CallKey>,
+    /// Every call, with what the model was told of it.
+    outcomes: HashSet<(CallKey, String)>,
     is_stuck: bool,
 }
 
@@ -38,13 +40,15 @@ impl MadeCalls {
         if !self.of_last_turn.is_empty() {
             self.latest.clone_from(&self.of_last_turn);
         }
-        let failed = answered.filter(|_| self.of_last_turn.is_empty());
-        let failed: Vec<_> = failed.map(|(call, told)| (key(call), told.text.clone())).collect();
-        self.is_stuck = !failed.is_empty() && failed == self.failed_turn;
-        self.failed_turn = failed;
+        let failed = calls.iter().filter(|_| self.of_last_turn.is_empty());
+        self.failed_turn = failed.map(key).collect();
+        let known_outcomes = self.outcomes.len();
+        self.outcomes.extend(answered.map(|(call, told)| (key(call), told.text.clone())));
+        let has_failure = observations.iter().any(|told| told.is_error);
+        self.is_stuck = has_failure && self.outcomes.len() == known_outcomes;
     }
 
-    /// Whether the last turn only failed, in just the same way as the one before it.
+    /// Whether a call of the last turn failed, and the turn told the model nothing new.
     pub fn is_stuck(&self) -> bool {
         self.is_stuck
     }
@@ -60,10 +64,7 @@ impl MadeCalls {
 
     /// The first call of a tool that is still to be made. One that has just failed comes last.
     pub fn first_open<'a>(&self, calls: &'a [ToolCall]) -> Option<&'a ToolCall> {
-        let has_just_failed = |call: &&ToolCall| {
-            let key = key(call);
-            self.failed_turn.iter().any(|(failed, _)| *failed == key)
-        };
+        let has_just_failed = |call: &&ToolCall| self.failed_turn.contains(&key(call));
         let open = calls.iter().filter(|call| call.name != SUBMIT && !self.contains(call));
         open.min_by_key(has_just_failed)
     }

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::embedded::embedded_provider;
+#[cfg(feature = "local")]
+pub(crate) use self::embedded::files_stamp;
 #[cfg(not(feature = "local"))]
 pub(crate) use self::embedded::missing_local_feature;
-pub(crate) use self::embedded::{
-    DEFAULT_EMBEDDED_MODEL, embedded_name, folder_stamp, refuse_http_options,
-};
+pub(crate) use self::embedded::{EmbeddedName, after_local, folder_stamp, refuse_http_options};
 pub(crate) use self::policy::Policy;
 use self::policy::check_price;
 use super::boxed::DynProvider;
@@ -66,7 +66,7 @@ impl LmBuilder {
 
     pub(super) fn new(model: String, provider: Option<Arc<dyn DynProvider>>) -> Self {
         let mut policy = Policy { max_retries: DEFAULT_RETRIES, ..Policy::default() };
-        if provider.is_none() && embedded_name(&model).is_some() {
+        if provider.is_none() && EmbeddedName::of(&model).is_some() {
             // It gets no timeout, as a call may wait for a download or for earlier calls.
             policy.is_embedded = true;
             policy.price = Some(Price::FREE);
@@ -113,7 +113,7 @@ impl LmBuilder {
         let rules = policy.rules.unwrap_or_else(|| ModelRules::of(&name));
         let mut listing = None;
         let mut resolved_http = None;
-        let provider = match (provider, embedded_name(&name)) {
+        let provider = match (provider, EmbeddedName::of(&name)) {
             (Some(provider), _) => provider,
             (None, Some(local)) => embedded_provider(local)?,
             (None, None) => {

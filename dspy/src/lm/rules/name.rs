@@ -1,6 +1,6 @@
 //! The family and version in a model's name, however a cloud or a gateway spells it.
 
-use crate::lm::builder::{DEFAULT_EMBEDDED_MODEL, embedded_name};
+use crate::lm::builder::EmbeddedName;
 
 /// A major and a minor version.
 pub(super) type Version = (u8, u8);
@@ -53,9 +53,8 @@ pub(super) struct ModelName {
 
 impl ModelName {
     pub fn parse(model: &str) -> Self {
-        let Some(embedded) = embedded_name(model) else { return Self::parse_words(model) };
-        let is_default = matches!(embedded, "" | "default");
-        let name = if is_default { DEFAULT_EMBEDDED_MODEL } else { embedded };
+        let Some(embedded) = EmbeddedName::of(model) else { return Self::parse_words(model) };
+        let name = embedded.checkpoint;
         let name = Self::parse_words(name);
         // The other families' rules are about their vendors' APIs.
         if name.family == Some(Family::SmolLm) { name } else { Self::default() }

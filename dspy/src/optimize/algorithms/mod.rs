@@ -6,6 +6,8 @@
 
 pub(super) mod bootstrap;
 pub(super) mod copro;
+#[cfg(feature = "finetune")]
+pub(super) mod finetune;
 pub(super) mod gepa;
 mod grid;
 pub(super) mod knn;
@@ -16,6 +18,8 @@ pub(super) mod simba;
 
 pub use bootstrap::BootstrapAlgorithm;
 pub use copro::CoproAlgorithm;
+#[cfg(feature = "finetune")]
+pub use finetune::FinetuneAlgorithm;
 pub use gepa::GepaAlgorithm;
 pub use knn::KnnFewShotAlgorithm;
 pub use labeled::LabeledFewShotAlgorithm;

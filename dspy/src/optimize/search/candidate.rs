@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::Result;
+use crate::lm::Lora;
 use crate::lm::estimate::text_tokens;
 use crate::optimize::dataset::Dataset;
 use crate::optimize::predictors::NamedPredictor;
@@ -30,6 +31,8 @@ pub struct Choice {
     pub format: Format,
     /// If set, a call shows only the demos that are nearest to its input.
     pub nearest: Option<Nearest>,
+    /// The adapter that an embedded model answers with.
+    pub lora: Option<Lora>,
 }
 
 impl Choice {
@@ -105,7 +108,7 @@ impl PromptStore {
     pub fn add_original(&mut self, predictors: &[NamedPredictor], dataset: &Dataset) -> Candidate {
         let mut candidate = Vec::new();
         for named in predictors {
-            let Tuning { instruction, demos, format, nearest, .. } = named.predictor.tuning();
+            let Tuning { instruction, demos, format, nearest, lora, .. } = named.predictor.tuning();
             let instruction = self.add_instruction(instruction.clone(), None);
             let demos =
                 demos.iter().map(|demo| self.add_demo(demo.clone(), dataset.source_of(demo)));
@@ -114,6 +117,7 @@ impl PromptStore {
                 demos: demos.collect(),
                 format: *format,
                 nearest: nearest.clone(),
+                lora: lora.clone(),
             });
         }
         candidate
@@ -199,6 +203,7 @@ impl PromptStore {
                 demos: choice.demos.iter().map(|&demo| self.demo(demo).clone()).collect(),
                 format: choice.format,
                 nearest: choice.nearest.clone(),
+                lora: choice.lora.clone(),
                 ..named.predictor.tuning().without_demos()
             };
             (named.name.clone(), tuning)

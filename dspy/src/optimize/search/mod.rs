@@ -53,6 +53,8 @@ use super::schedule::Schedule;
 use super::task::Task;
 use crate::context::{Context, Kind};
 use crate::error::Result;
+use crate::lm::Lm;
+use crate::predict::policy::Models;
 use crate::program::{Demo, Example};
 use crate::util::options::bad_option;
 
@@ -143,6 +145,7 @@ impl<'a> Search<'a> {
             train_order,
         };
         search.check_original_fits()?;
+        algorithm.check(&search)?;
         Ok(search)
     }
 
@@ -154,6 +157,22 @@ impl<'a> Search<'a> {
     /// The predictors that are not frozen. There is at least one.
     pub fn tunable_predictors(&self) -> Vec<usize> {
         (0..self.predictors.len()).filter(|&index| !self.predictors[index].is_frozen).collect()
+    }
+
+    /// The context of the search, with its budgets and its cache.
+    pub fn context(&self) -> &Context {
+        &self.executor.cx
+    }
+
+    /// The model that answers a predictor first: its own, or else the context's.
+    pub fn lm_of(&self, predictor: usize) -> Lm {
+        Models::first_of(self.predictors[predictor].predictor, self.context())
+    }
+
+    /// A bar for other work than runs, unless the user has turned progress off.
+    #[cfg(feature = "finetune")]
+    pub(super) fn progress_bar(&self, steps: usize) -> indicatif::ProgressBar {
+        crate::eval::runner::progress_bar(self.options.progress, steps)
     }
 
     /// The program as it came, to be changed into a new candidate.

@@ -60,6 +60,8 @@ pub enum Changed {
     Format,
     /// How each call chooses among the demos.
     Nearest,
+    /// Its LoRA adapter.
+    Lora,
     /// The demo at this index: in the new list if it was added, and in the old one if removed.
     Demo(usize),
     /// What was fitted to data: a calibration, a classifier or a cascade's threshold.
@@ -144,6 +146,9 @@ fn compare(
     let [was, is] =
         [old, new].map(|tuning| tuning.nearest.as_ref().map(|nearest| json!(nearest).to_string()));
     note(Changed::Nearest, was.as_ref(), is.as_ref());
+    let [was, is] =
+        [old, new].map(|tuning| tuning.lora.as_ref().map(|lora| json!(lora).to_string()));
+    note(Changed::Lora, was.as_ref(), is.as_ref());
     note(Changed::Learned, old.learned.summary().as_ref(), new.learned.summary().as_ref());
     let [old, new] = [old, new].map(|tuning| {
         let sorted = tuning.demos.iter().map(|demo| {
@@ -210,6 +215,7 @@ impl fmt::Display for Change {
             Changed::Description(name) => format!("description of `{name}`"),
             Changed::Format => "format".into(),
             Changed::Nearest => "choice of demos".into(),
+            Changed::Lora => "LoRA adapter".into(),
             Changed::Learned => "learned parameters".into(),
             Changed::Demo(at) => format!("demos[{at}]"),
         };

@@ -254,8 +254,8 @@ fn exported(predictor: &Predictor) -> Result<Value, String> {
     if tuning.nearest.is_some() {
         return Err("Python's saves cannot choose demos for each call".into());
     }
-    if !tuning.learned.is_empty() {
-        return Err("Python's saves hold no calibration, classifier or threshold".into());
+    if tuning.lora.is_some() || !tuning.learned.is_empty() {
+        return Err("Python's saves hold no adapter, calibration, classifier or threshold".into());
     }
     let flatten = |demo: &Demo| {
         let mut flat = portable(input, &demo.input)?;

@@ -12,44 +12,58 @@ const K1: f32 = 1.2;
 /// How much a long passage is marked down.
 const B: f32 = 0.75;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Bm25 {
     /// Each stem's place in `postings`.
     stems: HashMap<String, usize>,
     /// For each stem, the passages that have it and how often.
     postings: Vec<Vec<(u32, u32)>>,
-    /// For each passage, the count at which a word earns half of its highest score.
-    half_counts: Vec<f32>,
+    /// How many words each passage has.
+    lengths: Vec<u32>,
+    total_length: u64,
 }
 
 impl Bm25 {
-    /// There must be no more passages than a `u32` counts.
-    pub fn new(passages: &[Passage]) -> Self {
-        let mut index = Self::default();
-        let mut lengths = Vec::new();
+    /// Adds passages after the others. There must be no more in all than a `u32` counts.
+    pub fn extend(&mut self, passages: &[Passage]) {
         let stemmer = Stemmer::new(Algorithm::English);
         // Stemming is the slow part, so each spelling is stemmed once.
         let mut spellings = HashMap::<String, usize>::new();
-        for (passage, number) in passages.iter().zip(0..=u32::MAX) {
-            let mut length = 0usize;
+        for passage in passages {
+            let number = self.lengths.len() as u32;
+            let mut length = 0u32;
             each_word(&passage.text, |word| {
                 let place = spellings.get(word).copied().unwrap_or_else(|| {
-                    let place = index.place_of(stemmer.stem(word).into());
+                    let place = self.place_of(stemmer.stem(word).into());
                     spellings.insert(word.into(), place);
                     place
                 });
-                match index.postings[place].last_mut() {
+                match self.postings[place].last_mut() {
                     Some((last, count)) if *last == number => *count = count.saturating_add(1),
-                    _ => index.postings[place].push((number, 1)),
+                    _ => self.postings[place].push((number, 1)),
                 }
-                length += 1;
+                length = length.saturating_add(1);
             });
-            lengths.push(length);
+            self.lengths.push(length);
+            self.total_length += u64::from(length);
         }
-        let mean = lengths.iter().sum::<usize>().max(1) as f32 / lengths.len() as f32;
-        index.half_counts =
-            lengths.iter().map(|&length| K1 * (1.0 - B + B * length as f32 / mean)).collect();
-        index
+    }
+
+    /// Keeps the passages that are marked, and numbers them afresh.
+    pub fn retain(&mut self, is_kept: &[bool]) {
+        let mut new_numbers = Vec::with_capacity(is_kept.len());
+        let mut next = 0;
+        for &is_kept in is_kept {
+            new_numbers.push(is_kept.then_some(next));
+            next += u32::from(is_kept);
+        }
+        for postings in &mut self.postings {
+            postings.retain_mut(|(number, _)| {
+                new_numbers[*number as usize].inspect(|&new| *number = new).is_some()
+            });
+        }
+        super::retain_marked(&mut self.lengths, is_kept);
+        self.total_length = self.lengths.iter().copied().map(u64::from).sum();
     }
 
     fn place_of(&mut self, stem: String) -> usize {
@@ -65,7 +79,8 @@ impl Bm25 {
         let mut places = Vec::new();
         each_word(query, |word| places.extend(self.stems.get(&*stemmer.stem(word)).copied()));
         places.sort_unstable();
-        let mut scores = vec![0.0; self.half_counts.len()];
+        let mut scores = vec![0.0; self.lengths.len()];
+        let mean_length = self.total_length.max(1) as f32 / scores.len() as f32;
         for repeats in places.chunk_by(usize::eq) {
             let postings = &self.postings[repeats[0]];
             let idf = ((scores.len() as f64 + 1.0) / (postings.len() as f64 + 0.5)).ln() as f32;
@@ -73,7 +88,9 @@ impl Bm25 {
             for &(number, count) in postings {
                 let number = number as usize;
                 let count = count as f32;
-                scores[number] += weight * count / (count + self.half_counts[number]);
+                // At this count, a word earns half of its highest score.
+                let half_count = K1 * (1.0 - B + B * self.lengths[number] as f32 / mean_length);
+                scores[number] += weight * count / (count + half_count);
             }
         }
         scores

@@ -39,9 +39,11 @@ use crate::util::top_k::top_k;
 #[derive(Clone)]
 pub struct Index(Arc<Contents>);
 
+#[derive(Clone)]
 struct Contents {
     method: Method,
     passages: Vec<Passage>,
+    ids: HashSet<String>,
     /// Empty for [`Method::Cosine`].
     words: Bm25,
     vectors: Option<Vectors>,
@@ -94,6 +96,67 @@ impl Index {
         &self.0.passages
     }
 
+    /// Adds passages after the others. Any old one with the same id is removed. Only the new
+    /// passages are embedded, and clones of the index do not change.
+    ///
+    /// ```
+    /// # use dspy::prelude::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+    /// # let cx = dspy::testing::Scripted::new().context();
+    /// let mut index = Index::bm25([Passage::new("tide", "High tide is at noon.")])?;
+    /// index.add(&cx, [Passage::new("ferry", "The ferry leaves at dawn.")]).await?;
+    /// assert_eq!(index.remove(["tide"]), 1);
+    /// assert_eq!(index.passages()[0].id, "ferry");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`cosine`](Self::cosine). The index is then as it was.
+    pub fn add<'a, I: IntoIterator<Item = Passage>>(
+        &'a mut self,
+        cx: &'a Context,
+        passages: I,
+    ) -> impl Future<Output = Result<()>> + Send + use<'a, I> {
+        let passages = gather(passages);
+        async move {
+            let new = passages?;
+            check_count(self.0.passages.len().saturating_add(new.len()))?;
+            let mut rows = Vec::new();
+            if let Some(vectors) = self.0.vectors.as_ref().filter(|_| !new.is_empty()) {
+                rows = vectors.of_new(cx, &new, &self.0.passages).await?;
+            }
+            self.remove(new.iter().map(|passage| &passage.id));
+            let contents = Arc::make_mut(&mut self.0);
+            if let Some(vectors) = &mut contents.vectors {
+                vectors.rows.append(&mut rows);
+            }
+            contents.append(new);
+            Ok(())
+        }
+    }
+
+    /// Removes the passages with these ids, and says how many there were. It goes through the whole
+    /// index, so remove many in one call. Clones of the index do not change.
+    pub fn remove(&mut self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
+        let known = ids.into_iter().filter_map(|id| self.0.ids.get(id.as_ref()).cloned());
+        let removed: HashSet<_> = known.collect();
+        if removed.is_empty() {
+            return 0;
+        }
+        let Contents { passages, ids, words, vectors, .. } = Arc::make_mut(&mut self.0);
+        let is_kept: Vec<_> =
+            passages.iter().map(|passage| !removed.contains(&passage.id)).collect();
+        retain_marked(passages, &is_kept);
+        words.retain(&is_kept);
+        if let Some(vectors) = vectors {
+            retain_marked(&mut vectors.rows, &is_kept);
+        }
+        for id in &removed {
+            ids.remove(id);
+        }
+        removed.len()
+    }
+
     async fn embed(
         method: Method,
         cx: &Context,
@@ -109,9 +172,32 @@ impl Index {
     }
 
     fn assemble(method: Method, passages: Vec<Passage>, vectors: Option<Vectors>) -> Self {
-        let words = if method == Method::Cosine { Bm25::default() } else { Bm25::new(&passages) };
-        Self(Arc::new(Contents { method, passages, words, vectors }))
+        let mut contents = Contents {
+            method,
+            passages: Vec::new(),
+            ids: HashSet::new(),
+            words: Bm25::default(),
+            vectors,
+        };
+        contents.append(passages);
+        Self(Arc::new(contents))
     }
+}
+
+impl Contents {
+    /// Adds passages whose vectors are already there.
+    fn append(&mut self, mut passages: Vec<Passage>) {
+        if self.method != Method::Cosine {
+            self.words.extend(&passages);
+        }
+        self.ids.extend(passages.iter().map(|passage| passage.id.clone()));
+        self.passages.append(&mut passages);
+    }
+}
+
+fn retain_marked<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+    let mut marks = is_kept.iter();
+    items.retain(|_| marks.next() == Some(&true));
 }
 
 fn gather(passages: impl IntoIterator<Item = Passage>) -> Result<Vec<Passage>> {
@@ -120,11 +206,17 @@ fn gather(passages: impl IntoIterator<Item = Passage>) -> Result<Vec<Passage>> {
     check(&passages).map(|()| passages)
 }
 
+fn check_count(passages: usize) -> Result<()> {
+    if u32::try_from(passages).is_err() {
+        let message = format!("an index holds up to {} passages; use a vector store", u32::MAX);
+        return Err(Error::unspent(ErrorKind::Input, message));
+    }
+    Ok(())
+}
+
 fn check(passages: &[Passage]) -> Result<()> {
     let refuse = |message| Err(Error::unspent(ErrorKind::Input, message));
-    if u32::try_from(passages.len()).is_err() {
-        return refuse(format!("an index holds up to {} passages; use a vector store", u32::MAX));
-    }
+    check_count(passages.len())?;
     let mut ids = HashSet::new();
     for Passage { id, text, .. } in passages {
         if !ids.insert(id) {
@@ -139,7 +231,7 @@ fn check(passages: &[Passage]) -> Result<()> {
 
 impl Retriever for Index {
     async fn search(&self, cx: &Context, query: &str, k: usize) -> Result<Vec<Passage>> {
-        let Contents { method, passages, words, vectors } = &*self.0;
+        let Contents { method, passages, words, vectors, .. } = &*self.0;
         let mut scores = match vectors {
             Some(vectors) => vectors.scores(cx, query, passages).await?,
             None => words.scores(query),

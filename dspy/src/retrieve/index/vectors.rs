@@ -19,6 +19,13 @@ pub(super) struct Vectors {
     pub is_verified: AtomicBool,
 }
 
+impl Clone for Vectors {
+    fn clone(&self) -> Self {
+        let is_verified = self.is_verified.load(Relaxed).into();
+        Self { embedder: self.embedder.clone(), rows: self.rows.clone(), is_verified }
+    }
+}
+
 impl Vectors {
     pub async fn scores(
         &self,
@@ -26,17 +33,44 @@ impl Vectors {
         query: &str,
         passages: &[Passage],
     ) -> Result<Vec<f32>> {
-        let Some(first) = self.rows.first() else { return Ok(Vec::new()) };
-        let mut texts = vec![self.embedder.query_input(query)?];
+        if self.rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let embedded = self.embed(cx, vec![self.embedder.query_input(query)?], passages).await?;
+        Ok(self.rows.iter().map(|row| dot(row, &embedded[0])).collect())
+    }
+
+    /// The vectors of passages that are to join `passages`.
+    pub async fn of_new(
+        &self,
+        cx: &Context,
+        new: &[Passage],
+        passages: &[Passage],
+    ) -> Result<Vec<Vec<f32>>> {
+        let input = |(index, new): (usize, &Passage)| self.embedder.passage_input(index, &new.text);
+        self.embed(cx, new.iter().enumerate().map(input).collect::<Result<_>>()?, passages).await
+    }
+
+    /// Embeds the texts, unless another model than that of `rows` answers.
+    async fn embed(
+        &self,
+        cx: &Context,
+        mut texts: Vec<String>,
+        passages: &[Passage],
+    ) -> Result<Vec<Vec<f32>>> {
+        let Some(first) = self.rows.first() else { return cx.embed(&self.embedder, &texts).await };
+        let count = texts.len();
         let mut cx = cx.clone();
         if !self.is_verified.load(Relaxed) {
             // A cache goes by the name too, so it would give the old model's vector.
             cx = cx.without_cache();
             texts.push(self.embedder.passage_input(0, &passages[0].text)?);
         }
-        let embedded = cx.embed(&self.embedder, &texts).await?;
+        let mut embedded = cx.embed(&self.embedder, &texts).await?;
+        let repeated = embedded.split_off(count);
         let agrees = |again: &Vec<f32>| again == first || dot(again, first) >= SAME_MODEL_COSINE;
-        if embedded[0].len() != first.len() || !embedded[1..].iter().all(agrees) {
+        if embedded.iter().any(|vector| vector.len() != first.len()) || !repeated.iter().all(agrees)
+        {
             let message = format!(
                 "{} no longer gives the vectors that the index holds, so another model is behind \
                  that name; use the first one, or build the index again",
@@ -45,7 +79,7 @@ impl Vectors {
             return Err(Error::new(ErrorKind::Load, message));
         }
         self.is_verified.store(true, Relaxed);
-        Ok(self.rows.iter().map(|row| dot(row, &embedded[0])).collect())
+        Ok(embedded)
     }
 }
 
