@@ -5,6 +5,7 @@ mod contract;
 mod docs;
 mod errors;
 mod field;
+mod manual;
 mod options;
 mod parameters;
 mod sig;
@@ -53,6 +54,13 @@ pub fn toolset(args: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn list_tools(input: TokenStream) -> TokenStream {
     tools::expand(input.into()).into()
+}
+
+/// Declares a module whose documentation is a page of the manual.
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(path: TokenStream) -> TokenStream {
+    manual::page(path.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// Removes an item, after the derives above it have read it.

@@ -70,15 +70,13 @@ async fn main() -> Result<()> {
     println!("embedded {} passages in {:.1?}", passages.len(), started.elapsed());
     let cosine = Index::cosine(&cx, &embedder, passages.clone()).await?;
     let indexes = [&Index::bm25(passages)?, &cosine, &fused];
+    let reranker = Reranker::new("local", fused.clone())?;
     for split in ["test", "train", "val"] {
         let questions: Vec<Row> = rows(&Path::new(&folder).join(format!("{split}.jsonl")))?;
         for index in indexes {
             show_recall(&cx, split, index, &questions).await?;
         }
-    }
-    for index in [indexes[0], &fused] {
-        let split = format!("test, {} then", index.retriever_name());
-        show_recall(&cx, &split, &Reranker::new("local", index.clone())?, &questions).await?;
+        show_recall(&cx, split, &reranker, &questions).await?;
     }
 
     if std::env::var_os("DSPY_MODEL").is_none() {

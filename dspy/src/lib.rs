@@ -21,6 +21,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! The [`manual`] has a page for each topic, and starts with a [`tutorial`](manual::tutorial).
+//!
 //! | To | Module | Start at |
 //! |---|---|---|
 //! | Choose a model, or add a provider | [`lm`] | [`Lm`], [`Provider`], [`Middleware`] |
@@ -44,12 +46,11 @@
 //! models builds faster with `default-features = false`.
 //!
 //! The others are off. `code`, `mcp`, `otel`, `redis` and `toon` add the items marked with them.
-//! `local` adds the embedded model behind `Lm::new("local")`, and `finetune` trains it. `parquet` and `xlsx` add those formats
-//! to [`data::load`]. `jsonschema` checks every keyword of a schema that is given at run time.
+//! `local` adds the embedded model behind `Lm::new("local")`, and `finetune` trains it.
+//! `parquet` and `xlsx` add those formats to [`data::load`].
+//! `jsonschema` checks every keyword of a schema that is given at run time.
 //! `aws`, `gcp` and `entra` add each cloud's own way to find credentials.
 //! `chrono`, `indexmap`, `jiff`, `rust_decimal`, `url` and `uuid` allow those crates' types as fields.
-//!
-//! The manual is the repository's `docs` folder.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Some shared helpers serve only the default features. The default build still finds unused code.
@@ -93,6 +94,9 @@ pub mod embed;
 pub mod eval;
 pub mod journal;
 pub mod lm;
+// The `tests` crate runs the pages' code, because it has the dependencies of a user's crate.
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
 #[cfg(feature = "otel")]
 pub mod observe;
 #[cfg(feature = "optimize")]

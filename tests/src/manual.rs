@@ -25,13 +25,12 @@ pages! {
     durable_runs: "docs/durable-runs.md",
     evaluation: "docs/evaluation.md",
     regression_gates: "docs/regression-gates.md",
-    choosing_a_model: "docs/choosing-a-model.md",
     saving: "docs/saving.md",
     optimizers: "docs/optimizers.md",
     testing: "docs/testing.md",
     data: "docs/data.md",
     retrieval: "docs/retrieval.md",
-    research: "docs/research.md",
+    tutorial: "docs/tutorial.md",
 }
 
 #[cfg(feature = "code")]

@@ -177,7 +177,11 @@ where
     ) -> Result<Option<Prediction<A::Output>>> {
         match self.cheap.call(&cx.without_updates().aside(), input).await {
             Ok(prediction) => Ok(Some(prediction)),
-            Err(error) if error.is_bad_answer() || is_rejected(&error) => Ok(None),
+            Err(error) if error.is_bad_answer() => Ok(None),
+            Err(error) if is_rejected(&error) => {
+                tracing::warn!(target: "dspy", "a cascade's cheap stage failed, so the next is asked: {error}");
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }

@@ -11,11 +11,12 @@ use super::highlight::row_highlights;
 use super::html::{bar_chart, cards, escape, line_chart, page};
 use super::print::Values;
 use super::stats::interval;
-use super::text::{brief, clip, dollars, line, time};
+use super::text::{brief, dollars, line, time};
 use super::{Exchange, Interval, Outcome, Report, Summary};
 use crate::error::Result;
 use crate::lm::{Message, Part};
 use crate::record::Attempt;
+use crate::util::text::clip;
 
 /// The most rows of each status that are listed, so that a browser can open the page of any run.
 const ROWS_LISTED: usize = 1000;

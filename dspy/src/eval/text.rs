@@ -11,6 +11,7 @@ use super::{Interval, Spend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::node::TYPE_KEY;
 use crate::util::canonical;
+use crate::util::text::clip;
 
 /// The value in its canonical form.
 pub(crate) fn json(value: &impl Serialize) -> Result<Value> {
@@ -42,12 +43,6 @@ pub(crate) fn brief(value: &Value) -> String {
         [(_, only)] => bare(only).into(),
         _ => value.to_string(),
     }
-}
-
-pub(crate) fn clip(text: &str, chars: usize) -> Cow<'_, str> {
-    text.char_indices()
-        .nth(chars)
-        .map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
 
 /// One line that cannot move a terminal's cursor or change its colours.

@@ -7,6 +7,7 @@ use super::{Effect, StepId};
 use crate::context::Context;
 use crate::embed::Embedder;
 use crate::error::{Error, Result};
+use crate::util::floats;
 
 /// Bounds the size of an entry, and what a crash loses.
 const TEXTS_PER_STEP: usize = 2048;
@@ -36,7 +37,8 @@ impl Context {
                 self.run_effect(effect, async { Ok(()) }.boxed(), embed).await?;
             for vector in stored {
                 let bytes = BASE64_STANDARD.decode(vector).map_err(Error::other)?;
-                vectors.push(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect());
+                let cut_short = || Error::other("a vector in the journal is incomplete");
+                vectors.push(floats::from_bytes(&bytes).ok_or_else(cut_short)?);
             }
         }
         Ok(vectors)
@@ -44,5 +46,5 @@ impl Context {
 }
 
 fn encode(vector: &[f32]) -> String {
-    BASE64_STANDARD.encode(Vec::from_iter(vector.iter().flat_map(|number| number.to_le_bytes())))
+    BASE64_STANDARD.encode(floats::to_bytes(vector))
 }

@@ -80,7 +80,7 @@ impl Lm {
             let named = self.backups().iter().filter(|backup| backup.model() == model);
             return Self::first_available_of(named.cloned().collect());
         }
-        if !is_outage(error) {
+        if !is_service_fault(error) {
             return None;
         }
         self.0.health.note_outage(error.retry_after());
@@ -89,7 +89,7 @@ impl Lm {
 
     /// Whether [`fail_over`](Self::fail_over) has a model for this failure.
     pub(crate) fn will_fail_over(&self, error: &Error) -> bool {
-        is_outage(error) && !self.backups().is_empty()
+        is_service_fault(error) && !self.backups().is_empty()
     }
 
     /// An error that sends a request on to the backup with this name, if there is one. It does not
@@ -108,7 +108,8 @@ impl Lm {
 
     /// Whether a backup should take a failed request at once, in place of a retry.
     pub(super) fn has_backup_for(&self, error: &Error) -> bool {
-        is_outage(error) && self.backups().iter().any(|backup| backup.0.health.is_available())
+        is_service_fault(error)
+            && self.backups().iter().any(|backup| backup.0.health.is_available())
     }
 
     fn first_available_of(mut models: Vec<Self>) -> Option<Self> {
@@ -130,7 +131,7 @@ impl Lm {
 }
 
 /// Whether the fault lies with the service, so that another may well take the same request.
-fn is_outage(error: &Error) -> bool {
+fn is_service_fault(error: &Error) -> bool {
     use ErrorKind::{Connection, Quota, RateLimited, Server, Timeout};
     matches!(error.kind(), Connection | Quota | RateLimited | Server | Timeout)
 }

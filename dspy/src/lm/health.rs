@@ -1,7 +1,6 @@
 //! What a model's failures have taught: when to avoid it, and which schemas not to send it.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use crate::error::Error;
 use crate::record::Enforcement;
 use crate::schema::Schema;
 use crate::util::sync::lock;
+use crate::util::text::hash_of;
 
 /// How long a model is avoided after an outage, where its server names no time.
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ impl Lm {
         if lock(&self.0.health.rejected_schemas).is_empty() {
             return None;
         }
-        let wanted = hash_of(schema);
+        let wanted = schema_hash(schema);
         let rejected = lock(&self.0.health.rejected_schemas);
         let (_, message) = rejected.iter().find(|(hash, _)| *hash == wanted)?;
         Some(Enforcement::Prompt { reason: format!("the server rejected the schema: {message}") })
@@ -56,7 +56,7 @@ impl Lm {
 
     pub(crate) fn note_schema_rejection(&self, schema: &Schema, error: &Error) {
         self.forget_schema_rejection(schema);
-        let entry = (hash_of(schema), error.message().to_owned());
+        let entry = (schema_hash(schema), error.message().to_owned());
         let mut rejected = lock(&self.0.health.rejected_schemas);
         if rejected.len() == MAX_REJECTED_SCHEMAS {
             rejected.pop_front();
@@ -65,13 +65,11 @@ impl Lm {
     }
 
     pub(crate) fn forget_schema_rejection(&self, schema: &Schema) {
-        let unwanted = hash_of(schema);
+        let unwanted = schema_hash(schema);
         lock(&self.0.health.rejected_schemas).retain(|(hash, _)| *hash != unwanted);
     }
 }
 
-fn hash_of(schema: &Schema) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    schema.json_schema().to_string().hash(&mut hasher);
-    hasher.finish()
+fn schema_hash(schema: &Schema) -> u64 {
+    hash_of(&schema.json_schema().to_string())
 }

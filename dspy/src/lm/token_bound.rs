@@ -16,6 +16,7 @@ use super::{Lm, Message, Part, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::util::sync::lock;
+use crate::util::text::hash_of;
 
 /// The role markers around a message, a tool, a tool call or a tool's result.
 const FRAME_TOKENS: u64 = 8;
@@ -285,10 +286,4 @@ fn most_bytes(text: &str) -> u64 {
         ComposingNormalizerBorrowed::new_nfkc().normalize(text),
     ];
     forms.iter().map(|form| form.len() as u64).max().unwrap_or_default()
-}
-
-fn hash_of(text: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    text.hash(&mut hasher);
-    hasher.finish()
 }

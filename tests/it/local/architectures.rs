@@ -37,7 +37,11 @@ pub fn letter_predictor() -> Predict<Dynamic> {
     Predict::from_schemas(input, output).unwrap().instruction("Go")
 }
 
-pub async fn log_probabilities(cx: &Context, predict: &Predict<Dynamic>, input: &Value) -> Vec<f64> {
+pub async fn log_probabilities(
+    cx: &Context,
+    predict: &Predict<Dynamic>,
+    input: &Value,
+) -> Vec<f64> {
     let out = predict.clone().probabilities(true).call(cx, input.clone()).await.unwrap();
     let mut letters = out.probabilities::<char>("letter").unwrap();
     letters.sort_by_key(|(letter, _)| *letter);
@@ -45,7 +49,12 @@ pub async fn log_probabilities(cx: &Context, predict: &Predict<Dynamic>, input: 
 }
 
 /// What Python gives for the same call.
-pub fn reference(model: &Path, cx: &Context, predict: &Predict<Dynamic>, input: &Value) -> Vec<f64> {
+pub fn reference(
+    model: &Path,
+    cx: &Context,
+    predict: &Predict<Dynamic>,
+    input: &Value,
+) -> Vec<f64> {
     let messages = predict.render(cx, input).unwrap().messages;
     let turns = messages.iter().map(|message| format!("<|start|>{}<|end|>", message.text().trim()));
     let prompt = String::from_iter(turns) + r#"<|start|>{"letter": ""#;

@@ -11,7 +11,9 @@ use dspy::{Dynamic, Reply};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
-use super::architectures::{TOLERANCE, largest_gap, letter_predictor, log_probabilities, reference};
+use super::architectures::{
+    TOLERANCE, largest_gap, letter_predictor, log_probabilities, reference,
+};
 use super::tiny::{Tiny, edit, open};
 
 type Ex = Example<Value, Value>;
@@ -41,7 +43,10 @@ fn finetune(folder: &Path) -> Finetune<'static, Value, Value, Value> {
 
 async fn tuned(cx: &Context, folder: &Path) -> Predict<Dynamic> {
     let mut program = letter_predictor();
-    let run = finetune(folder).compile(cx, &mut program, &examples(10..50), &examples(50..90)).await.unwrap();
+    let run = finetune(folder)
+        .compile(cx, &mut program, &examples(10..50), &examples(50..90))
+        .await
+        .unwrap();
     assert_eq!((run.confirmation.verdict, run.after.mean), (Verdict::Better, 1.0), "{run}");
     program
 }
@@ -93,11 +98,14 @@ async fn a_stopped_training_goes_on_to_the_same_adapter() {
         _ = tuned(&cx, folder.path()) => panic!("it was not stopped"),
         () = wait_for("") => {}
     }
-    tokio::time::timeout(Duration::from_secs(60), wait_for("checkpoint.safetensors")).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(60), wait_for("checkpoint.safetensors"))
+        .await
+        .unwrap();
 
     let resumed = lora_of(&tuned(&cx, folder.path()).await);
     let whole = lora_of(&tuned(&cx, other_folder.path()).await);
-    let weights = |lora: &Lora| std::fs::read(lora.folder().join("adapter_model.safetensors")).unwrap();
+    let weights =
+        |lora: &Lora| std::fs::read(lora.folder().join("adapter_model.safetensors")).unwrap();
     assert!(weights(&resumed) == weights(&whole));
     assert!(!resumed.folder().join("checkpoint.safetensors").exists());
 }
@@ -132,14 +140,18 @@ async fn what_cannot_be_trained_is_refused_before_any_call() {
         (finetune(folder.path()).rank(0), "rank"),
         (finetune(folder.path()).learning_rate(f64::NAN), "learning_rate"),
     ] {
-        let error = optimizer.compile(&script.context(), &mut letter_predictor(), &train, &val).await;
+        let error =
+            optimizer.compile(&script.context(), &mut letter_predictor(), &train, &val).await;
         assert!(error.unwrap_err().to_string().contains(named));
     }
     assert_eq!(script.calls(), 0);
 
     let model = model();
     let (cx, program) = (open(&model).unwrap(), letter_predictor());
-    assert!(finetune(folder.path()).training_time(&cx, &program, &train).await.unwrap() > Duration::ZERO);
+    assert!(
+        finetune(folder.path()).training_time(&cx, &program, &train).await.unwrap()
+            > Duration::ZERO
+    );
     let long = [Example::new(json!({"text": "a".repeat(3000)}), json!({"letter": "a"}))];
     let error = finetune(folder.path()).training_time(&cx, &program, &long).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ContextOverflow);
@@ -149,7 +161,8 @@ async fn what_cannot_be_trained_is_refused_before_any_call() {
 #[tokio::test]
 async fn an_adapter_that_would_be_merged_wrongly_is_refused() {
     let (model, folder) = (model(), tempdir().unwrap());
-    std::fs::write(folder.path().join("adapter_model.safetensors"), b"\x02\0\0\0\0\0\0\0{}").unwrap();
+    std::fs::write(folder.path().join("adapter_model.safetensors"), b"\x02\0\0\0\0\0\0\0{}")
+        .unwrap();
     for (key, value) in [("use_dora", json!(true)), ("init_lora_weights", json!("pissa"))] {
         let config = json!({"peft_type": "LORA", "r": 1, "lora_alpha": 1});
         std::fs::write(folder.path().join("adapter_config.json"), config.to_string()).unwrap();
@@ -160,7 +173,10 @@ async fn an_adapter_that_would_be_merged_wrongly_is_refused() {
         state.get_mut("self").unwrap().lora = Some(Lora::open(cx.lm(), folder.path()).unwrap());
         program.set_state(&state).unwrap();
         let error = program.call(&cx, json!({"text": "a"})).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(key), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Unsupported && error.to_string().contains(key),
+            "{error}"
+        );
     }
 }
 

@@ -183,7 +183,9 @@ async fn guessing_ahead_does_not_change_a_reply() {
 #[tokio::test]
 async fn a_tag_that_is_no_control_token_is_part_of_the_reply() {
     let folder = Tiny::default().write();
-    edit(&folder, "tokenizer.json", |tokenizer| tokenizer["added_tokens"][2]["special"] = false.into());
+    edit(&folder, "tokenizer.json", |tokenizer| {
+        tokenizer["added_tokens"][2]["special"] = false.into()
+    });
     edit(&folder, "config.json", |config| config["eos_token_id"] = 1.into());
     let mut request = sampled(ask("Hi", 1000), 0);
     request.settings.temperature = Some(100.0);

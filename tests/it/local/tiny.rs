@@ -43,7 +43,8 @@ impl Tiny {
             "num_key_value_heads": 2, "max_position_embeddings": 100_000,
             "tie_word_embeddings": !self.split, "eos_token_id": [1, 2],
         });
-        let changes: Map<String, Value> = serde_json::from_str(self.config.unwrap_or("{}")).unwrap();
+        let changes: Map<String, Value> =
+            serde_json::from_str(self.config.unwrap_or("{}")).unwrap();
         config.as_object_mut().unwrap().extend(changes);
         let tensors = self.tensors(&config);
         save("config.json", config);
@@ -147,7 +148,9 @@ impl Tiny {
             ("mlp.down_proj", vec![WIDTH, 48], has_mlp_bias),
         ];
         if config["model_type"] == "qwen3" {
-            parts.extend(["self_attn.q_norm", "self_attn.k_norm"].map(|name| (name, vec![head], false)));
+            parts.extend(
+                ["self_attn.q_norm", "self_attn.k_norm"].map(|name| (name, vec![head], false)),
+            );
         }
         for layer in 0..2 {
             for (name, shape, has_bias) in &parts {

@@ -12,7 +12,8 @@ async fn everything(_: Context, _: String, _: usize) -> Result<Vec<Passage>> {
 async fn passages_get_the_logits_of_transformers() {
     let cx = context();
     let reranker = Reranker::new("local", everything).unwrap();
-    let found = reranker.clone().candidates(1).retrieve(&cx, "When does the boat go?", 3).await.unwrap();
+    let found =
+        reranker.clone().candidates(1).retrieve(&cx, "When does the boat go?", 3).await.unwrap();
     assert_eq!(ids(&found), ["café", "ferry", "tide"]);
     for (passage, expected) in found.iter().zip([-4.8684, -5.873, -7.5721]) {
         assert!((passage.score - expected).abs() < 1e-3, "{passage:?}");
@@ -33,6 +34,7 @@ fn a_model_that_scores_no_pairs_is_refused() {
         "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2,
         "max_position_embeddings": 8, "layer_norm_eps": 1e-12}"#;
     std::fs::write(folder.path().join("config.json"), config).unwrap();
-    let error = Reranker::new(&format!("local/{}", folder.path().display()), everything).unwrap_err();
+    let error =
+        Reranker::new(&format!("local/{}", folder.path().display()), everything).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

@@ -23,6 +23,7 @@ use crate::error::Result;
 use crate::lm::{Lm, Reply, Request};
 use crate::record::Usage;
 use crate::schema::Schema;
+use crate::util::floats;
 use crate::util::stored::sha256;
 
 /// Part of every key, so that entries in another format are never read.
@@ -141,11 +142,11 @@ impl Cache {
 
     pub(super) async fn vector(&self, key: Key) -> Option<Vec<f32>> {
         let entry = self.store.read(&key.to_string()).await?;
-        Some(unseal(key, &entry)?.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+        floats::from_bytes(unseal(key, &entry)?)
     }
 
     pub(super) async fn keep_vector(&self, key: Key, vector: &[f32]) {
-        let bytes = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
+        let bytes = floats::to_bytes(vector);
         self.store.write(&key.to_string(), seal(key, bytes)).await;
     }
 

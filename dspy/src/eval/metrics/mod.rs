@@ -27,7 +27,7 @@ pub use strings::{contains, length, normalized_match, regex, similarity, token_f
 pub use values::{exact_match, numeric_difference, partial_match};
 
 use super::Score;
-use super::text::clip;
+use crate::util::text::clip;
 
 const FEEDBACK_CHARS: usize = 1000;
 

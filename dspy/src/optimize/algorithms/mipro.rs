@@ -12,8 +12,9 @@ const EXAMPLES_SHOWN: usize = 3;
 /// Tunes instructions, demos and formats together, after MIPROv2 (Opsahl-Ong et al., 2024).
 ///
 /// It draws sets of demos, has a model propose instructions from the data and the program's
-/// types, and races the combinations. One of the choices is to show each call the training
-/// examples nearest to its input, as [`KnnFewShot`](crate::KnnFewShot) does.
+/// types, and compares the combinations. One of the choices is to show each call the training
+/// examples nearest to its input, as [`KnnFewShot`](crate::KnnFewShot) does. If that wins, the
+/// program and its saved file hold the training set; `nearest(None)` rules it out.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;

@@ -9,12 +9,13 @@ use super::prompts::{
 use super::{DemoId, InstructionId, Rollout, Search};
 use crate::context::Context;
 use crate::error::Result;
-use crate::eval::text::{bare, brief, clip};
+use crate::eval::text::{bare, brief};
 use crate::optimize::checkpoint::Checkpoint;
 use crate::optimize::predictors::list_names;
 use crate::predict::Predict;
 use crate::program::{Module, SchemaFormat, Signature};
 use crate::schema::{Schema, one_line};
+use crate::util::text::clip;
 
 /// How much of one value a proposer sees. It also keeps an attachment's bytes out of the prompt.
 const VALUE_CHARS: usize = 1000;

@@ -12,6 +12,7 @@ use crate::embed::{Embedder, Shaping};
 use crate::error::Result;
 use crate::program::{Parameters, Visit, VisitMut};
 use crate::record::Passage;
+use crate::util::floats;
 use crate::util::stored::{Header, read_json, refusal};
 
 const HEADER: Header = Header { format: "dspy-index", version: 1 };
@@ -136,13 +137,12 @@ fn mismatch(saved: Option<&StoredEmbedder>, given: Option<&StoredEmbedder>) -> O
 }
 
 fn encode(row: &[f32]) -> String {
-    BASE64_STANDARD.encode(row.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>())
+    BASE64_STANDARD.encode(floats::to_bytes(row))
 }
 
 fn decode(text: String) -> Option<Vec<f32>> {
     let bytes = BASE64_STANDARD.decode(text).ok()?;
-    let (numbers @ [_, ..], []) = bytes.as_chunks() else { return None };
-    let row: Vec<_> = numbers.iter().copied().map(f32::from_le_bytes).collect();
+    let row = floats::from_bytes(&bytes).filter(|row| !row.is_empty())?;
     let square = dot(&row, &row);
     (square == 0.0 || (square - 1.0).abs() < 1e-3).then_some(row)
 }

@@ -17,6 +17,7 @@ pub(super) use scan::{Found, Wanted, scan};
 pub(super) use sections::xml_children;
 
 use super::number;
+use crate::util::text::clip;
 
 /// A value as the model wrote it. It borrows from the reply, and from an arena for containers and
 /// for strings that held escapes.
@@ -76,8 +77,5 @@ impl<'a> Raw<'a> {
 }
 
 pub(crate) fn excerpt(text: &str) -> Cow<'_, str> {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
+    clip(text, 60)
 }
