@@ -20,6 +20,7 @@ pub(crate) use self::history::{STEPS_HEADING, with_shorter_history};
 pub(crate) use self::input::check_input;
 pub use self::json::JsonAdapter;
 pub(crate) use self::nearest::{input_text, with_embedded_demos};
+pub use self::prompt::WorkedCall;
 pub(crate) use self::prompt::{Earlier, Prompt, WriteAnswer, described, quote};
 use crate::context::Context;
 use crate::program::Predictor;

@@ -24,6 +24,17 @@ use crate::schema::notes::Detail;
 /// How much of a rejected reply is shown back to the model.
 const LONGEST_QUOTE: usize = 16_000;
 
+/// A call with its right answer, for a model to learn from.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct WorkedCall {
+    /// The request, whose messages go on with the turns that answer it.
+    pub request: Request,
+    /// The position of the first of those turns. Replies before it are from the input's history,
+    /// and no metric has judged them.
+    pub answer_start: usize,
+}
+
 /// The part of a predictor's requests that does not depend on the input.
 pub(crate) struct Prompt {
     pub(super) shape: Arc<Shape>,
@@ -181,13 +192,14 @@ impl Prompt {
     }
 
     /// The request for a demo's input, followed by the turns that answer it.
-    pub fn worked(&self, demo: &Demo) -> Result<Request> {
+    pub fn worked(&self, demo: &Demo) -> Result<WorkedCall> {
         let input = Value::from(demo.input.clone()).to_string();
         let mut request = self.request(&input, std::iter::empty())?;
         let mut turns = Vec::new();
         self.push_demos(std::slice::from_ref(demo), &mut turns)?;
+        let answer_start = request.messages.len();
         request.messages.extend(turns.into_iter().skip(1));
-        Ok(request)
+        Ok(WorkedCall { request, answer_start })
     }
 
     /// The turns that show a model its rejected reply, and ask again.

@@ -7,13 +7,13 @@ use std::sync::mpsc::Receiver;
 use dspy_kernels::Matrix;
 use serde_json::Value;
 
-use super::ModelSource;
 use super::bert::{Bert, BertConfig, BertInput, DenseLayer, Pooling, unsupported};
 use super::download::require;
 use super::files;
 use super::weights::Weights;
 use super::word_pieces::{WordPieces, windows};
 use super::worker::{Call, Model, Worker, catching_panics};
+use super::{ModelSource, fault};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::Repo;
 
@@ -125,7 +125,11 @@ impl CrossEncoder {
             let width = state.len();
             let pooled = self.pooler.apply(&Matrix::new(state, width)).into_values();
             let pooled = Matrix::new(pooled.into_iter().map(f32::tanh).collect(), width);
-            scores[owner] = scores[owner].max(self.classifier.apply(&pooled).row(0)[0]);
+            let score = self.classifier.apply(&pooled).row(0)[0];
+            if !score.is_finite() {
+                return Err(fault("a score is not a number, so its weights are damaged"));
+            }
+            scores[owner] = scores[owner].max(score);
         }
         Ok(scores)
     }

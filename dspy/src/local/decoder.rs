@@ -67,7 +67,7 @@ impl Decoder {
             .collect::<Result<Vec<_>>>()?;
         let norm = weights.vector("model.norm.weight", config.width)?;
         let adapter = lora.map(|lora| Adapter::load(lora, layers.iter().flat_map(Layer::linears)));
-        let cache = CachedWeights::of(weights.folder(), precision);
+        let cache = CachedWeights::of(weights.folder(), precision, lora);
         let buffer = weight_cache::quantized(&layout, cache, adapter.transpose()?.as_ref())?;
         Ok(Self { config, buffer, embeddings, layers, norm, output })
     }

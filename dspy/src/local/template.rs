@@ -67,6 +67,27 @@ impl Template {
         vocabulary: &Vocabulary,
         thinks: bool,
     ) -> Result<String> {
+        let mut prompt = self.fill(messages, vocabulary, thinks)?;
+        // Granite's template asks for a thought only in its own system message, which ours replaces.
+        if let [system, user, rest @ ..] = messages
+            && thinks
+            && (system.role, user.role) == (Role::System, Role::User)
+            && !prompt.contains(thought::OPENING)
+            && prompt == self.fill(messages, vocabulary, false)?
+        {
+            let both = Message::user(format!("{}\n\n{}", system.text(), user.text()));
+            prompt = self.fill(&[&[both], rest].concat(), vocabulary, true)?;
+        }
+        let is_in_thought = prompt.trim_end().ends_with(thought::OPENING);
+        if thinks && !is_in_thought {
+            prompt.push_str(thought::OPENING);
+        } else if !thinks && is_in_thought {
+            prompt.extend(["\n", thought::CLOSING, self.reply_tags.0]);
+        }
+        Ok(prompt)
+    }
+
+    fn fill(&self, messages: &[Message], vocabulary: &Vocabulary, thinks: bool) -> Result<String> {
         let turn = |message: &Message| {
             let role = match message.role {
                 Role::System => "system",
@@ -82,17 +103,10 @@ impl Template {
             messages, add_generation_prompt => true, enable_thinking => thinks, thinking => thinks,
         };
         let rendered = self.environment.get_template(NAME).and_then(|chat| chat.render(variables));
-        let mut prompt = rendered.map_err(|error| {
+        rendered.map_err(|error| {
             let message = format!("the model's chat template refused the messages: {error}");
             Error::new(ErrorKind::BadRequest, message)
-        })?;
-        let is_in_thought = prompt.trim_end().ends_with(thought::OPENING);
-        if thinks && !is_in_thought {
-            prompt.push_str(thought::OPENING);
-        } else if !thinks && is_in_thought {
-            prompt.extend(["\n", thought::CLOSING, self.reply_tags.0]);
-        }
-        Ok(prompt)
+        })
     }
 }
 

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::search::TraceLimits;
 use super::task::TypedTask;
 use super::{Bootstrap, Search};
-use crate::adapter::Prompt;
+use crate::adapter::{Prompt, WorkedCall};
 use crate::agent::ConversationWriter;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lm::{Message, Part, Request, Role};
+use crate::lm::{Message, Part, Role};
 use crate::program::{Demo, Example, Format, Module, Tuning};
 use crate::util::files::{io_error, write_atomically};
 
@@ -58,11 +58,8 @@ where
                 let named = &search.predictors()[index];
                 let mut rows = Vec::new();
                 for call in runs.iter().flat_map(|run| run.calls_of(index)) {
-                    rows.push(row(&search.conversation(
-                        index,
-                        named.predictor.tuning().format,
-                        call,
-                    )?)?);
+                    let format = named.predictor.tuning().format;
+                    rows.push(row(&search.worked_call(index, format, call)?)?);
                 }
                 files.push((folder.join(file_name(&named.name, &mut taken_names)), rows));
             }
@@ -82,7 +79,7 @@ impl Search<'_> {
     ///
     /// # Errors
     /// If the demo does not fit the predictor.
-    pub fn conversation(&self, predictor: usize, format: Format, demo: &Demo) -> Result<Request> {
+    pub fn worked_call(&self, predictor: usize, format: Format, demo: &Demo) -> Result<WorkedCall> {
         let lm = &self.lm_of(predictor);
         let predictor = self.predictors()[predictor].predictor;
         let tuning = Arc::new(Tuning { format, ..predictor.tuning().without_demos() });
@@ -114,10 +111,18 @@ fn file_name(predictor: &str, taken: &mut HashSet<String>) -> String {
     name
 }
 
-fn row(request: &Request) -> Result<String> {
+fn row(WorkedCall { request, answer_start }: &WorkedCall) -> Result<String> {
     let last_reply = request.messages.iter().rposition(|message| message.role == Role::Assistant);
     let mut messages = Vec::new();
-    for message in &request.messages[..last_reply.map_or(0, |last| last + 1)] {
+    for message in &request.messages[..*answer_start] {
+        push_message(message, &mut messages)?;
+    }
+    // A weight of 0 keeps the replies in the input's history from being learned.
+    for message in messages.iter_mut().filter(|message| message["role"] == "assistant") {
+        message["weight"] = 0.into();
+    }
+    let end = last_reply.map_or(0, |last| last + 1);
+    for message in request.messages.iter().take(end).skip(*answer_start) {
         push_message(message, &mut messages)?;
     }
     let mut row = json!({ "messages": messages });

@@ -79,6 +79,7 @@ impl Tuning {
             instruction: self.instruction.clone(),
             descriptions: self.descriptions.clone(),
             format: self.format,
+            lora: self.lora.clone(),
             ..Self::default()
         }
     }

@@ -86,7 +86,7 @@ async fn the_teacher_takes_what_cannot_be_embedded_and_its_failures_stay_in_thei
     let job = run(distill(), &model, &inputs).await;
     assert_eq!(job.sources()[7..9], [OutputSource::Teacher; 2]);
     assert_eq!(job.outputs().iter().filter(|output| output.is_err()).count(), 1);
-    assert_eq!(job.outputs()[7].as_ref().unwrap_err().kind(), ErrorKind::Refusal);
+    assert_eq!(job.into_outputs().remove(7).unwrap_err().kind(), ErrorKind::Refusal);
 }
 
 #[tokio::test]

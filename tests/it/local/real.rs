@@ -1,8 +1,10 @@
-//! The default model, which is downloaded on first use.
+//! Real models, which are downloaded on first use.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
-use dspy::{Context, Lm};
+use dspy::Reasoning;
+use dspy::prelude::*;
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -70,5 +72,32 @@ async fn a_maximum_does_not_cut_a_number_short() {
         let mut request = ask_for(object(json!({"days": {"type": "integer", "maximum": 255}})));
         request.messages = ask(&format!("How many days are in {question}?"), 1).messages;
         assert_eq!(written(&cx, request).await.0, format!(r#"{{"days": {days}}}"#));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs 11 GB of downloads, and a Python with torch and transformers at DSPY_TEST_TORCH"]
+async fn larger_models_write_what_torch_writes_and_can_think_first() {
+    sig!(Add: question -> sum: u32);
+    let prompts = ["What is the capital of France?", "Count from one to nine, in words."];
+    for name in ["ibm-granite/granite-3.3-2b-instruct", "HuggingFaceTB/SmolLM3-3B"] {
+        let output = Command::new(std::env::var("DSPY_TEST_TORCH").unwrap())
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/python/reference_text.py"))
+            .args([name, "12"])
+            .args(prompts)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let expected: [(u64, String); 2] = serde_json::from_slice(&output.stdout).unwrap();
+        let lm = Lm::new(format!("local/{name}")).unwrap();
+        let cx = Context::new(lm.clone());
+        for (prompt, expected) in prompts.into_iter().zip(expected) {
+            let (text, usage) = written(&cx, ask(prompt, 12)).await;
+            assert_eq!((usage.input_tokens, text), expected, "{name}");
+        }
+
+        let cx = Context::new(lm.to_builder().reasoning(Reasoning::Budget(40)).build().unwrap());
+        let out = Predict::<Add>::new().call(&cx, AddInput::new("What is 17 + 25?")).await.unwrap();
+        assert!(out.sum == 42 && out.usage().reasoning_tokens > 10, "{name}: {out:?}");
     }
 }

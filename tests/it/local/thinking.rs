@@ -55,6 +55,19 @@ async fn thinking_is_off_unless_it_is_asked_for() {
 }
 
 #[tokio::test]
+async fn a_template_that_asks_for_a_thought_only_without_a_system_message_gets_none() {
+    let folder = model(
+        "{% if messages[0].role != 'system' and thinking %}Use <think> tags. {% endif %}\
+         {% for message in messages %}{{ message.content }}{% endfor %}",
+    );
+    let mut request = ask("Hi", 3);
+    request.messages.insert(0, dspy::Message::system("Go"));
+    request.settings.reasoning = Some(Reasoning::Low);
+    let error = open(&folder).unwrap().chat(request).await.unwrap_err();
+    assert_eq!(error.usage().input_tokens, "Use <think> tags. Go\n\nHi<think>".len() as u64);
+}
+
+#[tokio::test]
 async fn a_thought_counts_towards_the_token_limit() {
     let folder = model(TEMPLATE);
     let mut request = ask("Hi", 5);

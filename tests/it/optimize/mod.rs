@@ -5,6 +5,7 @@ mod confirmation;
 mod demos;
 mod instructions;
 mod length;
+mod proposer;
 mod reports;
 mod search;
 #[path = "../../../dspy/benches/task/mod.rs"]

@@ -97,6 +97,15 @@ async fn refine_passes_advice_to_the_next_try() {
 }
 
 #[tokio::test]
+async fn refine_can_take_its_advice_from_another_model() {
+    let model = Scripted::replies([answer("long"), answer("O")]);
+    let advisor = Scripted::always(r#"{"advice": [{"step": "module", "advice": "Be short."}]}"#);
+    let refine = Refine::new(Predict::<Qa>::new(), 2, shortness).advisor_lm(advisor.lm());
+    assert_eq!(refine.call(&model.context(), question()).await.unwrap().answer, "O");
+    assert_eq!((model.calls(), advisor.calls()), (2, 1));
+}
+
+#[tokio::test]
 async fn the_built_in_modules_are_interchangeable() {
     let qa = Predict::<Qa>::new;
     let modules = [

@@ -60,6 +60,10 @@ fn round_to_8_bits(block: &Block) -> (f32, [u8; BLOCK_COLUMNS]) {
 #[inline(always)]
 fn round_to_4_bits(block: &Block) -> (f32, [u8; BLOCK_COLUMNS]) {
     let magnitude = largest_magnitude(block);
+    if !magnitude.is_finite() {
+        // Damaged weights must spoil the result, so that the caller notices them.
+        return (f32::NAN, [0; BLOCK_COLUMNS]);
+    }
     let largest = if block.contains(&magnitude) { magnitude } else { -magnitude };
     let mut best = (0.0, 0.0, [0; BLOCK_COLUMNS]);
     for level in LEVELS_FOR_LARGEST {

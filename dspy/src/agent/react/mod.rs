@@ -126,9 +126,9 @@ impl<S: Signature> ReAct<S> {
         let for_export = strategy.clone();
         asker.predictor.attach(ConversationWriter::new(move |tuning, lm, demo| {
             let protocol = Protocol::get(&for_export, tuning, lm)?;
-            let mut request = protocol.prompt.worked(demo)?;
-            protocol.offer_tools(&mut request);
-            Ok(request)
+            let mut call = protocol.prompt.worked(demo)?;
+            protocol.offer_tools(&mut call.request);
+            Ok(call)
         }));
         Ok(self)
     }

@@ -1,7 +1,8 @@
-//! Turns conversations into the tokens that a model is trained on.
+//! Turns calls and their answers into the tokens that a model is trained on.
 
 use llguidance::toktrie::TokenizerEnv;
 
+use crate::adapter::WorkedCall;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Request, Role};
 use crate::local::config::Config;
@@ -17,39 +18,54 @@ pub(super) struct Example {
     pub reply_start: usize,
 }
 
-/// An example for each of the assistant's turns.
+/// An example for each of the assistant's turns in the answers, unless it is too long.
 pub(super) fn examples_of(
-    conversation: &Request,
+    calls: &[WorkedCall],
     prompter: &Prompter,
     config: &Config,
 ) -> Result<Vec<Example>> {
-    refuse_unsupported(conversation)?;
-    let messages = &conversation.messages;
+    let limit = MAX_TOKENS.min(config.context);
     let mut examples = Vec::new();
-    for (index, message) in messages.iter().enumerate() {
-        if message.role != Role::Assistant {
-            continue;
+    let mut too_long = 0;
+    for WorkedCall { request, answer_start } in calls {
+        refuse_unsupported(request)?;
+        let turns = *answer_start..request.messages.len();
+        for turn in turns.filter(|&turn| request.messages[turn].role == Role::Assistant) {
+            match example_of(request, turn, prompter, config) {
+                Ok(example) if example.tokens.len() <= limit => examples.push(example),
+                Err(error) if error.kind() != ErrorKind::ContextOverflow => return Err(error),
+                _ => too_long += 1,
+            }
         }
-        let mut tokens = prompter.prompt(&messages[..index], config, false)?;
-        let reply_start = tokens.len();
-        let mut reply = message.text().to_string();
-        if conversation.schema.is_some() {
-            reply = spaced_as_the_grammar_does(&reply);
-        }
-        tokens.extend(prompter.vocabulary.tokenize_bytes(reply.as_bytes()));
-        tokens.push(prompter.vocabulary.end_of_turn);
-        let limit = MAX_TOKENS.min(config.context);
-        if tokens.len() > limit {
-            let message = format!(
-                "a training example has {} tokens with its prompt, and fine-tuning takes up to \
-                 {limit}; shorten it or leave it out",
-                tokens.len()
-            );
-            return Err(Error::new(ErrorKind::ContextOverflow, message));
-        }
-        examples.push(Example { tokens, reply_start });
+    }
+    if examples.is_empty() {
+        let message = format!(
+            "fine-tuning takes examples of up to {limit} tokens with their prompt, and every one \
+             here is longer; shorten the inputs or the instruction"
+        );
+        return Err(Error::new(ErrorKind::ContextOverflow, message));
+    }
+    if too_long > 0 {
+        tracing::warn!(target: "dspy", "fine-tuning leaves out {too_long} examples of over {limit} tokens");
     }
     Ok(examples)
+}
+
+fn example_of(
+    request: &Request,
+    turn: usize,
+    prompter: &Prompter,
+    config: &Config,
+) -> Result<Example> {
+    let mut tokens = prompter.prompt(&request.messages[..turn], config, false)?;
+    let reply_start = tokens.len();
+    let mut reply = request.messages[turn].text().to_string();
+    if request.schema.is_some() {
+        reply = spaced_as_the_grammar_does(&reply);
+    }
+    tokens.extend(prompter.vocabulary.tokenize_bytes(reply.as_bytes()));
+    tokens.push(prompter.vocabulary.end_of_turn);
+    Ok(Example { tokens, reply_start })
 }
 
 /// The grammar puts a space after each comma and colon, and training has to show the same tokens.

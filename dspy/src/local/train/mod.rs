@@ -24,9 +24,10 @@ use super::prompter::Prompter;
 use super::weights::Weights;
 use super::worker::catching_panics;
 use super::{ModelSource, download, fault, precision_of};
+use crate::adapter::WorkedCall;
 use crate::error::Result;
+use crate::lm::Lora;
 use crate::lm::builder::{EmbeddedName, files_stamp};
-use crate::lm::{Lora, Request};
 use crate::util::files::write_atomically;
 use crate::util::options::bad_option;
 use crate::util::stored::digest;
@@ -61,23 +62,20 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    /// Loads the model, which learns to write each of the assistant's turns in the conversations.
+    /// Loads the model, which learns to write the assistant's turns in each call's answer.
     pub fn new(
         model: EmbeddedName,
-        conversations: &[Request],
+        calls: &[WorkedCall],
         settings: TrainingSettings,
     ) -> Result<Self> {
         catching_panics(|| {
             let folder = ModelSource::new(model.checkpoint)?.folder(download::language_model)?;
             let config = Config::read(&folder)?;
             let prompter = Prompter::load(&folder, &config)?;
-            let mut examples = Vec::new();
-            for conversation in conversations {
-                examples.extend(examples_of(conversation, &prompter, &config)?);
-            }
+            let examples = examples_of(calls, &prompter, &config)?;
             // The messages stand for the tokens, because a template may put today's date in those.
             let job = format!("{METHOD_VERSION} {model:?} {} {settings:?}", files_stamp(&folder));
-            let fingerprint = digest(json!([job, conversations]).to_string());
+            let fingerprint = digest(json!([job, calls]).to_string());
             let decoder =
                 Decoder::load(config, &Weights::open(&folder)?, precision_of(model), None)?;
             let network = Network::new(decoder);

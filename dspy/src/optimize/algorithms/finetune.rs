@@ -5,17 +5,18 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use indicatif::ProgressStyle;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lm::builder::EmbeddedName;
-use crate::lm::{Lm, Lora, Request};
+use crate::lm::{Lm, Lora};
 use crate::local::train::{Training, TrainingSettings};
 use crate::optimize::export::safe_name;
 use crate::optimize::search::{DemoId, DemoLimits, DemoPools, ORIGINAL, Submission, TraceLimits};
 use crate::optimize::task::TypedTask;
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, TaskSize};
-use crate::program::{Example, Format, Module, SchemaFormat};
+use crate::program::{Demo, Example, Format, Module, SchemaFormat};
 use crate::util::options::{bad_option, check_count};
 
 const MAX_RANK: usize = 256;
@@ -28,7 +29,8 @@ const NAME_DIGITS: usize = 12;
 ///
 /// It learns from the labels if they give all of a predictor's fields. Otherwise, or with a
 /// [`teacher_lm`](Optimizer::teacher_lm), it learns from the calls of the runs that pass. The
-/// adapters stay if they raise the validation score.
+/// adapters stay if they raise the validation score. An example of more than 2,048 tokens is left
+/// out, with a warning in the log.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -138,8 +140,14 @@ impl Algorithm for FinetuneAlgorithm {
         for predictor in search.tunable_predictors() {
             let lm = search.lm_of(predictor);
             let name = &search.predictors()[predictor].name;
-            embedded_name(&lm)
-                .map_err(|error| error.context(format_args!("cannot fine-tune `{name}`")))?;
+            let refusal = |error: Error| error.context(format_args!("cannot fine-tune `{name}`"));
+            embedded_name(&lm).map_err(refusal)?;
+            // A module that writes code refuses any demo, which should not wait for a teacher's bill.
+            if let Err(error) = search.worked_call(predictor, Format::default(), &Demo::default())
+                && error.kind() == ErrorKind::Unsupported
+            {
+                return Err(refusal(error));
+            }
         }
         Ok(())
     }
@@ -168,6 +176,13 @@ impl FinetuneAlgorithm {
         predictor: usize,
         demos: &[DemoId],
     ) -> Result<Training> {
+        let schema = search.predictors()[predictor].predictor.output_schema().json_schema();
+        let required = schema["required"].as_array().into_iter().flatten();
+        // A model must not learn a reply that its grammar will never let it write.
+        let is_whole = |demo: &&Demo| {
+            required.clone().filter_map(Value::as_str).all(|name| demo.output.contains_key(name))
+        };
+        let demos: Vec<_> = demos.iter().map(|&demo| search.demo(demo)).filter(is_whole).collect();
         if demos.is_empty() {
             return Err(bad_option(format!(
                 "`{}` has nothing to learn from, as no label fits its fields and no passing run \
@@ -176,12 +191,11 @@ impl FinetuneAlgorithm {
             )));
         }
         let format = tuned_format(search, predictor);
-        let conversations =
-            demos.iter().map(|&demo| search.conversation(predictor, format, search.demo(demo)));
-        let conversations = conversations.collect::<Result<Vec<Request>>>()?;
+        let calls = demos.into_iter().map(|demo| search.worked_call(predictor, format, demo));
+        let calls = calls.collect::<Result<Vec<_>>>()?;
         let settings = TrainingSettings { seed: search.rng().u64(..), ..self.settings };
         let lm = search.lm_of(predictor);
-        on_own_thread(move || Training::new(embedded_name(&lm)?, &conversations, settings)).await
+        on_own_thread(move || Training::new(embedded_name(&lm)?, &calls, settings)).await
     }
 }
 

@@ -88,12 +88,14 @@ impl Search<'_> {
 
     /// Whether a predictor's labelled demos have all its fields, so that traces would add nothing.
     pub fn is_fully_labelled(&self, predictor: usize, labelled: &DemoPools) -> bool {
-        let Some(&first) = labelled[predictor].first() else { return false };
-        let demo = self.store.demo(first);
+        let demos = || labelled[predictor].iter().map(|&demo| self.store.demo(demo));
         let predictor = self.predictors[predictor].predictor;
-        let field_count = |schema: &Schema| schema.graph().fields().len();
-        demo.input.len() == field_count(predictor.input_schema())
-            && demo.output.len() == field_count(predictor.output_schema())
+        let mut inputs = predictor.input_schema().graph().fields().iter();
+        let mut outputs = predictor.output_schema().graph().fields().iter();
+        // A row may leave out an optional field, so one demo that has it is enough.
+        demos().next().is_some()
+            && inputs.all(|field| demos().any(|demo| demo.input.contains_key(&field.name)))
+            && outputs.all(|field| demos().any(|demo| demo.output.contains_key(&field.name)))
     }
 
     /// The candidate to make traces with: the original, with labelled demos for each predictor

@@ -62,6 +62,17 @@ impl Bm25 {
                 new_numbers[*number as usize].inspect(|&new| *number = new).is_some()
             });
         }
+        // Stems that no passage has any more are dropped, or a changing index would only grow.
+        let mut old_postings = std::mem::take(&mut self.postings);
+        self.stems.retain(|_, place| {
+            let postings = std::mem::take(&mut old_postings[*place]);
+            if postings.is_empty() {
+                return false;
+            }
+            *place = self.postings.len();
+            self.postings.push(postings);
+            true
+        });
         super::retain_marked(&mut self.lengths, is_kept);
         self.total_length = self.lengths.iter().copied().map(u64::from).sum();
     }
