@@ -170,8 +170,8 @@ pub enum Event {
         /// What it did.
         step: ResearchStep,
     },
-    /// Redis has gone away. Until it is back, calls go on with no cache and under a share of
-    /// each quota. One call tells of each outage.
+    /// Redis has become unreachable. Until it is back, calls skip the Redis cache, and each process
+    /// keeps to its own share of each shared rate limit. This is emitted once for each outage.
     #[non_exhaustive]
     RedisDown {
         /// Where.
@@ -208,9 +208,9 @@ pub enum Event {
         optimizer: String,
         /// The step's number, from zero.
         step: usize,
-        /// The candidate's mean on the validation examples that it has had so far.
+        /// The candidate's mean score on the validation examples that it has been run on so far.
         score: f64,
-        /// The same of the leading candidate. It may fall as that gets more examples.
+        /// The mean score of the best candidate so far. It may fall as more examples are scored.
         best: f64,
     },
     /// Your own code called [`Context::emit`](crate::Context::emit).

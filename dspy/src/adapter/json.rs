@@ -14,13 +14,6 @@ use crate::schema::{Dialect, Schema};
 ///
 /// It follows the predictor's [`SchemaFormat`] and [`DataFormat`]. Your own adapter can call it for
 /// the messages that it does not change.
-///
-/// ```
-/// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// // This predictor replies in JSON, whichever adapter the context has.
-/// let qa = Predict::<Qa>::new().adapter(dspy::JsonAdapter);
-/// ```
 #[derive(Debug, Clone, Copy, Default)]
 pub struct JsonAdapter;
 

@@ -12,8 +12,9 @@ use crate::program::{Module, holds_none};
 pub struct Abstain<I, O>(PhantomData<fn(I) -> O>);
 
 impl<A: Module<Input: Clone, Output: Serialize>> Cascade<A, Abstain<A::Input, A::Output>> {
-    /// A cascade that leaves to a person what `cheap` is unsure of. Such a call fails with
-    /// [`ErrorKind::Abstained`], and the error's [`trace`](Error::trace) has the probabilities.
+    /// A cascade that declines to answer when `cheap` is not confident, so that a person can
+    /// decide. Such a call fails with [`ErrorKind::Abstained`], and the error's
+    /// [`trace`](Error::trace) has the probabilities.
     ///
     /// Calibrate it on labelled examples for a [`Guarantee::accuracy`](crate::Guarantee::accuracy),
     /// which then bounds the wrong answers as a share of all inputs. It has no audit.

@@ -1,7 +1,7 @@
-//! A cheap module that answers when it is sure, with a guarantee for the whole.
+//! Model cascades: a cheap module answers when it is confident, and another answers the rest.
 //!
-//! [`Cascade::calibrate`] finds how sure is sure enough for a [`Guarantee`](crate::Guarantee), and
-//! gives a [`Certificate`].
+//! [`Cascade::calibrate`] finds the confidence threshold that meets a statistical
+//! [`Guarantee`](crate::Guarantee), and returns a [`Certificate`].
 
 mod abstain;
 mod audit;

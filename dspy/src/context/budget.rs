@@ -10,9 +10,16 @@ use super::ledger::Amount;
 ///
 /// ```
 /// use std::time::Duration;
-/// use dspy::Budget;
+/// use dspy::prelude::*;
 ///
-/// let budget = Budget::usd(0.05).and(Budget::time(Duration::from_secs(30)));
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let cx = dspy::testing::Scripted::always("Hi").context();
+/// let cx = cx.with_budget(Budget::calls(1).and(Budget::time(Duration::from_secs(30))));
+/// cx.chat([Message::user("Hello")]).await?;
+///
+/// let error = cx.chat([Message::user("Hello again")]).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Budget);
+/// # Ok(()) }
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Budget(pub(super) Remaining);

@@ -37,8 +37,8 @@ impl Context {
         self.chat_with_failover(request.into(), None)
     }
 
-    /// Like [`chat`](Self::chat), but gives the reply as it is written. A
-    /// [backup](crate::Lm::or) takes over only while nothing has been given.
+    /// Like [`chat`](Self::chat), but streams the reply as the model writes it. A
+    /// [backup](crate::Lm::or) model can take over only before the first update has been sent.
     ///
     /// ```
     /// # use dspy::prelude::*;

@@ -187,7 +187,7 @@ impl Context {
             .fold(Remaining::default(), Remaining::least)
     }
 
-    /// Asks for the `number`th different answer to each request. Zero is the usual answer.
+    /// Requests a different sample for each `number`. Sample 0 is the model's usual answer.
     ///
     /// Each number has its own cache entries and its own seed. A temperature that is set below
     /// 0.7 is raised to 1, or every sample would be the same. Under a sample other than zero,

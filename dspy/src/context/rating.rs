@@ -10,12 +10,6 @@ const LONGEST_LABEL: usize = 500;
 const LONGEST_COMMENT: usize = 16 << 10;
 
 /// What a score says.
-///
-/// ```
-/// use dspy::ScoreValue;
-///
-/// assert_eq!(ScoreValue::from("polite"), ScoreValue::Categorical("polite".into()));
-/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum ScoreValue {

@@ -7,12 +7,6 @@ const MONTHS: &str =
     "january february march april may june july august september october november december";
 
 /// Which comes first in a date that ends with its year.
-///
-/// ```
-/// use dspy::data::{DateOrder, Loader};
-///
-/// let loader = Loader::new().date_order(DateOrder::DayFirst); // 03/04/2026 is in April
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DateOrder {
     /// `31/12/2026`

@@ -21,12 +21,6 @@ use crate::util::files::io_error;
 const DEFAULT_MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 /// How a data file is written.
-///
-/// ```
-/// use dspy::data::{FileFormat, Loader};
-///
-/// let loader = Loader::new().format(FileFormat::Csv); // whatever the extension
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileFormat {
@@ -83,8 +77,8 @@ impl Loader {
         self
     }
 
-    /// Leaves a column out. Given the name of a field that has no column, it says that the field
-    /// is meant to keep its default.
+    /// Ignores the column with this name. You can also pass the name of a field that has no column,
+    /// to confirm that the field should keep its default.
     pub fn ignore(mut self, column: impl Into<String>) -> Self {
         self.ignored.push(column.into());
         self
@@ -120,7 +114,7 @@ impl Loader {
         self
     }
 
-    /// Sets what stands between a table's cells, such as `b';'`. By default the header shows it.
+    /// Sets the delimiter between cells, such as `b';'`. By default it is detected from the header.
     pub fn separator(mut self, separator: u8) -> Self {
         self.table.separator = Some(separator);
         self

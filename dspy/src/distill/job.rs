@@ -8,7 +8,7 @@ use crate::eval::text::dollars;
 use crate::program::{Module, Signature};
 use crate::record::{Certificate, Guarantee, Spend};
 
-/// Who gave one output of a [`Distilled`] file.
+/// Which model produced one output of a [`Distilled`] job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OutputSource {
@@ -20,7 +20,8 @@ pub enum OutputSource {
     Unanswered,
 }
 
-/// What [`Distill`](super::Distill) made of a file. It prints its certificate and its cost.
+/// The result of a [`Distill`](super::Distill) job: an output for each input. It prints its
+/// certificate and its cost.
 pub struct Distilled<S: Signature> {
     pub(super) outputs: Vec<Result<S::Output>>,
     pub(super) sources: Vec<OutputSource>,

@@ -20,7 +20,7 @@ use crate::util::options::{bad_option, check_nonzero};
 const MIN_HELD_OUT: usize = 200;
 const MAX_HELD_OUT: usize = 2000;
 
-/// Labels a whole file, and asks a teacher about as few of its rows as a guarantee allows.
+/// Labels a data set with as few calls to a teacher model as a [`Guarantee`] allows.
 ///
 /// A [`Classifier`] learns from the teacher's answers to the rows that it is least sure of. Then
 /// it is frozen, and a fresh random sample shows that it agrees with the teacher often enough.

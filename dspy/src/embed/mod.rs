@@ -84,7 +84,8 @@ impl Embedder {
     /// The model `prefix/name` with default settings, and its key from the provider's usual
     /// environment variable.
     ///
-    /// The prefixes are those of [`Lm::new`](crate::Lm::new), but for `anthropic`. `local` alone is
+    /// The prefixes are those of [`Lm::new`](crate::Lm::new). One with no support for embeddings,
+    /// such as `anthropic` or `groq`, is an error. `local` alone is
     /// `sentence-transformers/all-MiniLM-L6-v2`.
     ///
     /// # Errors
@@ -93,12 +94,13 @@ impl Embedder {
         Self::builder(model).build()
     }
 
-    /// Starts on the model `prefix/name`.
+    /// Returns a builder for the model `prefix/name`.
     pub fn builder(model: impl Into<String>) -> EmbedderBuilder {
         EmbedderBuilder::new(model.into(), None)
     }
 
-    /// Starts on a model behind your own function, which gives one vector for each text.
+    /// Returns a builder for an embedder that calls your function, which returns one vector per
+    /// text.
     ///
     /// The name stands for the model in cache keys and saved indexes, so give each its own.
     pub fn custom<F>(

@@ -17,11 +17,18 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any failure of this library, with what was spent on the way to it.
 ///
 /// ```
-/// use dspy::{Error, ErrorKind};
+/// use dspy::prelude::*;
+/// use dspy::testing::Scripted;
 ///
-/// let error = Error::other(std::fmt::Error);
-/// assert_eq!(error.kind(), ErrorKind::Other);
-/// assert!(error.downcast_ref::<std::fmt::Error>().is_some());
+/// sig!(Rate: review -> stars: u8);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let cx = Scripted::always(r#"{"stars": "many"}"#).context();
+/// let error = Predict::<Rate>::new().call(&cx, RateInput::new("Fun!")).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Decode);
+/// assert_eq!(error.failures()[0].path, "stars");
+/// assert_eq!(error.attempts().len(), 2); // the first request, and one re-ask
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);

@@ -110,8 +110,8 @@ impl<I, L, O> AbTest<I, L, O> {
         self.test.p_value
     }
 
-    /// Whether the candidate scores higher, with a p-value below 0.05. One that is no better gets
-    /// this verdict in at most 1 test of 40.
+    /// Whether the candidate scores higher, with a p-value below 0.05. For a candidate that is not
+    /// really better, this is true in at most 2.5% of tests.
     pub fn is_better(&self) -> bool {
         self.p_value() < SIGNIFICANCE && self.difference().mean > 0.0
     }

@@ -14,12 +14,6 @@ use crate::program::Example;
 use crate::record::Trace;
 
 /// How often a judge gives the verdict that is known to be right, from [`Evaluate::agreement`].
-///
-/// ```
-/// fn can_be_trusted(agreement: &dspy::eval::Agreement) -> bool {
-///     agreement.kappa.is_some_and(|kappa| kappa > 0.6) && agreement.errors.is_empty()
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Agreement {

@@ -36,12 +36,6 @@ pub struct Comparison<I, L, O> {
 }
 
 /// One model's part of a [`Comparison`].
-///
-/// ```
-/// fn save<O: dspy::serde::Serialize>(run: &dspy::eval::ModelRun<O, O, O>) -> dspy::Result<()> {
-///     run.report.save(format!("{}.html", run.label.replace('/', "-")))
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ModelRun<I, L, O> {

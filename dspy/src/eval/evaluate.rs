@@ -104,8 +104,8 @@ impl<'m, I, L, O> Evaluate<'m, I, L, O> {
 
     /// Stops once more than this many examples have ended in an error. A wrong answer is not one.
     ///
-    /// Within this number, an example that finds the server away or busy scores 0 like any other
-    /// error. By default that stops the run.
+    /// By default, a connection failure, a rate limit or an overloaded server stops the run. With
+    /// this option, such an example scores 0 and counts towards the limit like any other error.
     pub fn max_errors(mut self, errors: usize) -> Self {
         self.options.tolerance = Tolerance::AtMost(errors);
         self

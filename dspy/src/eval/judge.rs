@@ -12,6 +12,7 @@ use crate::record::Trace;
 ///
 /// ```
 /// use dspy::prelude::*;
+/// use dspy::testing::Scripted;
 ///
 /// sig!(Qa: question -> answer);
 /// sig!(
@@ -19,12 +20,18 @@ use crate::record::Trace;
 ///     Grade: reference, answer -> correct: bool
 /// );
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
 /// let judge = Judge::new(
 ///     Predict::<Grade>::new(),
 ///     |ex: &ExampleOf<Qa>, out: &QaOutput| GradeInput::new(&ex.expected.answer, &out.answer),
 ///     |verdict| verdict.correct,
 /// );
-/// let evaluate = Evaluate::new(judge);
+/// let cx = Scripted::replies([r#"{"answer": "It is Oslo."}"#, r#"{"correct": true}"#]).context();
+/// let label = QaOutput { answer: "Oslo".into() };
+/// let test = [Example::new(QaInput::new("Capital of Norway?"), label)];
+/// let report = Evaluate::new(judge).run(&cx, &Predict::<Qa>::new(), &test).await?;
+/// assert_eq!(report.score(), 1.0);
+/// # Ok(()) }
 /// ```
 #[derive(Debug)]
 pub struct Judge<'m, I, L, O> {

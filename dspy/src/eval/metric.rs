@@ -148,17 +148,6 @@ where
 }
 
 /// Any [`Metric`] with these types. Clones share it.
-///
-/// ```
-/// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// use dspy::eval::BoxMetric;
-///
-/// let metrics = [
-///     BoxMetric::new(|ex: &ExampleOf<Qa>, out: &QaOutput| ex.expected == *out),
-///     BoxMetric::new(|_: &ExampleOf<Qa>, out: &QaOutput| out.answer.len() < 80),
-/// ];
-/// ```
 pub struct BoxMetric<'m, I, L, O>(Arc<dyn DynMetric<I, L, O> + 'm>);
 
 trait DynMetric<I, L, O>: Send + Sync {

@@ -13,12 +13,6 @@ use crate::record::{Attempt, AttemptStatus, SpanId, Spend, Trace};
 use crate::util::sync::catch_panic;
 
 /// How one example went. A [`Row`](super::Row) derefs to it.
-///
-/// ```
-/// fn was_asked_again(outcome: &dspy::eval::Outcome) -> bool {
-///     outcome.attempts.len() > outcome.trace.calls().len()
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Outcome {

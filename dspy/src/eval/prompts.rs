@@ -10,12 +10,6 @@ use crate::lm::{Reply, Request};
 use crate::util::sync::lock;
 
 /// One model call of the program, as it was sent and answered.
-///
-/// ```
-/// fn print_prompt(exchange: &dspy::eval::Exchange) {
-///     exchange.request.messages.iter().for_each(|message| println!("{}", message.text()));
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Exchange {

@@ -36,7 +36,8 @@ pub struct Recommendation {
     pub threshold: Option<f64>,
     /// Their labels in the comparison.
     pub labels: Vec<String>,
-    /// The score on the compared examples, which flatters whatever they chose.
+    /// The score on the compared examples. It is optimistic, because the same examples were used to
+    /// choose the models.
     pub score: Interval,
     /// The score that was asked for.
     pub min_score: f64,

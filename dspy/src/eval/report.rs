@@ -12,11 +12,16 @@ use crate::program::Example;
 /// ```
 /// # use dspy::prelude::*;
 /// # sig!(Qa: question -> answer);
-/// fn show(report: &dspy::eval::Report<QaInput, QaOutput, QaOutput>) {
-///     for row in report.failures() {
-///         println!("{}: {:?}", row.example.input.question, row.output);
-///     }
-/// }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let cx = dspy::testing::Scripted::always(r#"{"answer": "Oslo"}"#).context();
+/// let test = [("Capital of Norway?", "Oslo"), ("Capital of Peru?", "Lima")]
+///     .map(|(question, answer)| Example::new(QaInput::new(question), answer));
+/// let metric = |ex: &Example<QaInput, &str>, out: &QaOutput| ex.expected == out.answer;
+/// let report = Evaluate::new(metric).run(&cx, &Predict::<Qa>::new(), &test).await?;
+///
+/// let missed: Vec<_> = report.failures().map(|row| row.example.expected).collect();
+/// assert_eq!(missed, ["Lima"]);
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Report<I, L, O> {
@@ -27,12 +32,6 @@ pub struct Report<I, L, O> {
 }
 
 /// One example in a [`Report`]. It derefs to its [`Outcome`].
-///
-/// ```
-/// fn is_slow<I, L, O>(row: &dspy::eval::Row<I, L, O>) -> bool {
-///     row.latency.as_secs() > 5
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Row<I, L, O> {

@@ -4,12 +4,6 @@ use super::stats::interval;
 use super::{Interval, Outcome, Spend};
 
 /// The totals of a [`Report`](super::Report).
-///
-/// ```
-/// fn is_good(summary: &dspy::eval::Summary) -> bool {
-///     summary.score.low > 0.8 && summary.latency.p95.as_secs() < 2
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -40,12 +34,6 @@ pub struct Summary {
 }
 
 /// Percentiles of time, by nearest rank.
-///
-/// ```
-/// fn has_a_long_tail(latency: dspy::eval::Latency) -> bool {
-///     latency.p99 > 10 * latency.p50
-/// }
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Latency {

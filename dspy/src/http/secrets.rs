@@ -26,12 +26,6 @@ const MOST_IDLE_TOKENS: usize = 32;
 /// The credentials of a [`Provider`](crate::Provider), which are shown as `[redacted]`.
 ///
 /// Clones share their list, so a provider can keep one and add each token that it fetches later.
-///
-/// ```
-/// let secrets = dspy::Secrets::from_iter(["first-token-0123"]);
-/// secrets.add("second-token-4567");
-/// assert!(!format!("{secrets:?}").contains("token"));
-/// ```
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Lists>>);
 

@@ -159,8 +159,8 @@ impl fmt::Debug for Journal {
 impl Context {
     /// Keeps what is done under the derived context in `journal`, and replays what it has.
     ///
-    /// A call that has succeeded is over, so the same call under the same context is a new one.
-    /// After a failure or a cancellation, the same call goes on from where that one stopped.
+    /// Repeating a call under the same context after it has succeeded starts a new call. Repeating
+    /// it after a failure or a cancellation resumes from where it stopped.
     #[must_use]
     pub fn with_journal(&self, journal: Journal) -> Self {
         self.with_value(Cursor::new(journal, StepId::ROOT))

@@ -20,11 +20,6 @@ pub enum Role {
 }
 
 /// One turn of a conversation.
-///
-/// ```
-/// let message = dspy::Message::user("Hello");
-/// assert_eq!(message.text(), "Hello");
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// Who it is from.

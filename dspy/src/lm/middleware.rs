@@ -59,7 +59,8 @@ pub trait Middleware: Send + Sync + 'static {
         next.stream()
     }
 
-    /// Sees or changes what the model is said to do with an output schema.
+    /// Can override how the provider is reported to handle an output schema. `offered` is the
+    /// current [`Enforcement`], and the default returns it unchanged.
     fn enforcement(&self, _schema: &Schema, offered: Enforcement) -> Enforcement {
         offered
     }

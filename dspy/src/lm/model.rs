@@ -47,8 +47,10 @@ impl Lm {
     /// The model `prefix/name` with default settings, and its key from the provider's usual
     /// environment variable.
     ///
-    /// The prefixes are `openai`, `azure`, `anthropic`, `gemini`, `openrouter`, `ollama`,
-    /// `openai-compatible` and `local`.
+    /// The prefixes for hosted models are `openai`, `azure`, `anthropic`, `gemini`, `bedrock`,
+    /// `vertex`, `openrouter`, `groq`, `deepseek`, `mistral`, `xai`, `together`, `fireworks` and
+    /// `cerebras`. For your own server, use `ollama`, `lmstudio`, `vllm` or `openai-compatible`.
+    /// `local` runs a model in this process.
     ///
     /// # Errors
     /// As [`LmBuilder::build`].
@@ -75,20 +77,20 @@ impl Lm {
         builder.build()
     }
 
-    /// Starts on the model `prefix/name`.
+    /// Returns a builder for the model `prefix/name`.
     pub fn builder(model: impl Into<String>) -> LmBuilder {
         LmBuilder::new(model.into(), None)
     }
 
-    /// Starts on a model behind your own [`Provider`].
+    /// Returns a builder for a model that your own [`Provider`] serves.
     ///
     /// The name stands for the model in attempts and in cache keys, so give each its own.
     pub fn custom(name: impl Into<String>, provider: impl Provider) -> LmBuilder {
         LmBuilder::new(name.into(), Some(Arc::new(provider)))
     }
 
-    /// Starts on a variant of this model. It shares the connections, the loaded weights, and
-    /// the limits that you leave unchanged.
+    /// Returns a builder for a variant of this model. The variant shares the connections, the
+    /// loaded weights, and the limits that you leave unchanged.
     pub fn to_builder(&self) -> LmBuilder {
         let mut builder = LmBuilder::varying(&self.0);
         builder.backups = self.1.clone();
@@ -111,7 +113,8 @@ impl Lm {
         &self.0.policy.settings
     }
 
-    /// What the model takes: the rules given to [`LmBuilder::rules`], or else those of its name.
+    /// Which request parameters the model accepts: the rules given to [`LmBuilder::rules`], or else
+    /// those looked up by its name.
     pub fn rules(&self) -> ModelRules {
         self.0.rules
     }
@@ -139,7 +142,7 @@ impl Lm {
         self.0.provider.forces_tools()
     }
 
-    /// How often a passing failure is retried.
+    /// How many times a transient failure is retried.
     pub fn max_retries(&self) -> u32 {
         self.0.policy.max_retries
     }

@@ -40,6 +40,26 @@ pub type Sink<'a> = &'a (dyn Fn(Delta) + Send + Sync);
 ///
 /// Describe a failure with [`Error::new`](crate::Error::new) and its setters: the kind decides
 /// whether it is retried, and the usage is charged to budgets.
+///
+/// ```
+/// use dspy::prelude::*;
+/// use dspy::{Provider, Reply, Request};
+///
+/// /// Replies with the last message in capitals.
+/// struct Shout;
+///
+/// impl Provider for Shout {
+///     async fn complete(&self, request: &Request) -> Result<Reply> {
+///         let last = request.messages.last().map(Message::text).unwrap_or_default();
+///         Ok(Reply::new(last.to_uppercase()))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let cx = Context::new(Lm::custom("shout", Shout).build()?);
+/// assert_eq!(cx.chat([Message::user("Hello")]).await?.text(), "HELLO");
+/// # Ok(()) }
+/// ```
 pub trait Provider: Send + Sync + 'static {
     /// Answers the request. Dropping the future cancels it.
     fn complete(&self, request: &Request) -> impl Future<Output = Result<Reply>> + Send;
@@ -115,7 +135,8 @@ pub trait Provider: Send + Sync + 'static {
         None
     }
 
-    /// The list price. A cost that a reply states, and the user's own price, both come before it.
+    /// The model's list price. It is used only if the reply states no cost and the user has set no
+    /// price.
     fn price(&self) -> Option<Price> {
         None
     }

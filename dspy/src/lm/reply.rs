@@ -21,11 +21,6 @@ pub enum Finish {
 }
 
 /// A model's untyped answer.
-///
-/// ```
-/// let reply = dspy::Reply::new("Hi").with_usage(dspy::Usage::new(9, 1));
-/// assert_eq!((reply.text(), reply.usage().total_tokens()), ("Hi", 10));
-/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {

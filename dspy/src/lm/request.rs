@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::schema::{ChoiceField, Schema};
 use crate::util::options::check_nonzero_if_set;
 
-/// Everything a model is asked, in a form that no provider owns.
+/// A request to a model, in a provider-independent form.
 ///
 /// ```
 /// let mut request = dspy::Request::new([dspy::Message::user("Hello")]);

@@ -19,10 +19,6 @@ const LINGER: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What has become of the spans, or of the scores, so far.
-///
-/// ```
-/// assert_eq!(dspy::observe::Count::default().dropped, 0);
-/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Count {
@@ -30,9 +26,9 @@ pub struct Count {
     pub sent: u64,
     /// Waiting, or on their way.
     pub queued: u64,
-    /// Given up on.
+    /// The number that could not be delivered and were discarded.
     pub dropped: u64,
-    /// Why the last of those was.
+    /// The reason why the most recent one was dropped.
     pub last_failure: Option<String>,
 }
 

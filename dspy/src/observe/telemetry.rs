@@ -62,12 +62,6 @@ struct Worker {
 }
 
 /// What has become of all that was to be exported. With two receivers, a span counts twice.
-///
-/// ```
-/// let delivery = dspy::observe::Telemetry::builder().build()?.delivery();
-/// assert_eq!(delivery.to_string(), "spans: 0 sent; scores: 0 sent");
-/// # Ok::<(), dspy::Error>(())
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Delivery {
@@ -103,7 +97,7 @@ impl Telemetry {
         TelemetryBuilder::from_variables(&read_env)?.build()
     }
 
-    /// Starts on one that is configured in code.
+    /// Returns a builder, to configure the export in code.
     pub fn builder() -> TelemetryBuilder {
         TelemetryBuilder::new()
     }

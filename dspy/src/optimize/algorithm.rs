@@ -10,8 +10,9 @@ use crate::error::Result;
 
 /// The part of an [`Optimizer`](super::Optimizer) that makes candidates.
 ///
-/// The optimizer does the rest. It scores the candidates on the validation set, races them, holds
-/// the budget, writes the checkpoint, confirms the winner on unused examples and reports.
+/// The optimizer does the rest. It scores the candidates on the validation set, enforces the
+/// budget, writes the checkpoint, compares the best candidate with the original program on held-out
+/// examples, and writes the report.
 ///
 /// ```
 /// use dspy::optimize::Search;
@@ -46,8 +47,8 @@ pub trait Algorithm: Send + Sync {
     /// The name in reports, events and spans.
     fn name(&self) -> &'static str;
 
-    /// How much work it means to do on a task of this size. By default it races its candidates for
-    /// as many runs as six passes over the validation set take.
+    /// Says how much work the algorithm will do on a task of this size. The default is a
+    /// [`Plan::race`] with six runs for each validation example.
     ///
     /// # Errors
     /// Refuse a setting that is out of range here, because no model has been called yet.
@@ -63,8 +64,8 @@ pub trait Algorithm: Send + Sync {
         Ok(())
     }
 
-    /// Makes candidates and [submits](Search::submit) them. When it returns, what is left of the
-    /// plan goes to the race between them.
+    /// Makes candidates and [submits](Search::submit) them. When it returns, the optimizer spends
+    /// the plan's remaining runs on scoring the most promising candidates further.
     ///
     /// Draw random numbers from [`Search::rng`] only. A run then repeats for the same seed, and
     /// so it can resume from a checkpoint.

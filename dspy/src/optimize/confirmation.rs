@@ -27,17 +27,8 @@ const MIN_EXAMPLES_FOR_TIE: usize = 15;
 /// A prompt that is worse on one example in twenty would have shown it by now, 95 times in 100.
 const EXAMPLES_FOR_CLEAR_TIE: usize = 60;
 
-/// How the winner of a search did against the original, on examples that took no part in choosing
-/// it. It displays as a sentence.
-///
-/// ```
-/// use dspy::optimize::{Run, Verdict};
-///
-/// fn wants_more_labels(run: &Run) -> Option<usize> {
-///     let confirmation = &run.confirmation;
-///     confirmation.examples_needed.filter(|_| confirmation.verdict == Verdict::TooFewExamples)
-/// }
-/// ```
+/// The result of comparing the search's best candidate, the winner, with the original program on
+/// held-out examples. It displays as a sentence.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Confirmation {
@@ -49,7 +40,7 @@ pub struct Confirmation {
     pub gain: Option<Interval>,
     /// On how many examples they were compared.
     pub examples: usize,
-    /// About how many unused examples would do, if there were too few.
+    /// If there were too few held-out examples for a sound comparison, about how many are needed.
     pub examples_needed: Option<usize>,
 }
 
@@ -57,12 +48,12 @@ pub struct Confirmation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// The winner was installed, because its gain held.
+    /// The program was changed to the winner, which beat the original on held-out examples.
     Better,
     /// The winner was installed, because its prompts are shorter. It was no worse on any example,
     /// or it lost less than the [`token_penalty`](super::Optimizer::token_penalty) allows.
     Cheaper,
-    /// The original was kept, because the winner's gain did not hold.
+    /// The original was kept, because the winner did not clearly beat it on held-out examples.
     NotBetter,
     /// The original was kept, because there were too few examples to tell.
     TooFewExamples,

@@ -31,27 +31,24 @@ const EXAMPLES_PER_PROPOSAL: usize = 3;
 /// What an optimizer expects to spend.
 ///
 /// Each call is priced at the model that will answer it: the predictor's own, the teacher, the
-/// proposer or else the context's. It assumes one call of each predictor in a run, and no cache.
-/// Loops, agents, re-asks and judges add to that, so use `budget` for a limit that holds.
-///
-/// ```
-/// fn is_cheap(forecast: &dspy::optimize::Forecast) -> bool {
-///     forecast.cost.is_some_and(|usd| usd < 1.0)
-/// }
-/// ```
+/// proposer or else the context's. The forecast assumes that each run calls each predictor once,
+/// and that there is no cache. Loops, agents, re-asks and judges cost more than that, so set a
+/// [`budget`](super::Optimizer::budget) if you need a hard limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Forecast {
-    /// The most runs of the program and proposals, together. The confirmation is included.
+    /// The maximum number of runs, including the final comparison on held-out examples. A run is
+    /// one call of the program on one example, or one request for a new instruction.
     pub runs: u64,
-    /// The model calls that those make.
+    /// The expected number of model calls in those runs.
     pub calls: u64,
     /// Roughly their tokens.
     pub usage: Usage,
     /// Roughly their cost in US dollars, or `None` if the price of any of the models is unknown.
     pub cost: Option<f64>,
-    /// How many examples are kept back to confirm the winner. It may get more, if the search leaves
-    /// them unused. With under 50, a true gain is often missed, and the forecast prints a warning.
+    /// How many examples are held out to compare the best candidate with the original. More may be
+    /// used, if the search does not need them. With fewer than 50, a real gain is often missed, and
+    /// the printed forecast has a warning.
     pub kept_back: usize,
 }
 

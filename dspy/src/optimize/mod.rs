@@ -3,11 +3,22 @@
 //! Every optimizer has `new(metric)` and `compile(&cx, &mut program, &train, &val)`, and gives a
 //! [`Run`]. Start with [`Mipro`], or with [`Gepa`] where the metric can say what went wrong.
 //!
-//! A change is installed only if its gain holds on examples that took no part in choosing it, and
-//! that is the gain which is reported.
+//! The optimizer changes the program only if the best candidate also does better than the original
+//! on held-out examples, which took no part in choosing it. The reported gain is measured on those
+//! examples. A shorter prompt that scores as well is accepted too: see [`Verdict`].
 //!
-//! Each of them is an [`Optimizer`] with another [`Algorithm`]. To write your own, implement that
-//! trait with the tools in [`search`].
+//! Each optimizer is an [`Optimizer`] with a different [`Algorithm`]. To write your own, implement
+//! that trait with the tools in [`search`].
+//!
+//! # Terms
+//!
+//! A *demo* is a few-shot example in a prompt. A *candidate* is one version of the program's
+//! instructions, demos and formats. The *proposer* is the model that writes new instructions, and
+//! the *teacher* is the model whose passing runs become demos.
+//!
+//! A *race* is a search that scores candidates on a few validation examples at a time, and gives
+//! more examples to the promising ones. Its best candidate is the *winner*. The *confirmation* is
+//! the final comparison of the winner with the original program on held-out examples.
 
 mod algorithm;
 pub mod algorithms;

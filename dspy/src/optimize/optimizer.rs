@@ -26,20 +26,28 @@ use crate::program::{Example, Module};
 ///
 /// ```
 /// use dspy::prelude::*;
-/// use dspy::{Algorithm, Optimizer};
 ///
-/// sig!(Qa: question -> answer);
+/// sig!(Route: ticket -> team);
 ///
-/// async fn tune(
-///     optimizer: Optimizer<'_, impl Algorithm, QaInput, QaOutput, QaOutput>,
-///     cx: &Context,
-///     examples: &[ExampleOf<Qa>],
-/// ) -> Result<Predict<Qa>> {
-///     let (train, val) = examples.split_at(examples.len() / 2);
-///     let mut program = Predict::new();
-///     optimizer.budget(Budget::usd(1.0)).compile(cx, &mut program, train, val).await?;
-///     Ok(program)
-/// }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// # let model = dspy::testing::Scripted::new().otherwise(|request| {
+/// #     let team = if request.messages.len() > 2 { "billing" } else { "unknown" };
+/// #     Ok(dspy::Reply::new(format!(r#"{{"team": "{team}"}}"#)))
+/// # });
+/// # let cx = model.context();
+/// # let examples: Vec<ExampleOf<Route>> = (0..60)
+/// #     .map(|number| RouteInput::new(format!("Invoice {number} is wrong.")))
+/// #     .map(|input| Example::new(input, RouteOutput { team: "billing".into() }))
+/// #     .collect();
+/// // The scripted model in `cx` answers correctly only if its prompt has demos.
+/// let (train, val) = examples.split_at(20);
+/// let metric = |example: &ExampleOf<Route>, out: &RouteOutput| example.expected == *out;
+/// let mut program = Predict::<Route>::new();
+///
+/// let run = LabeledFewShot::new(metric).k(4).compile(&cx, &mut program, train, val).await?;
+/// assert!(run.score() > run.baseline());
+/// assert!(run.confirmation.verdict.is_installed());
+/// # Ok(()) }
 /// ```
 #[must_use = "nothing is optimized until `compile` is awaited"]
 pub struct Optimizer<'m, A, I, L, O> {
@@ -101,15 +109,16 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Caps all that one `compile` spends, on proposals and judges too. A race stops in time to
-    /// confirm its winner. A cap on calls also shortens the plan to fit.
+    /// Limits the total that one `compile` spends, including calls to the proposer and to judges. A
+    /// search among many candidates stops early enough to check the best one on held-out examples.
+    /// A limit on calls also reduces the planned number of runs to fit.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.options.budget = Some(budget);
         self
     }
 
-    /// Appends each reply to this file. A run that finds it there replays what it has, and pays
-    /// only for the rest.
+    /// Appends each model reply to this file, so that an interrupted `compile` can resume. If the
+    /// file exists, its replies are replayed and only the remaining calls are paid for.
     pub fn checkpoint(mut self, path: impl AsRef<Path>) -> Self {
         self.options.checkpoint = Some(path.as_ref().into());
         self
@@ -133,7 +142,7 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Has this model make the traces that become demos.
+    /// Sets the teacher: the model that runs the program on training examples to bootstrap demos.
     pub fn teacher_lm(mut self, lm: Lm) -> Self {
         self.options.teacher = Some(lm);
         self
@@ -151,13 +160,14 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Sets whether a race tries the other prompt formats too. By default it does.
+    /// Sets whether the search also tries other [prompt formats](crate::program::Format). By
+    /// default it does, unless the algorithm makes only one candidate.
     pub fn formats(mut self, tried: bool) -> Self {
         self.options.formats = Some(tried);
         self
     }
 
-    /// Stops a race once a candidate's validation score reaches this. The default is 1.
+    /// Stops the search once a candidate's validation score reaches `score`. The default is 1.
     pub fn stop_at(mut self, score: f64) -> Self {
         self.options.stop_at = Some(score);
         self
@@ -170,8 +180,9 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Sets whether the winner's new demos are halved for as long as it scores as well without
-    /// them. By default they are in a race, and not where the number of demos is given.
+    /// Sets whether the best candidate's new demos are halved repeatedly, for as long as its score
+    /// does not drop. This is on by default for algorithms that compare many candidates, and off
+    /// for those that make a single one.
     pub fn prune_demos(mut self, pruned: bool) -> Self {
         self.options.prune_demos = Some(pruned);
         self
@@ -187,8 +198,8 @@ impl<'m, A: Algorithm, I, L, O> Optimizer<'m, A, I, L, O> {
         self
     }
 
-    /// Sets the score that each 1,000 tokens of the prompts have to earn. The default is 0, under
-    /// which length only settles ties.
+    /// Sets the penalty that is subtracted from a candidate's score for each 1,000 prompt tokens.
+    /// The default is 0, so that length only breaks ties.
     ///
     /// With 0.05, a prompt that is 400 tokens longer has to score two points more, and one that
     /// much shorter may score two points less. To work it out from money, divide the price of
@@ -205,8 +216,9 @@ where
     L: Serialize + Sync,
     O: Send + Sync + 'static,
 {
-    /// Learns from `train`, chooses on `val`, and gives `program` the state that won if its gain
-    /// holds on examples that took no part in that choice. [`Run::confirmation`] says whether it did.
+    /// Tunes `program`. It makes candidates from `train`, chooses the best on `val`, and compares
+    /// that one with the original on held-out examples. The program is changed only if the
+    /// candidate passes that check, and [`Run::confirmation`] says whether it did.
     ///
     /// Fields that share a predictor each get a copy of it, and are tuned apart.
     ///

@@ -18,9 +18,10 @@ pub struct TaskSize {
 
 /// How much work an [`Algorithm`](super::Algorithm) means to do.
 ///
-/// Work is counted in runs. One run of the program on one example is a run, and so is one request
-/// to the proposer. A run counts even if a cache answers it, so that a warm cache or a checkpoint
-/// never changes the result. The runs that shorten and confirm the winner come on top of the plan.
+/// Work is counted in runs. A run is one call of the program on one example, or one request to the
+/// proposer for a new instruction. A run counts even if a cache answers it, so that a warm cache or
+/// a checkpoint never changes the result. After the search, the optimizer uses further runs to
+/// shorten the best candidate's prompts and to check it on held-out examples.
 ///
 /// ```
 /// use dspy::optimize::{Plan, TaskSize};
@@ -43,7 +44,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A race between many candidates, which takes this many runs on a program of one predictor.
+    /// A plan that compares many candidates, using `runs` runs if the program has one predictor.
     ///
     /// Candidates get validation examples a few at a time, and the promising ones get more. The
     /// other prompt formats are tried too, and the shorter prompt wins a tie.
@@ -59,22 +60,22 @@ impl Plan {
         }
     }
 
-    /// A plan with no race, which takes at most this many runs to make its candidate.
+    /// A plan for an algorithm that makes one candidate, using at most `runs` runs to make it.
     ///
-    /// The last candidate submitted is the winner. If it is the only one, no validation example
-    /// has chosen it, so all of them can confirm it.
+    /// The last candidate submitted is the winner. If it is the only one, no validation example was
+    /// used to choose it, so all of them can be used to compare it with the original.
     pub fn single_candidate(runs: usize) -> Self {
         Self { is_race: false, growth: 0.0, ..Self::race(runs) }
     }
 
-    /// Races on at most this many validation examples. Some are always kept back for the
-    /// confirmation.
+    /// Limits how many validation examples the search scores candidates on. Some examples are
+    /// always held out for the final comparison with the original.
     pub fn validation_examples(self, examples: usize) -> Self {
         Self { validation_examples: examples, ..self }
     }
 
-    /// Adds this share of the runs for each further predictor, up to four of them. The default of
-    /// a race is 0.25.
+    /// Sets the fraction by which the number of runs grows for each predictor after the first,
+    /// counting at most four more. The default for [`race`](Self::race) is 0.25.
     pub fn growth(self, share: f64) -> Self {
         Self { growth: share, ..self }
     }

@@ -14,14 +14,6 @@ const MAX_LINE_CHARS: usize = 400;
 /// What an optimizer did and found. It displays as the figures and the changes.
 ///
 /// The scores are measured on examples that took no part in choosing the winner.
-///
-/// ```
-/// fn report(run: &dspy::optimize::Run) -> dspy::Result<()> {
-///     assert_eq!(run.changes.is_empty(), !run.confirmation.verdict.is_installed());
-///     println!("{run}");
-///     run.save_html("run.html")
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Run {
@@ -30,10 +22,10 @@ pub struct Run {
     /// The original's score on [`examples`](Self::examples) and
     /// [`train_examples`](Self::train_examples).
     pub before: Interval,
-    /// The returned program's score on the same examples. It is the lower only if a
+    /// The tuned program's score on the same examples. It can be lower than `before` only if a
     /// [`token_penalty`](super::Optimizer::token_penalty) allows that.
     pub after: Interval,
-    /// The second less the first, example by example. It is exactly 0 if the original was kept.
+    /// `after` minus `before`, paired by example. It is exactly 0 if the original was kept.
     pub gain: Interval,
     /// Whether the winner of the search was installed, and why.
     pub confirmation: Confirmation,
@@ -51,7 +43,7 @@ pub struct Run {
     pub best: usize,
     /// What changed in the program.
     pub changes: Diff,
-    /// The runs of the program and the proposals, whether or not a cache answered them.
+    /// The number of program runs plus requests for new instructions, including cached ones.
     pub runs: u64,
     /// The requests that reached a model, those of proposers and judges included.
     pub calls: u64,
@@ -61,7 +53,7 @@ pub struct Run {
     pub tokens_per_call_before: Option<f64>,
     /// The same for the returned program.
     pub tokens_per_call_after: Option<f64>,
-    /// The budget's refusal, if it ended the search early.
+    /// The message of the budget error, if the budget ended the search early.
     pub stopped: Option<String>,
     /// How many runs ended in an error of the program or the metric, and so scored 0.
     pub errors: usize,
@@ -71,19 +63,12 @@ pub struct Run {
     pub unanswered: usize,
     /// Why each proposal that gave no new instruction was skipped.
     pub skipped_proposals: Vec<String>,
-    /// The calls made and the leader's estimated score, after each round.
+    /// The progress after each round of scoring: the number of model calls so far, and the
+    /// estimated score of the best candidate.
     pub curve: Vec<(u64, f64)>,
 }
 
 /// One candidate of a [`Run`].
-///
-/// ```
-/// use dspy::prelude::*;
-///
-/// fn adopt(program: &mut impl Parameters, trial: &dspy::optimize::Trial) -> Result<()> {
-///     program.set_state(&trial.state)
-/// }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Trial {
@@ -91,10 +76,10 @@ pub struct Trial {
     pub state: State,
     /// The indexes of the trials that it was made from.
     pub parents: Vec<usize>,
-    /// Its score on those validation examples that it got. A mean of few says little, and the
-    /// best of many leans high.
+    /// Its mean score on the validation examples that it was run on. This is noisy if they are few,
+    /// and the highest score among many trials is biased upward.
     pub score: Interval,
-    /// The race's estimate of its true score, which allows for how few examples it got.
+    /// The search's estimate of its true score, adjusted for how few examples it was run on.
     pub estimate: f64,
     /// About how many tokens its prompts have together, without their inputs.
     pub prompt_tokens: u64,
@@ -119,8 +104,8 @@ impl Run {
         self.before.mean
     }
 
-    /// The indexes of the trials that no other beats in both estimated score and length, shortest
-    /// first. Only the one that was installed has been confirmed.
+    /// The indexes of the trials on the Pareto front of estimated score and prompt length, shortest
+    /// first. Only the trial that the program now uses was checked on held-out examples.
     pub fn frontier(&self) -> Vec<usize> {
         let mut indexes: Vec<_> = (0..self.trials.len()).collect();
         indexes.sort_by(|&left, &right| {

@@ -15,8 +15,8 @@ use crate::schema::{Grounding, Schema, deserialize};
 
 /// Asks a model for a signature's outputs, and gives them only if they meet the contract.
 ///
-/// A reply that does not is asked for once more, with what was wrong. Make one and reuse it: its
-/// schemas and prompt are built once.
+/// If a reply does not, the model is told what was wrong and asked once more. Reuse a `Predict`
+/// across calls, because it builds its schemas and prompt only once.
 ///
 /// ```
 /// use dspy::prelude::*;

@@ -16,10 +16,18 @@ type Reward<M> = Arc<dyn Fn(&<M as Module>::Input, &<M as Module>::Output) -> f6
 ///
 /// ```
 /// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
+/// # use dspy::testing::Scripted;
+/// sig!(Qa: question -> answer);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let model = Scripted::replies([r#"{"answer": "It is Oslo"}"#, r#"{"answer": "Oslo"}"#]);
 /// let one_word = BestOfN::new(Predict::<Qa>::new(), 3, |_, out| {
 ///     1.0 / out.answer.split_whitespace().count().max(1) as f64
 /// });
+/// let out = one_word.call(&model.context(), QaInput::new("Capital of Norway?")).await?;
+/// assert_eq!(out.answer, "Oslo");
+/// assert_eq!(model.calls(), 2); // the second try had a reward of 1
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct BestOfN<M: Module> {

@@ -14,9 +14,20 @@ use crate::signature;
 ///
 /// ```
 /// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// let one_word = Refine::new(Predict::<Qa>::new(), 3, |_, out| f64::from(!out.answer.contains(' ')))
-///     .goal("the answer is a single word");
+/// # use dspy::testing::Scripted;
+/// sig!(Qa: question -> answer);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let model = Scripted::replies([
+///     r#"{"answer": "It is Oslo"}"#,
+///     r#"{"advice": [{"step": "self", "advice": "Give only the name."}]}"#,
+///     r#"{"answer": "Oslo"}"#,
+/// ]);
+/// let reward = |_: &QaInput, out: &QaOutput| f64::from(!out.answer.contains(' '));
+/// let one_word = Refine::new(Predict::<Qa>::new(), 3, reward).goal("the answer is one word");
+/// let out = one_word.call(&model.context(), QaInput::new("Capital of Norway?")).await?;
+/// assert_eq!(out.answer, "Oslo");
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Refine<M: Module> {

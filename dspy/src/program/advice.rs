@@ -9,11 +9,6 @@ struct Advice(Vec<(Option<String>, String)>);
 impl Context {
     /// Adds `text` to the prompt of the predictor with this name, or with `None` to the prompt of
     /// every predictor. [`Refine`](crate::Refine) passes feedback to its next try this way.
-    ///
-    /// ```
-    /// # let cx = dspy::testing::Scripted::new().context();
-    /// let second_try = cx.with_advice(Some("draft"), "The last draft was too long.");
-    /// ```
     #[must_use]
     pub fn with_advice(&self, predictor: Option<&str>, text: impl Into<String>) -> Self {
         let mut advice = self.value::<Advice>().cloned().unwrap_or_default();

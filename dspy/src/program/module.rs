@@ -85,7 +85,7 @@ pub trait Module: Parameters + Send + Sync {
         }
     }
 
-    /// Like [`call`](Self::call), but tells of each predictor's reply as it is written.
+    /// Like [`call`](Self::call), but streams each predictor's reply as the model writes it.
     ///
     /// ```
     /// # use dspy::prelude::*;

@@ -13,11 +13,6 @@ use crate::embed::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How each call chooses among a predictor's demos. [`KnnFewShot`](crate::KnnFewShot) sets it.
-///
-/// ```
-/// let mut tuning = dspy::Tuning::default();
-/// tuning.nearest = Some(dspy::Nearest::new(3));
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Nearest {
@@ -38,7 +33,7 @@ struct Attached(Option<Arc<(Embedder, Mutex<Vectors>)>>);
 type Vectors = HashMap<String, Vec<f32>>;
 
 impl Nearest {
-    /// The `k` demos whose inputs share the most telling words with the call's.
+    /// Chooses the `k` demos whose inputs are most similar to the call's input, by TF-IDF.
     pub fn new(k: usize) -> Self {
         Self { k, embedder: None, attached: Attached::default() }
     }

@@ -86,7 +86,7 @@ impl PausedRun {
         self.decide(id, Decision::Answer(serde_json::from_str(&to_json_text(&result)?)?))
     }
 
-    /// Any of those three. It replaces an earlier decision about the call.
+    /// Approves, refuses or answers the call with this id, replacing any earlier decision about it.
     ///
     /// # Errors
     /// As [`approve`](Self::approve).
@@ -99,8 +99,8 @@ impl PausedRun {
         Ok(())
     }
 
-    /// A name for the run, as 32 hex digits. It is the same at each of the run's pauses, so a
-    /// journal with this name lets no copy of any of them run a call twice.
+    /// An id for the run, as 32 hex digits, which stays the same across its pauses. Use it to name
+    /// the run's journal, so that no tool call runs twice even if several copies are resumed.
     pub fn id(&self) -> String {
         self.0.root.child(&self.0.journal_id).to_string()
     }

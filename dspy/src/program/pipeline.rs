@@ -16,11 +16,18 @@ use crate::record::FailedStep;
 ///
 /// ```
 /// # use dspy::prelude::*;
+/// # use dspy::testing::Scripted;
 /// sig!(Translate: text -> english);
 /// sig!(Summarize: article -> summary);
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let cx = Scripted::replies([r#"{"english": "It is raining."}"#, r#"{"summary": "Rain"}"#])
+///     .context();
 /// let pipeline = Predict::<Translate>::new()
 ///     .then_with(|out| SummarizeInput::new(out.english), Predict::<Summarize>::new());
+/// let out = pipeline.call(&cx, TranslateInput::new("Il pleut.")).await?;
+/// assert_eq!(out.summary, "Rain");
+/// # Ok(()) }
 /// ```
 #[derive(Debug)]
 #[must_use]

@@ -94,8 +94,8 @@ impl Predictor {
         &self.tuning
     }
 
-    /// Its instruction, demos and format, to change. From here on it is a predictor of its own,
-    /// apart from any that it was cloned from.
+    /// Mutable access to its instruction, demos and format. After this call it counts as a separate
+    /// predictor from any that it was cloned from.
     pub fn tuning_mut(&mut self) -> &mut Tuning {
         self.id = fresh_id();
         Arc::make_mut(&mut self.tuning)

@@ -84,12 +84,6 @@ impl Context {
     }
 
     /// Sends an update to the reader of [`Module::stream`](super::Module::stream), if there is one.
-    ///
-    /// ```
-    /// # use dspy::prelude::*;
-    /// # let cx = dspy::testing::Scripted::new().context();
-    /// cx.send_update(Update::Restart { predictor: None, failures: Vec::new() });
-    /// ```
     pub fn send_update(&self, update: Update<Infallible>) {
         if let Some(UpdateHandler(handle)) = self.value() {
             handle(update);

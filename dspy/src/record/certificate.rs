@@ -7,7 +7,7 @@ use crate::util::options::bad_option;
 
 const DEFAULT_RISK: f64 = 0.05;
 
-/// What a cascade or a distilling job has to promise.
+/// The statistical guarantee that a cascade or a distillation job has to meet.
 ///
 /// ```
 /// // At least 95% of the outputs are the teacher's own. One run in ten may fall short of that.
@@ -41,8 +41,8 @@ impl Guarantee {
         Self { reference: Reference::Labels, share, risk: DEFAULT_RISK }
     }
 
-    /// Sets the greatest chance that an unlucky sample leads to a false promise. The default is
-    /// 0.05.
+    /// Sets the maximum probability that the guarantee is certified but does not hold, because of
+    /// an unlucky sample. The default is 0.05.
     #[must_use]
     pub fn risk(self, risk: f64) -> Self {
         Self { risk, ..self }
@@ -65,7 +65,7 @@ impl Guarantee {
     }
 }
 
-/// What a sample has shown. It prints the promise in plain words.
+/// The guarantee that was shown to hold on a sample. It prints that guarantee in plain words.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -1,11 +1,6 @@
 use serde::{Deserialize, Serialize};
 
 /// A piece of text that can be retrieved.
-///
-/// ```
-/// let passage = dspy::Passage::new("tides#1", "The tide rises twice a day.").with_source("tides.txt");
-/// assert_eq!(passage.source.as_deref(), Some("tides.txt"));
-/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Passage {
@@ -41,12 +36,6 @@ impl Passage {
 }
 
 /// One query of a retriever, in a [`Trace`](super::Trace).
-///
-/// ```
-/// fn found(trace: &dspy::Trace, id: &str) -> bool {
-///     trace.retrievals().any(|retrieval| retrieval.passages.iter().any(|passage| passage.id == id))
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Retrieval {

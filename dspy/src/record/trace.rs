@@ -52,8 +52,9 @@ pub struct Step {
     pub observation: String,
     /// Whether the observation describes a failure.
     pub is_error: bool,
-    /// Whether a sync tool had outlived its timeout, so that the outcome was not known. The call
-    /// may have taken effect since. A later step of the same call has its result, if one came.
+    /// Whether a synchronous tool was still running at its timeout, so that its outcome was
+    /// unknown. The call may have taken effect since. If a result arrived, a later step for the
+    /// same call has it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_running: bool,
 }

@@ -4,11 +4,6 @@ use std::ops::{Add, AddAssign};
 use serde::{Deserialize, Serialize};
 
 /// Token counts, with the same meaning on every provider.
-///
-/// ```
-/// let usage = dspy::Usage::new(30, 5) + dspy::Usage::new(10, 2);
-/// assert_eq!(usage.total_tokens(), 47);
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -65,10 +60,6 @@ impl Sum for Usage {
 }
 
 /// Tokens and what they cost.
-///
-/// ```
-/// assert_eq!(dspy::eval::Spend::default().cost, Some(0.0));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spend {

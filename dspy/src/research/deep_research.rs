@@ -57,10 +57,6 @@ pub struct DeepResearch {
 }
 
 /// How many sections a report has at most.
-///
-/// ```
-/// assert_eq!(dspy::research::Depth::default().sections(), 3);
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -76,7 +76,7 @@ pub struct DeepSearchOutput {
     pub citations: Vec<Passage>,
     /// Whether a budget cut the work short.
     pub budget_exhausted: bool,
-    /// What it had to go without.
+    /// A message for each thing that was skipped or cut short, such as a page that failed to load.
     pub warnings: Vec<String>,
 }
 

@@ -11,12 +11,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::record::Passage;
 
 /// A statement, with the pages that it rests on.
-///
-/// ```
-/// fn print(note: &dspy::research::Note) {
-///     println!("{} ({})", note.text, note.sources.join(", "));
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Note {

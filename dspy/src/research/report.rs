@@ -6,15 +6,6 @@ use crate::record::Passage;
 use crate::schema::one_line;
 
 /// What [`DeepResearch`](super::DeepResearch) wrote.
-///
-/// ```
-/// use dspy::SectionStatus;
-/// use dspy::research::ResearchReport;
-///
-/// fn is_whole(report: &ResearchReport) -> bool {
-///     report.sections.iter().all(|section| section.status == SectionStatus::Complete)
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ResearchReport {
@@ -28,7 +19,7 @@ pub struct ResearchReport {
     pub citations: Vec<Passage>,
     /// Whether a budget cut the work short.
     pub budget_exhausted: bool,
-    /// What it had to go without.
+    /// A message for each thing that was skipped or cut short, such as a page that failed to load.
     pub warnings: Vec<String>,
 }
 

@@ -31,7 +31,8 @@ use crate::retrieve::Retriever;
             `async |cx: Context, query: String, k: usize| {{ .. }}`, or implement `Source`"
 )]
 pub trait Source: Send + Sync + 'static {
-    /// The `k` best pages, best first. A page must have the same id in every search, and its own.
+    /// The `k` best pages, best first. Each page needs a unique id that is the same in every
+    /// search.
     fn find(
         &self,
         cx: &Context,

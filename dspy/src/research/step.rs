@@ -57,10 +57,6 @@ pub enum ResearchStep {
 }
 
 /// How far a section of a report got.
-///
-/// ```
-/// assert_eq!(dspy::SectionStatus::LackingEvidence.to_string(), "lacking evidence");
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -29,18 +29,13 @@ const USD_PER_RESULT: f64 = 0.002;
 ///
 /// Each passage is a page's text, with its URL as the id and the source, and 1 over its rank as
 /// the score. A search is one call of the context's budgets, and its cost counts.
-///
-/// ```
-/// let exa = dspy::Exa::builder().api_key("example").max_page_chars(5_000).build()?;
-/// # Ok::<(), dspy::Error>(())
-/// ```
 #[derive(Clone)]
 pub struct Exa {
     service: Arc<Service>,
     max_page_chars: usize,
 }
 
-/// Configures [`Exa`], which has an example. Mistakes are reported by [`build`](Self::build).
+/// Configures an [`Exa`] client. Mistakes are reported by [`build`](Self::build).
 #[derive(Clone)]
 #[must_use]
 pub struct ExaBuilder {
@@ -70,7 +65,7 @@ impl Exa {
         Self::builder().build()
     }
 
-    /// Starts on a client.
+    /// Returns a builder for a client.
     pub fn builder() -> ExaBuilder {
         ExaBuilder { options: Options::at("https://api.exa.ai".into()), max_page_chars: 10_000 }
     }

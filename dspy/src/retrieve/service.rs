@@ -59,7 +59,7 @@ macro_rules! service_options {
             self
         }
 
-        /// Sets how often a passing failure, such as a 429, is retried. The default is 2.
+        /// Sets how many times a transient failure, such as a 429, is retried. The default is 2.
         pub fn max_retries(mut self, retries: u32) -> Self {
             self.options.max_retries = retries;
             self

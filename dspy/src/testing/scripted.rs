@@ -184,7 +184,7 @@ impl Scripted {
         lock(&self.0).calls
     }
 
-    /// Starts on an [`Lm`] with this name, to give it a price or settings.
+    /// Returns a builder for an [`Lm`] with this script and name, to give it a price or settings.
     pub fn builder(&self, name: impl Into<String>) -> LmBuilder {
         Lm::custom(name, self.clone())
     }

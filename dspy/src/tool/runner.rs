@@ -28,8 +28,9 @@ macro_rules! runner_options {
     ($($runner:ident).*) => {
         /// Limits the time of each tool call. The default is 60 seconds.
         ///
-        /// An async tool is then cancelled. A sync one cannot be, so the model is told that it is
-        /// still running: see [`Step::is_running`](crate::Step::is_running).
+        /// An async tool is cancelled at the timeout. A synchronous tool cannot be cancelled, so
+        /// the model is told that it is still running: see
+        /// [`Step::is_running`](crate::Step::is_running).
         #[must_use]
         pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
             self.$($runner.)*timeout = timeout;

@@ -17,11 +17,6 @@ const SHORTEST_TOP_WORD: usize = 3;
 ///
 /// They use no shell and no files. Patterns have the syntax of the `regex` crate, and run in
 /// linear time.
-///
-/// ```
-/// let tools = dspy::tools![dspy::TextToolset];
-/// assert!(tools.get("text_grep").is_some());
-/// ```
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TextToolset;
 

@@ -25,8 +25,9 @@ pub trait CacheStore: Send + Sync + 'static {
     /// Looks for the reply to a model call, which is sent if there is none. The default calls
     /// [`get`](Self::get).
     ///
-    /// A store that processes share can let them share a request in flight: it gives one of them
-    /// a [lease](CacheClaim::Lease), and has the others wait up to `patience` for the entry.
+    /// A store that several processes share can keep them from sending the same request at once. It
+    /// gives one process a [lease](CacheClaim::Lease), and makes the others wait up to `patience`
+    /// for that process to store the reply.
     fn claim(&self, key: &str, patience: Duration) -> impl Future<Output = CacheClaim> + Send {
         let _ = patience;
         async { self.get(key).await.map_or(CacheClaim::Miss, CacheClaim::Hit) }

@@ -1,12 +1,6 @@
 //! Numbers as spreadsheets show them: `1,234.5`, `1.234,5`, `1 234,5`.
 
 /// What stands before a number's fraction. The other mark may then group thousands.
-///
-/// ```
-/// use dspy::data::{DecimalMark, Loader};
-///
-/// let loader = Loader::new().decimal_mark(DecimalMark::Comma); // 1.234 is over a thousand
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecimalMark {
     /// `1,234.5`

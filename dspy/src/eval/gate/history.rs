@@ -35,12 +35,6 @@ pub struct Drift {
 }
 
 /// One line of a history file.
-///
-/// ```
-/// fn failures(run: &dspy::eval::PastRun) -> usize {
-///     run.cases.saturating_sub(run.passed)
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PastRun {

@@ -73,15 +73,7 @@ struct Rules {
     reruns: bool,
 }
 
-/// What a [`Gate`] that passed has to tell.
-///
-/// ```
-/// fn remind<I, L, O>(passed: &dspy::eval::Passed<I, L, O>) {
-///     for case in &passed.unguarded {
-///         println!("{case} passes now; accept the baseline to keep it so");
-///     }
-/// }
-/// ```
+/// The result of a [`Gate`] check that passed.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Passed<I, L, O> {
@@ -98,7 +90,8 @@ pub struct Passed<I, L, O> {
 }
 
 impl<'m, I, L, O> Evaluate<'m, I, L, O> {
-    /// A gate that evaluates with these settings, `max_errors` apart: see [`Gate::new`].
+    /// Turns this evaluation into a [`Gate`] with the same settings, except that `max_errors` is
+    /// ignored. See [`Gate::new`] for the name.
     pub fn gate(mut self, name: impl Into<String>) -> Gate<'m, I, L, O> {
         // A case with no reply is neither a regression nor fit for the baseline or the history.
         self.options.tolerance = Tolerance::Answered;

@@ -1,19 +1,15 @@
 /// When a [`Gate`](super::Gate) writes its baseline. It never does after a run that fails.
-///
-/// ```
-/// use dspy::eval::GateMode;
-///
-/// let mode = if std::env::args().any(|arg| arg == "--accept") { GateMode::Accept } else { GateMode::Ci };
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GateMode {
-    /// Only if there is none. This is the default.
+    /// Writes the baseline only if there is none. This is the default.
     Local,
-    /// Never, and a missing one fails. The default where `CI` is set, whatever else is.
+    /// Never writes the baseline, and fails if it is missing. This is the default if the
+    /// environment variable `CI` is set to anything but `0`, `false` or nothing, even if
+    /// `DSPY_ACCEPT` is set.
     Ci,
-    /// Always, in place of the old one. The default where `DSPY_ACCEPT` is `all`, or has the gate's
-    /// name in a list with commas.
+    /// Replaces the baseline. This is the default if the environment variable `DSPY_ACCEPT` is
+    /// `all`, or is a comma-separated list that has the gate's name.
     Accept,
 }
 

@@ -94,7 +94,8 @@ pub fn length(actual: &str, chars: impl RangeBounds<usize> + Debug) -> Score {
     explained(chars.contains(&count), || format!("expected {chars:?} characters, found {count}"))
 }
 
-/// 1 less the edit distance over the longer length, in characters.
+/// The normalized Levenshtein similarity: 1 minus the edit distance divided by the length of the
+/// longer text, both in characters.
 ///
 /// ```
 /// assert_eq!(dspy::metrics::similarity("Oslo", "Oslu")?.value(), 0.75);

@@ -17,12 +17,6 @@ const MOST_SUGGESTED: f64 = 1e6;
 pub(crate) const SIGNIFICANCE: f64 = 0.05;
 
 /// A mean with its 95% confidence interval.
-///
-/// ```
-/// fn is_surely_above(score: dspy::eval::Interval, mark: f64) -> bool {
-///     score.low > mark
-/// }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Interval {

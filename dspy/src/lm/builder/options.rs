@@ -66,7 +66,7 @@ impl LmBuilder {
         self
     }
 
-    /// Sets how often a passing failure, such as a 429, is retried. The default is 2.
+    /// Sets how many times a transient failure, such as a 429, is retried. The default is 2.
     pub fn max_retries(mut self, retries: u32) -> Self {
         self.policy.max_retries = retries;
         self
@@ -84,7 +84,7 @@ impl LmBuilder {
         self
     }
 
-    /// Sets what the model takes, in place of the rules that go with its name.
+    /// Sets which request parameters the model accepts. By default they are looked up by its name.
     pub fn rules(mut self, rules: ModelRules) -> Self {
         self.policy.rules = Some(rules);
         self

@@ -65,9 +65,9 @@ impl<I, L, O> Gepa<'_, I, L, O> {
         self
     }
 
-    /// Sets how many training examples a rewrite learns from. The default is 3. Up to four times as
-    /// many are run, to find ones with a mistake. While they all fail, it learns from up to three
-    /// times as many.
+    /// Sets how many training examples the proposer sees when it rewrites an instruction. The
+    /// default is 3. Up to four times as many are run, to find examples with a mistake. While all
+    /// of them fail, the proposer sees up to three times as many.
     pub fn minibatch(mut self, examples: usize) -> Self {
         self.algorithm_mut().minibatch = examples;
         self

@@ -72,11 +72,11 @@ impl<I, L, O> Mipro<'_, I, L, O> {
         self
     }
 
-    /// Sets how the nearest demos are chosen, or with `None` that they are not tried. The default
-    /// is the 4 that share the most telling words with the input.
+    /// Sets how each call chooses the demos nearest to its input. `None` leaves this option out of
+    /// the search. The default is the 4 demos whose inputs are most similar by TF-IDF.
     ///
-    /// If they win, the program and its save hold up to 10,000 training examples, and it cannot be
-    /// saved for Python.
+    /// If this option wins, the program and its saved file hold up to 10,000 training examples,
+    /// and the program cannot be saved for Python.
     pub fn nearest(mut self, nearest: impl Into<Option<Nearest>>) -> Self {
         self.algorithm_mut().nearest = nearest.into();
         self

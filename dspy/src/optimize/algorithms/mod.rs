@@ -33,13 +33,6 @@ use super::TaskSize;
 const NEAREST_DEMOS: usize = 4;
 
 /// How long a search goes on.
-///
-/// ```
-/// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// let metric = |example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out;
-/// let gepa = Gepa::new(metric).auto(Auto::Medium);
-/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Auto {

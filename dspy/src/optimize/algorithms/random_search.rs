@@ -8,7 +8,8 @@ use crate::util::options::check_count;
 const DEFAULT_CANDIDATES: usize = 32;
 const MAX_CANDIDATES: usize = 256;
 
-/// Draws many sets of demos, labelled and bootstrapped, and races them. It needs no proposer.
+/// Draws many random sets of labelled and bootstrapped demos, and compares them on the validation
+/// set. It does not change the instructions.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -35,7 +36,8 @@ impl Default for RandomSearchAlgorithm {
 }
 
 impl<I, L, O> RandomSearch<'_, I, L, O> {
-    /// Sets how many sets are drawn, from 1 to 256, and the plan in proportion. The default is 32.
+    /// Sets how many sets of demos are drawn, from 1 to 256. The number of program runs grows in
+    /// proportion. The default is 32.
     pub fn candidates(mut self, sets: usize) -> Self {
         self.algorithm_mut().candidates = sets;
         self

@@ -158,8 +158,9 @@ impl Search<'_> {
         pools
     }
 
-    /// Draws traced demos, and fills up with labelled ones from other examples. No output comes
-    /// twice before each has come once.
+    /// Draws bootstrapped demos from `traced`, and fills the rest of the limit with labelled demos
+    /// from other examples. Each draw takes one demo of every distinct output before it repeats an
+    /// output.
     pub fn draw_demos(
         &mut self,
         traced: &[DemoId],

@@ -202,14 +202,15 @@ impl<'a> Search<'a> {
         self.store.add_demo(demo, source)
     }
 
-    /// The demo with this id. The example that it was made from can no longer confirm the winner.
+    /// The demo with this id. Reading it excludes its source example from the held-out examples.
     pub fn demo(&self, id: DemoId) -> &Demo {
         self.mark_source_seen(id);
         self.store.demo(id)
     }
 
-    /// All the training examples, as JSON. None of them can then confirm the winner, so prefer
-    /// [`train_len`](Self::train_len) and [`train_example`](Self::train_example) where they do.
+    /// All the training examples, as JSON. After this call, none of them can serve as a held-out
+    /// example for the final comparison. Prefer [`train_len`](Self::train_len) and
+    /// [`train_example`](Self::train_example) if they are enough.
     pub fn train(&self) -> &[Example<Value, Value>] {
         self.dataset.train().for_each(|row| self.seen_rows.insert(row));
         &self.dataset.rows[self.dataset.train()]

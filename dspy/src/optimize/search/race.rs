@@ -127,15 +127,17 @@ impl Search<'_> {
             && self.runs_left() >= runs_to_make.saturating_add(self.runs_per_submission())
     }
 
-    /// How many candidates can be submitted with over half of the runs left for the race between
-    /// them. It is at least 1.
+    /// How many more candidates can be submitted while leaving over half of the remaining runs for
+    /// comparing them. It is at least 1.
     pub fn affordable_candidates(&self) -> usize {
         (self.runs_left().saturating_mul(2) / 5 / self.runs_per_submission()).max(1)
     }
 
-    /// Scores each new candidate on its first validation examples. One that has been scored
-    /// already is left out, and so are those that a race has no runs left for. One that is over
-    /// the user's [cap](crate::Optimizer::max_prompt_tokens) loses demos first.
+    /// Scores each new candidate on its first few validation examples.
+    ///
+    /// A candidate is skipped if it has been scored already, or if a race has no runs left for it.
+    /// If its prompt is over [`max_prompt_tokens`](crate::Optimizer::max_prompt_tokens), demos are
+    /// removed until it fits, and it is skipped if that is not enough.
     ///
     /// # Errors
     /// Whatever ends the search, and a candidate that changes what the user has frozen.

@@ -5,23 +5,17 @@ use super::Rng;
 /// How many standard deviations the upper confidence bound lies above the estimate.
 const EXPLORATION: f64 = 1.0;
 
-/// How a race picks the candidates to score next.
-///
-/// ```
-/// # use dspy::prelude::*;
-/// # sig!(Qa: question -> answer);
-/// let metric = |example: &ExampleOf<Qa>, out: &QaOutput| example.expected == *out;
-/// let mipro = Mipro::new(metric).strategy(dspy::optimize::Strategy::Greedy);
-/// ```
+/// How the search picks the candidates to score on more examples.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Those that could be best, by their estimated score plus its uncertainty.
+    /// Picks the highest upper confidence bounds: the estimated score plus its standard deviation.
     #[default]
     Bayesian,
-    /// Those with the best estimated score, once every option has been tried.
+    /// Picks the highest estimated scores, once every option has been tried.
     Greedy,
-    /// At random, leaning to the best and the least tried, and more to the best as the plan runs out.
+    /// Picks at random, favouring candidates with a high estimate or few examples so far. The
+    /// choice becomes greedier as the planned runs are used up.
     Adaptive,
 }
 

@@ -48,15 +48,21 @@ type SetField<O> = Box<dyn FnOnce(&mut O)>;
 /// ```
 /// use dspy::prelude::*;
 ///
-/// #[signature]
-/// struct Dates {
-///     #[input] contract: String,
-///     #[output(quotes = contract)] dates: Vec<Quote>,
-///     #[output] is_signed: bool,
-/// }
+/// sig!(Review: contract -> is_signed: bool);
 ///
-/// let read = Chunked::new(Predict::<Dates>::new(), |input| &mut input.contract)
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let model = dspy::testing::Scripted::new().stub_with::<Review>(|input| {
+///     ReviewOutput { is_signed: input.contract.contains("Signed") }
+/// });
+/// let cx = model.context();
+/// let review = Chunked::new(Predict::<Review>::new(), |input| &mut input.contract)
 ///     .merge(|out| &mut out.is_signed, |signed| Ok(signed.contains(&true)));
+///
+/// let contract = "The tenant pays rent monthly. ".repeat(1000) + "Signed by both parties.";
+/// let out = review.call(&cx, ReviewInput::new(contract)).await?;
+/// assert!(out.is_signed);
+/// assert!(model.calls() > 1); // one call for each piece
+/// # Ok(()) }
 /// ```
 ///
 /// # How outputs are merged
@@ -107,8 +113,8 @@ impl<M: Module<Output: JsonSchema>> Chunked<M> {
         Self { max_piece_tokens, ..self }
     }
 
-    /// Sets the share of a piece that the next repeats, from 0 to 0.25. Any passage that is no
-    /// longer lies whole in some piece. The default is 0.1.
+    /// Sets the fraction of each piece that the next piece repeats, from 0 to 0.25. A passage that
+    /// is no longer than this overlap appears whole in at least one piece. The default is 0.1.
     #[must_use]
     pub fn overlap(self, overlap: f64) -> Self {
         Self { overlap, ..self }
@@ -120,8 +126,8 @@ impl<M: Module<Output: JsonSchema>> Chunked<M> {
         Self { concurrency, ..self }
     }
 
-    /// Merges one field with `combine`, which gets its value for each piece, in order. Their quotes
-    /// are already in the whole text.
+    /// Merges one field with `combine`, which gets that field's value from each piece, in order.
+    /// The ranges of any quotes in those values already refer to the whole text.
     #[must_use]
     pub fn merge<V: Clone + 'static>(
         mut self,

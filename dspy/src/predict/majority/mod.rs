@@ -41,9 +41,17 @@ type Select<T> = Arc<dyn Fn(&T) -> serde_json::Result<Tree> + Send + Sync>;
 ///
 /// ```
 /// # use dspy::prelude::*;
+/// # use dspy::testing::Scripted;
 /// sig!(Solve: problem -> working, answer: i64);
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
+/// let reply = |answer: i64| format!(r#"{{"working": "3 times 4", "answer": {answer}}}"#);
+/// let model = Scripted::replies([12, 7, 12, 12].map(reply));
 /// let solve = Majority::new(Predict::<Solve>::new(), 5).by(|out| out.answer);
+/// let out = solve.call(&model.context(), SolveInput::new("3 boxes of 4?")).await?;
+/// assert_eq!(out.answer, 12);
+/// assert_eq!(model.calls(), 4); // a fifth run could not change the result
+/// # Ok(()) }
 /// ```
 ///
 /// # Errors

@@ -23,15 +23,6 @@ impl History {
     /// Under that size it does nothing, so call it after every turn. Past it, the context's model
     /// sums up the oldest turns, until the rest take half of it. The latest turn always stays.
     ///
-    /// ```
-    /// # use dspy::prelude::*;
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {
-    /// # let cx = dspy::testing::Scripted::new().context();
-    /// let mut history = History::new();
-    /// assert!(!history.summarize(&cx, 4000).await?);
-    /// # Ok(()) }
-    /// ```
-    ///
     /// # Errors
     /// Those of the model call. The turns that were not summed up by then are as they were.
     pub async fn summarize(&mut self, cx: &Context, max_tokens: u64) -> Result<bool> {

@@ -14,12 +14,6 @@ use crate::tool::{Tool, Tools};
 const RESERVED_NAME: &str = "submit";
 
 /// An entry of an MCP server's list that is not among [`McpClient::tools`](crate::McpClient::tools).
-///
-/// ```
-/// fn warn(skipped: &dspy::SkippedTool) {
-///     eprintln!("{:?} is left out: {}", skipped.name, skipped.reason);
-/// }
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SkippedTool {

@@ -67,7 +67,7 @@ impl McpClient {
         Self::open(Transport::Streams(streams), Some(process)).await
     }
 
-    /// Starts on a connection to the server at `url`, over streamable HTTP.
+    /// Returns a builder for a connection to the server at `url`, over streamable HTTP.
     ///
     /// ```no_run
     /// # async fn connect(token: String) -> dspy::Result<()> {

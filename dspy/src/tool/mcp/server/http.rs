@@ -65,13 +65,7 @@ pub struct McpHttp {
     authorize: Option<Arc<Authorize>>,
 }
 
-/// An [`McpHttp`] that has its port.
-///
-/// ```
-/// fn announce(listener: &dspy::McpListener) {
-///     eprintln!("serving at {}", listener.url());
-/// }
-/// ```
+/// An [`McpHttp`] server that is bound to a port and ready to [`serve`](Self::serve).
 #[derive(Debug)]
 #[must_use = "nothing is served until `serve` is awaited"]
 pub struct McpListener {
@@ -81,7 +75,7 @@ pub struct McpListener {
 }
 
 impl McpServer {
-    /// Starts on serving over streamable HTTP.
+    /// Returns a builder for serving these tools over streamable HTTP.
     pub fn http(self) -> McpHttp {
         McpHttp {
             server: self,
