@@ -71,11 +71,11 @@ impl Verdict {
 impl fmt::Display for Confirmation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.verdict {
-            Verdict::Better => "The change was installed, because its gain held",
+            Verdict::Better => "The change was installed, because its gain was confirmed",
             Verdict::Cheaper => "The change was installed, because it is cheaper",
-            Verdict::NotBetter => "The original was kept, because the winner's gain did not hold",
+            Verdict::NotBetter => "The original was kept, because no gain was confirmed",
             Verdict::TooFewExamples => "The original was kept, because there were too few examples",
-            Verdict::NoCandidate => "The original was kept, because no candidate might beat it",
+            Verdict::NoCandidate => "The original was kept, because no candidate looked better",
         })?;
         if let Some(gain) = self.gain {
             let points = 100.0 * gain.mean;

@@ -151,8 +151,8 @@ impl fmt::Display for Forecast {
         write!(f, "about {} calls and {tokens} tokens, {}", self.calls, dollars(self.cost))?;
         if self.kept_back < FEW_EXAMPLES {
             let kept_back = self.kept_back;
-            write!(f, "; only {kept_back} examples are kept back to confirm a gain")?;
-            write!(f, ", where {FEW_EXAMPLES} would do")?;
+            write!(f, "; only {kept_back} examples are held out to confirm a gain")?;
+            write!(f, ", and {FEW_EXAMPLES} are recommended")?;
         }
         Ok(())
     }

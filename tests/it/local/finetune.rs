@@ -85,6 +85,41 @@ async fn a_tuned_program_is_saved_with_its_adapter_and_needs_that_very_one() {
 }
 
 #[tokio::test]
+async fn the_adapter_is_kept_when_an_embedder_chooses_the_demos() {
+    let folder = tempdir().unwrap();
+    for file in ["adapter_config.json", "adapter_model.safetensors"] {
+        std::fs::write(folder.path().join(file), "").unwrap();
+    }
+    let embed = |texts: Vec<String>| std::future::ready(Ok(vec![vec![1.0]; texts.len()]));
+    let embedder = Embedder::custom("constant", embed).build().unwrap();
+    let demo = json!({"input": {"text": "a"}, "output": {"letter": "a"}});
+    let mut program = letter_predictor();
+    let mut state = program.state();
+    let tuning = state.get_mut("self").unwrap();
+    tuning.demos = vec![serde_json::from_value(demo).unwrap()];
+    tuning.nearest = Some(dspy::Nearest::new(1).embedder(&embedder));
+    tuning.lora = Some(Lora::open(&Lm::new("local").unwrap(), folder.path()).unwrap());
+    program.set_state(&state).unwrap();
+
+    let other_model = model();
+    let error = program.call(&open(&other_model).unwrap(), json!({"text": "b"})).await.unwrap_err();
+    assert!(error.to_string().contains("was fine-tuned on"), "{error}");
+}
+
+#[tokio::test]
+async fn rows_that_are_too_long_or_lack_a_label_are_left_out() {
+    let (model, folder) = (model(), tempdir().unwrap());
+    let mut train = vec![
+        Example::new(json!({"text": "unlabelled"}), json!({})),
+        Example::new(json!({"text": "a".repeat(3000)}), json!({"letter": "a"})),
+    ];
+    train.extend(examples(10..50));
+    let (cx, mut program) = (open(&model).unwrap(), letter_predictor());
+    let run = finetune(folder.path()).compile(&cx, &mut program, &train, &examples(50..90)).await;
+    assert!(run.unwrap().after.mean > 0.9);
+}
+
+#[tokio::test]
 async fn a_stopped_training_goes_on_to_the_same_adapter() {
     let (model, folder, other_folder) = (model(), tempdir().unwrap(), tempdir().unwrap());
     let cx = open(&model).unwrap();

@@ -148,7 +148,7 @@ async fn too_few_examples_keep_the_original_and_say_how_many_would_do() {
     assert!(run.to_string().contains("needs about 60 unused examples"), "{run}");
 
     let forecast = Mipro::new(exact).estimate(&cx, &program, &examples(0..40), &examples(40..70));
-    assert!(forecast.unwrap().to_string().contains("only 25 examples are kept back"));
+    assert!(forecast.unwrap().to_string().contains("only 25 examples are held out"));
 }
 
 #[tokio::test]

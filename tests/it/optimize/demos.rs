@@ -165,6 +165,25 @@ async fn agents_are_tuned_too() {
 }
 
 #[tokio::test]
+async fn replies_in_a_history_are_exported_as_context_and_not_to_be_learned() {
+    sig!(Chat: history: dspy::History, question -> answer);
+    let mut history = dspy::History::new();
+    history.push(&json!({ "question": "2 + 2?" }), &json!({ "answer": "5" })).unwrap();
+    let train = [Example::new(ChatInput::new(history, "No. Try again."), "4")];
+    let metric =
+        |example: &Example<ChatInput, &str>, out: &ChatOutput| example.expected == out.answer;
+    let cx = dspy::testing::Scripted::always(r#"{"answer": "4"}"#).context();
+    let (program, folder) = (Predict::<Chat>::new(), tempfile::tempdir().unwrap());
+    let files = Bootstrap::new(metric).export(&cx, &program, &train, folder.path()).await.unwrap();
+    let row: Value = serde_json::from_str(&std::fs::read_to_string(&files[0].0).unwrap()).unwrap();
+    assert_eq!(
+        (&row["messages"][2]["weight"], row["messages"][4].get("weight")),
+        (&json!(0), None)
+    );
+    assert_eq!(row["messages"][4]["content"], r#"{"answer":"4"}"#);
+}
+
+#[tokio::test]
 async fn passing_calls_export_for_each_predictor() {
     let folder = tempfile::tempdir().unwrap();
     let train = examples(0..6);

@@ -87,7 +87,7 @@ async fn a_search_stays_within_its_forecast() {
         assert!(run.calls <= run.runs && run.runs <= forecast.runs, "{run}");
         assert!(run.examples.len() >= 50 && run.gain.low > 0.0, "{run}");
         let title = format!("compared on {} of 100 validation examples", run.examples.len());
-        assert!(run.to_string().contains(&title) && run.to_string().contains("its gain held"));
+        assert!(run.to_string().contains(&title) && run.to_string().contains("was confirmed"));
     }
     let full = Mipro::new(exact).full_validation(true);
     let run = full.compile(&cx, &mut program.clone(), &train, &val).await.unwrap();

@@ -87,13 +87,14 @@ impl Bm25 {
     /// Each passage's score, which is zero if it has none of the query's words.
     pub fn scores(&self, query: &str) -> Vec<f32> {
         let stemmer = Stemmer::new(Algorithm::English);
-        let mut places = Vec::new();
-        each_word(query, |word| places.extend(self.stems.get(&*stemmer.stem(word)).copied()));
-        places.sort_unstable();
+        let mut stems = Vec::new();
+        each_word(query, |word| stems.extend(self.stems.get_key_value(&*stemmer.stem(word))));
+        // Summing in the stems' own order keeps a score the same however the index was built up.
+        stems.sort_unstable();
         let mut scores = vec![0.0; self.lengths.len()];
         let mean_length = self.total_length.max(1) as f32 / scores.len() as f32;
-        for repeats in places.chunk_by(usize::eq) {
-            let postings = &self.postings[repeats[0]];
+        for repeats in stems.chunk_by(PartialEq::eq) {
+            let postings = &self.postings[*repeats[0].1];
             let idf = ((scores.len() as f64 + 1.0) / (postings.len() as f64 + 0.5)).ln() as f32;
             let weight = repeats.len() as f32 * idf * (K1 + 1.0);
             for &(number, count) in postings {
