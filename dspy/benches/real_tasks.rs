@@ -4,7 +4,7 @@
 //!
 //! A model is a `local` one, or `NAME@URL` for an OpenAI-compatible server. `DATASETS` has the folders
 //! `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and `test.jsonl`. Replies and adapters
-//! are kept in the folder `CACHE`.
+//! are kept in the folder `CACHE`. The variable `SEED` sets the optimizer's seed.
 //!
 //! The tasks `snips` and `banking77` are classifications, and `slots` is SNIPS's slot extraction. In
 //! `queues`, SNIPS's messages go to queues whose names only the feedback and the labels give away.
@@ -178,6 +178,9 @@ async fn main() -> Result<()> {
         return test_on(&cx, &program, &test).await;
     }
     let mut optimizer = optimizer(name, proposer, Path::new(cache))?;
+    if let Ok(seed) = std::env::var("SEED") {
+        optimizer = optimizer.seed(seed.parse().map_err(Error::other)?);
+    }
     if let Some(calls) = calls.first() {
         optimizer = optimizer.budget(Budget::calls(calls.parse().map_err(Error::other)?));
     }

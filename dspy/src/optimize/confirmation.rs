@@ -72,7 +72,7 @@ impl fmt::Display for Confirmation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.verdict {
             Verdict::Better => "The change was installed, because its gain was confirmed",
-            Verdict::Cheaper => "The change was installed, because it is cheaper",
+            Verdict::Cheaper => "The change was installed, because its prompt is shorter",
             Verdict::NotBetter => "The original was kept, because no gain was confirmed",
             Verdict::TooFewExamples => "The original was kept, because there were too few examples",
             Verdict::NoCandidate => "The original was kept, because no candidate looked better",

@@ -5,10 +5,11 @@ use std::fmt;
 use super::Confirmation;
 use crate::eval::text::{dollars, line, percent, table};
 use crate::eval::{Interval, Spend};
-use crate::program::{Diff, State};
+use crate::program::{Change, Changed, Diff, State};
 
 /// How many lines of changes are printed.
 const MAX_LINES_PRINTED: usize = 120;
+const MAX_DEMOS_PRINTED: usize = 16;
 const MAX_LINE_CHARS: usize = 400;
 
 /// What an optimizer did and found. It displays as the figures and the changes.
@@ -172,6 +173,25 @@ impl Run {
         }
         warnings
     }
+
+    /// Many demos are only counted, as they would hide the other changes.
+    fn describe_changes(&self) -> String {
+        let mut text = String::new();
+        let is_demo = |change: &Change| matches!(change.part, Changed::Demo(_));
+        let are_demos_of_one = |one: &Change, next: &Change| {
+            one.predictor == next.predictor && is_demo(one) && is_demo(next)
+        };
+        for group in self.changes.changes().chunk_by(are_demos_of_one) {
+            if group.len() <= MAX_DEMOS_PRINTED {
+                text.extend(group.iter().map(Change::to_string));
+                continue;
+            }
+            let added = group.iter().filter(|change| change.after.is_some()).count();
+            let removed = group.len() - added;
+            text += &format!("{}: {added} demos added, {removed} removed\n", group[0].predictor);
+        }
+        if text.is_empty() { self.changes.to_string() } else { text }
+    }
 }
 
 impl fmt::Display for Run {
@@ -183,7 +203,7 @@ impl fmt::Display for Run {
         }
         let figures = table(self.figures().map(|(name, figure)| [name.into(), figure]));
         writeln!(f, "{}", figures.trim_end())?;
-        let changes = self.changes.to_string();
+        let changes = self.describe_changes();
         for change in changes.lines().take(MAX_LINES_PRINTED) {
             writeln!(f, "{}", line(change, MAX_LINE_CHARS))?;
         }

@@ -29,6 +29,24 @@ async fn demos_that_add_nothing_are_dropped() {
 }
 
 #[tokio::test]
+async fn an_instruction_that_adds_nothing_to_the_demos_is_not_installed() {
+    let cx = model(|asked| !asked.demos.is_empty(), |_| "Hm.".into()).context();
+    for seed in 0..5 {
+        let mut program = Predict::<Qa>::new().instruction("Answer the question with its code.");
+        let run = compile(Mipro::new(exact).seed(seed), &cx, &mut program).await.unwrap();
+        let instruction = program.state().get("self").unwrap().instruction.clone();
+        assert_eq!((&*instruction, run.score()), ("Answer the question with its code.", 1.0));
+    }
+}
+
+#[tokio::test]
+async fn a_printed_run_counts_a_large_set_of_demos() {
+    let cx = model(|asked| !asked.demos.is_empty(), numbered).context();
+    let run = compile(KnnFewShot::new(exact), &cx, &mut Predict::<Qa>::new()).await.unwrap();
+    assert!(run.to_string().ends_with("self: 30 demos added, 0 removed\n"), "{run}");
+}
+
+#[tokio::test]
 async fn the_programs_own_demos_are_not_dropped() {
     let cx = model(|asked| asked.system.contains("Tactic"), numbered).context();
     let demo = examples(900..901).remove(0);

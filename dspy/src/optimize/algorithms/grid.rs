@@ -17,6 +17,8 @@ const SET_SIZE_DIVISORS: [usize; 4] = [4, 1, 8, 2];
 /// Where nearest demos are tried, one in this many of the first candidates has them. They often win
 /// by far, and one candidate's few examples could hide that.
 const CANDIDATES_PER_NEAREST: usize = 3;
+/// The first of those gets at least this many examples, as the race may never come back to it.
+const NEAREST_EXAMPLES: usize = 20;
 /// The most examples that nearest demos are chosen from.
 const MAX_POOL: usize = 10_000;
 
@@ -91,7 +93,14 @@ impl Grid {
 
     /// Tries every option once, and then races those candidates and the leader's neighbours.
     pub async fn race(&self, search: &mut Search<'_>, strategy: Strategy) -> Result<()> {
+        let known = search.scored().len();
         search.submit(self.covering_candidates(search)).await?;
+        let has_nearest = |index: &usize| {
+            search.scored()[*index].candidate.iter().any(|choice| choice.nearest.is_some())
+        };
+        if let Some(index) = (known..search.scored().len()).find(has_nearest) {
+            search.score_further(index, NEAREST_EXAMPLES).await?;
+        }
         loop {
             let neighbours = self.neighbours_of_leader(search);
             if !search.race_round(strategy, neighbours).await? {

@@ -168,6 +168,19 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Scores a candidate until it has had this many validation examples, however unpromising it
+    /// looks. It stops sooner if the examples or the planned runs are used up.
+    ///
+    /// # Errors
+    /// Whatever ends the search, and an index that is not that of a scored candidate.
+    pub async fn score_further(&mut self, index: usize, examples: usize) -> Result<()> {
+        let Some(scored) = self.scored.get(index) else {
+            return Err(bad_option(format!("{index} is not a scored candidate")));
+        };
+        let affordable = scored.scores.len().saturating_add(self.runs_left());
+        self.score_up_to(vec![(index, examples.min(affordable).min(self.schedule.examples))]).await
+    }
+
     /// Gives a few more validation examples to the most promising candidates. Each of `unscored`
     /// is considered too, by the estimate for its instructions and demos, and costs nothing unless
     /// it is picked. It returns `false` once no candidate can be given more.

@@ -1,4 +1,4 @@
-//! Drops what adds nothing to the winner's score: demos, and a longer format.
+//! Drops what adds nothing to the winner's score: a new instruction, demos, and a longer format.
 
 use super::{Candidate, ORIGINAL, Search, Submission};
 use crate::error::Result;
@@ -18,6 +18,7 @@ impl Search<'_> {
         let run_limit = self.executor.runs_used.saturating_add(self.schedule.shortening_runs);
         if self.schedule.prunes_demos {
             for predictor in self.tunable_predictors() {
+                self.try_original_instruction(predictor, full, run_limit).await?;
                 while self.try_fewer_demos(predictor, full, run_limit).await? {}
             }
         }
@@ -29,6 +30,25 @@ impl Search<'_> {
             self.try_shorter(shorter, full, run_limit).await?;
         }
         Ok(())
+    }
+
+    /// Good demos can carry a meaningless proposal to the top. If it makes no difference, the user's
+    /// own instruction is the safer one to serve.
+    async fn try_original_instruction(
+        &mut self,
+        predictor: usize,
+        full: usize,
+        run_limit: usize,
+    ) -> Result<()> {
+        let original = self.scored[ORIGINAL].candidate[predictor].instruction;
+        let current = &self.scored[self.winner.unwrap_or(full)].candidate;
+        if current[predictor].instruction == original || current[predictor].shown_demos() == 0 {
+            return Ok(());
+        }
+        let mut version = current.clone();
+        version[predictor].instruction = original;
+        self.fit_to_cap(&mut version);
+        self.try_shorter(version, full, run_limit).await.map(drop)
     }
 
     /// Tries one predictor with no demos and with each half of them, and says whether any won.
