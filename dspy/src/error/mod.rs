@@ -343,7 +343,7 @@ impl Error {
 }
 
 impl Spend {
-    /// Makes an error tell of this much.
+    /// Records this usage and cost on the error.
     pub(crate) fn charge_to(self, error: Error) -> Error {
         error.with_usage(self.usage).with_cost(self.cost)
     }

@@ -196,7 +196,7 @@ async fn take_step(
         let aside = cx.aside();
         let inner_cx = aside.with_value(cursor.clone()).with_value(CallId(slot.id.clone()));
         let result = work(inner_cx, decision).await;
-        // Such a result tells of the stop, or of a timeout on the way to it, and not of the tool.
+        // Such a result comes from the stop, or from a timeout while stopping, not from the tool.
         let is_cut_short = cursor.frame.has_waiting_call.load(Ordering::Relaxed)
             && (result.is_err() || pass.has_stopped());
         if is_cut_short {

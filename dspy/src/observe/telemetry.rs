@@ -29,7 +29,7 @@ const DROP_DEADLINE: Duration = Duration::from_secs(5);
 /// be delivered is dropped and counted.
 ///
 /// Keep it until the program ends. If it is dropped without [`shutdown`](Self::shutdown), it
-/// blocks for up to five seconds to send the rest, and tells of any loss on standard error.
+/// blocks for up to five seconds to send the rest, and reports any loss on standard error.
 ///
 /// ```no_run
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> dspy::Result<()> {

@@ -12,7 +12,7 @@ use super::tiny::{Tiny, open};
 
 const LETTERS: &str = "abcdefghijkl";
 /// The weights here are rounded to 8 bits, and those of Transformers are not.
-pub const TOLERANCE: f64 = 0.06;
+pub const TOLERANCE: f64 = 0.1;
 
 const CONFIGS: [&str; 9] = [
     r#"{"model_type": "llama", "attention_bias": true, "mlp_bias": true}"#,

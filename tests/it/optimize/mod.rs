@@ -73,7 +73,8 @@ fn model(
             Some(_) => json!({ "answer": "no idea", "clue": "bad" }),
             None => {
                 let text = propose(request);
-                json!({ "instruction": text, "advice": text, "description": "Questions." })
+                let rules = [json!({ "when_the_input_is_about": "questions", "then": text })];
+                json!({ "instruction": text, "advice": text, "rules": rules, "description": "Questions." })
             }
         };
         Ok(Reply::new(reply.to_string()))

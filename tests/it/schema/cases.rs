@@ -44,3 +44,9 @@ fn replies_written_without_sight_of_the_decoder_do_too() {
 fn replies_modelled_on_other_libraries_bug_reports_do_too() {
     assert_eq!(run(include_str!("../../fixtures/replies_reported.jsonl")), 22);
 }
+
+/// The manual's held-out figure is from these. Do not change the decoder to suit them.
+#[test]
+fn held_out_replies_give_no_wrong_value() {
+    assert_eq!(run(include_str!("../../fixtures/replies_held_out.jsonl")), 184);
+}

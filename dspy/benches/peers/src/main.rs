@@ -98,10 +98,9 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 /// The text of the messages, and the compact JSON of any `response_format`.
 fn prompt_tokens(request: &Value) -> usize {
-    let texts =
-        request["messages"].as_array().unwrap().iter().map(|message| {
-            message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap().to_owned()
-        });
+    let texts = request["messages"].as_array().unwrap().iter().map(|message| {
+        message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap().to_owned()
+    });
     texts
         .chain(request.get("response_format").map(Value::to_string))
         .map(|text| count_tokens(&text))

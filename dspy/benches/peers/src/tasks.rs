@@ -111,7 +111,10 @@ impl Signature for Large {
 impl Task for Large {
     fn input() -> String {
         let line = |item: Item| {
-            format!("{} x {} ({}) at {}.", item.quantity, item.description, item.sku, item.unit_price)
+            format!(
+                "{} x {} ({}) at {}.",
+                item.quantity, item.description, item.sku, item.unit_price
+            )
         };
         let mut text = Self::answer().items.into_iter().map(line).collect::<Vec<_>>().join(" ");
         text.truncate(4096);

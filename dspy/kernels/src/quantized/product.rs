@@ -74,6 +74,7 @@ impl<'a> Band<'a> {
 
     /// Writes two vectors of outputs for each of `COUNT` rows.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "the index is into each row, not into `rows`")]
     fn multiply_rows<C: Cpu, const LINES: usize, const COUNT: usize>(
         &mut self,
         cpu: C,

@@ -16,7 +16,8 @@ const MAX_BREADTH: usize = 32;
 const MAX_DEPTH: usize = 32;
 
 /// Improves the instructions one predictor at a time. In each round a model sees some training
-/// examples and the best instructions so far with their scores, and proposes more. Demos stay as they are.
+/// examples and the best instructions so far with their scores, and proposes new instructions, or rules
+/// to add to the best one. Demos stay as they are.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -87,11 +88,11 @@ impl Algorithm for CoproAlgorithm {
             let affordable = affordable_per_turn.min(search.runs_left() / candidate_cost);
             // The draw covers as many different outputs as it can.
             let shown = search.draw_demos(&[], &labelled[predictor], EXAMPLES_SHOWN);
-            let examples = shown.into_iter().map(|demo| search.describe_demo(demo));
-            let method = ProposalMethod::Write(examples.chain(history).collect());
+            let examples = Vec::from_iter(shown.into_iter().map(|demo| search.describe_demo(demo)));
             let current = base[predictor].instruction;
-            let request = ProposalRequest { predictor, current, method };
-            let requests = vec![request; self.breadth.min(affordable)];
+            let methods = proposal_methods(examples, history, self.breadth.min(affordable));
+            let request = |method| ProposalRequest { predictor, current, method };
+            let requests = methods.into_iter().map(request).collect();
             let mut submissions = Vec::new();
             for instruction in search.propose(requests).await?.into_iter().flatten() {
                 let mut candidate = base.clone();
@@ -103,6 +104,19 @@ impl Algorithm for CoproAlgorithm {
         }
         Ok(())
     }
+}
+
+/// Half of the proposals add rules that the examples follow, and the rest start afresh. An inner
+/// step may have no labelled examples, and then they all start afresh.
+fn proposal_methods(
+    examples: Vec<String>,
+    history: Vec<String>,
+    count: usize,
+) -> Vec<ProposalMethod> {
+    let with_rules = if examples.is_empty() { 0 } else { count / 2 };
+    let mut methods = vec![ProposalMethod::AddRules(examples.clone()); with_rules];
+    methods.resize(count, ProposalMethod::Write([examples, history].concat()));
+    methods
 }
 
 /// A line for each of a predictor's best instructions with its score, worst first.

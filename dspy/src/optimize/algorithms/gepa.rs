@@ -10,7 +10,8 @@ use crate::optimize::search::{
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, Strategy, TaskSize};
 use crate::util::options::check_nonzero;
 
-/// How many rewrites come from one look at a parent's runs.
+/// How many rewrites come from one look at a parent's runs. One of them replaces the instruction,
+/// and the others add rules to it.
 const REWRITES_PER_TURN: usize = 3;
 /// How many of the best candidates may be parents.
 const MAX_PARENTS: usize = 4;
@@ -133,19 +134,25 @@ async fn rewrites(
     let runs = worst_runs(search, &base, minibatch).await?;
     let cases = runs.iter().filter_map(|run| search.case(predictor, run)).collect();
     let cases = most_telling(cases, CASES_PER_MINIBATCH_EXAMPLE * minibatch);
-    if cases.is_empty() || runs.iter().all(is_perfect) {
+    if cases.iter().all(|case| meets(case.score, 1.0)) {
         return Ok(Vec::new());
     }
-    // The requests differ only in the style at their end, so a server reads the cases once.
     let current = base[predictor].instruction;
-    let request = ProposalRequest { predictor, current, method: ProposalMethod::Revise(cases) };
-    let requests = vec![request; REWRITES_PER_TURN];
+    let mistakes = cases.iter().filter(|case| !meets(case.score, 1.0)).map(describe_mistake);
+    let mut methods = vec![ProposalMethod::AddRules(mistakes.collect()); REWRITES_PER_TURN - 1];
+    methods.push(ProposalMethod::Revise(cases));
+    let request = |method| ProposalRequest { predictor, current, method };
+    let requests = methods.into_iter().map(request).collect();
     let child = |instruction| {
         let mut candidate = base.clone();
         candidate[predictor].instruction = instruction;
         Submission::new(candidate, [parent])
     };
     Ok(search.propose(requests).await?.into_iter().flatten().map(child).collect())
+}
+
+fn describe_mistake(Case { input, output, feedback, .. }: &Case) -> String {
+    format!("{input}; wrong output: {output}; feedback: {feedback}")
 }
 
 /// At most `count` of the cases. No feedback comes twice before each has come once.

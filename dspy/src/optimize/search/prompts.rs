@@ -60,6 +60,29 @@ pub(super) struct ReviseInstruction {
     instruction: String,
 }
 
+/// For each case, write a rule that leads a model to the right output on similar inputs: the topic of
+/// the input in a few general words, and what the case shows to be right, with the exact names and values.
+#[signature]
+pub(super) struct WriteRules {
+    #[input]
+    task: String,
+    #[input]
+    current_instruction: String,
+    #[input]
+    cases: Vec<String>,
+    #[output]
+    rules: Vec<Rule>,
+}
+
+// The first field's name is long, because a small model fills a plain `topic` with a field's name.
+#[signature]
+pub(super) struct Rule {
+    #[field(max_len = 200)]
+    pub when_the_input_is_about: String,
+    #[field(max_len = 300)]
+    pub then: String,
+}
+
 /// Compare these attempts at one input. Give one general rule that would lead to a higher score.
 #[signature]
 pub(super) struct GiveAdvice {

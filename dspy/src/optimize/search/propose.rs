@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use super::prompts::{
     self, DescribeData, DescribeDataInput, GiveAdvice, GiveAdviceInput, REVISION_STYLES,
     ReviseInstruction, ReviseInstructionInput, STYLES, WriteInstruction, WriteInstructionInput,
+    WriteRules, WriteRulesInput,
 };
 use super::{DemoId, InstructionId, Rollout, Search};
 use crate::context::Context;
@@ -59,6 +60,9 @@ pub enum ProposalMethod {
     Revise(Vec<Case>),
     /// It compares these attempts at one input, and a rule is added to the current one.
     Advise(Vec<Case>),
+    /// It writes a rule for each of these examples or mistakes, and the rules are added to the
+    /// current one. A small model does this much better than it writes a whole instruction.
+    AddRules(Vec<String>),
 }
 
 impl Search<'_> {
@@ -180,8 +184,9 @@ impl Search<'_> {
         }
         let current = self.store.instruction(request.current);
         let mut instruction = match request.method {
-            ProposalMethod::Advise(_) if current.contains(text) => current.to_owned(),
-            ProposalMethod::Advise(_) => format!("{current}\n{text}").trim().to_owned(),
+            ProposalMethod::Advise(_) | ProposalMethod::AddRules(_) => {
+                with_new_lines(current, text)
+            }
             ProposalMethod::Write(_) | ProposalMethod::Revise(_) => text.to_owned(),
         };
         for frozen in &self.predictors[request.predictor].frozen_texts {
@@ -192,7 +197,9 @@ impl Search<'_> {
         }
         let parent = match request.method {
             ProposalMethod::Write(_) => None,
-            ProposalMethod::Revise(_) | ProposalMethod::Advise(_) => Some(request.current),
+            ProposalMethod::Revise(_) | ProposalMethod::Advise(_) | ProposalMethod::AddRules(_) => {
+                Some(request.current)
+            }
         };
         let id = self.store.add_instruction(instruction, parent);
         if id == request.current {
@@ -233,6 +240,11 @@ impl Search<'_> {
                 let input = GiveAdviceInput { task, current_instruction, cases: for_prompt(cases) };
                 Ok(ask::<GiveAdvice>(cx, input, OWN_FORMAT).await?.advice)
             }
+            ProposalMethod::AddRules(cases) => {
+                let input = WriteRulesInput { task, current_instruction, cases: cases.clone() };
+                let rules = ask::<WriteRules>(cx, input, OWN_FORMAT).await?.rules;
+                Ok(Vec::from_iter(rules.iter().map(describe_rule)).join("\n"))
+            }
         }
     }
 
@@ -266,6 +278,22 @@ async fn ask<S: Signature>(
     format: SchemaFormat,
 ) -> Result<S::Output> {
     Ok(Predict::<S>::new().schema_format(format).call(&cx.aside(), input).await?.into_inner())
+}
+
+/// The instruction, followed by the lines of `added` that it does not have yet.
+fn with_new_lines(instruction: &str, added: &str) -> String {
+    let mut instruction = instruction.to_owned();
+    for line in added.lines() {
+        if !instruction.contains(line) {
+            instruction.push('\n');
+            instruction.push_str(line);
+        }
+    }
+    instruction.trim().to_owned()
+}
+
+fn describe_rule(rule: &prompts::Rule) -> String {
+    format!("When the input is about {}: {}", rule.when_the_input_is_about.trim(), rule.then.trim())
 }
 
 fn for_prompt(cases: &[Case]) -> Vec<prompts::Case> {

@@ -15,11 +15,11 @@ pub fn reply(text: impl Into<String>) -> Result<Reply> {
     Ok(Reply::new(text).with_usage(Usage::new(10, 10)))
 }
 
-fn scripted() -> Context {
+pub fn scripted() -> Context {
     Scripted::new().otherwise(|_| reply(ANSWER)).keep_requests(0).context()
 }
 
-fn question(at: usize) -> QaInput {
+pub fn question(at: usize) -> QaInput {
     QaInput::new(format!("Does the tide at station {at} rise twice a day?"))
 }
 

@@ -5,7 +5,10 @@
 //! Giving words runs only the rows whose name has them, for a profiler.
 
 mod calls;
+mod classifiers;
 mod decoding;
+mod documents;
+mod durable;
 mod heap;
 #[path = "../../mock.rs"]
 mod mock;
@@ -19,5 +22,8 @@ async fn main() {
     decoding::rows().await;
     providers::rows().await;
     calls::rows().await;
+    durable::rows().await;
+    documents::rows().await;
+    classifiers::rows().await;
     optimizers::rows().await;
 }

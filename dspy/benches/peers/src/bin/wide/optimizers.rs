@@ -18,6 +18,10 @@ fn respond(request: &Request) -> Result<Reply> {
     let last = request.messages.last().map(Message::text);
     (&system, request.messages.len(), last).hash(&mut hasher);
     let hash = hasher.finish();
+    if system.contains("write a rule") {
+        let rule = json!({"when_the_input_is_about": "tides", "then": format!("use rule {hash}")});
+        return reply(json!({"rules": [rule]}).to_string());
+    }
     let asked = ["instruction", "description", "advice"];
     match asked.into_iter().find(|field| system.contains(&format!("{{{field}:"))) {
         Some(field) => {

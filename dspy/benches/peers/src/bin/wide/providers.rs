@@ -91,7 +91,8 @@ impl Api {
     }
 
     fn streaming(&self, text: &str) -> Context {
-        let pieces = text.as_bytes().chunks(PIECE_BYTES).map(|piece| str::from_utf8(piece).unwrap());
+        let pieces =
+            text.as_bytes().chunks(PIECE_BYTES).map(|piece| str::from_utf8(piece).unwrap());
         let events = pieces.map(self.piece).chain((self.closing)(text)).map(self.frame);
         let mut body = String::from_iter(events);
         if self.prefix == "openai-compatible" {
