@@ -4,15 +4,10 @@ use dspy::prelude::*;
 
 #[signature]
 pub enum Team {
-    /// Payments, invoices and discounts.
     Billing,
-    /// Delivery and tracking.
     Shipping,
-    /// Refunds, exchanges and faulty goods.
     Returns,
-    /// Logging in, profiles and privacy.
     Account,
-    /// Questions about what the shop sells.
     Product,
 }
 

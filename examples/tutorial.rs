@@ -34,23 +34,27 @@ async fn main() -> Result<()> {
     println!("{report}");
 
     println!("\n== Optimize");
-    let mipro = Mipro::new(is_right);
+    let embedder = dspy_examples::embedder()?;
+    let mipro = Mipro::new(is_right).nearest(dspy::Nearest::new(4).embedder(&embedder));
     println!("Expecting {}", mipro.estimate(&cx, &route, train, val)?);
     println!("{}", mipro.compile(&cx, &mut route, train, val).await?);
     println!("On the test rows: {}", evaluate.run(&cx, &route, test).await?.interval());
 
     println!("\n== Make it cheaper");
-    let embedder = dspy_examples::embedder()?;
     let mut classifier = Classifier::<Route>::new(embedder.clone());
     classifier.fit(&cx, train).await?;
     let mut cascade = Cascade::new(classifier, route);
-    println!("{}", cascade.calibrate(&cx, calibration, Guarantee::accuracy(0.8).risk(0.1)).await?);
-    println!("On the test rows: {}", evaluate.run(&cx, &cascade, test).await?.interval());
+    println!("{}", cascade.calibrate(&cx, calibration, Guarantee::accuracy(0.7).risk(0.1)).await?);
+    let report = evaluate.run(&cx, &cascade, test).await?;
+    let tokens = report.summary().spend.usage.total_tokens();
+    println!("On the test rows: {}, with {tokens} tokens", report.interval());
 
     println!("\n== Save and serve");
     cascade.save("tutorial-program.json")?;
-    let mut served = Cascade::new(Classifier::<Route>::new(embedder), Predict::<Route>::new());
+    let classifier = Classifier::<Route>::new(embedder.clone());
+    let mut served = Cascade::new(classifier, Predict::<Route>::new());
     served.load("tutorial-program.json")?;
+    served.attach_embedder(&embedder)?;
     let out = served.call(&cx, RouteInput::new("My parcel has not arrived.")).await?;
     println!("{:?}, needed the language model: {}", out.team, out.was_escalated());
     Ok(())

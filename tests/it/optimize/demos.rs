@@ -122,6 +122,24 @@ async fn mipro_finds_nearest_demos_where_they_are_the_best() {
     assert!(run.trials.iter().all(|trial| trial.state.get("self").unwrap().nearest.is_none()));
 }
 
+#[tokio::test]
+async fn mipro_tries_nearest_demos_in_the_original_format_when_another_leads() {
+    // The full schema helps a bare prompt, and distracts from demos.
+    let is_right = |asked: &Asked| {
+        let shows_schema = asked.system.contains("properties");
+        if asked.demos.is_empty() { shows_schema && asked.question % 3 > 0 } else { !shows_schema }
+    };
+    let cx = model(is_right, numbered).context();
+    let (train, val) = (topical(0..72), topical(72..144));
+    let mut program = Predict::<Qa>::new();
+    let original = program.state().get("self").unwrap().format;
+    let run = Mipro::new(exact).compile(&cx, &mut program, &train, &val).await.unwrap();
+    let tunings = Vec::from_iter(run.trials.iter().filter_map(|trial| trial.state.get("self")));
+    assert!(tunings.iter().any(|tuning| tuning.format != original && !tuning.demos.is_empty()));
+    let first_nearest = tunings.iter().find(|tuning| tuning.nearest.is_some()).unwrap();
+    assert_eq!((first_nearest.format, run.score()), (original, 1.0));
+}
+
 /// Look up the answer to a question.
 #[tool]
 fn look_up(number: u32) -> String {

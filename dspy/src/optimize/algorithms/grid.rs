@@ -114,6 +114,7 @@ impl Grid {
         let new_set_counts = self.demo_sets.iter().map(|sets| sets.len() - 1);
         let count = self.instructions.iter().map(Vec::len).chain(new_set_counts).max().unwrap_or(0);
         let base = &search.scored()[search.leader()].candidate;
+        let original = search.original();
         let submissions = (0..count).map(|index| {
             let mut candidate = base.clone();
             for (predictor, choice) in candidate.iter_mut().enumerate() {
@@ -122,6 +123,11 @@ impl Grid {
                 let new_sets = &self.demo_sets[predictor][1..];
                 if !new_sets.is_empty() {
                     new_sets[index % new_sets.len()].apply_to(choice);
+                }
+                // A format that helps without demos may harm with them. Keeping the original one
+                // also makes the first of these candidates the one that `KnnFewShot` would build.
+                if choice.nearest.is_some() {
+                    choice.format = original[predictor].format;
                 }
             }
             Submission::new(candidate, [ORIGINAL])

@@ -42,7 +42,8 @@ fn model_that_finishes() -> Result<Context> {
     let respond = |request: &dspy::Request| {
         let has_called = request.messages.iter().any(|message| message.role == dspy::Role::Tool);
         let call = |name: &str, arguments: &str| {
-            Ok(reply("")?.with_tool_call(dspy::ToolCall::new("call_1", name, arguments)))
+            let call = dspy::ToolCall { id: "call_1".into(), name: name.into(), arguments: arguments.into() };
+            Ok(reply("")?.with_tool_call(call))
         };
         match (request.tools.is_empty(), has_called) {
             (true, _) => reply(ANSWER),
