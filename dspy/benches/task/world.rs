@@ -127,7 +127,7 @@ impl Provider for World {
         let [system, demos @ .., input] = &texts[..] else { return Err(Error::other("no input")) };
         let Some(question) = question_in(input).filter(|_| input.starts_with("question")) else {
             let text = format!("Use TACTIC-{:016x}.", self.hash((&texts, request.sample)));
-            let rules = [json!({ "when_the_input_is_about": "questions", "then": text })];
+            let rules = [json!({ "about": "questions", "then": text })];
             let reply = json!({
                 "instruction": text, "advice": text, "rules": rules, "description": "Questions.",
             });

@@ -73,7 +73,7 @@ fn model(
             Some(_) => json!({ "answer": "no idea", "clue": "bad" }),
             None => {
                 let text = propose(request);
-                let rules = [json!({ "when_the_input_is_about": "questions", "then": text })];
+                let rules = [json!({ "about": "questions", "then": text })];
                 json!({ "instruction": text, "advice": text, "rules": rules, "description": "Questions." })
             }
         };

@@ -151,8 +151,9 @@ async fn rewrites(
     Ok(search.propose(requests).await?.into_iter().flatten().map(child).collect())
 }
 
-fn describe_mistake(Case { input, output, feedback, .. }: &Case) -> String {
-    format!("{input}; wrong output: {output}; feedback: {feedback}")
+/// The wrong output is left out, because a small model would make a rule of it.
+fn describe_mistake(case: &Case) -> String {
+    format!("{}; feedback: {}", case.input, case.feedback)
 }
 
 /// At most `count` of the cases. No feedback comes twice before each has come once.

@@ -60,8 +60,9 @@ pub(super) struct ReviseInstruction {
     instruction: String,
 }
 
-/// For each case, write a rule that leads a model to the right output on similar inputs: the topic of
-/// the input in a few general words, and what the case shows to be right, with the exact names and values.
+/// For each case, write a rule that leads a model to the right output on similar inputs. Give the topic of
+/// the input in a few general words. Then say in a plain sentence what the case shows to be right,
+/// with the exact names and values in quotes.
 #[signature]
 pub(super) struct WriteRules {
     #[input]
@@ -74,11 +75,11 @@ pub(super) struct WriteRules {
     rules: Vec<Rule>,
 }
 
-// The first field's name is long, because a small model fills a plain `topic` with a field's name.
+// Each field's name is one word, because a small model imitates snake case in its values.
 #[signature]
 pub(super) struct Rule {
     #[field(max_len = 200)]
-    pub when_the_input_is_about: String,
+    pub about: String,
     #[field(max_len = 300)]
     pub then: String,
 }

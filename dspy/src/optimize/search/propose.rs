@@ -293,7 +293,7 @@ fn with_new_lines(instruction: &str, added: &str) -> String {
 }
 
 fn describe_rule(rule: &prompts::Rule) -> String {
-    format!("When the input is about {}: {}", rule.when_the_input_is_about.trim(), rule.then.trim())
+    format!("When the input is about {}: {}", rule.about.trim(), rule.then.trim())
 }
 
 fn for_prompt(cases: &[Case]) -> Vec<prompts::Case> {

@@ -19,7 +19,7 @@ fn respond(request: &Request) -> Result<Reply> {
     (&system, request.messages.len(), last).hash(&mut hasher);
     let hash = hasher.finish();
     if system.contains("write a rule") {
-        let rule = json!({"when_the_input_is_about": "tides", "then": format!("use rule {hash}")});
+        let rule = json!({"about": "tides", "then": format!("use rule {hash}")});
         return reply(json!({"rules": [rule]}).to_string());
     }
     let asked = ["instruction", "description", "advice"];
