@@ -20,7 +20,7 @@ pub use failure::Failure;
 pub use passage::{Passage, Retrieval};
 pub use quote::Quote;
 pub use span_id::SpanId;
-pub(crate) use step_text::{describe_steps, latest_in_short};
+pub(crate) use step_text::{MAY_HAVE_TAKEN_EFFECT, describe_steps, latest_in_short};
 pub use trace::{FailedStep, Step, Trace, TracedCall};
 pub use usage::Spend;
 pub use usage::Usage;

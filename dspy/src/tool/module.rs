@@ -30,6 +30,9 @@ impl Tool {
     /// What it spends counts for its caller, and its predictors are tuned and saved with the agent
     /// that has it. If it is an agent itself, its steps stay out of its caller's trajectory.
     ///
+    /// After a pause or a crash, its `forward` runs again and a journal replays its steps. So keep
+    /// side effects in tools, as in any module that runs under a journal.
+    ///
     /// ```
     /// use dspy::prelude::*;
     ///

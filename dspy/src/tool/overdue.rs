@@ -2,9 +2,11 @@
 //!
 //! Such a call cannot be cancelled and may still succeed. A model that takes it for a failure makes
 //! it again, and a card is charged twice. So the call is kept for as long as the agent runs, and
-//! making it again only waits for the first.
+//! making it again only waits for the first. The same holds for a tool, such as another agent, that
+//! is waiting for a sync tool when its own time runs out.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -12,6 +14,7 @@ use futures_util::future::{BoxFuture, Shared};
 use serde_json::Value;
 
 use super::ToolOutput;
+use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::sync::lock;
 
@@ -27,6 +30,38 @@ struct OverdueCall {
     tool: String,
     arguments: Value,
     result: Shared<Running>,
+}
+
+/// Counts the sync calls in progress under one tool call, including that call itself.
+#[derive(Clone, Default)]
+pub(super) struct SyncCalls {
+    /// One count for each enclosing tool call, with the innermost last.
+    counts: Vec<Arc<AtomicUsize>>,
+}
+
+impl SyncCalls {
+    /// The count for a tool call that starts in `cx`.
+    pub fn under(cx: &Context) -> Self {
+        let mut calls = cx.value::<Self>().cloned().unwrap_or_default();
+        calls.counts.push(Arc::default());
+        calls
+    }
+
+    /// Counts `call` for as long as it is in progress.
+    pub async fn count<T>(&self, call: impl Future<Output = T>) -> T {
+        for count in &self.counts {
+            count.fetch_add(1, Ordering::SeqCst);
+        }
+        let output = call.await;
+        for count in &self.counts {
+            count.fetch_sub(1, Ordering::SeqCst);
+        }
+        output
+    }
+
+    pub fn any_in_progress(&self) -> bool {
+        self.counts.last().is_some_and(|count| count.load(Ordering::SeqCst) > 0)
+    }
 }
 
 /// Whether the error stands for a call that has no outcome yet. It goes by the words, which are
@@ -48,6 +83,10 @@ pub(super) fn still_running(timeout: Duration, can_wait: bool) -> Error {
 }
 
 impl OverdueCalls {
+    pub fn has_call_of(&self, tool: &str) -> bool {
+        lock(&self.0).iter().any(|call| call.tool == tool)
+    }
+
     pub fn keep(&self, tool: &str, arguments: Value, running: Running) {
         // The future holds the context that holds this list. In a task, it is freed when it ends.
         let task = tokio::spawn(running);

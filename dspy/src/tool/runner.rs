@@ -11,13 +11,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::approval::refused;
-use super::overdue::{OverdueCalls, is_still_running, still_running};
+use super::overdue::{OverdueCalls, SyncCalls, is_still_running, still_running};
 use super::{Tool, ToolOutput, Tools, attachment_parts};
 use crate::context::{Context, Event, Kind};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lm::{Media, Message, ToolCall};
 use crate::program::Update;
-use crate::record::Step;
+use crate::record::{MAY_HAVE_TAKEN_EFFECT, Step};
 use crate::util::options::check_nonzero;
 
 type Approve = dyn Fn(String, Value) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
@@ -30,7 +30,8 @@ macro_rules! runner_options {
         ///
         /// An async tool is cancelled at the timeout. A synchronous tool cannot be cancelled, so
         /// the model is told that it is still running: see
-        /// [`Step::is_running`](crate::Step::is_running).
+        /// [`Step::is_running`](crate::Step::is_running). Neither is an inner agent cancelled
+        /// while it waits for a synchronous tool.
         #[must_use]
         pub fn tool_timeout(mut self, timeout: ::std::time::Duration) -> Self {
             self.$($runner.)*timeout = timeout;
@@ -206,15 +207,18 @@ impl ToolRunner {
         self.check()?;
         let run = |cx| async move { self.run_in_time(&cx, tool, json).await };
         let result = tool.run_if_allowed(cx, json, self.approval(tool, json), run).await;
-        if let Some(overdue) = overdue_calls(cx, tool) {
+        if let Some(overdue) = cx.call_state::<OverdueCalls>()
+            && (overdue.has_call_of(tool.name()) || result.as_ref().is_err_and(is_still_running))
+        {
             overdue.follow_replay(tool.name(), tool.with_defaults(json)?, &result);
         }
         result
     }
 
     async fn run_in_time(&self, cx: &Context, tool: &Tool, json: &str) -> Result<ToolOutput> {
-        let overdue = overdue_calls(cx, tool);
+        let overdue = cx.call_state::<OverdueCalls>();
         if let Some(overdue) = &overdue
+            && overdue.has_call_of(tool.name())
             && let Some(result) =
                 overdue.answer(tool.name(), &tool.with_defaults(json)?, self.timeout).await
         {
@@ -224,17 +228,13 @@ impl ToolRunner {
             let arguments = serde_json::from_str(json).unwrap_or_default();
             cx.send_update(Update::ToolStart { tool: tool.name().into(), arguments });
         }
-        // The future owns what it needs, so that an overdue call can outlive this one.
-        let (own_cx, own_tool, own_json) = (cx.clone(), tool.clone(), json.to_owned());
-        let mut running = async move { own_tool.run(&own_cx, &own_json).await }.boxed();
+        let sync_calls = SyncCalls::under(cx);
+        let mut running = run_owned(cx.clone(), tool.clone(), json.into(), sync_calls.clone());
         if let Ok(result) = tokio::time::timeout(self.timeout, &mut running).await {
             return result;
         }
-        if !tool.is_sync {
-            let message = format!(
-                "no result within {:?}; the call was cancelled, but may have taken effect",
-                self.timeout
-            );
+        if !sync_calls.any_in_progress() {
+            let message = format!("no result within {:?}; {MAY_HAVE_TAKEN_EFFECT}", self.timeout);
             return Err(Error::new(ErrorKind::Timeout, message));
         }
         if let Some(overdue) = &overdue {
@@ -274,9 +274,18 @@ impl ToolRunner {
     }
 }
 
-/// The overdue calls of the module call in progress, if `tool` is one that can have any.
-fn overdue_calls(cx: &Context, tool: &Tool) -> Option<Arc<OverdueCalls>> {
-    if tool.is_sync { cx.call_state() } else { None }
+/// The future owns what it needs, so that an overdue call can outlive its caller.
+fn run_owned(
+    cx: Context,
+    tool: Tool,
+    json: String,
+    sync_calls: SyncCalls,
+) -> BoxFuture<'static, Result<ToolOutput>> {
+    Box::pin(async move {
+        let cx = cx.with_value(sync_calls.clone());
+        let call = tool.run(&cx, &json);
+        if tool.is_sync { sync_calls.count(call).await } else { call.await }
+    })
 }
 
 pub(super) fn unknown(tools: &Tools, name: &str) -> Error {

@@ -125,6 +125,41 @@ async fn a_sync_tool_past_its_timeout_is_waited_for_and_never_run_twice() {
     assert!(!shown(&script.requests()[2]).contains("fail"));
 }
 
+#[tokio::test]
+async fn an_inner_agent_is_not_started_again_while_its_sync_tool_runs() {
+    let bank = Arc::new(Bank::default());
+    let (inner_model, _) = Style::Union.play(&[&[charge(5)], &[submit("charged")]]);
+    let inner = ReAct::<Qa>::new(bank.clone()).unwrap().lm(inner_model.lm());
+    let billing = || ("billing", json!({"question": "Charge five cents."}));
+    let open = ("bank_open", json!({}));
+    let turns: [&[Call]; 5] =
+        [&[billing()], &[billing()], &[open], &[billing()], &[submit("paid")]];
+    let (_, cx) = Style::Union.play(&turns);
+    let tools =
+        tools![dspy::Tool::from_module("billing", "Bill the customer.", inner), ..bank.clone()];
+    let agent = ReAct::<Qa>::new(tools).unwrap().tool_timeout(Duration::from_millis(300));
+
+    let out = agent.call(&cx, question()).await.unwrap();
+    assert_eq!(bank.charges.load(SeqCst), 1);
+    assert!(out.trajectory()[0].is_running && out.trajectory()[3].observation.contains("charged"));
+}
+
+#[tokio::test]
+async fn a_later_turn_is_not_invited_to_repeat_an_overdue_call() {
+    sig!(Chat: history: History, message -> answer);
+    let bank = Arc::new(Bank::default());
+    let (script, cx) = Style::Native.play(&[&[charge(5)], &[submit("pending")], &[submit("no")]]);
+    let agent = ReAct::<Chat>::new(bank.clone()).unwrap().tool_timeout(Duration::from_millis(1));
+    let mut history = History::default();
+    let input = ChatInput::new(history.clone(), "Pay.");
+    history.push(&input, &agent.call(&cx, input.clone()).await.unwrap()).unwrap();
+
+    agent.call(&cx, ChatInput::new(history, "Done yet?")).await.unwrap();
+    let prompt = format!("{:?}", script.requests()[2].messages);
+    assert!(prompt.contains("Do not make it again") && !prompt.contains("will not run twice"));
+    bank.open().await;
+}
+
 #[test]
 fn hung_sync_tools_leave_the_blocking_pool_free() {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();

@@ -30,7 +30,8 @@ pub(super) struct DemoStep {
 
 impl DemoStep {
     pub fn new(turn: usize, step: Step) -> Self {
-        let Step { thought, tool, arguments, observation, is_error, .. } = step;
+        let observation = step.later_observation().to_owned();
+        let Step { thought, tool, arguments, is_error, .. } = step;
         Self { turn: Some(turn), thought, tool, arguments, observation, is_error }
     }
 }
