@@ -1,8 +1,11 @@
 //! An evaluation through a vendor's batch API.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
 
 use super::Evaluate;
 use super::runner::{Fallible, Runner};
@@ -10,7 +13,11 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::journal::StepId;
 use crate::provider_batch::{Job, JobOptions};
+use crate::util::canonical::comparable;
 use crate::util::sync::lock;
+
+/// The journal of a batched evaluation, and how it tells the inputs apart.
+pub(super) type BatchJournal<I> = (PathBuf, fn(&I) -> serde_json::Result<Value>);
 
 impl<I, L, O> Evaluate<'_, I, L, O> {
     /// Sends the model calls of the program and of the metric through their vendors' batch APIs, at
@@ -19,8 +26,11 @@ impl<I, L, O> Evaluate<'_, I, L, O> {
     ///
     /// The report's latencies then mean nothing, and errors stop the run only once every example
     /// has been tried.
-    pub fn provider_batch(mut self, journal: impl AsRef<Path>) -> Self {
-        self.batch_journal = Some(journal.as_ref().into());
+    pub fn provider_batch(mut self, journal: impl AsRef<Path>) -> Self
+    where
+        I: Serialize,
+    {
+        self.batch_journal = Some((journal.as_ref().into(), |input| comparable(input)));
         self
     }
 
@@ -30,21 +40,23 @@ impl<I, L, O> Evaluate<'_, I, L, O> {
         self
     }
 
-    /// Has `runner` judge the result of `run_one` for each index below `count`. `subject` tells the
+    /// Has `runner` judge the result of `run_one` for the index of each input. `subject` tells the
     /// evaluations that share a journal apart.
     pub(super) async fn run_each<T, F>(
         &self,
         runner: &Runner,
         cx: &Context,
         subject: impl FnOnce() -> Result<StepId>,
-        count: usize,
+        inputs: Vec<&I>,
         run_one: impl Fn(Context, usize) -> F + Sync,
     ) -> Result<Vec<T>>
     where
+        I: Sync,
         T: Fallible + Send,
         F: Future<Output = T> + Send,
     {
-        let Some(path) = self.batch_journal.clone() else {
+        let count = inputs.len();
+        let Some((path, describe)) = self.batch_journal.clone() else {
             return Ok(runner.run(cx, count, |index| run_one(cx.clone(), index)).await);
         };
         let options = JobOptions {
@@ -59,7 +71,8 @@ impl<I, L, O> Evaluate<'_, I, L, O> {
             let error = result.error().cloned();
             (result, error)
         };
-        let mut job = Job::new(cx, options, subject()?, Box::new(0..count), run);
+        let describe = Box::new(move |index: &usize| describe(inputs[*index]));
+        let mut job = Job::new(cx, options, subject()?, Box::new(0..count), describe, run);
         let mut results = Vec::new();
         while let Some(result) = job.next().await? {
             results.push(Some(result?));

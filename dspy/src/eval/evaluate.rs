@@ -1,9 +1,9 @@
 use std::fmt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::batched::BatchJournal;
 use super::confusion::choices_of;
 use super::outcome::run_and_score;
 use super::partial::Partial;
@@ -41,7 +41,7 @@ pub struct Evaluate<'m, I, L, O> {
     pub(super) metric: BoxMetric<'m, I, L, O>,
     pub(super) options: Options,
     /// It is set if model calls go through batch APIs.
-    pub(super) batch_journal: Option<PathBuf>,
+    pub(super) batch_journal: Option<BatchJournal<I>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -198,7 +198,8 @@ where
             check_models(cx, program)?;
             Ok(StepId::ROOT.child(&(cx.lm().model(), program.state())))
         };
-        let mut rows = self.run_each(&runner, cx, subject, examples.len(), run_one).await?;
+        let inputs = examples.iter().map(|example| &example.input).collect();
+        let mut rows = self.run_each(&runner, cx, subject, inputs, run_one).await?;
         runner.finish();
         let was_cut_short = |row: &mut Row<I, L, O>| {
             row.error.as_ref().is_some_and(|error| runner.was_cut_short(cx, error))

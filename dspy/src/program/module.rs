@@ -272,7 +272,7 @@ pub trait Module: Parameters + Send + Sync {
     ) -> ProviderBatch<'a, Self>
     where
         I: IntoIterator<Item = Self::Input, IntoIter: Send + 'a>,
-        Self::Input: Clone,
+        Self::Input: Clone + serde::Serialize,
     {
         ProviderBatch::new(self, cx, Box::new(inputs.into_iter()), journal.as_ref())
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use serde_json::Value;
 
 use super::batches::{Batches, Unstored};
 use super::rows::Rows;
@@ -55,11 +56,16 @@ impl Default for JobOptions {
 /// Runs the program on an input, and gives its result with the error in that, if there is one.
 type Run<'a, I, T> = Box<dyn Fn(Context, I) -> BoxFuture<'a, (T, Option<Error>)> + Send + 'a>;
 
+/// Gives an input as JSON. Its steps are stored under that, so that a journal which is used again
+/// for other inputs cannot replay one input's steps for another.
+type Describe<'a, I> = Box<dyn Fn(&I) -> serde_json::Result<Value> + Send + 'a>;
+
 pub(crate) struct Job<'a, I, T> {
     pub options: JobOptions,
     cx: Context,
     root: StepId,
     inputs: Fuse<Box<dyn Iterator<Item = I> + Send + 'a>>,
+    describe: Describe<'a, I>,
     run: Run<'a, I, T>,
     /// `None` until the first result is asked for.
     journal: Option<(Journal, FileStore)>,
@@ -103,6 +109,7 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
         options: JobOptions,
         root: StepId,
         inputs: Box<dyn Iterator<Item = I> + Send + 'a>,
+        describe: Describe<'a, I>,
         run: impl Fn(Context, I) -> F + Send + 'a,
     ) -> Self {
         Self {
@@ -110,6 +117,7 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
             cx: cx.without_updates(),
             root,
             inputs: inputs.fuse(),
+            describe,
             run: Box::new(move |cx, input| run(cx, input).boxed()),
             journal: None,
             failure: None,
@@ -211,7 +219,9 @@ impl<'a, I: Clone + Send + 'a, T: Send + 'a> Job<'a, I, T> {
             && let Some(place) = self.ready.pop_front().or_else(|| self.take_input())
             && let Slot::Open { input, unstored_errors, .. } = &self.window[place - self.taken]
         {
-            let cursor = Cursor::new(journal.clone(), self.root.child(&("input", place)));
+            // An input that does not serialize fails in the program, which says why.
+            let subject = ("input", place, (self.describe)(input).ok());
+            let cursor = Cursor::new(journal.clone(), self.root.child(&subject));
             let deferral = Deferral { route, unstored_errors: unstored_errors.clone() };
             let program = |cx| (self.run)(cx, input.clone());
             let pass = run_deferring(&self.cx, cursor, deferral, program);

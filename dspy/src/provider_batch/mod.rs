@@ -13,12 +13,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 
 pub(crate) use self::job::{Job, JobOptions, check_models};
 use crate::context::Context;
 use crate::error::Result;
 use crate::journal::StepId;
 use crate::program::{Module, Prediction};
+use crate::util::canonical::comparable;
 
 /// Many calls of one module through a vendor's batch API, from [`Module::provider_batch`].
 ///
@@ -52,14 +54,18 @@ impl<'a, M: Module<Input: Clone> + ?Sized> ProviderBatch<'a, M> {
         cx: &Context,
         inputs: Box<dyn Iterator<Item = M::Input> + Send + 'a>,
         path: &Path,
-    ) -> Self {
+    ) -> Self
+    where
+        M::Input: Serialize,
+    {
         let run = move |cx: Context, input| async move {
             let result = module.call(&cx, input).await;
             let error = result.as_ref().err().cloned();
             (result, error)
         };
         let options = JobOptions { path: path.into(), ..JobOptions::default() };
-        let job = Job::new(cx, options, StepId::ROOT, inputs, run);
+        let job =
+            Job::new(cx, options, StepId::ROOT, inputs, Box::new(|input| comparable(input)), run);
         Self { job, check: check_models(cx, module) }
     }
 

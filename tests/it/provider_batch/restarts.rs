@@ -108,3 +108,26 @@ async fn a_restart_during_the_backups_batch_does_not_ask_the_first_model_again()
     assert_eq!(answers(&setup.run(&cx(), 1).await.unwrap()), ["A0"]);
     assert_eq!(setup.mock.sizes(), [1, 1]);
 }
+
+#[tokio::test]
+async fn a_journal_that_is_used_for_other_inputs_replays_nothing_of_the_first() {
+    #[derive(Parameters)]
+    struct Lookup {
+        qa: Predict<Qa>,
+    }
+    impl Module for Lookup {
+        type Input = u32;
+        type Output = QaOutput;
+
+        async fn forward(&self, cx: &Context, number: u32) -> Result<QaOutput> {
+            let question = cx.once("question", |_| async { Ok(format!("Q{number}?")) }).await?;
+            Ok(self.qa.call(cx, QaInput::new(question)).await?.into_inner())
+        }
+    }
+    let setup = Setup::new(MODELS[1], echo).await;
+    let program = Lookup { qa: Predict::new() };
+    for number in [1, 2] {
+        let job = program.provider_batch(&setup.cx(), [number], setup.path()).poll_every(POLL);
+        assert_eq!(answers(&job.await.unwrap()), [format!("A{number}")]);
+    }
+}
