@@ -40,6 +40,25 @@ async fn an_instruction_that_adds_nothing_to_the_demos_is_not_installed() {
 }
 
 #[tokio::test]
+async fn an_instruction_that_only_changes_which_answers_are_right_is_seldom_installed() {
+    const INSTRUCTION: &str = "Answer the question with its code.";
+    let mut installed = 0;
+    for seed in 0..20 {
+        let is_right = move |asked: &Asked| {
+            let chance = if asked.demos.is_empty() { 10 } else { 80 };
+            hash((seed, &asked.system, asked.question)) % 100 < chance
+        };
+        let cx = model(is_right, numbered).context();
+        let mut program = Predict::<Qa>::new().instruction(INSTRUCTION);
+        compile(Mipro::new(exact).seed(seed), &cx, &mut program).await.unwrap();
+        let state = program.state();
+        assert!(shown_demos(&state) > 0);
+        installed += usize::from(state.get("self").unwrap().instruction != INSTRUCTION);
+    }
+    assert!(installed <= 5, "{installed} of 20");
+}
+
+#[tokio::test]
 async fn a_printed_run_counts_a_large_set_of_demos() {
     let cx = model(|asked| !asked.demos.is_empty(), numbered).context();
     let run = compile(KnnFewShot::new(exact), &cx, &mut Predict::<Qa>::new()).await.unwrap();

@@ -8,6 +8,9 @@ use crate::eval::score::ROUNDING;
 const FIRST_EXAMPLES: usize = 4;
 /// The share of the examples on which it may be worse, if it makes up for that on others.
 const TOLERATED_LOSS: f64 = 0.03;
+/// By how many standard errors a proposed instruction has to lead the user's. It is more than one,
+/// because the winner was chosen on the same examples.
+const CLEAR_LEAD: f64 = 1.5;
 /// A format has to save this share of the tokens to be worth the runs that try it.
 const MIN_FORMAT_SAVING: f64 = 0.1;
 
@@ -32,8 +35,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Good demos can carry a meaningless proposal to the top. If it makes no difference, the user's
-    /// own instruction is the safer one to serve.
+    /// Good demos can carry a meaningless proposal to the top. The user's own instruction is the
+    /// safer one to serve, so the proposal has to be clearly better.
     async fn try_original_instruction(
         &mut self,
         predictor: usize,
@@ -48,7 +51,17 @@ impl Search<'_> {
         let mut version = current.clone();
         version[predictor].instruction = original;
         self.fit_to_cap(&mut version);
-        self.try_shorter(version, full, run_limit).await.map(drop)
+        let Some(index) = self.add_version(version, full, run_limit) else { return Ok(()) };
+        let examples = self.schedule.shortening_examples;
+        self.score_up_to(vec![(full, examples), (index, examples)]).await?;
+        let leads = Vec::from_iter(self.scored[full].leads_over(&self.scored[index]));
+        let standard_error = leads.iter().map(|lead| lead * lead).sum::<f64>().sqrt();
+        if leads.iter().sum::<f64>() <= CLEAR_LEAD * standard_error
+            && !self.scored[index].fails_more_than(&self.scored[full])
+        {
+            self.winner = Some(index);
+        }
+        Ok(())
     }
 
     /// Tries one predictor with no demos and with each half of them, and says whether any won.
@@ -89,16 +102,8 @@ impl Search<'_> {
         full: usize,
         run_limit: usize,
     ) -> Result<bool> {
+        let Some(index) = self.add_version(shorter, full, run_limit) else { return Ok(false) };
         let examples = self.schedule.shortening_examples;
-        let known = self.scored.iter().position(|scored| scored.candidate == shorter);
-        let lacking = |index: usize| examples.saturating_sub(self.scored[index].scores.len());
-        let runs = lacking(full) + known.map_or(examples, lacking);
-        // Whether the original does as well is for the confirmation to say.
-        if known == Some(ORIGINAL) || examples == 0 || self.executor.runs_used + runs > run_limit {
-            return Ok(false);
-        }
-        let parent = self.winner.unwrap_or(full);
-        let index = known.unwrap_or_else(|| self.add_candidate(Submission::new(shorter, [parent])));
         let mut count = 0;
         while count < examples {
             count = (2 * count).max(FIRST_EXAMPLES).min(examples);
@@ -109,6 +114,20 @@ impl Search<'_> {
         }
         self.winner = Some(index);
         Ok(true)
+    }
+
+    /// The index of a version of the winner, if there are runs left to compare it with `full`.
+    fn add_version(&mut self, version: Candidate, full: usize, run_limit: usize) -> Option<usize> {
+        let examples = self.schedule.shortening_examples;
+        let known = self.scored.iter().position(|scored| scored.candidate == version);
+        let lacking = |index: usize| examples.saturating_sub(self.scored[index].scores.len());
+        let runs = lacking(full) + known.map_or(examples, lacking);
+        // Whether the original does as well is for the confirmation to say.
+        if known == Some(ORIGINAL) || examples == 0 || self.executor.runs_used + runs > run_limit {
+            return None;
+        }
+        let parent = self.winner.unwrap_or(full);
+        Some(known.unwrap_or_else(|| self.add_candidate(Submission::new(version, [parent]))))
     }
 
     fn keeps_up(&self, shorter: usize, full: usize) -> bool {
