@@ -12,8 +12,12 @@ const ALARM: f64 = 100_000.0;
 /// What a [`Cascade`](super::Cascade)'s audit has found.
 ///
 /// A few calls are drawn at random. Where the cheap stage answers one, the next stage is asked too.
-/// Once they disagree more than the guarantee allows, the cheap stage is no longer trusted and a
-/// warning is logged. Calibrate again, on recent inputs, to trust it again.
+/// Once they clearly disagree more than the guarantee allows, the cheap stage is no longer trusted
+/// and a warning is logged. Calibrate again, on recent inputs, to trust it again.
+///
+/// The test is for large drift. At 95% agreement, it needs about 160 drawn calls to detect
+/// disagreement of 15%, and rarely detects less than 10%. It starts afresh in each process. An
+/// abstaining cascade has no next stage, and so no audit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {

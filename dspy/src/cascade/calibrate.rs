@@ -131,8 +131,12 @@ where
             subject: if self.abstains { Subject::Abstaining } else { Subject::Cascade },
             compares_part: self.select.is_some(),
         };
-        let stages = self.fingerprint(cx)?.digest.clone();
-        let certified = Certified { certificate: certificate.clone(), stages };
+        let stages = self.fingerprint(cx)?;
+        let certified = Certified {
+            certificate: certificate.clone(),
+            stages: stages.digest.clone(),
+            signatures: Some(stages.signatures.clone()),
+        };
         self.threshold.tuning_mut().learned.certified = Some(certified);
         self.auditor = Arc::default();
         Ok(certificate)
@@ -241,9 +245,18 @@ where
         }
         let misses = outcomes.iter().filter(|outcome| outcome.next_misses).count();
         if misses > allowed {
+            let cheap_misses = outcomes.iter().filter(|outcome| outcome.cheap_misses).count();
+            let advice = if cheap_misses < misses {
+                format!(
+                    "the cheap stage missed only {cheap_misses}, so use it alone or in \
+                     `Cascade::abstaining`"
+                )
+            } else {
+                "ask for less, or use more examples or a better last stage".into()
+            };
             let message = format!(
                 "the next stage alone missed {misses} of {} examples, and the guarantee allows \
-                 {allowed}; ask for less, or use more examples or a better last stage",
+                 {allowed}; {advice}",
                 sample.len()
             );
             return Err(Error::new(ErrorKind::Contract, message));

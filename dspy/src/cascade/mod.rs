@@ -42,7 +42,7 @@ type Select<T> = Arc<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
 ///
 /// The cheap module has to measure its [confidence](Prediction::confidence). Until
 /// [`calibrate`](Self::calibrate) or [`load`](Parameters::load) has set a threshold it is not
-/// even called. The same holds once either stage's prompt, weights or model has changed.
+/// even called. The same holds once either stage's signature, prompt, weights or model has changed.
 ///
 /// ```no_run
 /// # use dspy::prelude::*;
@@ -76,6 +76,7 @@ struct Fingerprint {
     tunings: Vec<Arc<Tuning>>,
     models: Vec<String>,
     digest: String,
+    signatures: String,
 }
 
 impl<A, B> Cascade<A, B>
@@ -135,7 +136,9 @@ where
     fn certified<'a>(&'a self, cx: &'a Context) -> Option<&'a Certified> {
         let certified = self.threshold.tuning_in(cx).learned.certified.as_ref()?;
         let stages = self.fingerprint(cx).ok()?;
-        if stages.digest != certified.stages {
+        let has_other_signatures =
+            certified.signatures.as_ref().is_some_and(|digest| *digest != stages.signatures);
+        if stages.digest != certified.stages || has_other_signatures {
             lock(&self.auditor).warn_of_changed_stages();
             return None;
         }
@@ -146,7 +149,7 @@ where
         let predictors = [all_predictors(&self.cheap), all_predictors(&self.next)].concat();
         let mut tunings = Vec::new();
         let mut models = Vec::new();
-        for (_, predictor) in predictors {
+        for (_, predictor) in &predictors {
             tunings.push(Arc::clone(predictor.tuning_in(cx)));
             if predictor.has_prompt() {
                 models.push(Models::first_of(predictor, cx).model().to_owned());
@@ -160,7 +163,9 @@ where
             let mut stages = json!([tunings, models]);
             stages.sort_all_objects();
             let digest = fingerprint(stages.to_string());
-            Ok(Fingerprint { tunings: tunings.clone(), models: models.clone(), digest })
+            let signatures = predictors.iter().map(|(_, stage)| stage.signature_fingerprint());
+            let signatures = fingerprint(String::from_iter(signatures));
+            Ok(Fingerprint { tunings: tunings.clone(), models: models.clone(), digest, signatures })
         })
     }
 

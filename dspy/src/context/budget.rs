@@ -46,6 +46,11 @@ impl Budget {
         Self(Remaining { time: Some(time), ..Remaining::default() })
     }
 
+    #[cfg(feature = "distill")]
+    pub(crate) fn of(limit: Remaining) -> Self {
+        Self(limit)
+    }
+
     pub(crate) fn limit(self) -> Remaining {
         self.0
     }

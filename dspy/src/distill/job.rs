@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::Classifier;
 use crate::cascade::Cascade;
-use crate::context::Context;
+use crate::context::{Budget, Context};
 use crate::error::{Error, Result};
 use crate::eval::text::dollars;
 use crate::program::{Module, Signature};
@@ -31,6 +31,8 @@ pub struct Distilled<S: Signature> {
     /// A random sample of the inputs that the student did not learn from.
     pub(super) held_out: Vec<S::Input>,
     pub(super) guarantee: Guarantee,
+    /// What the job left of its budget, if it had one.
+    pub(super) budget_left: Option<Budget>,
 }
 
 impl<S: Signature> Distilled<S> {
@@ -78,7 +80,8 @@ impl<S: Signature> Distilled<S> {
     ///
     /// The job's own certificate covers only the file. So this calibrates on rows that were kept
     /// from training, which takes at most one more call for each: a twentieth of the file, from
-    /// 200 to 2,000 rows, or a fifth of a small file.
+    /// 200 to 2,000 rows, or a fifth of a small file. These calls may spend what the job left of
+    /// its budget.
     ///
     /// # Errors
     /// As [`Cascade::calibrate`].
@@ -86,6 +89,7 @@ impl<S: Signature> Distilled<S> {
     where
         M: Module<Input = S::Input, Output = S::Output>,
     {
+        let cx = &self.budget_left.map_or_else(|| cx.clone(), |budget| cx.with_budget(budget));
         let mut cascade = Cascade::new(self.student.clone(), teacher);
         cascade.calibrate::<S::Input>(cx, &self.held_out, self.guarantee).await?;
         Ok(cascade)

@@ -171,6 +171,7 @@ impl Distill {
                 student.heads(identity_of(&self.embedder)),
             ),
             held_out: held_out.collect(),
+            budget_left: self.budget.map(|_| Budget::of(cx.remaining())),
             guarantee: self.guarantee,
         })
     }

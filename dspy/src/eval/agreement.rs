@@ -75,8 +75,8 @@ impl<I: Sync, L: Sync, O: Sync> Evaluate<'_, I, L, O> {
                 let passed = score.map(|score| options.with_pass_mark(score).passed());
                 Judgement { should_pass: *should_pass, passed, spend }
             };
-            let judgements =
-                self.run_each(&runner, cx, || Ok(StepId::ROOT), cases.len(), judge).await?;
+            let inputs = cases.iter().map(|(example, ..)| &example.input).collect();
+            let judgements = self.run_each(&runner, cx, || Ok(StepId::ROOT), inputs, judge).await?;
             runner.finish();
             let spend: Spend = judgements.iter().map(|judgement| judgement.spend).sum();
             runner.check().map_err(|cause| spend.charge_to(cause))?;

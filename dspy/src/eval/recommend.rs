@@ -31,10 +31,14 @@ const DEFAULT_RISK: f64 = 0.05;
 pub struct Recommendation {
     /// One model, for `lm`, or several in order, for `escalate`.
     pub models: Vec<Lm>,
-    /// Set if the two models are a [`Cascade`](crate::Cascade) instead: the first answers from this
-    /// confidence up. Calibrate the real one for a [`Guarantee`](crate::Guarantee).
+    /// Set if it is cheapest to put this model before the one in `models`, as the first stage of a
+    /// [`Cascade`](crate::Cascade). The figures below are then the cascade's. The model in `models`
+    /// also reaches the score alone, but costs more.
+    pub cheap_stage: Option<Lm>,
+    /// The confidence from which the cheap stage answered in this estimate. Calibrate the real
+    /// cascade for a [`Guarantee`](crate::Guarantee).
     pub threshold: Option<f64>,
-    /// Their labels in the comparison.
+    /// The models' labels in the comparison, starting with that of any cheap stage.
     pub labels: Vec<String>,
     /// The score on the compared examples. It is optimistic, because the same examples were used to
     /// choose the models.
@@ -120,8 +124,12 @@ impl<I, L, O> Comparison<I, L, O> {
             return Err(Error::unspent(ErrorKind::Contract, message));
         };
         let examples = chains.examples as f64;
+        let mut models = best.models.iter().map(|model| priced[*model].lm.clone());
+        // Given to `escalate`, a cascade's cheap stage would answer even where it is unsure.
+        let cheap_stage = threshold.and_then(|_| models.next());
         Ok(Recommendation {
-            models: best.models.iter().map(|model| priced[*model].lm.clone()).collect(),
+            cheap_stage,
+            models: models.collect(),
             labels: labels(&best, &priced),
             score: interval(scores),
             threshold,

@@ -22,6 +22,7 @@ const SCALE_VARIANCE: f64 = 1.0;
 /// A scale of zero or less would erase or reverse what the model says.
 const LOWEST_SCALE: f64 = 0.01;
 const MAX_STEPS: usize = 200;
+const FOLDS: usize = 5;
 
 impl<S: Signature> Predict<S> {
     pub(super) async fn fit_calibration<L: Serialize + Sync>(
@@ -58,7 +59,8 @@ impl<S: Signature> Predict<S> {
         }
         check_enough(measured, "were answered with probabilities")?;
         let fields = fields.into_iter().map(|(name, field)| (name, field.fit())).collect();
-        let calibration = Calibration { model, prompt, fields };
+        let signature = Some(self.asker.predictor.signature_fingerprint());
+        let calibration = Calibration { model, prompt, signature, fields };
         self.asker.predictor.tuning_mut().learned.calibration = Some(calibration);
         self.asker.wants_probabilities = true;
         Ok(())
@@ -125,35 +127,100 @@ impl FieldFit {
     }
 
     fn fit(&self) -> FieldCalibration {
-        let mut start = vec![0.0; self.parameters.len() + 1];
-        start[0] = 1.0;
-        let fitted = minimize(start, MAX_STEPS, |parameters| self.loss(parameters));
+        let fitted = if self.helps_on_unseen_rows() {
+            self.fit_to(&Vec::from_iter(&self.rows))
+        } else {
+            self.no_correction()
+        };
         // Three decimals are more than the data can tell, and keep a save readable.
         let rounded = |index: usize| (f64::from(fitted[index]) * 1e3).round() / 1e3;
         let biases = self.parameters.iter().map(|(name, &index)| (name.clone(), rounded(index)));
         FieldCalibration { scale: rounded(0).max(LOWEST_SCALE), biases: biases.collect() }
     }
 
-    /// The log loss with the priors, and its gradient.
-    fn loss(&self, parameters: &[f32]) -> (f64, Vec<f32>) {
-        let parameters: Vec<_> = parameters.iter().copied().map(f64::from).collect();
-        let scale = parameters[0];
-        let mut loss = (scale - 1.0).powi(2) / (2.0 * SCALE_VARIANCE);
-        let mut gradient = vec![(scale - 1.0) / SCALE_VARIANCE];
-        for bias in &parameters[1..] {
-            loss += bias * bias / (2.0 * BIAS_VARIANCE);
-            gradient.push(bias / BIAS_VARIANCE);
-        }
-        for Row { labels, right } in &self.rows {
-            let scores = labels.iter().map(|&(index, logprob)| scale * logprob + parameters[index]);
-            let mut errors = softmax(scores);
-            loss -= errors[*right].ln();
-            errors[*right] -= 1.0;
-            for (&(index, logprob), error) in labels.iter().zip(errors) {
-                gradient[0] += error * logprob;
-                gradient[index] += error;
+    fn no_correction(&self) -> Vec<f32> {
+        let mut parameters = vec![0.0; self.parameters.len() + 1];
+        parameters[0] = 1.0;
+        parameters
+    }
+
+    fn fit_to(&self, rows: &[&Row]) -> Vec<f32> {
+        minimize(self.no_correction(), MAX_STEPS, |parameters| loss_with_priors(rows, parameters))
+    }
+
+    /// Whether a fit lowers the log loss in cross-validation. On few rows it may only add noise.
+    fn helps_on_unseen_rows(&self) -> bool {
+        let no_correction = self.no_correction();
+        // A file's rows are often sorted by label, or repeat the labels in a cycle.
+        let mut rows = Vec::from_iter(&self.rows);
+        fastrand::Rng::with_seed(0).shuffle(&mut rows);
+        let mut saved = 0.0;
+        for fold in 0..FOLDS {
+            let held_out = fold * rows.len() / FOLDS..(fold + 1) * rows.len() / FOLDS;
+            let fitted = self.fit_to(&[&rows[..held_out.start], &rows[held_out.end..]].concat());
+            for row in &rows[held_out] {
+                saved += row.log_loss(&no_correction) - row.log_loss(&fitted);
             }
         }
-        (loss, gradient.into_iter().map(|slope| slope as f32).collect())
+        saved > 0.0
+    }
+}
+
+impl Row {
+    fn probabilities(&self, parameters: &[f32]) -> Vec<f64> {
+        let scale = f64::from(parameters[0]);
+        let score =
+            |&(index, logprob): &(usize, f64)| scale * logprob + f64::from(parameters[index]);
+        softmax(self.labels.iter().map(score))
+    }
+
+    fn log_loss(&self, parameters: &[f32]) -> f64 {
+        -self.probabilities(parameters)[self.right].ln()
+    }
+}
+
+/// The log loss with the priors, and its gradient.
+fn loss_with_priors(rows: &[&Row], parameters: &[f32]) -> (f64, Vec<f32>) {
+    let scale = f64::from(parameters[0]);
+    let mut loss = (scale - 1.0).powi(2) / (2.0 * SCALE_VARIANCE);
+    let mut gradient = vec![(scale - 1.0) / SCALE_VARIANCE];
+    for bias in parameters[1..].iter().copied().map(f64::from) {
+        loss += bias * bias / (2.0 * BIAS_VARIANCE);
+        gradient.push(bias / BIAS_VARIANCE);
+    }
+    for row in rows {
+        let mut errors = row.probabilities(parameters);
+        loss -= errors[row.right].ln();
+        errors[row.right] -= 1.0;
+        for (&(index, logprob), error) in row.labels.iter().zip(errors) {
+            gradient[0] += error * logprob;
+            gradient[index] += error;
+        }
+    }
+    (loss, gradient.into_iter().map(|slope| slope as f32).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A fit to twenty rows of a model that says `true` with this probability, which it is in half.
+    fn fit_to_even_rows(probability: f64) -> FieldCalibration {
+        let mut field = FieldFit::default();
+        let probabilities = [(json!(true), probability), (json!(false), 1.0 - probability)];
+        for row in 0..20 {
+            field.add(&probabilities, &json!(row < 10));
+        }
+        field.fit()
+    }
+
+    #[test]
+    fn a_correction_is_kept_only_if_it_helps_on_unseen_rows() {
+        let biased = fit_to_even_rows(0.99);
+        assert!(biased.scale < 1.0 && biased.biases["true"] < 0.0);
+        let sound = fit_to_even_rows(0.52);
+        assert_eq!((sound.scale, sound.biases["true"]), (1.0, 0.0));
     }
 }

@@ -1,5 +1,7 @@
 //! Asks a model to score a predictor's choices, and turns the scores into a confidence.
 
+use std::sync::Once;
+
 use serde_json::{Map, Value};
 
 use super::ask::{Asker, ModelPrompt};
@@ -13,11 +15,26 @@ use crate::util::numeric::{argmax, softmax};
 use crate::util::options::bad_option;
 
 impl Asker {
-    /// The calibration, unless the prompt has changed since it was fitted.
+    /// The calibration, unless the prompt or the signature has changed since it was fitted.
     pub(super) fn calibration_in<'a>(&'a self, cx: &'a Context) -> Option<&'a Calibration> {
+        static WARNING: Once = Once::new();
         let tuning = self.predictor.tuning_in(cx);
-        let calibration = tuning.learned.calibration.as_ref();
-        calibration.filter(|calibration| calibration.prompt == tuning.prompt_fingerprint())
+        let calibration = tuning.learned.calibration.as_ref()?;
+        let is_own = |signature: &String| *signature == self.predictor.signature_fingerprint();
+        if calibration.prompt == tuning.prompt_fingerprint()
+            && calibration.signature.as_ref().is_none_or(is_own)
+        {
+            return Some(calibration);
+        }
+        WARNING.call_once(|| {
+            tracing::warn!(
+                target: "dspy",
+                "the prompt of `{}` has changed since it was calibrated, so its probabilities are \
+                 not calibrated; calibrate it again",
+                self.predictor.signature_name()
+            );
+        });
+        None
     }
 
     /// The choices of the call with this input.

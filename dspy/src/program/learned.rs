@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Tuning;
 use super::heads::Heads;
+use super::{Predictor, Tuning};
 use crate::record::Certificate;
 use crate::util::stored::digest;
 
@@ -32,6 +32,9 @@ pub(crate) struct Certified {
     pub certificate: Certificate,
     /// A fingerprint of the stages' parameters and of their models' names.
     pub stages: String,
+    /// A digest of the stages' signatures, which the code sets and a save does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signatures: Option<String>,
 }
 
 /// Corrections to the probabilities that one model gives for one prompt.
@@ -41,6 +44,9 @@ pub(crate) struct Calibration {
     pub model: String,
     /// The [fingerprint](Tuning::prompt_fingerprint) of the prompt.
     pub prompt: String,
+    /// The [fingerprint](Predictor::signature_fingerprint) of the signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
     pub fields: BTreeMap<String, FieldCalibration>,
 }
 
@@ -82,6 +88,16 @@ impl Tuning {
         }
         prompt.sort_all_objects();
         fingerprint(prompt.to_string())
+    }
+}
+
+impl Predictor {
+    /// Changes when the signature shows the model other types, descriptions or another template.
+    pub(crate) fn signature_fingerprint(&self) -> String {
+        let shape = &self.shape;
+        fingerprint(
+            json!([shape.input.compact(), shape.output.compact(), shape.template]).to_string(),
+        )
     }
 }
 

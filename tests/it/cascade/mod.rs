@@ -108,6 +108,21 @@ async fn a_certificate_is_saved_and_holds_only_for_the_stages_that_earned_it() {
         before.diff(&served.state()).to_string().starts_with("threshold: learned parameters added")
     );
 
+    #[signature]
+    struct Reworded {
+        #[input]
+        number: u32,
+        /// Whether it is odd.
+        #[output]
+        is_even: bool,
+    }
+    let mut reworded = Cascade::new(
+        Predict::<Reworded>::new().lm(small.builder("small").build().unwrap()),
+        Predict::<Reworded>::new(),
+    );
+    reworded.load(&path).unwrap();
+    assert_eq!(reworded.certificate(&cx), None);
+
     let other_model = cx.with_lm(large_model().builder("other").build().unwrap());
     assert!(escalates(&served, &other_model, 1).await);
     let mut state = served.state();

@@ -44,5 +44,8 @@ async fn a_cascade_is_recommended_where_it_is_cheapest() {
     let advice = comparison.recommend(0.9).unwrap();
     assert_eq!((advice.labels.join(" "), advice.escalation_rate), ("small large".into(), 0.2));
     assert!((0.6..=0.9).contains(&advice.threshold.unwrap()) && advice.saving_per_call > 0.0);
+    // Whoever ignores the cheap stage still gets the score.
+    assert!(advice.cheap_stage.unwrap().model().ends_with("small"));
+    assert!(matches!(&advice.models[..], [only] if only.model().ends_with("large")));
     assert_eq!(comparison.recommend(0.5).unwrap().threshold, None);
 }

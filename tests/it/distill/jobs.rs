@@ -54,6 +54,31 @@ async fn an_easy_file_takes_few_calls_and_gives_a_cascade() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_cascade_spends_only_what_the_job_left_of_its_budget() {
+    let model = Scripted::new().stub_with::<Classify>(right);
+    let job = run(distill().budget(Budget::calls(200)), &model, &inputs(1000)).await;
+    job.certificate().unwrap();
+    let error = job.cascade(&model.context(), Predict::<Classify>::new()).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Budget && model.calls() <= 200, "{error}");
+}
+
+#[tokio::test]
+async fn the_guarantee_holds_over_seeds_with_a_noisy_teacher() {
+    fn noisy(input: ClassifyInput) -> ClassifyOutput {
+        if number_in(&input) % 13 == 0 { arbitrary(input) } else { right(input) }
+    }
+    let inputs = inputs(400);
+    let mut broken = 0;
+    for seed in 0..20 {
+        let model = Scripted::new().stub_with::<Classify>(noisy);
+        let job = run(distill().seed(seed), &model, &inputs).await;
+        broken += usize::from(misses(&job, &inputs, noisy) > 20);
+    }
+    // At a risk of 0.1, more than five in twenty has a chance of about 1%.
+    assert!(broken <= 5, "{broken}");
+}
+
+#[tokio::test]
 async fn a_task_that_cannot_be_learned_keeps_the_guarantee_at_no_more_calls_than_rows() {
     let model = Scripted::new().stub_with::<Classify>(arbitrary);
     let inputs = inputs(400);
