@@ -98,7 +98,10 @@ async fn take_turn(app: &App, cx: &Context, chat: &mut Conversation, turn: Turn)
             let input = run.input()?;
             match app.agent.resume(&cx.with_journal(journal), run).await {
                 // After an outage the run stays paused, and staff can send their decision again.
-                Err(error) if error.is_retryable() => return Err(error),
+                // It also does if they then send another decision, as the refund may have run.
+                Err(error) if error.is_retryable() || error.kind() == ErrorKind::Approval => {
+                    return Err(error);
+                }
                 outcome => (input, outcome),
             }
         }

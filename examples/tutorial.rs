@@ -12,7 +12,7 @@ async fn main() -> Result<()> {
     let cx = Context::new(dspy_examples::lm()?);
     let rows = tickets::load()?;
     let (train, val, calibration, test) =
-        (&rows[..80], &rows[80..140], &rows[140..190], &rows[190..]);
+        (&rows[..60], &rows[60..160], &rows[160..200], &rows[200..]);
 
     println!("== Call");
     let mut route = Predict::<Route>::new();
@@ -44,7 +44,7 @@ async fn main() -> Result<()> {
     let mut classifier = Classifier::<Route>::new(embedder.clone());
     classifier.fit(&cx, train).await?;
     let mut cascade = Cascade::new(classifier, route);
-    println!("{}", cascade.calibrate(&cx, calibration, Guarantee::accuracy(0.7).risk(0.1)).await?);
+    println!("{}", cascade.calibrate(&cx, calibration, Guarantee::agreement(0.8).risk(0.1)).await?);
     let report = evaluate.run(&cx, &cascade, test).await?;
     let tokens = report.summary().spend.usage.total_tokens();
     println!("On the test rows: {}, with {tokens} tokens", report.interval());

@@ -39,7 +39,8 @@ class SchemaLM(dspy.LM):
 
 
 def model(name, url, **settings):
-    return SchemaLM(f"openai/{name}", api_base=url, api_key="none", timeout=1800, **settings)
+    server = {"api_base": url, "api_key": "none", "model_type": "chat", "timeout": 1800}
+    return SchemaLM(f"openai/{name}", **server, **settings)
 
 
 dspy.configure_cache(disk_cache_dir=cache)
