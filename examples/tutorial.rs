@@ -5,7 +5,7 @@
 //! The task is in `tickets.rs`. The reports and the saved program go to the working directory.
 
 use dspy::prelude::*;
-use dspy_examples::tickets::{self, Route, RouteInput, is_right};
+use dspy_examples::tickets::{self, Route, RouteInput, RouteOutput, Ticket, is_right};
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -28,8 +28,7 @@ async fn main() -> Result<()> {
     }
 
     println!("\n== Evaluate");
-    let evaluate = Evaluate::new(is_right);
-    let report = evaluate.run(&cx, &route, test).await?;
+    let report = Evaluate::new(is_right).run(&cx, &route, test).await?;
     report.save("tutorial-report.html")?;
     println!("{report}");
 
@@ -38,16 +37,14 @@ async fn main() -> Result<()> {
     let mipro = Mipro::new(is_right).nearest(dspy::Nearest::new(4).embedder(&embedder));
     println!("Expecting {}", mipro.estimate(&cx, &route, train, val)?);
     println!("{}", mipro.compile(&cx, &mut route, train, val).await?);
-    println!("On the test rows: {}", evaluate.run(&cx, &route, test).await?.interval());
+    show_test_score(&cx, &route, test).await?;
 
     println!("\n== Make it cheaper");
     let mut classifier = Classifier::<Route>::new(embedder.clone());
     classifier.fit(&cx, train).await?;
     let mut cascade = Cascade::new(classifier, route);
     println!("{}", cascade.calibrate(&cx, calibration, Guarantee::agreement(0.8).risk(0.1)).await?);
-    let report = evaluate.run(&cx, &cascade, test).await?;
-    let tokens = report.summary().spend.usage.total_tokens();
-    println!("On the test rows: {}, with {tokens} tokens", report.interval());
+    show_test_score(&cx, &cascade, test).await?;
 
     println!("\n== Save and serve");
     cascade.save("tutorial-program.json")?;
@@ -57,5 +54,16 @@ async fn main() -> Result<()> {
     served.attach_embedder(&embedder)?;
     let out = served.call(&cx, RouteInput::new("My parcel has not arrived.")).await?;
     println!("{:?}, needed the language model: {}", out.team, out.was_escalated());
+    Ok(())
+}
+
+async fn show_test_score(
+    cx: &Context,
+    program: &impl Module<Input = RouteInput, Output = RouteOutput>,
+    test: &[Ticket],
+) -> Result<()> {
+    let report = Evaluate::new(is_right).run(cx, program, test).await?;
+    let tokens = report.summary().spend.usage.total_tokens();
+    println!("On the test rows: {}, with {tokens} tokens", report.interval());
     Ok(())
 }

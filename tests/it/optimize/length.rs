@@ -62,7 +62,9 @@ async fn an_instruction_that_only_changes_which_answers_are_right_is_seldom_inst
 async fn a_printed_run_counts_a_large_set_of_demos() {
     let cx = model(|asked| !asked.demos.is_empty(), numbered).context();
     let run = compile(KnnFewShot::new(exact), &cx, &mut Predict::<Qa>::new()).await.unwrap();
-    assert!(run.to_string().ends_with("self: 30 demos added, 0 removed\n"), "{run}");
+    let changes =
+        "+ the 4 most similar to each input, by TF-IDF\nself: 30 demos added, 0 removed\n";
+    assert!(run.to_string().ends_with(changes), "{run}");
 }
 
 #[tokio::test]

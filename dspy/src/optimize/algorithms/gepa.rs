@@ -10,8 +10,8 @@ use crate::optimize::search::{
 use crate::optimize::{Algorithm, Optimizer, Plan, Search, Strategy, TaskSize};
 use crate::util::options::check_nonzero;
 
-/// How many rewrites come from one look at a parent's runs. One of them replaces the instruction,
-/// and the others add rules to it.
+/// How many rewrites come from one look at a parent's runs. One of them adds rules to the
+/// instruction, and the others replace it.
 const REWRITES_PER_TURN: usize = 3;
 /// How many of the best candidates may be parents.
 const MAX_PARENTS: usize = 4;
@@ -139,8 +139,8 @@ async fn rewrites(
     }
     let current = base[predictor].instruction;
     let mistakes = cases.iter().filter(|case| !meets(case.score, 1.0)).map(describe_mistake);
-    let mut methods = vec![ProposalMethod::AddRules(mistakes.collect()); REWRITES_PER_TURN - 1];
-    methods.push(ProposalMethod::Revise(cases));
+    let mut methods = vec![ProposalMethod::AddRules(mistakes.collect())];
+    methods.resize(REWRITES_PER_TURN, ProposalMethod::Revise(cases));
     let request = |method| ProposalRequest { predictor, current, method };
     let requests = methods.into_iter().map(request).collect();
     let child = |instruction| {

@@ -11,7 +11,7 @@ use similar::{DiffOp, DiffTag};
 
 use super::{Entry, Save};
 use crate::error::Result;
-use crate::program::{State, Tuning};
+use crate::program::{Nearest, State, Tuning};
 
 /// After this, a comparison settles for a longer list of changes than the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -143,8 +143,7 @@ fn compare(
     }
     let [old_format, new_format] = [old, new].map(|tuning| json!(tuning.format).to_string());
     note(Changed::Format, Some(&old_format), Some(&new_format));
-    let [was, is] =
-        [old, new].map(|tuning| tuning.nearest.as_ref().map(|nearest| json!(nearest).to_string()));
+    let [was, is] = [old, new].map(|tuning| tuning.nearest.as_ref().map(describe_nearest));
     note(Changed::Nearest, was.as_ref(), is.as_ref());
     let [was, is] =
         [old, new].map(|tuning| tuning.lora.as_ref().map(|lora| json!(lora).to_string()));
@@ -162,6 +161,11 @@ fn compare(
         edit.old_range().for_each(|at| note(Changed::Demo(at), old.get(at), None));
         edit.new_range().for_each(|at| note(Changed::Demo(at), None, new.get(at)));
     }
+}
+
+fn describe_nearest(nearest: &Nearest) -> String {
+    let measure = nearest.embedder.as_deref().unwrap_or("TF-IDF");
+    format!("the {} most similar to each input, by {measure}", nearest.k)
 }
 
 fn paired<'a, T>(
