@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::Cascade;
+use super::escalation::Escalation;
 use crate::context::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::program::{Module, holds_none};
 
 /// The last stage of [`Cascade::abstaining`]. It gives no answer.
@@ -13,8 +14,8 @@ pub struct Abstain<I, O>(PhantomData<fn(I) -> O>);
 
 impl<A: Module<Input: Clone, Output: Serialize>> Cascade<A, Abstain<A::Input, A::Output>> {
     /// A cascade that declines to answer when `cheap` is not confident, so that a person can
-    /// decide. Such a call fails with [`ErrorKind::Abstained`], and the error's
-    /// [`trace`](Error::trace) has the probabilities.
+    /// decide. Such a call fails with [`ErrorKind::Abstained`](crate::ErrorKind::Abstained), and
+    /// the error's [`trace`](crate::Error::trace) has the probabilities.
     ///
     /// Calibrate it on labelled examples for a [`Guarantee::accuracy`](crate::Guarantee::accuracy),
     /// which then bounds the wrong answers as a share of all inputs. It has no audit.
@@ -30,9 +31,7 @@ impl<I: Send + 'static, O: Send + 'static> Module for Abstain<I, O> {
     type Output = O;
 
     async fn forward(&self, _: &Context, _: I) -> Result<O> {
-        let message = "the answer is not sure enough for the cascade's guarantee, or the cascade \
-                       has no certificate; give this input to a person";
-        Err(Error::new(ErrorKind::Abstained, message))
+        Err(Escalation::Unsure.abstention())
     }
 
     fn module_name(&self) -> &'static str {

@@ -1,5 +1,6 @@
 //! Watches a random few of a cascade's calls for drift, with a CUSUM test.
 
+use super::escalation::Escalation;
 use crate::program::learned::Certified;
 use crate::record::Reference;
 
@@ -85,21 +86,14 @@ impl Auditor {
         self.findings.disagreements += usize::from(disagrees);
         if self.evidence >= ALARM.ln() && !self.findings.has_drifted {
             self.findings.has_drifted = true;
-            tracing::warn!(
-                target: "dspy",
-                "a cascade's stages disagree more than its guarantee allows, so its cheap stage no \
-                 longer answers; calibrate it again on recent inputs"
-            );
+            tracing::warn!(target: "dspy", "{}", Escalation::Drifted.message());
         }
     }
 
-    pub fn warn_of_changed_stages(&mut self) {
+    /// Logs a fault of the cascade's setup, which would otherwise be repeated on every call.
+    pub fn warn_once(&mut self, reason: Escalation) {
         if !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(
-                target: "dspy",
-                "a cascade's prompts, weights or models differ from those of its certificate, so \
-                 its cheap stage does not answer; calibrate it again"
-            );
+            tracing::warn!(target: "dspy", "{}", reason.message());
         }
     }
 }

@@ -6,6 +6,7 @@
 mod abstain;
 mod audit;
 mod calibrate;
+mod escalation;
 mod threshold;
 
 use std::fmt;
@@ -18,6 +19,7 @@ pub use self::abstain::Abstain;
 pub use self::audit::Audit;
 use self::audit::Auditor;
 pub use self::calibrate::CalibrationRow;
+use self::escalation::Escalation;
 use crate::context::Context;
 use crate::error::Result;
 use crate::eval::stop::is_rejected;
@@ -125,7 +127,7 @@ where
 
     /// The certificate, if there is one and it is for these stages with the models of `cx`.
     pub fn certificate<'a>(&'a self, cx: &'a Context) -> Option<&'a Certificate> {
-        self.certified(cx).map(|certified| &certified.certificate)
+        self.certified(cx).ok().map(|certified| &certified.certificate)
     }
 
     /// What the audit has found in this process, since the threshold was set. Clones share it.
@@ -133,16 +135,38 @@ where
         lock(&self.auditor).findings(self.threshold.tuning().learned.certified.as_ref())
     }
 
-    fn certified<'a>(&'a self, cx: &'a Context) -> Option<&'a Certified> {
-        let certified = self.threshold.tuning_in(cx).learned.certified.as_ref()?;
-        let stages = self.fingerprint(cx).ok()?;
-        let has_other_signatures =
-            certified.signatures.as_ref().is_some_and(|digest| *digest != stages.signatures);
-        if stages.digest != certified.stages || has_other_signatures {
-            lock(&self.auditor).warn_of_changed_stages();
-            return None;
+    fn certified<'a>(&'a self, cx: &'a Context) -> Result<&'a Certified, Escalation> {
+        let certified = self.threshold.tuning_in(cx).learned.certified.as_ref();
+        let certified = certified.ok_or(Escalation::NotCalibrated)?;
+        let is_current = self.fingerprint(cx).is_ok_and(|stages| {
+            stages.digest == certified.stages
+                && certified.signatures.as_ref().is_none_or(|digest| *digest == stages.signatures)
+        });
+        if !is_current {
+            lock(&self.auditor).warn_once(Escalation::ChangedStages);
+            return Err(Escalation::ChangedStages);
         }
-        Some(certified)
+        Ok(certified)
+    }
+
+    /// The certificate and its threshold, if the cheap stage may answer at all.
+    fn trusted<'a>(&'a self, cx: &'a Context) -> Result<(&'a Certified, f64), Escalation> {
+        let certified = self.certified(cx)?;
+        if lock(&self.auditor).has_drifted(certified) {
+            return Err(Escalation::Drifted);
+        }
+        let threshold = certified.certificate.threshold.ok_or(Escalation::NoThreshold)?;
+        Ok((certified, threshold))
+    }
+
+    /// Checks that the confidence in `trace` reaches the threshold.
+    fn check_confidence(&self, trace: &Trace, threshold: f64) -> Result<(), Escalation> {
+        let Some(confidence) = trace.confidence() else {
+            lock(&self.auditor).warn_once(Escalation::NoConfidence);
+            return Err(Escalation::NoConfidence);
+        };
+        let confidence = certifiable(confidence).ok_or(Escalation::TrainedOnInput)?;
+        if confidence >= threshold { Ok(()) } else { Err(Escalation::Unsure) }
     }
 
     fn fingerprint(&self, cx: &Context) -> Result<Arc<Fingerprint>> {
@@ -191,7 +215,15 @@ where
         }
     }
 
-    async fn ask_next(&self, cx: &Context, input: A::Input) -> Result<A::Output> {
+    async fn escalate(
+        &self,
+        cx: &Context,
+        input: A::Input,
+        reason: Escalation,
+    ) -> Result<A::Output> {
+        if self.abstains {
+            return Err(reason.abstention());
+        }
         let output = self.next.call(cx, input).await?.into_inner();
         cx.adopt(&Trace { was_escalated: Some(true), ..Trace::default() });
         Ok(output)
@@ -222,27 +254,27 @@ where
         if !(0.0..=1.0).contains(&self.audit_rate) {
             return Err(bad_option("`audit_rate` must be from 0 to 1"));
         }
-        let trusted =
-            self.certified(cx).filter(|certified| !lock(&self.auditor).has_drifted(certified));
-        let threshold = trusted.and_then(|certified| certified.certificate.threshold);
-        let Some((certified, threshold)) = trusted.zip(threshold) else {
-            return self.ask_next(cx, input).await;
+        let (certified, threshold) = match self.trusted(cx) {
+            Ok(trusted) => trusted,
+            Err(reason) => return self.escalate(cx, input, reason).await,
         };
         let answer = self.ask_cheap(cx, input.clone()).await?;
         let is_audited = !self.abstains && lock(&self.auditor).draws(self.audit_rate);
-        let is_sure = |answer: &Prediction<A::Output>| {
-            let confidence = answer.trace().confidence.as_deref().and_then(certifiable);
-            confidence.is_some_and(|confidence| confidence >= threshold)
-        };
-        let mut answer = match answer {
-            Some(answer) if is_sure(&answer) => answer,
-            unsure => {
+        let sure = answer.ok_or(Escalation::NoAnswer).and_then(|answer| {
+            let checked = self.check_confidence(answer.trace(), threshold);
+            // The person who takes the row can then see what the cheap stage made of it.
+            if checked.is_err() && self.abstains {
+                cx.adopt(answer.trace());
+            }
+            checked.map(|()| answer)
+        });
+        let mut answer = match sure {
+            Ok(answer) => answer,
+            Err(reason) => {
                 if is_audited {
                     lock(&self.auditor).record(certified, false);
                 }
-                // The person who takes the row can then see what the cheap stage made of it.
-                unsure.iter().filter(|_| self.abstains).for_each(|answer| cx.adopt(answer.trace()));
-                return self.ask_next(cx, input).await;
+                return self.escalate(cx, input, reason).await;
             }
         };
         let mut was_escalated = false;

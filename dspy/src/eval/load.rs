@@ -42,6 +42,8 @@ struct StoredSummary {
     passed: usize,
     errors: usize,
     unanswered: usize,
+    #[serde(default)]
+    abstained: usize,
     score: Interval,
     spend: Spend,
     judge_spend: Spend,
@@ -170,6 +172,7 @@ impl StoredSummary {
             passed: self.passed,
             errors: self.errors,
             unanswered: self.unanswered,
+            abstained: self.abstained,
             score: self.score,
             spend: self.spend,
             judge_spend: self.judge_spend,

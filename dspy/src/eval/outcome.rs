@@ -55,6 +55,10 @@ impl Outcome {
     pub(super) fn is_unanswered(&self) -> bool {
         self.error.as_ref().is_some_and(is_unanswered)
     }
+
+    pub(super) fn has_abstained(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Abstained)
+    }
 }
 
 /// Runs `program` under `cx` and `metric` under `judge_cx`, so that a candidate prompt or another

@@ -74,10 +74,15 @@ impl Summary {
     }
 
     pub(super) fn error_count(&self) -> String {
-        match self.unanswered {
-            0 => self.errors.to_string(),
-            unanswered => format!("{} ({unanswered} with no reply)", self.errors),
+        let kinds: Vec<_> = [(self.unanswered, "with no reply"), (self.abstained, "abstained")]
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, kind)| format!("{count} {kind}"))
+            .collect();
+        if kinds.is_empty() {
+            return self.errors.to_string();
         }
+        format!("{} ({})", self.errors, kinds.join(", "))
     }
 
     /// Each figure with its name.

@@ -23,6 +23,8 @@ pub struct Summary {
     pub errors: usize,
     /// How many of those errors left no reply, such as a timeout.
     pub unanswered: usize,
+    /// How many of those errors are a cascade's refusal to give an answer that it is unsure of.
+    pub abstained: usize,
     /// The mean score and its interval.
     pub score: Interval,
     /// What the program spent.
@@ -75,6 +77,7 @@ impl Summary {
             passed: outcomes.iter().filter(|outcome| outcome.score.passed()).count(),
             errors: outcomes.iter().filter(|outcome| outcome.error.is_some()).count(),
             unanswered: outcomes.iter().filter(|outcome| outcome.is_unanswered()).count(),
+            abstained: outcomes.iter().filter(|outcome| outcome.has_abstained()).count(),
             score: interval(outcomes.iter().map(|outcome| outcome.score.value())),
             spend: outcomes.iter().map(|outcome| outcome.spend).sum(),
             judge_spend: outcomes.iter().map(|outcome| outcome.judge_spend).sum(),

@@ -190,6 +190,7 @@ async fn an_abstaining_cascade_leaves_unsure_rows_to_a_person() {
     let mut cascade = Cascade::abstaining(cheap(&small_model()));
     let uncalibrated = cascade.call(&cx, CheckInput { number: 1 }).await.unwrap_err();
     assert_eq!(uncalibrated.kind(), ErrorKind::Abstained);
+    assert!(uncalibrated.to_string().contains("call `calibrate`"), "{uncalibrated}");
 
     let certificate =
         cascade.calibrate(&cx, &examples(100), Guarantee::accuracy(0.95)).await.unwrap();
@@ -198,6 +199,29 @@ async fn an_abstaining_cascade_leaves_unsure_rows_to_a_person() {
     let unsure = cascade.call(&cx, CheckInput { number: 5 }).await.unwrap_err();
     assert_eq!(unsure.kind(), ErrorKind::Abstained);
     assert!((unsure.trace().confidence().unwrap().value - 0.6).abs() < 1e-9);
+    assert!(unsure.to_string().contains("below the cascade's threshold"), "{unsure}");
+}
+
+#[tokio::test]
+async fn an_abstention_names_the_fault_of_a_loaded_cascade() {
+    let cx = Scripted::new().context();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("program.json");
+    let small = small_model();
+    let mut cascade = Cascade::abstaining(cheap(&small));
+    cascade.calibrate(&cx, &examples(100), Guarantee::accuracy(0.95)).await.unwrap();
+    cascade.save(&path).unwrap();
+
+    let unmeasured = cheap(&small).probabilities(false);
+    let on_another_model = cheap(&small).lm(small.builder("other").build().unwrap());
+    for (stage, fix) in
+        [(unmeasured, "`.probabilities(true)`"), (on_another_model, "calibrate it again")]
+    {
+        let mut loaded = Cascade::abstaining(stage);
+        loaded.load(&path).unwrap();
+        let error = loaded.call(&cx, CheckInput { number: 1 }).await.unwrap_err();
+        assert!(error.to_string().contains(fix), "{error}");
+    }
 }
 
 #[tokio::test]

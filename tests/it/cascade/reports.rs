@@ -34,6 +34,21 @@ async fn a_report_has_a_calibration_error_and_charts_if_confidence_was_measured(
 }
 
 #[tokio::test]
+async fn a_report_counts_abstentions() {
+    let cx = large_model().context();
+    let mut cascade = Cascade::abstaining(cheap(&small_model()));
+    cascade.calibrate(&cx, &examples(100), Guarantee::accuracy(0.95)).await.unwrap();
+    let report = evaluate().run(&cx, &cascade, &examples(20)).await.unwrap();
+    assert!(report.to_string().contains("4 (4 abstained)"), "{report}");
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("report.json");
+    report.save(&path).unwrap();
+    let loaded = Report::<CheckInput, CheckOutput, CheckOutput>::load(&path).unwrap();
+    assert_eq!(loaded.summary().abstained, 4);
+}
+
+#[tokio::test]
 async fn a_cascade_is_recommended_where_it_is_cheapest() {
     let small = small_model().builder("small").price(Price::new(0.1, 0.1)).build().unwrap();
     let large = large_model().builder("large").price(Price::new(10.0, 10.0)).build().unwrap();
