@@ -183,7 +183,8 @@ async fn teacher(cx: &Context, rows: &[Row], sample: usize) -> Result<()> {
         .zip(job.outputs())
         .filter(|(row, output)| output.as_ref().ok() == Some(&row.expected));
     println!("{job}\nright: {} of {}, {:.0?}", right.count(), rows.len(), started.elapsed());
-    show("teacher", cx, &teacher, &rows[..sample.min(rows.len())]).await
+    // The job has cached its answers, which would make the teacher alone look faster than it is.
+    show("teacher", &cx.without_cache(), &teacher, &rows[..sample.min(rows.len())]).await
 }
 
 /// Twenty overlapping clusters in 384 dimensions. A row's text is its number.
