@@ -60,6 +60,14 @@ struct OpenRows {
     spread: f64,
 }
 
+/// Sums over the rows that were deferred, in which the latest count most.
+#[derive(Default)]
+struct DeferredRows {
+    count: f64,
+    misses: f64,
+    expected_misses: f64,
+}
+
 pub(super) struct Certifier {
     /// The most doubtful first.
     rows: Vec<Row>,
@@ -73,8 +81,7 @@ pub(super) struct Certifier {
     round: Vec<Asked>,
     draws: Vec<Draw>,
     misses: usize,
-    /// The misses that were found and that were expected among the latest deferred rows.
-    deferred_misses: (f64, f64),
+    deferred: DeferredRows,
 }
 
 impl Certifier {
@@ -114,7 +121,7 @@ impl Certifier {
             round: Vec::new(),
             draws: Vec::new(),
             misses: 0,
-            deferred_misses: (0.0, 0.0),
+            deferred: DeferredRows::default(),
         }
     }
 
@@ -143,16 +150,18 @@ impl Certifier {
 
     /// Takes in, for each row of the round in order, whether the student missed it.
     pub fn record(&mut self, misses: impl IntoIterator<Item = bool>) {
-        let (found, expected) = &mut self.deferred_misses;
+        let deferred = &mut self.deferred;
         if let Some(Asked::Deferred { .. }) = self.round.first() {
-            *found *= DEFERRAL_MEMORY;
-            *expected *= DEFERRAL_MEMORY;
+            deferred.count *= DEFERRAL_MEMORY;
+            deferred.misses *= DEFERRAL_MEMORY;
+            deferred.expected_misses *= DEFERRAL_MEMORY;
         }
         for (asked, is_miss) in self.round.drain(..).zip(misses) {
             match asked {
                 Asked::Deferred { position } => {
-                    *found += f64::from(is_miss);
-                    *expected += self.rows[position].chance_of_miss;
+                    deferred.count += 1.0;
+                    deferred.misses += f64::from(is_miss);
+                    deferred.expected_misses += self.rows[position].chance_of_miss;
                 }
                 Asked::Drawn { position, chance, bet } => {
                     self.draws.push(Draw {
@@ -192,7 +201,7 @@ impl Certifier {
         let gain_of_draw = bet * edge - bet * bet * mean_square / 2.0;
 
         // Each miss that deferring removes adds to the winnings of every bet, past and future.
-        let (found, predicted) = self.deferred_misses;
+        let DeferredRows { misses: found, expected_misses: predicted, .. } = self.deferred;
         let next = self.rows[self.frontier..].iter().find(|row| row.is_open)?;
         let chance_of_miss =
             next.chance_of_miss * (found + PRIOR_MISSES) / (predicted + PRIOR_MISSES);
@@ -206,7 +215,7 @@ impl Certifier {
     /// How many times more misses the sample has had than the student expected.
     fn correction(&self) -> f64 {
         let mean_weight = self.open.weight / self.open.count as f64;
-        let mut found = PRIOR_MISSES;
+        let mut found = PRIOR_MISSES * self.correction_from_deferred();
         let mut expected = PRIOR_MISSES;
         for draw in self.draws.iter().filter(|draw| draw.position >= self.frontier) {
             let row = &self.rows[draw.position];
@@ -214,6 +223,14 @@ impl Certifier {
             expected += row.chance_of_miss * mean_weight / row.weight;
         }
         found / expected
+    }
+
+    /// The open rows are less doubtful than the deferred ones, so they should miss no more often.
+    /// Without this, a student that is too modest would never be sampled, and so never corrected.
+    fn correction_from_deferred(&self) -> f64 {
+        let deferred_rate = (self.deferred.misses + 1.0) / (self.deferred.count + 1.0);
+        let open_rate = self.open.expected_misses / self.open.count as f64;
+        if deferred_rate < open_rate { deferred_rate / open_rate } else { 1.0 }
     }
 
     fn defer(&mut self) -> Option<Asked> {
@@ -280,6 +297,17 @@ mod tests {
     fn a_good_student_is_certified_with_few_calls() {
         let (broken, calls) = simulate(falling, |row| row < 30 && row % 3 == 0);
         assert!(broken == 0 && calls < 75, "{broken} {calls}");
+    }
+
+    #[test]
+    fn a_student_that_is_too_modest_is_certified_with_few_calls() {
+        let (broken, calls) = simulate(|_| 0.5, |row| row < 30 && row % 3 == 0);
+        assert!(broken == 0 && calls < 125, "{broken} {calls}");
+    }
+
+    #[test]
+    fn the_risk_holds_where_the_deferred_rows_look_better_than_the_rest() {
+        assert!(simulate(|_| 0.5, |row| row >= ROWS - ALLOWED - 4).0 <= 100);
     }
 
     #[test]

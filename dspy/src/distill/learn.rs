@@ -156,13 +156,16 @@ impl Student {
     /// Takes in a round's answers, which are `None` where the teacher failed, and fits again.
     pub fn learn(&mut self, answers: Vec<(usize, Option<Vec<usize>>)>) {
         self.history.iter_mut().for_each(|earlier| earlier.weight *= SLOPE_MEMORY);
+        // A large round holds only rows whose margin is near zero. At full weight they would drive
+        // the slope to zero, and every row would then look doubtful.
+        let weight = (MIN_ROUND as f64 / answers.len() as f64).min(1.0);
         for (row, labels) in answers {
             self.status[row] = Status::Asked;
             self.asked += 1;
             let Some(labels) = labels else { continue };
             if let Some(&margin) = self.margins.get(row) {
                 let label = usize::from(self.labels(row).ne(labels.iter().copied()));
-                self.history.push(HeldOutScores { scores: vec![margin, 0.0], label, weight: 1.0 });
+                self.history.push(HeldOutScores { scores: vec![margin, 0.0], label, weight });
             }
             for (field, label) in self.fields.iter_mut().zip(labels) {
                 field.set.push(&self.standardizer, self.pool.vector(row), label, 1.0);

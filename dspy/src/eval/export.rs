@@ -60,8 +60,7 @@ impl<I: Serialize, L: Serialize, O: Serialize> Report<I, L, O> {
         let summary = json!({
             "program": totals.program, "models": totals.models, "stopped": totals.stopped,
             "examples": totals.examples, "scored": totals.scored, "passed": totals.passed,
-            "errors": totals.errors, "unanswered": totals.unanswered,
-            "abstained": totals.abstained, "score": totals.score,
+            "errors": totals.errors, "unanswered": totals.unanswered, "score": totals.score,
             "pass_rate": totals.pass_rate(), "spend": totals.spend,
             "judge_spend": totals.judge_spend,
             "latency_ms": {"p50": p50, "p95": p95, "p99": p99, "max": max},
