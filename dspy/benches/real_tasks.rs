@@ -4,7 +4,8 @@
 //!
 //! A model is a `local` one, or `NAME@URL` for an OpenAI-compatible server. `DATASETS` has the folders
 //! `snips` and `banking77`, each with `train.jsonl`, `val.jsonl` and `test.jsonl`. Replies and adapters
-//! are kept in the folder `CACHE`. The variable `SEED` sets the optimizer's seed.
+//! are kept in the folder `CACHE`. The variable `SEED` sets the optimizer's seed, and `EPOCHS` the
+//! length of fine-tuning.
 //!
 //! The tasks `snips` and `banking77` are classifications, and `slots` is SNIPS's slot extraction. In
 //! `queues`, SNIPS's messages go to queues whose names only the feedback and the labels give away.
@@ -138,7 +139,13 @@ fn optimizer(
         "gepa" => Gepa::new(metric).proposer_lm(proposer).boxed(),
         "copro" => Copro::new(metric).proposer_lm(proposer).boxed(),
         "knn" => KnnFewShot::new(metric).boxed(),
-        "finetune" => Finetune::new(metric).folder(cache.join("adapters")).boxed(),
+        "finetune" => {
+            let mut finetune = Finetune::new(metric).folder(cache.join("adapters"));
+            if let Ok(epochs) = std::env::var("EPOCHS") {
+                finetune = finetune.epochs(epochs.parse().map_err(Error::other)?);
+            }
+            finetune.boxed()
+        }
         _ => return Err(Error::other(USAGE)),
     })
 }

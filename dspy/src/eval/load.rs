@@ -42,8 +42,6 @@ struct StoredSummary {
     passed: usize,
     errors: usize,
     unanswered: usize,
-    #[serde(default)]
-    abstained: usize,
     score: Interval,
     spend: Spend,
     judge_spend: Spend,
@@ -137,7 +135,7 @@ impl<I: DeserializeOwned, L: DeserializeOwned, O: DeserializeOwned> Report<I, L,
 
     fn from_stored(stored: StoredReport) -> Result<Self> {
         let summary = deserialize::<StoredSummary>(&stored.summary.to_string());
-        let summary = summary.map_err(within("the summary"))?.into_summary();
+        let summary = summary.map_err(within("the summary"))?;
         let rows = serde_json::from_str::<Vec<&RawValue>>(stored.rows.map_or("", RawValue::get));
         let rows = rows.map_err(|_| Error::other("it has no list of rows"))?;
         if rows.len() != summary.scored {
@@ -148,7 +146,9 @@ impl<I: DeserializeOwned, L: DeserializeOwned, O: DeserializeOwned> Report<I, L,
             let row = deserialize::<StoredRow<I, L>>(row.get()).and_then(StoredRow::into_row);
             row.map_err(within(format_args!("row {position}")))
         });
-        Ok(Self { rows: rows.collect::<Result<_>>()?, summary, choices: Vec::new() })
+        let rows: Vec<Row<I, L, O>> = rows.collect::<Result<_>>()?;
+        let abstained = rows.iter().filter(|row| row.has_abstained()).count();
+        Ok(Self { rows, summary: summary.into_summary(abstained), choices: Vec::new() })
     }
 }
 
@@ -161,7 +161,7 @@ fn within(part: impl std::fmt::Display) -> impl FnOnce(Error) -> Error {
 }
 
 impl StoredSummary {
-    fn into_summary(self) -> Summary {
+    fn into_summary(self, abstained: usize) -> Summary {
         let StoredLatency { p50, p95, p99, max } = self.latency_ms;
         Summary {
             program: self.program,
@@ -172,7 +172,7 @@ impl StoredSummary {
             passed: self.passed,
             errors: self.errors,
             unanswered: self.unanswered,
-            abstained: self.abstained,
+            abstained,
             score: self.score,
             spend: self.spend,
             judge_spend: self.judge_spend,

@@ -64,8 +64,7 @@ impl<'a, M: Module<Input: Clone> + ?Sized> ProviderBatch<'a, M> {
             (result, error)
         };
         let options = JobOptions { path: path.into(), ..JobOptions::default() };
-        let job =
-            Job::new(cx, options, StepId::ROOT, inputs, Box::new(|input| comparable(input)), run);
+        let job = Job::new(cx, options, StepId::ROOT, inputs, Box::new(comparable), run);
         Self { job, check: check_models(cx, module) }
     }
 

@@ -8,6 +8,9 @@ use crate::eval::score::ROUNDING;
 const FIRST_EXAMPLES: usize = 4;
 /// The share of the examples on which it may be worse, if it makes up for that on others.
 const TOLERATED_LOSS: f64 = 0.03;
+/// By how many standard errors a proposed instruction has to lead the user's. It is more than one,
+/// because the winner was chosen on the same examples.
+const CLEAR_LEAD: f64 = 1.5;
 /// A format has to save this share of the tokens to be worth the runs that try it.
 const MIN_FORMAT_SAVING: f64 = 0.1;
 
@@ -33,7 +36,7 @@ impl Search<'_> {
     }
 
     /// Good demos can carry a meaningless proposal to the top. The user's own instruction is the
-    /// safer one to serve, so the proposal has to lead it by more than a standard error.
+    /// safer one to serve, so the proposal has to be clearly better.
     async fn try_original_instruction(
         &mut self,
         predictor: usize,
@@ -53,7 +56,7 @@ impl Search<'_> {
         self.score_up_to(vec![(full, examples), (index, examples)]).await?;
         let leads = Vec::from_iter(self.scored[full].leads_over(&self.scored[index]));
         let standard_error = leads.iter().map(|lead| lead * lead).sum::<f64>().sqrt();
-        if leads.iter().sum::<f64>() <= standard_error
+        if leads.iter().sum::<f64>() <= CLEAR_LEAD * standard_error
             && !self.scored[index].fails_more_than(&self.scored[full])
         {
             self.winner = Some(index);
