@@ -2,6 +2,7 @@
 //!
 //! ```sh
 //! cargo bench -p dspy --bench agent -- http://127.0.0.1:8080/v1 TASKS_FILE native|text
+//! cargo bench -p dspy -F local --bench agent -- local/OWNER/MODEL TASKS_FILE text
 //! ```
 //!
 //! The agent's wording was chosen on `tuning.jsonl`, so measure on `held_out.jsonl`. A task is right
@@ -110,11 +111,15 @@ fn has_answer(given: &str, expected: &str) -> bool {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|text| text != "--bench").collect();
-    let [url, file, style] = &arguments[..] else {
-        println!("give a server's URL, a file of tasks, and `native` or `text`");
+    let [model, file, style] = &arguments[..] else {
+        println!("give a server's URL or a `local` model, a file of tasks, and `native` or `text`");
         return Ok(());
     };
-    let lm = Lm::builder("openai-compatible/model").base_url(url).supports_tools(style == "native");
+    let lm = if model.starts_with("local") {
+        Lm::builder(model)
+    } else {
+        Lm::builder("openai-compatible/model").base_url(model).supports_tools(style == "native")
+    };
     let lm = lm.temperature(0.0).max_tokens(300).timeout(Duration::from_secs(1800));
     let cx = Context::new(lm.build()?);
     let catalogue = serde_json::from_str(include_str!("catalogue.json"))?;
