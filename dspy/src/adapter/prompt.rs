@@ -150,7 +150,7 @@ impl Prompt {
     pub fn preamble(&self) -> String {
         let shown = self.enforced_schema.iter().filter(|_| self.enforcement == Enforcement::Native);
         let system = self.prefix.iter().take(1).map(|message| message.text().to_string());
-        system.chain(shown.map(|schema| schema.json_schema().to_string())).collect()
+        system.chain(shown.map(|schema| schema.json_text().to_owned())).collect()
     }
 
     /// The request for an input that [`check_input`](super::check_input) has passed.

@@ -71,5 +71,5 @@ impl Lm {
 }
 
 fn schema_hash(schema: &Schema) -> u64 {
-    hash_of(&schema.json_schema().to_string())
+    hash_of(schema.json_text())
 }

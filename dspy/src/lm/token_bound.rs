@@ -267,7 +267,7 @@ impl PromptSection {
     }
 
     fn add_schema(&mut self, schema: &Schema) {
-        self.add_json(&schema.json_schema().to_string());
+        self.add_json(schema.json_text());
     }
 }
 

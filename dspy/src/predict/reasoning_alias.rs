@@ -29,7 +29,7 @@ impl ReasoningAlias {
     }
 
     pub fn new(shape: &Shape) -> Self {
-        let existing = shape.output.json_schema().to_string().to_lowercase();
+        let existing = shape.output.json_text().to_lowercase();
         let mut name = "explanation".to_owned();
         while existing.contains(&format!("\"{name}\"")) {
             name.insert_str(0, "short_");

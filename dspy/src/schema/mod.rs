@@ -95,6 +95,7 @@ struct Compiled {
     with_rules: Option<Value>,
     translations: [[OnceLock<Result<Translation, String>>; DIALECTS]; 2],
     tokens: OnceLock<u64>,
+    text: OnceLock<String>,
     is_plain: OnceLock<bool>,
     call_schemas: OnceLock<grounding::CallSchemas>,
 }
@@ -179,6 +180,7 @@ impl Schema {
             with_rules,
             translations: Default::default(),
             tokens: OnceLock::new(),
+            text: OnceLock::new(),
             is_plain: OnceLock::new(),
             call_schemas: OnceLock::new(),
         };
@@ -330,6 +332,11 @@ impl Schema {
     /// What `count` makes of the JSON Schema. It is asked once.
     pub(crate) fn tokens(&self, count: impl FnOnce(&Value) -> u64) -> u64 {
         *self.compiled.tokens.get_or_init(|| count(self.json_schema()))
+    }
+
+    /// The JSON Schema as text. It is kept, because a budget measures it before every request.
+    pub(crate) fn json_text(&self) -> &str {
+        self.compiled.text.get_or_init(|| self.json_schema().to_string())
     }
 
     pub(crate) fn graph(&self) -> &Graph {

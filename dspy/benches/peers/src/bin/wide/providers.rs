@@ -138,8 +138,8 @@ pub async fn rows() {
             stream(api.streaming(&long_answer(n)), Predict::<Qa>::new(), QaInput::new("Why?"))
         })
         .await;
-        row(&name("an image of n MB"), 1, |n| {
-            let picture = Image::from_bytes(b"\x89PNG".repeat(n * 250_000)).unwrap();
+        row(&name("an image of n KB"), 500, |n| {
+            let picture = Image::from_bytes(b"\x89PNG".repeat(n * 250)).unwrap();
             call(api.answering(ANSWER), Predict::<Describe>::new(), DescribeInput::new(picture))
         })
         .await;
