@@ -1,6 +1,6 @@
 //! A typed answer from a real model.
 //!
-//! `cargo run --release --example quickstart -- "I loved every page of it."`
+//! `cargo run --example quickstart -- "I loved every page of it."`
 
 use dspy::prelude::*;
 
