@@ -65,7 +65,7 @@ async fn the_cascade_spends_only_what_the_job_left_of_its_budget() {
 #[tokio::test]
 async fn the_guarantee_holds_over_seeds_with_a_noisy_teacher() {
     fn noisy(input: ClassifyInput) -> ClassifyOutput {
-        if number_in(&input) % 13 == 0 { arbitrary(input) } else { right(input) }
+        if number_in(&input).is_multiple_of(13) { arbitrary(input) } else { right(input) }
     }
     let inputs = inputs(400);
     let mut broken = 0;

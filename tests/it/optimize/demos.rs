@@ -127,7 +127,11 @@ async fn mipro_tries_nearest_demos_in_the_original_format_when_another_leads() {
     // The full schema helps a bare prompt, and distracts from demos.
     let is_right = |asked: &Asked| {
         let shows_schema = asked.system.contains("properties");
-        if asked.demos.is_empty() { shows_schema && asked.question % 3 > 0 } else { !shows_schema }
+        if asked.demos.is_empty() {
+            shows_schema && !asked.question.is_multiple_of(3)
+        } else {
+            !shows_schema
+        }
     };
     let cx = model(is_right, numbered).context();
     let (train, val) = (topical(0..72), topical(72..144));
