@@ -302,7 +302,7 @@ mod tests {
     #[test]
     fn a_student_that_is_too_modest_is_certified_with_few_calls() {
         let (broken, calls) = simulate(|_| 0.5, |row| row < 30 && row % 3 == 0);
-        assert!(broken == 0 && calls < 125, "{broken} {calls}");
+        assert!(broken == 0 && calls < ROWS / 2, "{broken} {calls}");
     }
 
     #[test]
