@@ -79,7 +79,11 @@ async fn a_maximum_does_not_cut_a_number_short() {
 #[ignore = "needs 11 GB of downloads, and a Python with torch and transformers at DSPY_TEST_TORCH"]
 async fn larger_models_write_what_torch_writes_and_can_think_first() {
     sig!(Add: question -> sum: u32);
-    let prompts = ["What is the capital of France?", "Count from one to nine, in words."];
+    // Each has one clear answer, because rounded weights may choose the other of two tied tokens.
+    let prompts = [
+        "What is the capital of France? Answer in one word.",
+        "Repeat this exactly, with nothing else: one, two, three, four, five, six, seven.",
+    ];
     for name in ["ibm-granite/granite-3.3-2b-instruct", "HuggingFaceTB/SmolLM3-3B"] {
         let output = Command::new(std::env::var("DSPY_TEST_TORCH").unwrap())
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/python/reference_text.py"))
